@@ -1,0 +1,1 @@
+//! Semantic deduplication of time series and video: the library and the command.

@@ -1,0 +1,1 @@
+//! Benchmarks of RippleStream beside its peers.

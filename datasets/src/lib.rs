@@ -1,0 +1,1 @@
+//! Seeded generators of series and footage, and the whereabouts of the public data sets.

@@ -1,0 +1,87 @@
+//! The things that a chain is made of.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A record's number in its chain. Records are numbered from 0 in the order they were put.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RecordId(pub u64);
+
+/// A stream's number in its chain. A stream that is removed and written again gets a new number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamId(pub(crate) usize);
+
+/// What the commits say about a run of opaque bytes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Record {
+    /// What the bytes are. The kind of stream gives the number its meaning.
+    pub role: u8,
+    /// The number of bytes.
+    pub length: u64,
+    /// Every earlier record that reading this one's items takes. What those need in turn is not implied.
+    pub needs: Vec<RecordId>,
+    /// A few opaque bytes that are kept in the commit, and so are known without reading the record.
+    pub note: Vec<u8>,
+    pub(crate) pack: usize,
+    pub(crate) position: u64,
+}
+
+/// A run of a record's items that belongs to a stream. One record can serve many streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// Track 0 holds the stream's rows or frames. Others hold what goes with them, such as summaries.
+    pub track: u8,
+    /// The record that holds the items.
+    pub record: RecordId,
+    /// The place of the first item in the record.
+    pub offset: u64,
+    /// The number of items.
+    pub items: u64,
+    /// The least and greatest time among the items, rounded down to whole seconds.
+    pub seconds: Option<(i64, i64)>,
+}
+
+impl Segment {
+    /// All `items` of a record, on track 0 and without times.
+    pub fn whole(record: RecordId, items: u64) -> Self {
+        Self { track: 0, record, offset: 0, items, seconds: None }
+    }
+}
+
+/// Something that was written to a stream, so that it is recognised when it is offered again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// How much it added to the stream, counted in the input's own bytes.
+    pub bytes: u64,
+    /// A digest of its content. Data that came from memory has none.
+    pub digest: Option<[u8; 8]>,
+    /// The number of items that the digest covers.
+    pub items: u64,
+}
+
+/// A file of the store that is missing or damaged.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong with it, worded to follow its name.
+    pub fault: String,
+    /// The streams that are known to be affected.
+    pub streams: Vec<String>,
+}
+
+impl Problem {
+    pub(crate) fn new(path: impl Into<PathBuf>, fault: impl Into<String>) -> Self {
+        Self { path: path.into(), fault: fault.into(), streams: Vec::new() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.path.display(), self.fault)
+    }
+}

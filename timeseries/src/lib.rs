@@ -1,0 +1,1 @@
+//! The time-series plugin of RippleStream: streamlets, bounded coding and tables.
