@@ -1,1 +1,3 @@
 //! Seeded generators of series and footage, and the whereabouts of the public data sets.
+
+pub mod testing;

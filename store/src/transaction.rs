@@ -76,6 +76,23 @@ impl<'a> Transaction<'a> {
         Stream::all(self.chain)
     }
 
+    /// The segments that have been appended so far.
+    pub fn segments(&self) -> &[(StreamId, Segment)] {
+        &self.segments
+    }
+
+    /// The inputs that have been noted so far.
+    pub fn inputs(&self) -> &[(StreamId, Input)] {
+        &self.inputs
+    }
+
+    /// Whether this transaction put the record.
+    pub fn is_new(&self, record: RecordId) -> bool {
+        self.chain
+            .record(record)
+            .is_some_and(|record| matches!(self.chain.packs[record.pack], PackState::Staged))
+    }
+
     /// Finds the stream, which must be of this kind, or creates it.
     pub fn open_stream(&mut self, name: &str, kind: &str) -> Result<StreamId> {
         if let Some(stream) = self.stream(name) {

@@ -1,0 +1,46 @@
+use std::fs;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::Writer;
+use super::terminal::{Reply, Terminal};
+use crate::{IngestOptions, Result, ingest};
+
+#[derive(Args)]
+pub(super) struct Ingest {
+    /// The store's folder, which is created if absent
+    store: PathBuf,
+    /// Tables, videos, folders of frames, or folder trees; - is a table on standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Join the inputs into this one stream, in natural order [default: a stream for each]
+    #[arg(long, value_name = "NAME")]
+    stream: Option<String>,
+    /// In folders, read only the files that match
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// Read an input even if its stream already holds it
+    #[arg(long)]
+    again: bool,
+    #[command(flatten)]
+    writer: Writer,
+}
+
+impl Ingest {
+    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
+        let options = IngestOptions { stream: self.stream, include: self.include, again: self.again };
+        let existed = self.store.exists();
+        let stats = self
+            .writer
+            .open(&self.store)
+            .and_then(|mut store| ingest(&mut store, &self.inputs, &options, terminal));
+        if stats.is_err() && !existed {
+            let _ = fs::remove_dir(&self.store);
+        }
+        let stats = stats?;
+        let text =
+            if stats.streams.is_empty() { "nothing new to store".into() } else { format!("stored {stats}") };
+        Ok(Reply::new(text, &stats))
+    }
+}

@@ -1,0 +1,54 @@
+//! The commands that only look at a store: `stats` and `verify`.
+
+use std::path::Path;
+
+use super::terminal::{Reply, Terminal};
+use crate::stats::{count, grouped, size};
+use crate::{Observer, Result, Store, StreamStats};
+
+pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
+    let store = terminal.open(path)?;
+    let stats = crate::stats(&store)?;
+    if stats.streams.is_empty() {
+        return Ok(Reply::new("the store has no streams".into(), &stats));
+    }
+    let row = |(name, StreamStats { kind, figures, .. }): (String, &StreamStats)| {
+        let linked = format!("{:.1}%", 100.0 * figures.linked as f64 / figures.decided.max(1) as f64);
+        let (bytes_in, stored) = (size(figures.bytes_in), size(figures.bytes_stored));
+        [name, kind.clone(), grouped(figures.items), linked, bytes_in, stored, figures.describe_errors()]
+    };
+    let header = ["stream", "kind", "items", "linked", "in", "stored", "worst error"].map(String::from);
+    let names = store.streams().map(|stream| store.short_name(&stream));
+    let rows: Vec<[String; 7]> = [header].into_iter().chain(names.zip(&stats.streams).map(row)).collect();
+    let [a, b, c, d, e, f] =
+        std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    let line = |[name, kind, items, linked, bytes_in, stored, errors]: &[String; 7]| {
+        format!("{name:a$}  {kind:b$}  {items:>c$}  {linked:>d$}  {bytes_in:>e$}  {stored:>f$}  {errors}\n")
+    };
+    Ok(Reply::new(format!("{}\n{stats}", rows.iter().map(line).collect::<String>()), &stats))
+}
+
+pub(super) fn verify(path: &Path, terminal: &Terminal) -> Result<Reply> {
+    let store = Store::open(path)?;
+    terminal.expect(store.chains().map(|chain| chain.bytes()).sum());
+    let found = store.verify(|bytes| terminal.advance(bytes))?;
+    let mut text = String::new();
+    for problem in &found.problems {
+        text += &format!("{problem}\n");
+        if !problem.streams.is_empty() {
+            text += &format!("  affects {}\n", problem.streams.join(", "));
+        }
+    }
+    text += &match found.problems.len() as u64 {
+        0 => format!(
+            "ok: {}, {}, {}",
+            count(found.commits, "commit"),
+            count(found.packs, "pack"),
+            size(found.bytes)
+        ),
+        files => format!("failed: {} to restore from another copy of the store", count(files, "file")),
+    };
+    let mut reply = Reply::new(text, &found);
+    reply.status = u8::from(!found.problems.is_empty());
+    Ok(reply)
+}

@@ -1,0 +1,89 @@
+//! Results on standard output; progress, notices and errors on standard error.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Error, Observer, Result, Store, StoreError};
+
+/// A command's result, for people and for programs.
+pub(super) struct Reply {
+    text: String,
+    json: Value,
+    pub status: u8,
+}
+
+impl Reply {
+    pub fn new(text: String, value: &impl Serialize) -> Self {
+        Self { text, json: json!(value), status: 0 }
+    }
+}
+
+pub(super) struct Terminal {
+    wants_json: bool,
+    /// Draws nothing unless standard error is a terminal.
+    bar: ProgressBar,
+    notices: Mutex<Vec<String>>,
+}
+
+impl Terminal {
+    pub fn new(wants_json: bool) -> Self {
+        let style = ProgressStyle::with_template("{bar:40} {percent:>3}%  {elapsed} so far, {eta} left");
+        let bar = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+        Self { wants_json, bar, notices: Mutex::default() }
+    }
+
+    /// Opens a store for reading, and says so if that is not at its newest commit.
+    pub fn open(&self, path: &Path) -> Result<Store> {
+        let store = Store::open(path)?;
+        for problem in store.problems() {
+            self.notice(&format!("the newest data is left out, because {problem}"));
+        }
+        Ok(store)
+    }
+
+    /// Prints the outcome and returns the exit status.
+    pub fn finish(self, outcome: Result<Reply>) -> u8 {
+        self.bar.finish_and_clear();
+        let mut reply = outcome.unwrap_or_else(|error| {
+            let _ = writeln!(io::stderr(), "error: {error}");
+            let is_usage = matches!(
+                error,
+                Error::Usage(_) | Error::Store(StoreError::StreamName(_) | StoreError::WriterName(_))
+            );
+            Reply {
+                text: String::new(),
+                json: json!({ "error": error.to_string() }),
+                status: 1 + u8::from(is_usage),
+            }
+        });
+        if self.wants_json {
+            reply.json["notices"] = self.notices.into_inner().unwrap_or_else(PoisonError::into_inner).into();
+            reply.text = format!("{:#}", reply.json);
+        }
+        // A reader that has seen enough, such as `head`, is no failure.
+        if !reply.text.is_empty() {
+            let _ = writeln!(io::stdout(), "{}", reply.text);
+        }
+        reply.status
+    }
+}
+
+impl Observer for Terminal {
+    fn expect(&self, work: u64) {
+        self.bar.inc_length(work);
+    }
+
+    fn advance(&self, work: u64) {
+        self.bar.inc(work);
+    }
+
+    fn notice(&self, message: &str) {
+        let _ = self.bar.suspend(|| writeln!(io::stderr(), "note: {message}"));
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message.into());
+    }
+}

@@ -1,0 +1,54 @@
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of an operation of this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why an operation failed. A write that fails leaves the store as it was.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings are wrong, or do not suit the input.
+    #[error("{0}")]
+    Usage(String),
+
+    /// The data cannot be read or stored. The message names the file and the place.
+    #[error("{0}")]
+    Data(String),
+
+    /// A file outside the store could not be read or written.
+    #[error("{}: {source}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        source: io::Error,
+    },
+
+    /// The store could not be opened, read or written.
+    #[error(transparent)]
+    Store(#[from] ripplestream_store::Error),
+
+    /// The [`Observer`](crate::Observer) asked to stop.
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    /// Bad data in a file.
+    pub(crate) fn in_file(path: &Path, message: impl Display) -> Self {
+        Self::Data(format!("{}: {message}", path.display()))
+    }
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { path: path.into(), source })
+    }
+}

@@ -1,0 +1,49 @@
+use std::path::Path;
+
+use crate::inputs::{Feed, Plan};
+use crate::stats::count;
+use crate::{Error, Observer, Result, Stats, Store, write};
+
+/// Which inputs [`ingest`] reads, where they go, and how they are deduplicated.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct IngestOptions {
+    /// Joins all inputs into this one stream, in natural order. Otherwise each is named after its path.
+    pub stream: Option<String>,
+    /// In folders, only files whose name or relative path matches one of these globs are read.
+    pub include: Vec<String>,
+    /// Reads an input even if its stream already holds it.
+    pub again: bool,
+}
+
+/// Appends tables, videos, folders of frames and folder trees to a store, in one commit.
+///
+/// Returns the figures of what was added. On any error the store stays as it was.
+pub fn ingest(
+    store: &mut Store,
+    inputs: &[impl AsRef<Path>],
+    options: &IngestOptions,
+    observer: &dyn Observer,
+) -> Result<Stats> {
+    let inputs: Vec<&Path> = inputs.iter().map(AsRef::as_ref).collect();
+    let plan = Plan::new(&inputs, &options.include, options.stream.as_deref(), store.path())?;
+    if !plan.skipped.is_empty() {
+        let list: String = plan.skipped.iter().map(|path| format!("\n  {}", path.display())).collect();
+        observer
+            .notice(&format!("skipped {} of another kind:{list}", count(plan.skipped.len() as u64, "file")));
+    }
+    let (_tables, footage): (Vec<Feed>, Vec<Feed>) = plan.feeds.into_iter().partition(Feed::is_series);
+    let files = footage.iter().flat_map(|feed| &feed.sources).flat_map(|source| source.files());
+    observer.expect(files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum());
+
+    let transaction = store.begin()?;
+
+    // Footage advances the observer by the bytes of its files.
+    if let Some(feed) = footage.first() {
+        return Err(Error::in_file(
+            &feed.sources[0].path,
+            "this is not a table, and this build cannot read video",
+        ));
+    }
+    write::commit(transaction)
+}

@@ -1,0 +1,63 @@
+//! Output that appears whole or not at all, and never silently in place of something else.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::error::At;
+use crate::{Error, Result};
+
+/// A file or folder that is being written under a hidden name. Dropping it discards the work.
+pub(crate) struct Output {
+    target: PathBuf,
+    workspace: TempDir,
+}
+
+impl Output {
+    pub fn new(target: &Path, force: bool) -> Result<Self> {
+        let is_empty_folder = fs::read_dir(target).is_ok_and(|mut entries| entries.next().is_none());
+        if target.exists() && !is_empty_folder && !force {
+            return Err(Error::in_file(target, "it exists; use --force to overwrite it"));
+        }
+        let target = target.canonicalize().or_else(|_| path::absolute(target)).at(target)?;
+        if target.exists() && !target.is_file() && !target.is_dir() {
+            return Err(Error::in_file(&target, "this is neither a file nor a folder"));
+        }
+        let parent = target.parent().unwrap_or(&target);
+        fs::create_dir_all(parent).at(parent)?;
+        let workspace = tempfile::Builder::new().prefix(".ripplestream-").tempdir_in(parent).at(&target)?;
+        Ok(Self { target, workspace })
+    }
+
+    /// Where to create the file or folder. It has the target's name, and so its extension.
+    pub fn path(&self) -> PathBuf {
+        self.workspace.path().join(self.target.file_name().unwrap_or("output".as_ref()))
+    }
+
+    /// Puts the work in place. Into a folder that exists, it moves the files and deletes no others.
+    pub fn finish(self) -> Result<()> {
+        let work = self.path();
+        if !(work.is_dir() && self.target.is_dir()) {
+            return fs::rename(&work, &self.target).at(&self.target);
+        }
+        for entry in fs::read_dir(&work).at(&work)? {
+            let name = entry.at(&work)?.file_name();
+            fs::rename(work.join(&name), self.target.join(&name)).at(&self.target.join(&name))?;
+        }
+        Ok(())
+    }
+}
+
+/// A store's folder holds nothing but the store.
+pub(crate) fn refuse_inside(store: &Path, output: &Path) -> Result<()> {
+    let (store, absolute) = (store.canonicalize().at(store)?, path::absolute(output).at(output)?);
+    if absolute
+        .ancestors()
+        .find_map(|path| path.canonicalize().ok())
+        .is_some_and(|path| path.starts_with(&store))
+    {
+        return Err(Error::Usage(format!("{} is inside the store; choose another place", output.display())));
+    }
+    Ok(())
+}

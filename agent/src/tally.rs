@@ -1,0 +1,38 @@
+use ripplestream_store::{Chain, RecordId};
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+/// The note of each record that a segment of track 0 points at, whatever the kind of stream. The summary
+/// of a write and `stats` both add these up, so they describe what was really stored.
+///
+/// Postcard encodes it, so the order and types of the fields are part of the format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    /// The rows, frames or other items in the record.
+    pub items: u64,
+    /// What was decided about: streamlets, frames or items.
+    pub decided: u64,
+    /// How many of those became links.
+    pub linked: u64,
+    /// Whether anything reads back other than it was written.
+    pub altered: bool,
+    /// The worst error of each column or measure that has one.
+    pub errors: Vec<(String, f64)>,
+}
+
+impl Tally {
+    pub fn to_note(&self) -> Vec<u8> {
+        to_bytes(self)
+    }
+
+    pub fn of(chain: &Chain, record: RecordId) -> Result<Self> {
+        let note = chain.record(record).map_or(&[][..], |record| &record.note);
+        Ok(postcard::from_bytes(note).map_err(|error| chain.undecodable(record, error))?)
+    }
+}
+
+/// Encodes one of our own types.
+pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data always encodes")
+}

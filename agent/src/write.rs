@@ -1,0 +1,66 @@
+//! What every kind of write starts and ends with.
+
+use std::collections::{BTreeMap, HashSet};
+
+use ripplestream_store::{Input, Segment, StreamId, Transaction};
+
+use crate::{Error, Result, Stats};
+
+/// What a write does with a stream that already exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Refuse, so that running the same code twice does not double the data.
+    #[default]
+    Create,
+    /// Add to its end.
+    Append,
+    /// Remove it and start again, in one commit.
+    Replace,
+}
+
+impl Mode {
+    /// Opens the stream that a write goes to.
+    pub(crate) fn open(self, transaction: &mut Transaction, name: &str, kind: &str) -> Result<StreamId> {
+        let existing = transaction.stream(name).map(|stream| (stream.id(), stream.name().to_owned()));
+        match (self, &existing) {
+            (Self::Create, Some(_)) => {
+                let advice = r#"write with mode "append" to add to it, or "replace" to start it again"#;
+                return Err(Error::Usage(format!("stream {name:?} exists; {advice}")));
+            }
+            (Self::Replace, Some((id, _))) => transaction.remove(*id)?,
+            _ => {}
+        }
+        Ok(transaction.open_stream(existing.as_ref().map_or(name, |(_, bare)| bare), kind)?)
+    }
+}
+
+/// The name to write under when the user gives none: `RIPPLESTREAM_WRITER`, or else the host's name.
+pub fn default_writer() -> String {
+    std::env::var("RIPPLESTREAM_WRITER").unwrap_or_else(|_| {
+        let host = gethostname::gethostname().to_string_lossy().into_owned();
+        let allowed = host.chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c));
+        allowed.take(64).collect()
+    })
+}
+
+/// Commits, and returns the figures of what the commit added.
+pub(crate) fn commit(transaction: Transaction) -> Result<Stats> {
+    let mut added = BTreeMap::<StreamId, (Vec<Segment>, Vec<Input>)>::new();
+    for (stream, segment) in transaction.segments() {
+        added.entry(*stream).or_default().0.push(*segment);
+    }
+    for (stream, input) in transaction.inputs() {
+        added.entry(*stream).or_default().1.push(*input);
+    }
+    let (mut stats, mut counted) = (Stats::default(), HashSet::new());
+    for stream in transaction.streams() {
+        if let Some((segments, inputs)) = added.get(&stream.id()) {
+            stats.add(&stream, segments, inputs, |record| {
+                transaction.is_new(record) && counted.insert(record)
+            })?;
+        }
+    }
+    stats.total.bytes_stored = transaction.commit()?.bytes_added;
+    Ok(stats)
+}

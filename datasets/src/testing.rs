@@ -1,0 +1,32 @@
+//! Finding the real data and the model in tests.
+//!
+//! Where one is absent the test prints why and returns early, except under `CI=true`, where it fails.
+
+use std::env;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+/// The folder of the data set with this name, under `RIPPLESTREAM_DATA`.
+pub fn data(name: &str) -> Option<PathBuf> {
+    let folder = env::var_os("RIPPLESTREAM_DATA").map(|root| PathBuf::from(root).join(name));
+    require(folder, &format!("RIPPLESTREAM_DATA does not name a folder with {name} in it"))
+}
+
+/// The model that `RIPPLESTREAM_DETECTOR` names.
+pub fn detector() -> Option<PathBuf> {
+    require(
+        env::var_os("RIPPLESTREAM_DETECTOR").map(PathBuf::from),
+        "RIPPLESTREAM_DETECTOR does not name a model",
+    )
+}
+
+fn require(path: Option<PathBuf>, reason: &str) -> Option<PathBuf> {
+    let path = path.filter(|path| path.exists());
+    if path.is_none() {
+        assert!(env::var("CI").as_deref() != Ok("true"), "{reason}");
+        // Unlike `eprintln!`, this gets past the test harness, which hides the output of tests that pass.
+        let _ =
+            writeln!(io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+    }
+    path
+}
