@@ -1,3 +1,4 @@
 //! Seeded generators of series and footage, and the whereabouts of the public data sets.
 
+pub mod footage;
 pub mod testing;
