@@ -1,1 +1,69 @@
 //! The video plugin of RippleStream: decoding, object sets, GIST, the picture check and encoding.
+//!
+//! A [`source`] yields frames. An [`Analyser`] turns each into [`Features`], on any thread, and a
+//! [`Matcher`] decides about them in order under a [`Rule`]. A [`Recorder`] makes the cheapest [`Reel`] of a
+//! snippet's pictures, a [`Player`] reads a reel back, and a [`Movie`] is a file that plays. This crate
+//! knows nothing of the store.
+//!
+//! ```
+//! use ripplestream_video::{Analyser, Detector, Frame, Matcher, Picture, Rule};
+//! use similarity_core::Decision;
+//!
+//! let grey = |level| Picture::from_rgb(64, 48, vec![level; 64 * 48 * 3]).map(Frame::new);
+//! let analyser = Analyser::new(&Rule::default(), &Detector::new(None), &grey(0)?, &|_| ())?;
+//! let mut matcher = Matcher::new(&Rule::default(), 1 << 20);
+//! assert_eq!(matcher.offer(&analyser.analyse(&grey(100)?)?), Decision::Keep);
+//! assert_eq!(matcher.offer(&analyser.analyse(&grey(120)?)?), Decision::Link(0));
+//! assert_eq!(matcher.offer(&analyser.analyse(&grey(140)?)?), Decision::Keep);
+//! # Ok::<(), ripplestream_video::Error>(())
+//! ```
+
+mod analyser;
+mod av;
+mod blocks;
+mod detector;
+mod error;
+pub mod gist;
+mod matcher;
+mod movie;
+mod objects;
+mod picture;
+mod plugin;
+mod recorder;
+mod reel;
+mod rule;
+pub mod source;
+
+pub use analyser::{Analyser, Features};
+pub use av::{Codec, Packet, Ratio, Setup, Sound};
+pub use detector::{Detector, use_runtime};
+pub use error::{Error, Result};
+pub use image::RgbImage;
+pub use matcher::Matcher;
+pub use movie::{Movie, MovieOptions};
+pub use objects::Object;
+pub use picture::{MAX_PIXELS, MAX_SIDE, Picture};
+pub use plugin::{FramePlugin, Representative};
+pub use recorder::{Changes, Recorded, Recorder};
+pub use reel::{Coded, Player, Reel};
+pub use rule::{Mask, Preset, Rule};
+pub use source::Frame;
+
+/// Times are whole nanoseconds, and this many make a second.
+pub const SECOND: i64 = 1_000_000_000;
+
+/// Where things that the user should know are sent, such as that a recording was cut short.
+pub type Notice<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Encodes one of our own types, in order to hash it.
+fn to_bytes(value: &impl serde::Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data always encodes")
+}
+
+/// Where the downloaded model and the dictionaries of streams are kept: `RIPPLESTREAM_CACHE`, or else
+/// `ripplestream` in the user's cache folder. Deleting it costs only time.
+pub fn cache_folder() -> std::path::PathBuf {
+    let named = std::env::var_os("RIPPLESTREAM_CACHE").filter(|path| !path.is_empty());
+    named
+        .map_or_else(|| dirs::cache_dir().unwrap_or_else(|| ".cache".into()).join("ripplestream"), Into::into)
+}

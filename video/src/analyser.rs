@@ -1,0 +1,237 @@
+//! Measuring frames: all the work on one frame that needs no other, and so can be done on any thread.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock, mpsc};
+
+use image::{ImageFormat, RgbImage};
+use serde::{Deserialize, Serialize};
+
+use crate::blocks::Blocks;
+use crate::picture::Form;
+use crate::{Detector, Error, Frame, Notice, Object, Picture, Preset, Result, Rule, gist, to_bytes};
+
+/// The frames that are being analysed at one time may have this many pixels between them.
+const PIXELS_IN_FLIGHT: usize = 12 << 20;
+
+/// What the plugin knows of a frame.
+pub struct Features {
+    pub(crate) shape: Shape,
+    pub(crate) blocks: Blocks,
+    signature: OnceLock<Vec<f32>>,
+    /// Kept for as long as the signature may yet be needed.
+    image: Option<Arc<RgbImage>>,
+    /// What is in the frame, faint detections included, if the rule looks at objects.
+    pub objects: Option<Vec<Object>>,
+    /// The frame's time in its stream, in nanoseconds.
+    pub time: i64,
+}
+
+/// Only frames of one shape stand in for each other, so that an exported file has the size that its labels
+/// were made for and the format that its name says.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    size: (u32, u32),
+    /// The image file's format. Video has none.
+    pub format: Option<String>,
+}
+
+impl Features {
+    pub(crate) fn signature(&self) -> &[f32] {
+        self.signature.get_or_init(|| self.image.as_deref().map(gist::of_image).unwrap_or_default())
+    }
+}
+
+/// Where a recording's objects come from.
+#[derive(Clone)]
+enum Objects {
+    Nowhere,
+    Caller,
+    Model(Detector),
+}
+
+/// Makes the [`Features`] that a rule needs. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Analyser {
+    rule: Arc<Rule>,
+    objects: Objects,
+    /// The length of the caller's embeddings.
+    embedding: Option<usize>,
+    objects_key: [u8; 8],
+}
+
+impl Analyser {
+    /// An analyser for frames that bring what `first` brings: detections, an embedding, both or neither.
+    ///
+    /// If the rule needs the model, this finds it or fails.
+    pub fn new(rule: &Rule, detector: &Detector, first: &Frame, notice: Notice) -> Result<Self> {
+        rule.check()?;
+        let embedding = first.embedding.as_ref().map(Vec::len);
+        let needs_model = rule.names_objects() || (rule.preset == Preset::Semantic && embedding.is_none());
+        let (objects, source) = match first.objects {
+            Some(_) => (Objects::Caller, [1; 32]),
+            None if needs_model => {
+                rule.classes
+                    .iter()
+                    .chain(&rule.always_keep)
+                    .try_for_each(|label| Detector::check_label(label))?;
+                (Objects::Model(detector.clone()), detector.prepare(notice)?)
+            }
+            None => (Objects::Nowhere, [0; 32]),
+        };
+        let objects_key = key(&(source, rule.faint_score(), &rule.masks));
+        Ok(Self { rule: Arc::new(rule.clone()), objects, embedding, objects_key })
+    }
+
+    /// Differs between two analysers if they may find different objects in one picture.
+    pub fn objects_key(&self) -> [u8; 8] {
+        self.objects_key
+    }
+
+    /// Differs between two analysers if they may give one frame different features.
+    pub fn features_key(&self) -> [u8; 8] {
+        key(&(self.objects_key, self.embedding))
+    }
+
+    /// Differs between two analysers if links that suit one may not suit the other. There is none where
+    /// links depend on more than the pictures.
+    pub fn links_key(&self) -> Option<[u8; 8]> {
+        let is_pictures_alone =
+            !self.has_callers_objects() && self.embedding.is_none() && self.rule.max_age.is_none();
+        is_pictures_alone.then(|| key(&(self.objects_key, &*self.rule)))
+    }
+
+    /// Whether the detections are the caller's own.
+    pub fn has_callers_objects(&self) -> bool {
+        matches!(self.objects, Objects::Caller)
+    }
+
+    /// A stored picture as a frame to analyse, given the objects that were stored with it under this
+    /// analyser's key. There is none if that takes something that only the caller had.
+    pub fn recall(&self, picture: Picture, objects: Option<Vec<Object>>) -> Option<Frame> {
+        let is_possible = self.embedding.is_none() && (objects.is_some() || !self.has_callers_objects());
+        let mut frame = Frame::new(picture);
+        frame.objects = objects;
+        is_possible.then_some(frame)
+    }
+
+    /// Measures one frame. Under a rule with no threshold, GIST waits until a search needs it.
+    pub fn analyse(&self, frame: &Frame) -> Result<Features> {
+        let image = self.masked(&frame.picture).map_err(|error| error.at(frame))?;
+        let objects = match (&self.objects, &frame.objects) {
+            (Objects::Nowhere, None) => None,
+            (Objects::Model(detector), None) => Some(detector.detect_in(&image, self.rule.faint_score())?),
+            (Objects::Caller | Objects::Model(_), Some(objects)) => {
+                Some(self.checked_objects(objects).map_err(|error| error.at(frame))?)
+            }
+            _ => return Err(Error::Footage("only some of the frames have detections".into()).at(frame)),
+        };
+        let signature = match self.checked_embedding(frame).map_err(|error| error.at(frame))? {
+            None => self.rule.threshold().map(|_| gist::of_image(&image)),
+            embedding => embedding,
+        };
+        let format = match &frame.picture.form {
+            Form::File(_, format) => Some(ImageFormat::to_mime_type(format).into()),
+            _ => None,
+        };
+        Ok(Features {
+            shape: Shape { size: image.dimensions(), format },
+            blocks: Blocks::of(&image),
+            image: signature.is_none().then_some(image),
+            signature: signature.map_or_else(OnceLock::new, OnceLock::from),
+            objects,
+            time: frame.time,
+        })
+    }
+
+    /// Analyses frames ahead of the caller, on rayon's threads, and yields them in order.
+    ///
+    /// `frames` is read on the caller's thread. Those for which `is_wanted` is false pass unanalysed.
+    pub fn analyse_ahead<E: From<Error>>(
+        &self,
+        frames: impl Iterator<Item = std::result::Result<Frame, E>>,
+        mut is_wanted: impl FnMut(&Frame) -> bool,
+    ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Features>), E>> {
+        let mut frames = frames.fuse();
+        let mut in_flight = VecDeque::new();
+        let mut window = 1;
+        std::iter::from_fn(move || {
+            while in_flight.len() < window
+                && let Some(next) = frames.next()
+            {
+                let frame = match next {
+                    Ok(frame) => frame,
+                    Err(error) => return Some(Err(error)),
+                };
+                window =
+                    (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, 4 * rayon::current_num_threads());
+                let (sender, receiver) = mpsc::sync_channel(1);
+                let analyser = is_wanted(&frame).then(|| self.clone());
+                rayon::spawn_fifo(move || {
+                    let features = analyser.map(|analyser| analyser.analyse(&frame)).transpose();
+                    let _ = sender.send(features.map(|features| (frame, features)));
+                });
+                in_flight.push_back(receiver);
+            }
+            Some(wait_for(&in_flight.pop_front()?).map_err(E::from))
+        })
+    }
+
+    pub(crate) fn blocks(&self, picture: &Picture) -> Result<Blocks> {
+        Ok(Blocks::of(&*self.masked(picture)?))
+    }
+
+    fn masked(&self, picture: &Picture) -> Result<Arc<RgbImage>> {
+        let mut image = picture.to_rgb()?;
+        self.rule.masks.iter().for_each(|mask| mask.paint(Arc::make_mut(&mut image)));
+        Ok(image)
+    }
+
+    fn checked_objects(&self, objects: &[Object]) -> Result<Vec<Object>> {
+        let is_share = |value: &f32| (-0.5..=1.5).contains(value);
+        if let Some(object) = objects.iter().find(|object| !(0.0..=1.0).contains(&object.score)) {
+            return Err(Error::Footage(format!("a score must be from 0 to 1, not {}", object.score)));
+        }
+        if let Some(bounds) =
+            objects.iter().filter_map(|object| object.bounds).find(|b| !b.iter().all(is_share))
+        {
+            return Err(Error::Footage(format!(
+                "a box is given in shares of the frame, from 0 to 1, not {bounds:?}"
+            )));
+        }
+        Ok(objects.iter().filter(|object| object.score >= self.rule.faint_score()).cloned().collect())
+    }
+
+    /// The caller's embedding at unit length.
+    fn checked_embedding(&self, frame: &Frame) -> Result<Option<Vec<f32>>> {
+        let (given, expected) = (frame.embedding.as_ref().map(Vec::len), self.embedding);
+        if given != expected {
+            let [given, expected] = [given, expected].map(|length| length.unwrap_or(0));
+            return Err(Error::Footage(format!(
+                "its embedding has {given} values, and the first has {expected}"
+            )));
+        }
+        let Some(embedding) = &frame.embedding else { return Ok(None) };
+        let length = embedding.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+        if !length.is_normal() {
+            return Err(Error::Footage("an embedding must be finite, and not all zeros".into()));
+        }
+        Ok(Some(embedding.iter().map(|&value| (f64::from(value) / length) as f32).collect()))
+    }
+}
+
+/// A caller that is itself one of rayon's threads must work while it waits, or there may be none left to.
+fn wait_for<T>(receiver: &mpsc::Receiver<T>) -> T {
+    while rayon::current_thread_index().is_some() {
+        match receiver.try_recv() {
+            Ok(value) => return value,
+            Err(_) if rayon::yield_now() == Some(rayon::Yield::Executed) => {}
+            Err(_) => break,
+        }
+    }
+    receiver.recv().expect("a task that panics ends the process")
+}
+
+fn key(value: &impl Serialize) -> [u8; 8] {
+    let hash = blake3::hash(&to_bytes(value));
+    std::array::from_fn(|i| hash.as_bytes()[i])
+}

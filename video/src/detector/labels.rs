@@ -1,0 +1,20 @@
+//! The classes of the COCO data set, which both models were trained on.
+
+/// By number from 1. COCO left some numbers unused.
+const LABELS: &str = "\
+    person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,,\
+    stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,,\
+    backpack,umbrella,,,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,\
+    baseball bat,baseball glove,skateboard,surfboard,tennis racket,bottle,,wine glass,cup,fork,\
+    knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,\
+    chair,couch,potted plant,bed,,dining table,,,toilet,,tv,laptop,mouse,remote,keyboard,\
+    cell phone,microwave,oven,toaster,sink,refrigerator,,book,clock,vase,scissors,teddy bear,\
+    hair drier,toothbrush";
+
+pub(super) fn label(class: usize) -> Option<&'static str> {
+    LABELS.split(',').nth(class.checked_sub(1)?).filter(|label| !label.is_empty())
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static str> {
+    LABELS.split(',').filter(|label| !label.is_empty())
+}

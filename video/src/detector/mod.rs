@@ -1,0 +1,92 @@
+//! The object detector: SSD-MobileNet-v1 through ONNX Runtime.
+
+mod labels;
+mod network;
+mod runtime;
+mod zoo;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::{env, fs};
+
+use image::RgbImage;
+use network::Network;
+pub use runtime::use_runtime;
+
+use crate::{Error, Notice, Object, Picture, Result};
+
+/// Finds objects of COCO's classes. Clones share the model, which is not touched until it is needed.
+#[derive(Clone)]
+pub struct Detector(Arc<Shared>);
+
+struct Shared {
+    named: Option<PathBuf>,
+    model: OnceLock<Result<Model>>,
+    /// Each runs on one thread: a frame to a core is faster than two cores to a frame, and the results do
+    /// not depend on how many cores there are.
+    idle: Mutex<Vec<Network>>,
+}
+
+struct Model {
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+impl Detector {
+    /// Uses the ONNX file `model`, or else the one that `RIPPLESTREAM_DETECTOR` names, or else the ONNX Model
+    /// Zoo's, which is downloaded into the user's cache once.
+    pub fn new(model: Option<PathBuf>) -> Self {
+        let from_environment = || env::var_os("RIPPLESTREAM_DETECTOR").filter(|path| !path.is_empty());
+        let named = model.or_else(|| from_environment().map(PathBuf::from));
+        Self(Arc::new(Shared { named, model: OnceLock::new(), idle: Mutex::default() }))
+    }
+
+    /// Whether the model is a file that the user named, so that using it downloads nothing.
+    pub fn is_named(&self) -> bool {
+        self.0.named.is_some()
+    }
+
+    /// The objects in a picture that score at least `score`, best first.
+    pub fn detect(&self, picture: &Picture, score: f32, notice: Notice) -> Result<Vec<Object>> {
+        self.model(notice)?;
+        self.detect_in(&*picture.to_rgb()?, score)
+    }
+
+    /// Finds the model and the runtime, and returns the model's digest.
+    pub(crate) fn prepare(&self, notice: Notice) -> Result<[u8; 32]> {
+        Ok(blake3::hash(&self.model(notice)?.bytes).into())
+    }
+
+    pub(crate) fn detect_in(&self, image: &RgbImage, score: f32) -> Result<Vec<Object>> {
+        let model = self.model(&|_| ())?;
+        let unusable = |fault| Error::Detector(format!("{}: {fault}", model.path.display()));
+        let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().pop();
+        let mut network = match spare {
+            Some(network) => network,
+            None => Network::load(runtime::environment()?, &model.bytes).map_err(unusable)?,
+        };
+        let objects = network.run(image, score).map_err(unusable);
+        idle().push(network);
+        objects
+    }
+
+    pub(crate) fn check_label(label: &str) -> Result<()> {
+        if labels::all().any(|known| known == label) {
+            return Ok(());
+        }
+        let known: Vec<&str> = labels::all().collect();
+        Err(Error::Setting(format!("the detector has no class {label:?}; it has {}", known.join(", "))))
+    }
+
+    fn model(&self, notice: Notice) -> Result<&Model> {
+        let find = || {
+            runtime::environment()?;
+            let path = self.0.named.clone().map_or_else(|| zoo::model(notice), Ok)?;
+            let unreadable =
+                |error| Error::Detector(format!("the model {} cannot be read: {error}", path.display()));
+            Ok(Model { bytes: fs::read(&path).map_err(unreadable)?, path })
+        };
+        self.0.model.get_or_init(find).as_ref().map_err(Error::clone)
+    }
+}

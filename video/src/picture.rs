@@ -1,0 +1,168 @@
+//! One frame's pixels, in whichever form they arrived.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use image::codecs::png::PngEncoder;
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+
+use crate::av::Raster;
+use crate::error::Context;
+use crate::{Error, Result};
+
+/// The longest side of a frame, in pixels.
+pub const MAX_SIDE: u32 = 16_384;
+/// The most pixels in a frame: those of 8192 x 4320.
+pub const MAX_PIXELS: u64 = 8192 * 4320;
+
+const UNREADABLE: &str = "this image cannot be decoded";
+
+/// A frame's picture, the right way up. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Picture {
+    pub(crate) form: Form,
+    size: (u32, u32),
+}
+
+#[derive(Clone)]
+pub(crate) enum Form {
+    File(Arc<[u8]>, ImageFormat),
+    Rgb(Arc<RgbImage>),
+    Decoded(Arc<Raster>),
+}
+
+impl Picture {
+    /// Takes rows of 8-bit R, G, B values, with no padding.
+    pub fn from_rgb(width: u32, height: u32, pixels: Vec<u8>) -> Result<Self> {
+        check_size(width, height)?;
+        let is_whole = pixels.len() as u64 == 3 * u64::from(width) * u64::from(height);
+        let image = RgbImage::from_raw(width, height, pixels).filter(|_| is_whole);
+        image
+            .map(Self::of_image)
+            .ok_or_else(|| Error::Footage(format!("these are not {width}x{height} pixels")))
+    }
+
+    /// Takes the bytes of an image file. Only its header is read now.
+    pub fn from_file(bytes: Arc<[u8]>) -> Result<Self> {
+        let format = image::guess_format(&bytes);
+        let format = format.map_err(|_| Error::Footage("this is not an image in a known format".into()))?;
+        let size = image_decoder(&bytes, format)?.dimensions();
+        check_size(size.0, size.1)?;
+        if format == ImageFormat::Jpeg && !has_jpeg_end(&bytes) {
+            return Err(Error::Footage("this image is cut short".into()));
+        }
+        Ok(Self { form: Form::File(bytes, format), size })
+    }
+
+    /// Whether an image file fails to decode for another reason than its size.
+    pub(crate) fn is_incomplete(bytes: &Arc<[u8]>) -> bool {
+        let header = image::guess_format(bytes).ok().and_then(|format| image_decoder(bytes, format).ok());
+        let is_too_large = header.map(|it| it.dimensions()).is_some_and(|(w, h)| check_size(w, h).is_err());
+        !is_too_large && Self::from_file(bytes.clone()).and_then(|picture| picture.to_rgb()).is_err()
+    }
+
+    fn of_image(image: RgbImage) -> Self {
+        Self { size: image.dimensions(), form: Form::Rgb(Arc::new(image)) }
+    }
+
+    pub(crate) fn of_raster(raster: Raster) -> Self {
+        Self { size: raster.layout().size, form: Form::Decoded(Arc::new(raster)) }
+    }
+
+    /// The number of pixels.
+    pub fn pixels(&self) -> usize {
+        self.size.0 as usize * self.size.1 as usize
+    }
+
+    /// The width and height as shown, which for an image file depends on its EXIF orientation.
+    pub fn size(&self) -> Result<(u32, u32)> {
+        use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+        let Form::File(bytes, format) = &self.form else { return Ok(self.size) };
+        Ok(match image_decoder(bytes, *format)?.orientation().context(UNREADABLE)? {
+            Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => (self.size.1, self.size.0),
+            _ => self.size,
+        })
+    }
+
+    /// The bytes of the image file that the picture came from.
+    pub fn file(&self) -> Option<&Arc<[u8]>> {
+        match &self.form {
+            Form::File(bytes, _) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The picture as 8-bit RGB. Transparency is ignored, and HDR is not tone-mapped.
+    pub fn to_rgb(&self) -> Result<Arc<RgbImage>> {
+        match &self.form {
+            Form::Rgb(image) => Ok(image.clone()),
+            Form::Decoded(raster) => raster.to_rgb().map(Arc::new),
+            Form::File(bytes, format) => {
+                let mut decoder = image_decoder(bytes, *format)?;
+                let orientation = decoder.orientation().context(UNREADABLE)?;
+                let mut image = DynamicImage::from_decoder(decoder).context(UNREADABLE)?;
+                image.apply_orientation(orientation);
+                Ok(Arc::new(image.into_rgb8()))
+            }
+        }
+    }
+
+    /// The image file that the picture came from, or else a PNG of it.
+    pub fn to_file(&self) -> Result<Arc<[u8]>> {
+        if let Some(bytes) = self.file() {
+            return Ok(bytes.clone());
+        }
+        let mut png = Vec::new();
+        self.to_rgb()?.write_with_encoder(PngEncoder::new(&mut png)).context("a PNG cannot be made")?;
+        Ok(png.into())
+    }
+
+    pub(crate) fn to_raster(&self) -> Result<Arc<Raster>> {
+        match &self.form {
+            Form::Decoded(raster) => Ok(raster.clone()),
+            _ => Ok(Arc::new(Raster::from_rgb(&*self.to_rgb()?))),
+        }
+    }
+}
+
+fn image_decoder(bytes: &[u8], format: ImageFormat) -> Result<impl ImageDecoder> {
+    ImageReader::with_format(Cursor::new(bytes), format).into_decoder().context(UNREADABLE)
+}
+
+/// The decoder fills a truncated JPEG with grey and reports nothing. Coded data holds no markers, so a whole
+/// file has an end marker after the start of some scan, and a cut one has none after its last.
+fn has_jpeg_end(bytes: &[u8]) -> bool {
+    let mut rest = &bytes[2..];
+    // Segments are skipped by their length, because a thumbnail inside one has markers of its own.
+    while let [0xFF, marker, high, low, ..] = *rest
+        && marker != 0xDA
+    {
+        let length = if marker == 0xFF { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
+        rest = rest.get(length..).unwrap_or_default();
+    }
+    rest.windows(2).rev().any(|pair| pair == [0xFF, 0xD9])
+}
+
+pub(crate) fn check_size(width: u32, height: u32) -> Result<()> {
+    if width == 0 || height == 0 {
+        return Err(Error::Footage(format!("a frame of {width}x{height} has no pixels")));
+    }
+    if width.max(height) > MAX_SIDE || u64::from(width) * u64::from(height) > MAX_PIXELS {
+        let limit = format!("{MAX_SIDE} pixels a side, and the area of 8192x4320");
+        return Err(Error::Footage(format!("a frame of {width}x{height} is past the limit of {limit}")));
+    }
+    Ok(())
+}
+
+/// Stretches an image to a size, with every source pixel counted.
+pub(crate) fn resize(image: &RgbImage, width: u32, height: u32) -> RgbImage {
+    let source = ImageRef::new(image.width(), image.height(), image, PixelType::U8x3);
+    let mut target = Image::new(width, height, PixelType::U8x3);
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
+    let source = source.expect("an image's buffer has its size");
+    Resizer::new().resize(&source, &mut target, &options).expect("both images are RGB");
+    RgbImage::from_raw(width, height, target.into_vec()).expect("the buffer was made for this size")
+}

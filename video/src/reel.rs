@@ -1,0 +1,107 @@
+//! The stored pictures of one snippet, and reading them back.
+
+use std::sync::Arc;
+
+use crate::av::{Decoded, Decoder};
+use crate::{Codec, Error, Packet, Picture, Result};
+
+/// Pictures, numbered from 0, that can be decoded with nothing else at hand.
+#[derive(Clone, Debug)]
+pub enum Reel {
+    /// Image files, byte for byte.
+    Files(Vec<Arc<[u8]>>),
+    /// Video, whose pictures are numbered in order of display.
+    Coded(Arc<Coded>),
+}
+
+impl Reel {
+    /// The size of the files or packets.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Files(files) => files.iter().map(|file| file.len()).sum(),
+            Self::Coded(coded) => coded.bytes(),
+        }
+    }
+}
+
+/// Packets that start at a key frame.
+#[derive(Debug)]
+pub struct Coded {
+    /// How to decode them.
+    pub codec: Codec,
+    /// In order of decoding.
+    pub packets: Vec<Packet>,
+}
+
+impl Coded {
+    /// The size of the packets.
+    pub fn bytes(&self) -> usize {
+        self.packets.iter().map(|packet| packet.data.len()).sum()
+    }
+}
+
+/// Feeds a decoder no further than the next picture takes.
+pub(crate) struct Feed {
+    pub decoder: Decoder,
+    pub coded: Arc<Coded>,
+    /// How many packets have been sent. The end of the packets counts as one more.
+    pub sent: usize,
+    /// Whether the packets end here, and the decoder is to give up the pictures that it holds back.
+    pub drains: bool,
+}
+
+impl Feed {
+    pub fn new(coded: Arc<Coded>) -> Result<Self> {
+        Ok(Self { decoder: Decoder::new(&coded.codec)?, coded, sent: 0, drains: true })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Decoded>> {
+        loop {
+            let picture = self.decoder.receive()?;
+            if picture.is_some() || self.sent == self.coded.packets.len() + usize::from(self.drains) {
+                return Ok(picture);
+            }
+            self.decoder.send(self.coded.packets.get(self.sent));
+            self.sent += 1;
+        }
+    }
+}
+
+/// Reads a reel's pictures. Going forward is cheap; going back decodes the reel again from its start.
+pub struct Player {
+    reel: Reel,
+    feed: Option<Feed>,
+    /// The number of the picture that the feed gives next.
+    position: usize,
+}
+
+impl Player {
+    /// Starts at the reel's first picture.
+    pub fn new(reel: Reel) -> Self {
+        Self { reel, feed: None, position: 0 }
+    }
+
+    /// The picture with this number. `passing` is shown each one that had to be decoded on the way.
+    pub fn picture(&mut self, number: usize, mut passing: impl FnMut(usize, Picture)) -> Result<Picture> {
+        let absent = || Error::Footage(format!("it has no picture {number}"));
+        let coded = match &self.reel {
+            Reel::Files(files) => return Picture::from_file(files.get(number).ok_or_else(absent)?.clone()),
+            Reel::Coded(coded) => coded,
+        };
+        let feed = match &mut self.feed {
+            Some(feed) if self.position <= number => feed,
+            feed => {
+                self.position = 0;
+                feed.insert(Feed::new(coded.clone())?)
+            }
+        };
+        loop {
+            let picture = Picture::of_raster(feed.next()?.ok_or_else(absent)?.raster);
+            self.position += 1;
+            if self.position > number {
+                return Ok(picture);
+            }
+            passing(self.position - 1, picture);
+        }
+    }
+}

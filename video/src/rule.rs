@@ -1,0 +1,142 @@
+//! When one frame may stand in for another.
+
+use std::str::FromStr;
+
+use image::{Rgb, RgbImage};
+use serde::Serialize;
+
+use crate::{Error, Result};
+
+/// The checks that a [`Rule`] starts from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Preset {
+    /// GIST proposes, and the picture check decides. It needs no model.
+    #[default]
+    Guarded,
+    /// The same objects, and GIST within a threshold. It can lose what the detector does not see.
+    Semantic,
+}
+
+impl FromStr for Preset {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "guarded" => Ok(Self::Guarded),
+            "semantic" => Ok(Self::Semantic),
+            _ => Err(Error::Setting(format!("the preset must be guarded or semantic, not {name:?}"))),
+        }
+    }
+}
+
+/// The checks that a link must pass. Setting a check that the preset lacks adds it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Rule {
+    /// The checks to start from.
+    pub preset: Preset,
+    /// The picture check: how far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24
+    /// under `guarded`.
+    pub block_limit: Option<u8>,
+    /// The greatest distance between two signatures of unit length. It is 0.15 under `semantic`.
+    pub threshold: Option<f32>,
+    /// The score from which a detection counts.
+    pub score: f32,
+    /// How much lower the same object may score in the other frame. 0 turns the damping of flicker off.
+    pub score_margin: f32,
+    /// The only classes that are compared. Empty means all.
+    pub classes: Vec<String>,
+    /// Compares how many objects there are of each class, and not only which classes.
+    pub match_counts: bool,
+    /// A frame that shows any of these classes is never replaced.
+    pub always_keep: Vec<String>,
+    /// Regions that no check looks at, such as a burnt-in clock.
+    pub masks: Vec<Mask>,
+    /// The most seconds by which a representative may be older than a frame that it stands in for.
+    pub max_age: Option<f64>,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self {
+            preset: Preset::Guarded,
+            block_limit: None,
+            threshold: None,
+            score: 0.5,
+            score_margin: 0.2,
+            classes: Vec::new(),
+            match_counts: false,
+            always_keep: Vec::new(),
+            masks: Vec::new(),
+            max_age: None,
+        }
+    }
+}
+
+impl Rule {
+    /// Fails if a setting is out of range.
+    pub fn check(&self) -> Result<()> {
+        let within = |name: &str, value: Option<f64>, most: f64| match value {
+            Some(value) if !(0.0..=most).contains(&value) => {
+                Err(Error::Setting(format!("{name} must be from 0 to {most}, not {}", value as f32)))
+            }
+            _ => Ok(()),
+        };
+        within("the threshold", self.threshold.map(f64::from), 2.0)?;
+        within("the score", Some(self.score.into()), 1.0)?;
+        within("the score margin", Some(self.score_margin.into()), 1.0)?;
+        within("the maximum age", self.max_age, 1e9)
+    }
+
+    pub(crate) fn block_limit(&self) -> Option<u8> {
+        self.block_limit.or((self.preset == Preset::Guarded).then_some(24))
+    }
+
+    pub(crate) fn threshold(&self) -> Option<f32> {
+        self.threshold.or((self.preset == Preset::Semantic).then_some(0.15))
+    }
+
+    /// Whether any setting speaks of objects.
+    pub(crate) fn names_objects(&self) -> bool {
+        self.match_counts || !self.classes.is_empty() || !self.always_keep.is_empty()
+    }
+
+    /// The lowest score that bears on any decision. Below a tenth, a detector sees everything everywhere.
+    pub(crate) fn faint_score(&self) -> f32 {
+        (self.score - self.score_margin).max(self.score.min(0.1))
+    }
+}
+
+/// A rectangle of the upright frame, in pixels from its top left corner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Mask {
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
+}
+
+impl Mask {
+    pub(crate) fn paint(&self, image: &mut RgbImage) {
+        for y in self.y..self.y.saturating_add(self.height).min(image.height()) {
+            for x in self.x..self.x.saturating_add(self.width).min(image.width()) {
+                image.put_pixel(x, y, Rgb([128; 3]));
+            }
+        }
+    }
+}
+
+/// `X,Y,WIDTH,HEIGHT`.
+impl FromStr for Mask {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers: Option<Vec<u32>> = text.split(',').map(|number| number.trim().parse().ok()).collect();
+        match numbers.as_deref() {
+            Some(&[x, y, width, height]) if width > 0 && height > 0 => Ok(Self { x, y, width, height }),
+            _ => Err(Error::Setting(format!("a mask is X,Y,WIDTH,HEIGHT in pixels, not {text:?}"))),
+        }
+    }
+}
