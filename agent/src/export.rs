@@ -14,6 +14,9 @@ pub struct ExportOptions {
     pub from: Option<String>,
     /// Leaves out what comes at or after this time.
     pub to: Option<String>,
+    /// How a stream of frames is written.
+    #[cfg(feature = "video")]
+    pub video: crate::video::ExportOptions,
 }
 
 /// What [`export`] wrote.
@@ -41,6 +44,8 @@ pub fn export(
     let _ = (options, observer);
     let items = match stream.kind() {
         "" => 0,
+        #[cfg(feature = "video")]
+        "video" => crate::video::export(stream, path, options, observer)?,
         kind => {
             return Err(Error::Data(format!(
                 "this build cannot export {:?}, which holds {kind}",

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use crate::inputs::{Feed, Plan};
 use crate::stats::count;
-use crate::{Error, Observer, Result, Stats, Store, write};
+use crate::{Observer, Result, Stats, Store, write};
 
 /// Which inputs [`ingest`] reads, where they go, and how they are deduplicated.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,9 @@ pub struct IngestOptions {
     pub include: Vec<String>,
     /// Reads an input even if its stream already holds it.
     pub again: bool,
+    /// How footage is deduplicated and stored.
+    #[cfg(feature = "video")]
+    pub video: crate::video::Options,
 }
 
 /// Appends tables, videos, folders of frames and folder trees to a store, in one commit.
@@ -36,11 +39,14 @@ pub fn ingest(
     let files = footage.iter().flat_map(|feed| &feed.sources).flat_map(|source| source.files());
     observer.expect(files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum());
 
-    let transaction = store.begin()?;
+    let mut transaction = store.begin()?;
 
     // Footage advances the observer by the bytes of its files.
+    #[cfg(feature = "video")]
+    crate::video::ingest(&mut transaction, &footage, options.again, &options.video, observer)?;
+    #[cfg(not(feature = "video"))]
     if let Some(feed) = footage.first() {
-        return Err(Error::in_file(
+        return Err(crate::Error::in_file(
             &feed.sources[0].path,
             "this is not a table, and this build cannot read video",
         ));

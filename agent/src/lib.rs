@@ -14,6 +14,8 @@ mod observer;
 mod output;
 mod stats;
 mod tally;
+#[cfg(feature = "video")]
+pub mod video;
 mod write;
 
 pub use error::{Error, Result};

@@ -37,16 +37,19 @@ impl Output {
 
     /// Puts the work in place. Into a folder that exists, it moves the files and deletes no others.
     pub fn finish(self) -> Result<()> {
-        let work = self.path();
-        if !(work.is_dir() && self.target.is_dir()) {
-            return fs::rename(&work, &self.target).at(&self.target);
-        }
-        for entry in fs::read_dir(&work).at(&work)? {
-            let name = entry.at(&work)?.file_name();
-            fs::rename(work.join(&name), self.target.join(&name)).at(&self.target.join(&name))?;
-        }
-        Ok(())
+        merge(&self.path(), &self.target)
     }
+}
+
+fn merge(work: &Path, target: &Path) -> Result<()> {
+    if !(work.is_dir() && target.is_dir()) {
+        return fs::rename(work, target).at(target);
+    }
+    for entry in fs::read_dir(work).at(work)? {
+        let name = entry.at(work)?.file_name();
+        merge(&work.join(&name), &target.join(&name))?;
+    }
+    Ok(())
 }
 
 /// A store's folder holds nothing but the store.

@@ -25,11 +25,20 @@ pub(super) struct Export {
     /// Stop before this time
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
+    #[cfg(feature = "video")]
+    #[command(flatten)]
+    video: super::video::VideoOut,
 }
 
 impl Export {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let options = ExportOptions { force: self.force, from: self.from, to: self.to };
+        let options = ExportOptions {
+            force: self.force,
+            from: self.from,
+            to: self.to,
+            #[cfg(feature = "video")]
+            video: self.video.into(),
+        };
         let store = terminal.open(&self.store)?;
         let exported = export(&store, &self.stream, &self.output, &options, terminal)?;
         let noun = if store.stream(&self.stream)?.kind() == "series" { "row" } else { "frame" };

@@ -25,11 +25,20 @@ pub(super) struct Ingest {
     again: bool,
     #[command(flatten)]
     writer: Writer,
+    #[cfg(feature = "video")]
+    #[command(flatten)]
+    video: super::video::VideoIn,
 }
 
 impl Ingest {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let options = IngestOptions { stream: self.stream, include: self.include, again: self.again };
+        let options = IngestOptions {
+            stream: self.stream,
+            include: self.include,
+            again: self.again,
+            #[cfg(feature = "video")]
+            video: self.video.into(),
+        };
         let existed = self.store.exists();
         let stats = self
             .writer

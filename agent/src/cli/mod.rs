@@ -4,6 +4,8 @@ mod export;
 mod ingest;
 mod inspect;
 mod terminal;
+#[cfg(feature = "video")]
+mod video;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

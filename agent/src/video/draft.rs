@@ -1,0 +1,203 @@
+//! One snippet, from its first frame until it is stored.
+
+use ripplestream_store::{Chain, RecordId, Transaction};
+use ripplestream_video::source::Timestamp;
+use ripplestream_video::{Analyser, Changes, Features, Frame, Object, Recorded, Recorder, Reel};
+use similarity_core::{Decision, Id};
+
+use super::Options;
+use super::dictionary::Dictionary;
+use super::records::{Digest, Entry, Found, Place, ReelLabel, SnippetRecord};
+use super::timeline::later;
+use crate::tally::{Tally, to_bytes};
+use crate::{Error, Result};
+
+/// What a frame shows until its snippet's reel has a number.
+const UNPLACED: Place = Place { reel: RecordId(u64::MAX), picture: 0 };
+
+pub(super) struct Draft {
+    snippet: SnippetRecord,
+    first_number: u64,
+    first_date: Option<Timestamp>,
+    pub key: Option<Digest>,
+    pictures: Pictures,
+}
+
+/// Where a snippet's pictures come from.
+pub(super) enum Pictures {
+    /// The source repeats an earlier snippet's bytes, so each frame shows what that one's did.
+    Repeated(Vec<Place>, Tally),
+    New(Box<New>),
+}
+
+pub(super) struct New {
+    recorder: Recorder,
+    /// Each frame's representative.
+    ids: Vec<Id>,
+    /// With the objects of every frame.
+    found: Found,
+    are_callers_objects: bool,
+    is_lossless: bool,
+    source_bytes: u64,
+}
+
+impl Pictures {
+    pub fn repeating(chain: &Chain, earlier: RecordId) -> Result<Self> {
+        let places =
+            SnippetRecord::read(chain, earlier)?.frames.into_iter().map(|frame| frame.place).collect();
+        Ok(Self::Repeated(places, Tally::of(chain, earlier)?))
+    }
+
+    pub fn new(recorder: Recorder, analyser: &Analyser, options: &Options) -> Self {
+        Self::New(Box::new(New {
+            recorder,
+            ids: Vec::new(),
+            found: Found { key: analyser.objects_key(), score: options.rule.score, objects: Vec::new() },
+            are_callers_objects: analyser.has_callers_objects(),
+            is_lossless: options.crf == 0,
+            source_bytes: 0,
+        }))
+    }
+}
+
+impl Draft {
+    /// Starts from a snippet that has no frames yet.
+    pub fn new(
+        snippet: SnippetRecord,
+        first_number: u64,
+        first_date: Option<Timestamp>,
+        key: Option<Digest>,
+        pictures: Pictures,
+    ) -> Self {
+        Self { snippet, first_number, first_date, key, pictures }
+    }
+
+    /// Adds a frame, whose time is the stream's. Only a repeat needs no features and no dictionary.
+    pub fn add(
+        &mut self,
+        frame: &Frame,
+        features: Option<Features>,
+        dictionary: Option<&mut Dictionary>,
+    ) -> Result<()> {
+        let position = self.snippet.frames.len();
+        let (place, is_link) = match (&mut self.pictures, features.zip(dictionary)) {
+            (Pictures::Repeated(places, _), _) if position < places.len() => (places[position], true),
+            (Pictures::New(new), Some((features, dictionary))) => {
+                let is_link = new.add(frame, features, dictionary).map_err(|error| error.at(frame))?;
+                (UNPLACED, is_link)
+            }
+            _ => {
+                return Err(Error::Data(format!(
+                    "{frame}: it did not decode when the same bytes were stored before"
+                )));
+            }
+        };
+        let start = self.snippet.frames.first().map_or(frame.time, |first| first.time);
+        let name = frame.picture.file().and(frame.path.as_deref()).and_then(|path| path.file_name());
+        self.snippet.frames.push(Entry {
+            number: self.first_number + position as u64,
+            time: frame.time,
+            duration: frame.duration,
+            date: self.first_date.map(|date| later(date, frame.time - start)),
+            name: name.map(|name| name.to_string_lossy().into_owned()),
+            place,
+            is_link,
+        });
+        Ok(())
+    }
+
+    /// Stores the reel, if there is one. Returns the snippet, whose last frame lasts until `next`.
+    pub fn finish(
+        mut self,
+        next: Option<i64>,
+        stream: &str,
+        dictionary: Option<&mut Dictionary>,
+        transaction: &mut Transaction,
+    ) -> Result<(SnippetRecord, Tally)> {
+        let frames = &mut self.snippet.frames;
+        if let Some((last, next)) = frames.last_mut().zip(next) {
+            last.duration = next - last.time;
+        }
+        let losses = match self.pictures {
+            Pictures::Repeated(_, tally) => tally,
+            Pictures::New(new) => {
+                new.store(frames, stream, dictionary.expect("frames were added"), transaction)?
+            }
+        };
+        let (items, linked) =
+            (frames.len() as u64, frames.iter().filter(|frame| frame.is_link).count() as u64);
+        Ok((self.snippet, Tally { items, decided: items, linked, ..losses }))
+    }
+}
+
+impl New {
+    /// Returns whether the frame became a link.
+    fn add(
+        &mut self,
+        frame: &Frame,
+        features: Features,
+        dictionary: &mut Dictionary,
+    ) -> ripplestream_video::Result<bool> {
+        let next_id = dictionary.matcher.next_id();
+        let decision = self.recorder.offer(&frame.picture, &features, &mut dictionary.matcher)?;
+        self.ids.push(if let Decision::Link(id) = decision { id } else { next_id });
+        self.found.objects.extend(features.objects);
+        self.source_bytes += frame.bytes;
+        Ok(decision != Decision::Keep)
+    }
+
+    /// Puts the cheapest reel and gives every frame its place. Returns a tally with only the losses set.
+    fn store(
+        mut self,
+        frames: &mut [Entry],
+        stream: &str,
+        dictionary: &mut Dictionary,
+        transaction: &mut Transaction,
+    ) -> Result<Tally> {
+        let kept: Vec<bool> = frames.iter().map(|frame| !frame.is_link).collect();
+        let (reel, changes, is_exact) = match self.recorder.finish(&mut dictionary.matcher)? {
+            Recorded::Source(reel) => {
+                frames.iter_mut().for_each(|frame| frame.is_link = false);
+                (Some(reel), Changes::default(), true)
+            }
+            Recorded::Kept(reel, changes) => {
+                let is_copy =
+                    matches!(reel, Some(Reel::Files(_))) || (self.is_lossless && changes.total == 0.0);
+                (reel, changes, is_copy && !kept.contains(&false))
+            }
+        };
+        let stored: Vec<usize> = (0..frames.len()).filter(|&i| !frames[i].is_link).collect();
+        if let Some(reel) = reel {
+            let objects: Vec<Vec<Object>> =
+                stored.iter().filter_map(|&i| self.found.objects.get(i).cloned()).collect();
+            // The model can find its objects again, so they must not make the store larger than the source.
+            let room = (self.source_bytes + self.source_bytes / 200).saturating_sub(reel.bytes() as u64);
+            let fits = self.are_callers_objects || to_bytes(&objects).len() as u64 <= room;
+            self.found.objects = objects;
+            let label = ReelLabel {
+                stream: stream.into(),
+                frames: stored.iter().map(|&i| frames[i].number).collect(),
+                time: frames[stored[0]].time,
+                found: (fits && !self.found.objects.is_empty()).then_some(self.found),
+            };
+            let reel = label.put(&reel, transaction)?;
+            for (picture, &i) in stored.iter().enumerate() {
+                frames[i].place = Place { reel, picture };
+                dictionary.places.extend(kept[i].then_some((self.ids[i], frames[i].place)));
+            }
+        }
+        for (frame, id) in frames.iter_mut().zip(&self.ids).filter(|(frame, _)| frame.is_link) {
+            frame.place = dictionary.places[id];
+        }
+        dictionary.forget_evicted();
+
+        let measures = [
+            ("block mean", changes.total),
+            ("block mean by links", changes.link),
+            ("block mean by the codec", changes.codec),
+        ];
+        let errors = measures.into_iter().filter(|(_, change)| *change > 0.0);
+        let errors = errors.map(|(name, change)| (name.into(), change.into())).collect();
+        Ok(Tally { altered: !is_exact, errors, ..Tally::default() })
+    }
+}

@@ -1,0 +1,61 @@
+//! The three ways out: a file that plays, a folder of every frame, and the representatives alone.
+
+mod folder;
+mod frames;
+mod movie;
+mod representatives;
+
+use std::path::Path;
+
+use ripplestream_store::Stream;
+
+use super::read::Selection;
+use crate::inputs::has_extension;
+use crate::output::Output;
+use crate::{Error, ExportOptions, Observer, Result};
+
+/// What users may ask for that is neither of our two containers, and surely no folder.
+const OTHER_FILES: &[&str] = &[
+    "avi", "csv", "gif", "jpeg", "jpg", "json", "jsonl", "m4v", "mov", "parquet", "png", "ts", "tsv", "webm",
+    "zip",
+];
+
+/// Returns the number of frames written.
+pub(crate) fn export(
+    stream: Stream,
+    path: &Path,
+    options: &ExportOptions,
+    observer: &dyn Observer,
+) -> Result<u64> {
+    let video = &options.video;
+    let is_movie = has_extension(path, &["mp4", "mkv"]);
+    let misuse = match is_movie {
+        true => video.representatives.then_some("the representatives go to a folder, not to a video file"),
+        false if has_extension(path, OTHER_FILES) => {
+            Some("video goes to an .mp4 or .mkv file, or to a folder")
+        }
+        false => {
+            (video.smooth || video.crf.is_some()).then_some("smoothing and a CRF need an .mp4 or .mkv file")
+        }
+    };
+    if let Some(misuse) = misuse {
+        return Err(Error::Usage(format!("{}: {misuse}", path.display())));
+    }
+    video.crf.map_or(Ok(()), super::options::check_crf)?;
+
+    let selection = Selection::new(stream, options.from.as_deref(), options.to.as_deref())?;
+    if selection.snippets().next().transpose()?.is_none() {
+        return Err(Error::Data(format!(
+            "stream {:?} has no frames in that time range",
+            selection.stream.name()
+        )));
+    }
+    let output = Output::new(path, options.force)?;
+    let written = match (is_movie, video.representatives) {
+        (true, _) => movie::write(&selection, &output.path(), video, observer)?,
+        (false, true) => representatives::write(&selection, &output.path(), video, observer)?,
+        (false, false) => frames::write(&selection, &output.path(), observer)?,
+    };
+    output.finish()?;
+    Ok(written)
+}

@@ -1,0 +1,133 @@
+//! Opening a recording, wherever it is.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+
+use ripplestream_video::source::{Images, Timestamp, Timestamps, VideoFile};
+use ripplestream_video::{Frame, Picture};
+
+use super::Options;
+use super::annotations::{self, Annotation, Annotations};
+use crate::inputs::{Kind, Source};
+use crate::{Error, Observer, Result};
+
+/// How many decoded frames of a video file may wait to be analysed.
+const FRAMES_AHEAD: usize = 4;
+
+/// One recording, with whatever the caller knows about its frames.
+pub struct Footage<'a> {
+    pub(super) origin: Origin<'a>,
+    pub(super) annotations: Option<Annotations<'a>>,
+}
+
+pub(super) enum Origin<'a> {
+    Path(PathBuf),
+    /// With the number of its images to leave out.
+    Source(&'a Source, usize),
+    Pictures(Box<dyn Iterator<Item = Result<Picture>> + 'a>),
+}
+
+/// A recording that is being read.
+pub(super) struct Recording<'a> {
+    pub frames: Box<dyn Iterator<Item = Result<Frame>> + 'a>,
+    /// The date and time at which the frames' clock reads 0.
+    pub epoch: Option<Timestamp>,
+}
+
+impl<'a> Footage<'a> {
+    /// A video file, an image, or a folder of frames.
+    pub fn path(path: impl Into<PathBuf>) -> Self {
+        Self { origin: Origin::Path(path.into()), annotations: None }
+    }
+
+    /// Frames from memory. The iterator is advanced on the caller's thread, a few frames ahead at most.
+    pub fn pictures(pictures: impl Iterator<Item = Result<Picture>> + 'a) -> Self {
+        Self { origin: Origin::Pictures(Box::new(pictures)), annotations: None }
+    }
+
+    /// Adds an annotation for each frame.
+    #[must_use]
+    pub fn annotated(self, annotations: impl Iterator<Item = Result<Annotation>> + 'a) -> Self {
+        Self { annotations: Some(Box::new(annotations)), ..self }
+    }
+
+    /// Hands the recording to `consume`. A video file is decoded on a thread of its own meanwhile.
+    pub(super) fn read<T>(
+        self,
+        options: &Options,
+        observer: &dyn Observer,
+        consume: impl FnOnce(Recording) -> Result<T>,
+    ) -> Result<T> {
+        let from_file = options.annotations.as_deref().map(annotations::read).transpose()?;
+        let annotations = self.annotations.or(from_file);
+        let is_annotated = annotations.is_some();
+        let consume = |Recording { frames, epoch }: Recording| match annotations {
+            Some(annotations) => {
+                consume(Recording { frames: Box::new(annotations::attach(frames, annotations)), epoch })
+            }
+            None => consume(Recording { frames, epoch }),
+        };
+        let period = options.period()?;
+        match self.origin {
+            Origin::Source(source, skipped) => {
+                read_source(source, skipped, is_annotated, options, observer, consume)
+            }
+            Origin::Path(path) => {
+                let source = source_at(&path)?;
+                observer.expect(bytes_of(source.files()));
+                read_source(&source, 0, true, options, observer, consume)
+            }
+            Origin::Pictures(pictures) => {
+                let frames =
+                    pictures.zip(0..).map(|(picture, number)| Ok(Frame::in_memory(picture?, number, period)));
+                consume(Recording { frames: Box::new(frames), epoch: None })
+            }
+        }
+    }
+}
+
+pub(super) fn bytes_of(files: &[PathBuf]) -> u64 {
+    files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
+
+/// The one recording at a path.
+pub(super) fn source_at(path: &Path) -> Result<Source> {
+    let plan = crate::inputs::Plan::new(&[path], &[], Some(""), Path::new("/"))?;
+    let mut sources = plan.feeds.into_iter().flat_map(|feed| feed.sources);
+    match (sources.next(), sources.next()) {
+        (Some(source), None) if source.kind != Kind::Table => Ok(source),
+        _ => Err(Error::in_file(path, "this is not one video file or one folder of frames")),
+    }
+}
+
+fn read_source<T>(
+    source: &Source,
+    skipped: usize,
+    is_quiet: bool,
+    options: &Options,
+    observer: &dyn Observer,
+    consume: impl FnOnce(Recording) -> Result<T>,
+) -> Result<T> {
+    let notice = |message: &str| observer.notice(message);
+    let Kind::Frames(files) = &source.kind else {
+        let video = VideoFile::open(&source.path, &notice)?;
+        let (sender, receiver) = mpsc::sync_channel(FRAMES_AHEAD);
+        return thread::scope(|scope| {
+            scope.spawn(move || {
+                video.map(|frame| frame.map_err(Error::from)).try_for_each(|frame| sender.send(frame).ok())
+            });
+            consume(Recording { frames: Box::new(receiver.into_iter()), epoch: None })
+        });
+    };
+    let times = if options.fps.is_none() { Timestamps::find(files)? } else { None };
+    let images = match &times {
+        Some(times) => Images::at_times(files, times, options.period()?, &notice),
+        None => Images::at_rate(files, options.period()?, &notice),
+    };
+    if times.is_none() && options.fps.is_none() && files.len() > 1 && !is_quiet {
+        notice(&format!("{}: {}", source.path.display(), Options::default_rate_notice()));
+    }
+    let frames = Box::new(images.after(skipped).map(|frame| Ok(frame?)));
+    consume(Recording { frames, epoch: times.map(|times| times.start) })
+}

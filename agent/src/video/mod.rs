@@ -1,0 +1,56 @@
+//! Video: reading footage, deciding about its frames and storing them, put together once.
+//!
+//! ```
+//! use ripplestream::video::{self, Footage, Frames, Options, Picture};
+//! use ripplestream::{Mode, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let mut store = Store::open_as(folder.path().join("store"), "edge")?;
+//! let grey = |level| Ok(Picture::from_rgb(64, 48, vec![level; 64 * 48 * 3])?);
+//! let footage = Footage::pictures([100, 110, 200, 100].into_iter().map(grey));
+//! let mut options = Options::default();
+//! options.cache = Some(folder.path().join("cache"));
+//! let stats = video::write(&mut store, "camera", footage, Mode::Create, &options, &())?;
+//! assert_eq!(stats.total.linked, 2);
+//! assert_eq!(Frames::new(store.stream("camera")?, None, None)?.count(), 4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod annotations;
+mod cache;
+mod dedup;
+mod dictionary;
+mod draft;
+mod export;
+mod footage;
+mod options;
+mod pictures;
+mod read;
+mod records;
+mod timeline;
+mod write;
+mod writer;
+
+pub use annotations::Annotation;
+pub use dedup::{Deduplicated, dedup};
+pub(crate) use export::export;
+pub use footage::Footage;
+pub use options::{ExportOptions, Options};
+pub use read::{Frames, StoredFrame};
+pub use ripplestream_video::{Mask, Object, Picture, Preset, Rule, use_runtime};
+pub(crate) use write::ingest;
+pub use write::write;
+
+use crate::Error;
+
+/// The kind of a stream of frames.
+const KIND: &str = "video";
+
+impl From<ripplestream_video::Error> for Error {
+    fn from(error: ripplestream_video::Error) -> Self {
+        match error {
+            ripplestream_video::Error::Setting(message) => Self::Usage(message),
+            other => Self::Data(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+use std::path::PathBuf;
+
+use ripplestream_video::{Ratio, Rule};
+
+use super::timeline::Moment;
+use crate::{Error, Result};
+
+const DEFAULT_FPS: f64 = 10.0;
+const MAX_CRF: u8 = 51;
+
+/// How footage is deduplicated and stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// When one frame may stand in for another.
+    pub rule: Rule,
+    /// The detector's ONNX file. By default `RIPPLESTREAM_DETECTOR` names it, or else it is downloaded.
+    pub detector: Option<PathBuf>,
+    /// The quality of kept frames that are encoded: x264's constant rate factor, from 0 (lossless) to 51.
+    pub crf: u8,
+    /// The rate of images and of frames from memory. By default `timestamps.txt` gives their times, or else
+    /// there are 10 a second.
+    pub fps: Option<f64>,
+    /// The time of the first frame: a date and time, or seconds after the stream's first frame. By default a
+    /// recording follows the one before.
+    pub start: Option<String>,
+    /// Globs for the writer's other streams whose representatives may stand in for this one's frames.
+    pub share_with: Vec<String>,
+    /// A JSON Lines file with an [`Annotation`](super::Annotation) for each frame.
+    pub annotations: Option<PathBuf>,
+    /// The dictionary's memory cap, in bytes.
+    pub memory: usize,
+    /// Where dictionaries wait between runs. By default `RIPPLESTREAM_CACHE`, or else the user's cache.
+    pub cache: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            rule: Rule::default(),
+            detector: None,
+            crf: 23,
+            fps: None,
+            start: None,
+            share_with: Vec::new(),
+            annotations: None,
+            memory: 192 << 20,
+            cache: None,
+        }
+    }
+}
+
+impl Options {
+    pub(super) fn check(&self) -> Result<()> {
+        self.rule.check()?;
+        self.period()?;
+        self.start()?;
+        check_crf(self.crf)
+    }
+
+    pub(super) fn period(&self) -> Result<Ratio> {
+        Ok(Ratio::period_of(self.fps.unwrap_or(DEFAULT_FPS))?)
+    }
+
+    pub(super) fn start(&self) -> Result<Option<Moment>> {
+        self.start.as_deref().map(str::parse).transpose()
+    }
+
+    pub(super) fn default_rate_notice() -> String {
+        format!("the frames have no times, so they are taken as {DEFAULT_FPS} a second; --fps sets the rate")
+    }
+}
+
+/// How a stream of frames is exported.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// Writes only the representatives to the folder, with the frames that each stands for and its objects.
+    pub representatives: bool,
+    /// Finds the objects of representatives that were stored without any. By default, the model that
+    /// `RIPPLESTREAM_DETECTOR` names does, if it names one.
+    pub detector: Option<PathBuf>,
+    /// In a video file, fades from each replaced run into the picture after it.
+    pub smooth: bool,
+    /// Leaves the sound out of a video file.
+    pub no_sound: bool,
+    /// The quality of a video file, as x264's constant rate factor. By default 18.
+    pub crf: Option<u8>,
+}
+
+pub(super) fn check_crf(crf: u8) -> Result<()> {
+    match crf {
+        ..=MAX_CRF => Ok(()),
+        _ => Err(Error::Usage(format!("the CRF must be from 0 to {MAX_CRF}, not {crf}"))),
+    }
+}
