@@ -1,0 +1,193 @@
+//! The object stage and the other settings of a rule.
+
+use std::fs;
+
+use image::{Rgb, RgbImage};
+use ripplestream::video::{self, Annotation, Object, Options, Preset};
+use ripplestream_datasets::testing::detector;
+
+use crate::support::*;
+
+type Seen<'a> = &'a [(&'a str, f32)];
+
+/// The links between copies of one picture in which a caller saw these objects.
+fn links_of(seen: &[Seen], change: impl FnOnce(&mut video::Rule)) -> Vec<u64> {
+    let mut options = Options::default();
+    (options.rule.preset, options.detector) = (Preset::Semantic, Some("no such model".into()));
+    change(&mut options.rule);
+    let annotations = seen.iter().map(|seen| {
+        let mut annotation = Annotation::default();
+        let object = |&(label, score): &(&str, f32)| Object { label: label.into(), score, bounds: None };
+        annotation.objects = Some(seen.iter().map(object).collect());
+        Ok(annotation)
+    });
+    let frames = vec![flat([0; 3]); seen.len()];
+    video::dedup(footage(&frames).annotated(annotations), &options, &()).unwrap().links
+}
+
+#[test]
+fn a_score_that_flickers_around_the_threshold_keeps_no_frame_but_an_arrival_does() {
+    let seen: &[Seen] =
+        &[&[("car", 0.52)], &[("car", 0.45)], &[("car", 0.55)], &[("car", 0.5), ("dog", 0.6)], &[]];
+    assert_eq!(links_of(seen, |_| ()), [0, 0, 0, 3, 4]);
+    assert_eq!(links_of(seen, |rule| rule.score_margin = 0.0), [0, 1, 0, 3, 1]);
+    assert_eq!(links_of(seen, |rule| rule.score = 0.9), [0; 5]);
+}
+
+#[test]
+fn classes_counts_and_classes_that_always_keep_are_honoured() {
+    let seen: &[Seen] = &[
+        &[("car", 0.9)],
+        &[("car", 0.9), ("car", 0.8)],
+        &[("car", 0.9), ("person", 0.9)],
+        &[("car", 0.9), ("person", 0.9)],
+    ];
+    assert_eq!(links_of(seen, |_| ()), [0, 0, 2, 2]);
+    assert_eq!(links_of(seen, |rule| rule.match_counts = true), [0, 1, 2, 2]);
+    assert_eq!(links_of(seen, |rule| rule.classes = vec!["car".into()]), [0; 4]);
+    assert_eq!(links_of(seen, |rule| rule.always_keep = vec!["person".into()]), [0, 0, 2, 3]);
+}
+
+#[test]
+fn the_picture_check_can_be_added_to_semantic() {
+    let desk = Desk::new();
+    desk.save("in/0.png", &flat([50; 3]));
+    desk.save("in/1.png", &flat([150; 3]));
+    fs::write(desk.path("seen.jsonl"), "{\"objects\": []}\n".repeat(2)).unwrap();
+    let semantic = "ingest store in --preset semantic --annotations seen.jsonl";
+    assert_eq!(desk.run(&format!("{semantic} --stream a"))["worst_error"]["block mean"], 100.0);
+    assert_eq!(desk.run(&format!("{semantic} --stream b --block-limit 60"))["linked"], 0);
+}
+
+#[test]
+fn a_mask_hides_a_clock_and_nothing_beside_it() {
+    let with_patch = |left: i64, level: u8| {
+        let mut frame = flat([40; 3]);
+        image::imageops::replace(&mut frame, &RgbImage::from_pixel(12, 8, Rgb([level; 3])), left, 3);
+        frame
+    };
+    let (frames, mut options) =
+        ([with_patch(5, 100), with_patch(5, 250), with_patch(17, 250)], Options::default());
+    assert_eq!(links(&frames, &options), [0, 1, 2]);
+    options.rule.masks.push("5,3,12,8".parse().unwrap());
+    assert_eq!(links(&frames, &options), [0, 0, 2]);
+}
+
+#[test]
+fn no_representative_stands_in_past_the_maximum_age_even_after_a_restart() {
+    let (desk, frames) = (Desk::new(), vec![flat([9; 3]); 6]);
+    let mut options = desk.options();
+    options.rule.max_age = Some(0.3);
+    desk.write(&frames, &options);
+    desk.write(&frames, &options);
+    let kept = desk.read("camera").into_iter().filter(|frame| frame.representative.is_none());
+    assert_eq!(kept.map(|frame| frame.number).collect::<Vec<_>>(), [0, 4, 8]);
+}
+
+#[test]
+fn embeddings_take_the_place_of_gist_and_the_model_and_bad_ones_are_refused() {
+    let desk = Desk::new();
+    (0..3).for_each(|number| desk.save(&format!("in/{number}.png"), &street(number, 1)[0]));
+    let ingest = "ingest store in --again --preset semantic --detector absent.onnx --annotations own.jsonl";
+    let annotate = |lines: &[&str]| {
+        let lines: Vec<String> =
+            lines.iter().map(|values| format!("{{\"embedding\": [{values}]}}\n")).collect();
+        fs::write(desk.path("own.jsonl"), lines.concat()).unwrap();
+    };
+    annotate(&["1, 0", "0, 1", "50, 1"]);
+    assert_eq!(desk.run(ingest)["linked"], 1);
+    assert_eq!(desk.read("in")[2].representative, Some(("in".into(), 0)));
+    assert_eq!(desk.run(ingest)["linked"], 3);
+
+    for (lines, words) in [
+        (&["1, 0", "0, 1"][..], ["2.png", "annotations end"]),
+        (&["1", "1", "1", "1"], ["more annotations", "than frames"]),
+        (&["1, 0", "1", "1, 0"], ["1.png", "has 1 values"]),
+        (&["1, 0", "0, 0", "1, 0"], ["1.png", "all zeros"]),
+        (&["1, 0", "1, 0", "one"], ["own.jsonl", "line 3"]),
+    ] {
+        annotate(lines);
+        desk.refuses(ingest, 1, &words);
+    }
+    assert_eq!(desk.read("in").len(), 6);
+}
+
+#[test]
+fn semantic_never_goes_on_without_its_detector() {
+    let Some(_) = detector() else { return };
+    let desk = Desk::new();
+    desk.save("0.png", &flat([0; 3]));
+    fs::write(desk.path("junk.onnx"), "not a model").unwrap();
+    desk.refuses("ingest store 0.png --preset semantic --detector absent.onnx", 1, &["absent.onnx"]);
+    desk.refuses(
+        "ingest store 0.png --preset semantic --detector junk.onnx",
+        1,
+        &["junk.onnx", "cannot load"],
+    );
+    desk.refuses("ingest store 0.png --always-keep people", 2, &["people", "person"]);
+}
+
+/// A field of a protocol buffer that holds bytes.
+fn field(number: u8, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let bytes = bytes.as_ref();
+    [&[number << 3 | 2, bytes.len() as u8 | 0x80, (bytes.len() >> 7) as u8], bytes].concat()
+}
+
+/// An ONNX model with the Model Zoo's inputs and outputs, which scores a person by the picture's mean red,
+/// a car by its green, and a dog by its blue. It counts only the first two as detections.
+fn zoo_model(suffix: &str) -> Vec<u8> {
+    let named = |name: &str| format!("{name}{suffix}");
+    let constant = |name: &str, shape: &[u8], values: &[f32]| {
+        let values: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        field(5, [field(1, shape), vec![0x10, 1], field(8, name), field(9, values)].concat())
+    };
+    let node = |operator: &str, inputs: &[&str], output: &str, attributes: &[Vec<u8>]| {
+        let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
+        field(1, [inputs, field(2, output), field(4, operator), attributes.concat()].concat())
+    };
+    // An attribute's last field is its type: 2 is an integer, and 7 a list of them.
+    let integer = |name: &str, value: u8| field(5, [field(1, name), vec![0x18, value, 0xA0, 1, 2]].concat());
+    let axes = field(5, [field(1, "axes"), field(8, [1, 2]), vec![0xA0, 1, 7]].concat());
+    let port = |side: u8, name: &str, element: u8| {
+        field(side, [field(1, name), field(2, field(1, [8, element]))].concat())
+    };
+    let outputs = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"].map(named);
+    let graph = [
+        node("Cast", &[&named("inputs")], "levels", &[integer("to", 1)]),
+        node("ReduceMean", &["levels"], "means", &[axes, integer("keepdims", 0)]),
+        node("Div", &["means", "white"], &outputs[2], &[]),
+        constant("white", &[1], &[255.0]),
+        constant(&outputs[0], &[1, 3, 4], &[0.25, 0.5, 0.75, 1.0].repeat(3)),
+        constant(&outputs[1], &[1, 3], &[1.0, 3.0, 18.0]),
+        constant(&outputs[3], &[1], &[2.0]),
+        port(11, &named("inputs"), 2),
+        outputs.iter().flat_map(|name| port(12, name, 1)).collect(),
+    ];
+    [vec![8, 8], field(7, graph.concat()), field(8, [0x10, 12])].concat()
+}
+
+#[test]
+fn the_model_zoo_layout_is_read_and_its_objects_reach_the_training_set() {
+    let Some(_) = detector() else { return };
+    for suffix in ["", ":0"] {
+        let desk = Desk::new();
+        fs::write(desk.path("zoo.onnx"), zoo_model(suffix)).unwrap();
+        for (number, colour) in [[200, 0, 0], [220, 0, 255], [0, 200, 0], [200, 0, 0]].into_iter().enumerate()
+        {
+            desk.save(&format!("in/{number}.png"), &flat(colour));
+        }
+        desk.run("ingest store in --preset semantic --detector zoo.onnx");
+        desk.run("export store --stream in --representatives -o set");
+        let cells = |row: &Row| ["file", "frames", "stands_for", "objects"].map(|name| row[name].clone());
+        let rows: Vec<_> = desk.manifest("set").iter().map(cells).collect();
+        assert_eq!(rows, [["0.png", "3", "0..1 3", "person"], ["2.png", "1", "2", "car"]]);
+        let coco: serde_json::Value = serde_json::from_slice(&desk.bytes("set/coco.json")).unwrap();
+        assert_eq!(coco["annotations"][1]["bbox"], serde_json::json!([32.0, 12.0, 32.0, 24.0]));
+        assert_eq!(coco["categories"][1], serde_json::json!({ "id": 2, "name": "car" }));
+
+        // A stream that was stored without objects gets them on the way out.
+        desk.run("ingest store in --stream plain");
+        desk.run("export store --stream plain --representatives --detector zoo.onnx -o plain");
+        assert_eq!(desk.manifest("plain")[2]["objects"], "car");
+    }
+}
