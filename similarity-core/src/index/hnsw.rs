@@ -8,7 +8,7 @@ use crate::Id;
 
 /// Up to this many signatures are scanned, which is exact and quicker than inserting them in a graph.
 const SCANNED: usize = 2048;
-const CONNECTIONS: usize = 12;
+const CONNECTIONS: usize = 16;
 const LAYERS: usize = 16;
 const BUILD_WIDTH: usize = 64;
 const SEARCH_WIDTH: usize = 48;
@@ -73,7 +73,10 @@ impl HnswIndex {
 }
 
 fn empty_graph() -> Hnsw<'static, f32, SquaredEuclidean> {
-    Hnsw::new(CONNECTIONS, SCANNED, LAYERS, BUILD_WIDTH, SquaredEuclidean)
+    let mut graph = Hnsw::new(CONNECTIONS, SCANNED, LAYERS, BUILD_WIDTH, SquaredEuclidean);
+    // Signatures of a stream lie along a path. Without the pruned edges, the graph falls into pieces.
+    graph.set_keeping_pruned(true);
+    graph
 }
 
 fn narrow(signature: &[f64]) -> Option<Box<[f32]>> {
