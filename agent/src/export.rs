@@ -14,6 +14,8 @@ pub struct ExportOptions {
     pub from: Option<String>,
     /// Leaves out what comes at or after this time.
     pub to: Option<String>,
+    /// What is written of a series.
+    pub series: crate::series::ExportOptions,
     /// How a stream of frames is written.
     #[cfg(feature = "video")]
     pub video: crate::video::ExportOptions,
@@ -41,9 +43,8 @@ pub fn export(
 ) -> Result<Exported> {
     let (stream, path) = (store.stream(stream)?, output.as_ref());
     crate::output::refuse_inside(store.path(), path)?;
-    let _ = (options, observer);
     let items = match stream.kind() {
-        "" => 0,
+        "series" => crate::series::export(stream, path, options, observer)?,
         #[cfg(feature = "video")]
         "video" => crate::video::export(stream, path, options, observer)?,
         kind => {

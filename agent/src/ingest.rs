@@ -14,6 +14,8 @@ pub struct IngestOptions {
     pub include: Vec<String>,
     /// Reads an input even if its stream already holds it.
     pub again: bool,
+    /// How tables are read, and their series stored.
+    pub series: crate::series::Options,
     /// How footage is deduplicated and stored.
     #[cfg(feature = "video")]
     pub video: crate::video::Options,
@@ -35,11 +37,12 @@ pub fn ingest(
         observer
             .notice(&format!("skipped {} of another kind:{list}", count(plan.skipped.len() as u64, "file")));
     }
-    let (_tables, footage): (Vec<Feed>, Vec<Feed>) = plan.feeds.into_iter().partition(Feed::is_series);
+    let (tables, footage): (Vec<Feed>, Vec<Feed>) = plan.feeds.into_iter().partition(Feed::is_series);
     let files = footage.iter().flat_map(|feed| &feed.sources).flat_map(|source| source.files());
     observer.expect(files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum());
 
     let mut transaction = store.begin()?;
+    crate::series::ingest(&mut transaction, &tables, options.again, &options.series, observer)?;
 
     // Footage advances the observer by the bytes of its files.
     #[cfg(feature = "video")]

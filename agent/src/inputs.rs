@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobSet};
+use ripplestream_timeseries::table::Table;
 use walkdir::WalkDir;
 
 use crate::error::At;
@@ -216,7 +217,8 @@ fn kind_of_named_file(path: &Path) -> Result<Kind> {
 /// A file that was only found is read if its name or its first lines show what it is.
 fn kind_in_folder(path: &Path) -> Result<Option<Kind>> {
     let is_frame_times = path.ends_with("timestamps.txt") && path.with_file_name("data").is_dir();
-    let is_table = has_extension(path, TABLES) || (!is_frame_times && starts_like_a_table(path)?);
+    let is_table = has_extension(path, TABLES)
+        || (!is_frame_times && starts_like_a_table(path)? && Table::is_recognised(path));
     Ok(if is_table { Some(Kind::Table) } else { has_extension(path, VIDEOS).then_some(Kind::Video) })
 }
 

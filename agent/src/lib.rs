@@ -12,6 +12,7 @@ mod inputs;
 pub mod items;
 mod observer;
 mod output;
+pub mod series;
 mod stats;
 mod tally;
 #[cfg(feature = "video")]

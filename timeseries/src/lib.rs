@@ -1,1 +1,33 @@
 //! The time-series plugin of RippleStream: streamlets, bounded coding and tables.
+//!
+//! - [`dedup_series`] rewrites an array in memory, by way of [`StreamletPlugin`].
+//! - [`block`] turns Arrow rows into the records of a store and back, within each column's [`Bound`].
+//! - [`table`] reads and writes the files that people have.
+//! - [`summary`] keeps exact totals beside values that are not exact.
+//!
+//! The `ripplestream` crate puts these together with a store.
+
+pub mod block;
+mod bound;
+mod coding;
+mod dedup;
+mod error;
+mod kind;
+mod plugin;
+mod rule;
+pub mod schema;
+pub mod summary;
+pub mod table;
+mod transform;
+
+pub use bound::{Bound, Bounds};
+pub use dedup::{DedupOptions, Deduplicated, dedup_series};
+pub use error::{Error, Result};
+pub use plugin::{MAX_WINDOW, StreamletPlugin, Streamlets};
+pub use rule::Value;
+pub use transform::Transform;
+
+/// The most columns that a series may have.
+pub const MAX_COLUMNS: usize = 4096;
+/// The most bytes that one line of a text table may have.
+pub const MAX_LINE_BYTES: usize = 1 << 20;

@@ -25,6 +25,8 @@ pub(super) struct Export {
     /// Stop before this time
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
+    #[command(flatten)]
+    series: super::series::SeriesOut,
     #[cfg(feature = "video")]
     #[command(flatten)]
     video: super::video::VideoOut,
@@ -36,6 +38,7 @@ impl Export {
             force: self.force,
             from: self.from,
             to: self.to,
+            series: self.series.into(),
             #[cfg(feature = "video")]
             video: self.video.into(),
         };

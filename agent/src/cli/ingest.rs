@@ -25,6 +25,8 @@ pub(super) struct Ingest {
     again: bool,
     #[command(flatten)]
     writer: Writer,
+    #[command(flatten)]
+    series: super::series::SeriesIn,
     #[cfg(feature = "video")]
     #[command(flatten)]
     video: super::video::VideoIn,
@@ -36,6 +38,7 @@ impl Ingest {
             stream: self.stream,
             include: self.include,
             again: self.again,
+            series: self.series.options()?,
             #[cfg(feature = "video")]
             video: self.video.into(),
         };

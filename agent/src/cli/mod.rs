@@ -3,6 +3,7 @@
 mod export;
 mod ingest;
 mod inspect;
+mod series;
 mod terminal;
 #[cfg(feature = "video")]
 mod video;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use serde_json::json;
 
+pub use self::terminal::progress_style;
 use self::terminal::{Reply, Terminal};
 use crate::stats::size;
 use crate::{Error, Result, Store, default_writer};

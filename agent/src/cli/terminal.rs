@@ -23,6 +23,13 @@ impl Reply {
     }
 }
 
+/// The look of the progress bar, which the Python package shares.
+#[doc(hidden)]
+pub fn progress_style() -> ProgressStyle {
+    let template = "{bar:40} {percent:>3}%  {elapsed} so far, {eta} left";
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
+
 pub(super) struct Terminal {
     wants_json: bool,
     /// Draws nothing unless standard error is a terminal.
@@ -32,9 +39,7 @@ pub(super) struct Terminal {
 
 impl Terminal {
     pub fn new(wants_json: bool) -> Self {
-        let style = ProgressStyle::with_template("{bar:40} {percent:>3}%  {elapsed} so far, {eta} left");
-        let bar = ProgressBar::new(0).with_style(style.expect("the template is valid"));
-        Self { wants_json, bar, notices: Mutex::default() }
+        Self { wants_json, bar: ProgressBar::new(0).with_style(progress_style()), notices: Mutex::default() }
     }
 
     /// Opens a store for reading, and says so if that is not at its newest commit.

@@ -1,0 +1,325 @@
+//! Ingesting tables: survey them all, settle how to read them, then parse and code side by side.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use rayon::prelude::*;
+use ripplestream_store::{Input, Transaction};
+use ripplestream_timeseries::block::{Decoder, Layout};
+use ripplestream_timeseries::schema::{unify, with_label};
+use ripplestream_timeseries::table::{Context, Table};
+use tempfile::NamedTempFile;
+
+use super::keys::{self, MAX_KEYS};
+use super::writer::{Target, Writer};
+use super::{KIND, Options, ROWS, about, blocks};
+use crate::error::At;
+use crate::inputs::Feed;
+use crate::stats::count;
+use crate::{Error, Mode, Observer, Result};
+
+/// A table that has been surveyed.
+struct Surveyed<'a> {
+    path: &'a Path,
+    table: Table,
+    /// The copy of a table that came through a pipe, since a table is read twice.
+    _spool: Option<NamedTempFile>,
+}
+
+/// One stream, or with a key one family of streams, and what it holds already.
+struct Destination<'a> {
+    feed: &'a Feed,
+    stored: Option<SchemaRef>,
+    /// The rows and the digest of each earlier input.
+    inputs: Vec<(u64, [u8; 8])>,
+}
+
+/// The new rows of one stream's tables.
+struct Job<'a> {
+    stream: &'a str,
+    context: Context,
+    schema: SchemaRef,
+    /// Each table, with the number of its first rows that are stored already.
+    tables: Vec<(&'a Surveyed<'a>, u64)>,
+}
+
+/// What the parsing thread sends: a table's batches, then `None`.
+type Parsed = Result<Option<RecordBatch>>;
+
+pub(crate) fn ingest(
+    transaction: &mut Transaction,
+    feeds: &[Feed],
+    again: bool,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let mut decoder = Decoder::default();
+    let destinations = feeds
+        .iter()
+        .map(|feed| Destination::new(transaction, feed, options, &mut decoder))
+        .collect::<Result<Vec<_>>>()?;
+    let paths = || feeds.iter().flat_map(|feed| &feed.sources).map(|source| &source.path);
+    observer.expect(2 * paths().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>());
+
+    let surveys: Vec<Vec<Result<Surveyed>>> =
+        destinations.par_iter().map(|destination| destination.survey(options, observer)).collect();
+    observer.step(0)?;
+    let surveys = surveys
+        .into_iter()
+        .map(|tables| tables.into_iter().collect())
+        .collect::<Result<Vec<Vec<Surveyed>>>>()?;
+    if let Some(only) =
+        surveys.iter().flatten().next().filter(|_| surveys.iter().flatten().all(|each| each.table.is_blank()))
+    {
+        return Err(Error::in_file(only.path, "it is empty"));
+    }
+    let context =
+        Context::of_run(surveys.iter().flatten().map(|each| &each.table), &options.table, &options.error);
+    let mut jobs = Vec::new();
+    for (destination, tables) in destinations.into_iter().zip(&surveys) {
+        jobs.extend(destination.job(tables, &context, again, options, observer)?);
+    }
+
+    let mut writer = Writer::new(transaction, options)?;
+    thread::scope(|scope| {
+        let (sender, receiver) = mpsc::sync_channel(4);
+        // If the writer fails, the receiver goes, and the next send stops this thread.
+        scope.spawn(|| parse(&jobs, sender));
+        let mut parsed = receiver.into_iter();
+        jobs.iter().try_for_each(|job| job.write(&mut parsed, &mut writer, options, observer))
+    })?;
+    writer.finish()
+}
+
+fn parse(jobs: &[Job], sender: mpsc::SyncSender<Parsed>) -> Option<()> {
+    for (job, (surveyed, _)) in jobs.iter().flat_map(|job| job.tables.iter().map(move |table| (job, table))) {
+        let batches =
+            surveyed.table.rows(&job.context).unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+        for parsed in batches.map(|rows| Ok(Some(rows?))).chain([Ok(None)]) {
+            sender.send(parsed).ok()?;
+        }
+    }
+    Some(())
+}
+
+impl<'a> Destination<'a> {
+    fn new(
+        transaction: &Transaction,
+        feed: &'a Feed,
+        options: &Options,
+        decoder: &mut Decoder,
+    ) -> Result<Self> {
+        let prefix = format!("{}/", feed.stream);
+        let streams: Vec<_> = match options.key {
+            Some(_) => transaction
+                .streams()
+                .filter(|stream| stream.name().starts_with(&prefix) && stream.kind() == KIND)
+                .collect(),
+            None => transaction.stream(&feed.stream).into_iter().collect(),
+        };
+        let mut inputs: Vec<_> = streams
+            .iter()
+            .flat_map(|stream| stream.inputs())
+            .filter_map(|input| Some((input.items, input.digest?)))
+            .collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        let stored = match streams.first() {
+            Some(stream) => stream
+                .require_kind(KIND)
+                .map_err(Error::from)
+                .and_then(|()| blocks::last_layout(stream, ROWS, decoder))?,
+            None => None,
+        };
+        Ok(Self { feed, stored: stored.map(|(_, layout)| layout.schema()), inputs })
+    }
+
+    fn survey(&self, options: &Options, observer: &dyn Observer) -> Vec<Result<Surveyed<'a>>> {
+        let progress =
+            |bytes| observer.step(bytes).map_err(|_| io::Error::from(io::ErrorKind::Interrupted).into());
+        let survey = |path: &'a Path| {
+            let spool =
+                (path == Path::new("-") || !path.is_file()).then(|| spool(path, observer)).transpose()?;
+            let path = if path == Path::new("-") { Path::new("standard input") } else { path };
+            let prefixes = self.inputs.iter().map(|(rows, _)| *rows).collect();
+            let table = Table::survey(
+                spool.as_ref().map_or(path, NamedTempFile::path),
+                &options.table,
+                prefixes,
+                &progress,
+            );
+            Ok(Surveyed { path, table: table.map_err(about(path))?, _spool: spool })
+        };
+        self.feed.sources.par_iter().map(|source| survey(&source.path)).collect()
+    }
+
+    /// Checks the settings against each table, and finds which rows are new.
+    fn job(
+        mut self,
+        tables: &'a [Surveyed],
+        run: &Context,
+        again: bool,
+        options: &Options,
+        observer: &dyn Observer,
+    ) -> Result<Option<Job<'a>>> {
+        let stream = self.feed.stream.as_str();
+        let context = run.for_stream(tables.iter().map(|each| &each.table), self.stored.as_deref());
+        let mut job: Option<Job> = None;
+        for surveyed @ Surveyed { path, table, .. } in tables {
+            let notice = |message: &str| observer.notice(&format!("{}: {message}", path.display()));
+            let is_held = |&&(rows, digest): &&(u64, [u8; 8])| {
+                !again && table.digest(rows) == Some(digest) && (rows > 0 || table.length() == 0)
+            };
+            let held = self.inputs.iter().filter(is_held).map(|(rows, _)| *rows).max();
+            if table.is_blank() || held == Some(table.length()) {
+                let again = format!(
+                    "skipped, because stream {stream:?} holds it already; give --again to add it once more"
+                );
+                notice(if table.is_blank() { "skipped, because it is empty" } else { &again });
+                observer.advance(table.bytes());
+                continue;
+            }
+            let (mut schema, notices) = table.schema(&context).map_err(about(path))?;
+            if let Some(key) = &options.key {
+                schema = with_label(&schema, key).map_err(about(path))?;
+            }
+            Layout::new(&schema, &options.error, &options.missing, &options.streamlets)
+                .map_err(about(path))?;
+            let before = job.as_ref().map(|job| job.schema.clone()).or(self.stored.clone());
+            let after = unify(before.as_deref(), &schema).map_err(about(path))?;
+
+            notices.iter().for_each(|message| notice(message));
+            if let Some(added) = before
+                .map(|before| &after.fields()[before.fields().len()..])
+                .filter(|added| !added.is_empty())
+            {
+                notice(&format!(
+                    "adds {} to stream {stream:?}, from {:?}",
+                    count(added.len() as u64, "column"),
+                    added[0].name()
+                ));
+            }
+            if let Some(held) = held {
+                notice(&format!(
+                    "it has grown; the stream holds its first {}, and gets the rest",
+                    count(held, "row")
+                ));
+            }
+            self.inputs.extend(table.digest(table.length()).map(|digest| (table.length(), digest)));
+            let job = job.get_or_insert_with(|| Job {
+                stream,
+                context: context.clone(),
+                schema: after.clone(),
+                tables: Vec::new(),
+            });
+            job.schema = after;
+            job.tables.push((surveyed, held.unwrap_or(0)));
+        }
+        Ok(job)
+    }
+}
+
+fn spool(path: &Path, observer: &dyn Observer) -> Result<NamedTempFile> {
+    let mut copy = NamedTempFile::new().at(&std::env::temp_dir())?;
+    let bytes = if path == Path::new("-") {
+        io::copy(&mut io::stdin(), &mut copy)
+    } else {
+        File::open(path).and_then(|mut pipe| io::copy(&mut pipe, &mut copy))
+    };
+    observer.expect(2 * bytes.at(path)?);
+    Ok(copy)
+}
+
+impl Job<'_> {
+    fn write(
+        &self,
+        parsed: &mut impl Iterator<Item = Parsed>,
+        writer: &mut Writer,
+        options: &Options,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let mut targets = HashMap::<String, Target>::new();
+        let mut open = |writer: &mut Writer, name: String| match targets.get(&name) {
+            Some(&target) => Ok(target),
+            None if targets.len() == MAX_KEYS => {
+                Err(Error::Data(format!("its key column passes the limit of {MAX_KEYS} different values")))
+            }
+            None => writer
+                .open(&name, Mode::Append, &self.schema)
+                .inspect(|&target| _ = targets.insert(name, target)),
+        };
+        for &(Surveyed { path, table, .. }, held) in &self.tables {
+            let mut write = || {
+                let mut added = BTreeMap::<Target, u64>::new();
+                if options.key.is_none() {
+                    added.insert(open(writer, self.stream.into())?, 0);
+                }
+                let mut read = 0;
+                while let Some(rows) = parsed.next().transpose()?.flatten() {
+                    let (old, before) =
+                        (held.saturating_sub(read).min(rows.num_rows() as u64) as usize, read);
+                    read += rows.num_rows() as u64;
+                    let new = rows.slice(old, rows.num_rows() - old);
+                    let parts = match &options.key {
+                        Some(key) => keys::split(&new, key)?
+                            .into_iter()
+                            .map(|(key, rows)| (format!("{}/{key}", self.stream), rows))
+                            .collect(),
+                        None => vec![(self.stream.into(), new)],
+                    };
+                    for (name, rows) in parts {
+                        let target = open(writer, name)?;
+                        *added.entry(target).or_default() += rows.num_rows() as u64;
+                        writer.push(target, &rows)?;
+                    }
+                    observer.step(bytes_in(table, read) - bytes_in(table, before))?;
+                }
+                if read != table.length() {
+                    return Err(Error::Data("it changed while it was being read".into()));
+                }
+                note_inputs(table, held, &added, writer)
+            };
+            write().map_err(about(path))?;
+        }
+        let mut opened: Vec<Target> = targets.into_values().collect();
+        opened.sort();
+        opened.into_iter().try_for_each(|target| writer.pause(target))
+    }
+}
+
+/// The share of a table's file that its first rows stand for.
+fn bytes_in(table: &Table, rows: u64) -> u64 {
+    (u128::from(table.bytes()) * u128::from(rows))
+        .checked_div(table.length().into())
+        .map_or(0, |bytes| bytes as u64)
+}
+
+/// Notes the table in each stream that got rows from it. One of them is enough to hold its digest.
+fn note_inputs(table: &Table, held: u64, added: &BTreeMap<Target, u64>, writer: &mut Writer) -> Result<()> {
+    let mut before = held;
+    for (index, (&target, &rows)) in added.iter().enumerate() {
+        let (items, is_first) = (table.length(), index == 0);
+        // If the last line was still being written, the rows before it are what a longer file will share.
+        if is_first && table.is_cut() {
+            writer
+                .add_input(target, Input { bytes: 0, digest: table.digest(items - 1), items: items - 1 })?;
+        }
+        let bytes = bytes_in(table, before + rows) - bytes_in(table, before);
+        writer.add_input(
+            target,
+            Input {
+                bytes,
+                digest: table.digest(items).filter(|_| is_first),
+                items: if is_first { items } else { rows },
+            },
+        )?;
+        before += rows;
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Storing time series, as Arrow batches or from tables, and reading them back.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use ripplestream::series::arrow_array::{Float64Array, RecordBatch};
+//! use ripplestream::series::{self, Bound};
+//! use ripplestream::{Mode, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let mut store = Store::open_as(folder.path(), "edge")?;
+//! let rows = RecordBatch::try_from_iter([("celsius", Arc::new(Float64Array::from(vec![21.3, 21.4])) as _)])?;
+//! let mut options = series::Options::default();
+//! options.error = Bound::Absolute(0.5).into();
+//! series::write(&mut store, "boiler", &rows.schema(), [Ok(rows)], Mode::Create, &options, &())?;
+//!
+//! for rows in series::read(&store, "boiler", &series::Selection::default())? {
+//!     assert_eq!(rows?.num_rows(), 2);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod blocks;
+mod export;
+mod ingest;
+mod keys;
+mod reader;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use arrow_array;
+use arrow_array::RecordBatch;
+pub use arrow_schema;
+use arrow_schema::{DataType, Schema};
+use ripplestream_store::Input;
+use ripplestream_timeseries as timeseries;
+pub use timeseries::block::Form;
+use timeseries::schema::TIME;
+pub use timeseries::summary::Period;
+pub use timeseries::table::{DateOrder, ReadOptions, TimeUnit};
+pub use timeseries::{Bound, Bounds, DedupOptions, Deduplicated, Streamlets, Transform, Value, dedup_series};
+
+pub use self::export::ExportOptions;
+pub(crate) use self::export::export;
+pub(crate) use self::ingest::ingest;
+pub use self::reader::{Rows, Selection, read, read_summary};
+use self::writer::Writer;
+use crate::{Error, Mode, Observer, Result, Stats, Store};
+
+/// The kind of a stream of rows.
+const KIND: &str = "series";
+/// The tracks of such a stream.
+const ROWS: u8 = 0;
+const SUMMARIES: u8 = 1;
+
+/// How series are stored. The default is lossless.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How far each column's values may move.
+    pub error: Bounds,
+    /// Values, such as −200, that mean "missing". They stay exact, and summaries leave them out.
+    pub missing: Vec<f64>,
+    /// Also keeps the exact count, sum, minimum and maximum of each period. Later appends keep it up.
+    pub summary: Option<Period>,
+    /// The window, the signature and the dictionary's memory.
+    pub streamlets: Streamlets,
+    /// The forms that a streamlet may take.
+    pub form: Form,
+    /// When ingesting: splits a long table into a stream `NAME/KEY` for each value of this column.
+    pub key: Option<String>,
+    /// When ingesting: what a table leaves ambiguous.
+    pub table: ReadOptions,
+}
+
+/// Writes batches of rows to a stream, in one commit.
+///
+/// The time column is the one that the schema's `ripplestream.time` metadata names, or else the first
+/// that holds timestamps or dates.
+pub fn write(
+    store: &mut Store,
+    stream: &str,
+    schema: &Schema,
+    batches: impl IntoIterator<Item = Result<RecordBatch>>,
+    mode: Mode,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Stats> {
+    let mut schema = schema.clone();
+    let time = schema
+        .fields()
+        .iter()
+        .find(|field| matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32));
+    if let Some(name) =
+        time.map(|field| field.name().clone()).filter(|_| !schema.metadata().contains_key(TIME))
+    {
+        schema.metadata.insert(TIME.to_owned(), name);
+    }
+    let mut transaction = store.begin()?;
+    let mut writer = Writer::new(&mut transaction, options)?;
+    let target = writer.open(stream, mode, &Arc::new(schema))?;
+    let mut input = Input { bytes: 0, digest: None, items: 0 };
+    for rows in batches {
+        let rows = rows?;
+        (input.bytes, input.items) =
+            (input.bytes + writer::size(&rows) as u64, input.items + rows.num_rows() as u64);
+        writer.push(target, &rows)?;
+        observer.step(rows.num_rows() as u64)?;
+    }
+    writer.add_input(target, input)?;
+    writer.finish()?;
+    crate::write::commit(transaction)
+}
+
+impl From<timeseries::Error> for Error {
+    fn from(error: timeseries::Error) -> Self {
+        match error {
+            timeseries::Error::Usage(message) => Self::Usage(message),
+            other => Self::Data(other.to_string()),
+        }
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Error {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::Data(error.to_string())
+    }
+}
+
+/// Says which file an error is about.
+fn about<E: Into<Error>>(path: &Path) -> impl Fn(E) -> Error {
+    move |error| match error.into() {
+        Error::Usage(message) => Error::Usage(format!("{}: {message}", path.display())),
+        Error::Data(message) => Error::in_file(path, message),
+        other => other,
+    }
+}

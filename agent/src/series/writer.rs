@@ -1,0 +1,353 @@
+//! Gathering the rows of many streams into blocks.
+//!
+//! A stream with many rows gets blocks of its own. Streams with few share one, so that a commit of a
+//! row or an hour from each of thousands of sensors pays for one block, not for thousands.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use ripplestream_store::{Input, RecordId, Segment, StreamId, Transaction};
+use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice};
+use ripplestream_timeseries::schema::{conform, unify};
+use ripplestream_timeseries::summary::{Period, summarize};
+
+use super::blocks::{self, BLOCK, LAYOUT};
+use super::reader::period_of;
+use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection};
+use crate::tally::Tally;
+use crate::{Error, Mode, Result};
+
+/// Past this much, everything that waits is written.
+const MAX_WAITING_BYTES: usize = 40 << 20;
+/// Each layout's encoder has a dictionary, so only the latest few are kept.
+const MAX_ENCODERS: usize = 2;
+/// The dictionary starts from at most this many of a stream's last blocks, and those they link to.
+const RECALLED_BLOCKS: usize = 16;
+
+/// An open stream.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target(usize);
+
+/// One track of an open stream.
+struct Track {
+    name: String,
+    stream: StreamId,
+    number: u8,
+    layout: RecordId,
+    schema: SchemaRef,
+    block_rows: usize,
+    /// The number of rows, stored and waiting.
+    rows: u64,
+    waiting: VecDeque<RecordBatch>,
+    waiting_rows: usize,
+    /// The last segment. Until there is one in this layout, even no rows are worth a block.
+    last: Option<Segment>,
+    has_layout: bool,
+    summary: Option<(Period, Target)>,
+}
+
+struct Dictionary {
+    layout: RecordId,
+    encoder: Encoder,
+    /// The blocks that it has been given, and the tracks whose last blocks those include.
+    blocks: HashSet<u64>,
+    tracks: HashSet<usize>,
+}
+
+pub(super) struct Writer<'t, 'a> {
+    transaction: &'t mut Transaction<'a>,
+    options: &'t Options,
+    decoder: Decoder,
+    layouts: HashMap<Vec<u8>, RecordId>,
+    tracks: Vec<Track>,
+    /// The tracks that have something to write.
+    due: Vec<usize>,
+    waiting_bytes: usize,
+    /// The latest last.
+    dictionaries: Vec<Dictionary>,
+}
+
+/// The bytes that rows take in memory.
+pub(super) fn size(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
+impl<'t, 'a> Writer<'t, 'a> {
+    pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options) -> Result<Self> {
+        let (mut decoder, mut in_use, mut layouts) = (Decoder::default(), BTreeMap::new(), HashMap::new());
+        for stream in transaction.streams().filter(|stream| stream.kind() == KIND) {
+            // Damage to a stream that is not being written to is no reason to refuse.
+            in_use.extend(
+                [ROWS, SUMMARIES]
+                    .into_iter()
+                    .filter_map(|track| blocks::last_layout(&stream, track, &mut decoder).ok()?),
+            );
+        }
+        for (record, layout) in in_use {
+            layouts.entry(layout.to_bytes()?).or_insert(record);
+        }
+        Ok(Self {
+            transaction,
+            options,
+            decoder,
+            layouts,
+            tracks: Vec::new(),
+            due: Vec::new(),
+            waiting_bytes: 0,
+            dictionaries: Vec::new(),
+        })
+    }
+
+    /// Opens a stream for rows of this schema.
+    pub fn open(&mut self, name: &str, mode: Mode, schema: &SchemaRef) -> Result<Target> {
+        let stream = mode.open(self.transaction, name, KIND)?;
+        let kept_period = self
+            .transaction
+            .stream(name)
+            .map(|stream| period_of(&stream, &mut self.decoder))
+            .transpose()?
+            .flatten();
+        let target = self.open_track(name, stream, ROWS, schema)?;
+        let refuse = |why: String| {
+            Err(Error::Usage(format!(
+                "stream {name:?} {why}; summaries are settled when a stream is first written"
+            )))
+        };
+        let period = match (kept_period, self.options.summary) {
+            (Some(kept), Some(asked)) if kept != asked => return refuse(format!("has summaries of {kept}")),
+            (None, Some(_)) if self.tracks[target.0].rows > 0 => {
+                return refuse("has rows without summaries".into());
+            }
+            (kept, asked) => kept.or(asked),
+        };
+        if let Some(period) = period {
+            let none =
+                summarize(&RecordBatch::new_empty(self.tracks[target.0].schema.clone()), 0, period, &[])?;
+            self.tracks[target.0].summary =
+                Some((period, self.open_track(name, stream, SUMMARIES, none.schema_ref())?));
+        }
+        Ok(target)
+    }
+
+    pub fn push(&mut self, target: Target, rows: &RecordBatch) -> Result<()> {
+        let track = &mut self.tracks[target.0];
+        let (rows, first_row, summary) = (conform(rows, &track.schema)?, track.rows, track.summary);
+        if track.waiting.is_empty() && track.has_layout {
+            self.due.push(target.0);
+        }
+        track.rows += rows.num_rows() as u64;
+        track.waiting_rows += rows.num_rows();
+        track.waiting.push_back(rows.clone());
+        // Each slice of a batch has some hundred bytes of bookkeeping for each column.
+        self.waiting_bytes += size(&rows) + 128 * rows.num_columns();
+        while self.tracks[target.0].waiting_rows >= self.tracks[target.0].block_rows {
+            self.write_block(&[target.0])?;
+        }
+        if let Some((period, summaries)) = summary {
+            self.push(summaries, &summarize(&rows, first_row, period, &self.options.missing)?)?;
+        }
+        if self.waiting_bytes > MAX_WAITING_BYTES { self.finish() } else { Ok(()) }
+    }
+
+    /// Says that no more rows are coming for now, so that a stream with enough for a block need not wait.
+    pub fn pause(&mut self, target: Target) -> Result<()> {
+        if self.tracks[target.0].waiting_rows >= SMALL_PART { self.write_block(&[target.0]) } else { Ok(()) }
+    }
+
+    pub fn add_input(&mut self, target: Target, input: Input) -> Result<()> {
+        Ok(self.transaction.add_input(self.tracks[target.0].stream, input)?)
+    }
+
+    /// Writes all that is waiting.
+    pub fn finish(&mut self) -> Result<()> {
+        let mut due = std::mem::take(&mut self.due);
+        due.sort_by_key(|&index| (self.tracks[index].layout, self.tracks[index].stream));
+        due.dedup();
+        let (mut shared, mut rows) = (Vec::<usize>::new(), 0);
+        for index in due {
+            let Track { layout, block_rows, waiting_rows, has_layout, .. } = self.tracks[index];
+            if shared.first().is_some_and(|&first| {
+                self.tracks[first].layout != layout || rows + waiting_rows.max(1) > block_rows
+            }) {
+                self.write_block(&std::mem::take(&mut shared))?;
+                rows = 0;
+            }
+            if waiting_rows >= SMALL_PART {
+                self.write_block(&[index])?;
+            } else if waiting_rows > 0 || !has_layout {
+                shared.push(index);
+                rows += waiting_rows.max(1);
+            } else {
+                self.tracks[index].waiting.clear();
+            }
+        }
+        self.write_block(&shared)?;
+        self.waiting_bytes = 0;
+        Ok(())
+    }
+
+    fn open_track(
+        &mut self,
+        name: &str,
+        stream: StreamId,
+        number: u8,
+        incoming: &SchemaRef,
+    ) -> Result<Target> {
+        let found =
+            self.transaction.stream(name).ok_or_else(|| Error::Data(format!("stream {name:?} is absent")))?;
+        let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
+        let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
+        let schema = unify(stored_schema.as_deref(), incoming)?;
+        let (last, rows) = (found.track(number).next_back().copied(), found.items());
+        // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
+        if stored_schema.is_some_and(|old| {
+            old.fields()
+                .iter()
+                .zip(schema.fields())
+                .any(|(old, new)| old != new && !old.data_type().is_null())
+        }) {
+            Rows::new(found.clone(), number, &Selection::default())?
+                .try_for_each(|rows| Ok::<_, Error>(drop(conform(&rows?, &schema)?)))?;
+        }
+        drop(found);
+
+        let Options { error, missing, streamlets, .. } = self.options;
+        let layout = match number {
+            ROWS => Layout::new(&schema, error, missing, streamlets)?,
+            _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
+        };
+        let (bytes, block_rows) = (layout.to_bytes()?, layout.block_rows());
+        let record = match self.layouts.get(&bytes) {
+            Some(&record) => record,
+            None => *self.layouts.entry(bytes.clone()).or_insert(self.transaction.put(
+                LAYOUT,
+                &bytes,
+                &[],
+                &[],
+            )?),
+        };
+        self.decoder.add_layout(record.0, layout);
+        let has_layout = stored.is_some_and(|(stored, _)| stored == record);
+        self.due.extend((!has_layout).then_some(self.tracks.len()));
+        let (name, waiting) = (name.into(), VecDeque::new());
+        self.tracks.push(Track {
+            name,
+            stream,
+            number,
+            layout: record,
+            schema,
+            block_rows,
+            rows,
+            waiting,
+            waiting_rows: 0,
+            last,
+            has_layout,
+            summary: None,
+        });
+        Ok(Target(self.tracks.len() - 1))
+    }
+
+    /// Writes up to a block's worth of the waiting rows of these tracks, which have one layout.
+    fn write_block(&mut self, tracks: &[usize]) -> Result<()> {
+        let Some(&first) = tracks.first() else { return Ok(()) };
+        let mut dictionary = self.dictionary(self.tracks[first].layout)?;
+        let slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
+        for (&index, slice) in tracks.iter().zip(&slices) {
+            self.waiting_bytes = self.waiting_bytes.saturating_sub(slice.rows.iter().map(size).sum());
+            if self.options.form == Form::Cheapest
+                && slice.length() >= self.options.streamlets.window
+                && dictionary.tracks.insert(index)
+            {
+                self.recall(index, &mut dictionary)?;
+            }
+        }
+        if let Some((parent, _)) = slices.iter().find_map(|slice| slice.follows) {
+            blocks::load(self.transaction.chain(), RecordId(parent), &mut self.decoder)?;
+        }
+        let encoded = dictionary.encoder.encode(&slices, &self.decoder)?;
+        let (items, errors) =
+            (slices.iter().map(Slice::length).sum::<usize>() as u64, encoded.errors.clone());
+        let tally = Tally {
+            items,
+            decided: encoded.streamlets,
+            linked: encoded.linked,
+            altered: !errors.is_empty(),
+            errors,
+        };
+        let needs: Vec<RecordId> = encoded.needs.iter().copied().map(RecordId).collect();
+        let record = self.transaction.put(BLOCK, &encoded.bytes, &needs, &tally.to_note())?;
+
+        let mut offset = 0;
+        for ((&index, slice), &seconds) in tracks.iter().zip(&slices).zip(&encoded.seconds) {
+            let track = &mut self.tracks[index];
+            let segment =
+                Segment { track: track.number, record, offset, items: slice.length() as u64, seconds };
+            self.transaction.append(track.stream, segment)?;
+            (track.last, track.has_layout, offset) = (Some(segment), true, offset + segment.items);
+        }
+        dictionary.encoder.stored_as(record.0, encoded, &mut self.decoder);
+        dictionary.blocks.insert(record.0);
+        self.dictionaries.push(dictionary);
+        Ok(())
+    }
+
+    /// Takes a layout's dictionary out of the list, or makes one.
+    fn dictionary(&mut self, layout: RecordId) -> Result<Dictionary> {
+        if let Some(place) = self.dictionaries.iter().position(|dictionary| dictionary.layout == layout) {
+            return Ok(self.dictionaries.remove(place));
+        }
+        self.dictionaries.drain(..self.dictionaries.len().saturating_sub(MAX_ENCODERS - 1));
+        let described = self
+            .decoder
+            .layout(layout.0)
+            .map(Arc::clone)
+            .expect("a track's layout is added when it is opened");
+        let encoder = Encoder::new(described, layout.0, &self.options.streamlets, self.options.form);
+        Ok(Dictionary { layout, encoder, blocks: HashSet::new(), tracks: HashSet::new() })
+    }
+
+    /// Rebuilds the dictionary from the end of a track, so that new rows link to those of earlier runs.
+    fn recall(&mut self, index: usize, dictionary: &mut Dictionary) -> Result<()> {
+        let track = &self.tracks[index];
+        let Some(stream) = self.transaction.stream(&track.name) else { return Ok(()) };
+        let is_alike =
+            |segment: &&Segment| blocks::layout_of(stream.chain(), segment.record) == Some(track.layout);
+        let (mut recent, mut rows) = (Vec::new(), 0);
+        for segment in stream.track(track.number).rev().take(RECALLED_BLOCKS).filter(is_alike) {
+            recent.extend((rows < 2 * track.block_rows as u64).then_some(segment.record));
+            rows += segment.items;
+        }
+        for block in recent.into_iter().rev() {
+            if !dictionary.blocks.contains(&block.0) {
+                for record in blocks::load(stream.chain(), block, &mut self.decoder)?.into_iter().skip(1) {
+                    if dictionary.blocks.insert(record) {
+                        dictionary.encoder.remember(record, &self.decoder)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Track {
+    fn take_slice(&mut self) -> Slice {
+        let (mut rows, mut room) = (Vec::new(), self.block_rows);
+        while room > 0
+            && let Some(batch) = self.waiting.pop_front()
+        {
+            let taken = batch.num_rows().min(room);
+            if taken < batch.num_rows() {
+                self.waiting.push_front(batch.slice(taken, batch.num_rows() - taken));
+            }
+            rows.push(batch.slice(0, taken));
+            room -= taken;
+        }
+        let length = self.block_rows - room;
+        self.waiting_rows -= length;
+        let is_small = |last: &Segment| self.has_layout && length.max(last.items as usize) < SMALL_PART;
+        Slice { rows, follows: self.last.filter(is_small).map(|last| (last.record.0, last.offset as usize)) }
+    }
+}

@@ -1,0 +1,14 @@
+//! Series and tables, from the command and the library to the store and back.
+
+#![allow(clippy::unwrap_used)]
+
+mod cases;
+mod command;
+#[path = "../common/mod.rs"]
+mod common;
+mod promises;
+mod real;
+mod storage;
+mod summaries;
+mod support;
+mod tables;

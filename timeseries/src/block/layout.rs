@@ -1,0 +1,106 @@
+//! The record that says what a block's columns are, and under which bounds they were stored.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_schema::{Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use crate::bound::Fitness;
+use crate::error::ensure;
+use crate::kind::Kind;
+use crate::rule::Rule;
+use crate::schema::{field, is_measured, own_metadata, time_column};
+use crate::{Bound, Bounds, MAX_COLUMNS, MAX_WINDOW, Result, Streamlets};
+
+/// A block holds about this many values, and no more rows than `MAX_ROWS`.
+const BLOCK_CELLS: usize = 1 << 20;
+pub(super) const MAX_ROWS: usize = 1 << 18;
+
+/// The columns of a block and their bounds. Blocks that have the same layout share one record of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub(super) columns: Vec<Column>,
+    pub(super) window: usize,
+    /// The bits of the values that mean "missing".
+    sentinels: Vec<u64>,
+    metadata: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Column {
+    pub name: String,
+    pub kind: Kind,
+    bound: Option<Bound>,
+    metadata: Vec<(String, String)>,
+}
+
+impl Layout {
+    /// `schema` comes from [`unify`](crate::schema::unify).
+    pub fn new(schema: &Schema, bounds: &Bounds, sentinels: &[f64], streamlets: &Streamlets) -> Result<Self> {
+        streamlets.check()?;
+        let kinds = schema
+            .fields()
+            .iter()
+            .map(|field| Kind::of(field.name(), field.data_type()))
+            .collect::<Result<Vec<_>>>()?;
+        let fitness = schema.fields().iter().zip(&kinds).map(|(field, kind)| {
+            (field.name().as_str(), if is_measured(field) { kind.fitness() } else { Fitness::Other })
+        });
+        let bounds = bounds.resolve(&fitness.collect::<Vec<_>>())?;
+        let columns = schema.fields().iter().zip(kinds).zip(bounds).map(|((field, kind), bound)| {
+            let bound = Some(bound).filter(|bound| !bound.is_exact());
+            Column { name: field.name().clone(), kind, bound, metadata: own_metadata(field.metadata()) }
+        });
+        let sentinels = sentinels.iter().map(|sentinel| sentinel.to_bits()).collect();
+        Ok(Self {
+            columns: columns.collect(),
+            window: streamlets.window,
+            sentinels,
+            metadata: own_metadata(schema.metadata()),
+        })
+    }
+
+    /// The bytes of the layout's record.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(postcard::to_stdvec(self)?)
+    }
+
+    /// Reads a layout's record.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let layout: Self = postcard::from_bytes(bytes)?;
+        ensure((1..=MAX_COLUMNS).contains(&layout.columns.len()), "it has too many columns, or none")?;
+        ensure((1..=MAX_WINDOW).contains(&layout.window), "its window is out of range")?;
+        Ok(layout)
+    }
+
+    /// The schema of the rows.
+    pub fn schema(&self) -> SchemaRef {
+        let fields: Vec<_> = self
+            .columns
+            .iter()
+            .map(|column| field(&column.name, &column.kind, column.metadata.clone()))
+            .collect();
+        Arc::new(Schema::new_with_metadata(fields, HashMap::from_iter(self.metadata.clone())))
+    }
+
+    /// The most rows to put in one block: a whole number of streamlets.
+    pub fn block_rows(&self) -> usize {
+        let rows = (BLOCK_CELLS / self.columns.len()).min(MAX_ROWS);
+        (rows - rows % self.window).max(self.window)
+    }
+
+    /// The values that mean "missing".
+    pub fn sentinels(&self) -> Vec<f64> {
+        self.sentinels.iter().copied().map(f64::from_bits).collect()
+    }
+
+    pub(super) fn time(&self) -> Option<usize> {
+        time_column(&self.schema())
+    }
+
+    pub(super) fn rule(&self, column: &Column) -> Rule {
+        let sentinels = if column.kind.is_number() { self.sentinels() } else { Vec::new() };
+        Rule::new(column.kind.domain(), column.bound.unwrap_or_default(), &sentinels)
+    }
+}

@@ -1,0 +1,41 @@
+//! Blocks: the records that hold a series' rows.
+//!
+//! A block has one *part* for each stream that has rows in it. Each column is a list of runs, and each
+//! run is copied from *kept* values: the block's own, or an earlier block's. Kept values decode without
+//! following any link, so a link never points at another link. `docs/series-format.md` has the details.
+
+mod cells;
+mod decoder;
+mod encoder;
+mod format;
+mod layout;
+mod links;
+mod plan;
+mod stored;
+
+use arrow_array::RecordBatch;
+
+pub use self::decoder::Decoder;
+pub use self::encoder::{Encoded, Encoder, Form};
+pub use self::layout::Layout;
+
+/// Parts with fewer rows than this are worth gathering into one block, which later ones carry on from.
+pub const SMALL_PART: usize = 4096;
+/// The most earlier blocks that reading one block takes.
+pub const MAX_NEEDS: usize = 32;
+
+/// One stream's rows for a block.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    /// The rows, in the schema of the encoder's layout.
+    pub rows: Vec<RecordBatch>,
+    /// The block that holds the stream's last rows, and the place in it of the first of those.
+    pub follows: Option<(u64, usize)>,
+}
+
+impl Slice {
+    /// The number of rows.
+    pub fn length(&self) -> usize {
+        self.rows.iter().map(RecordBatch::num_rows).sum()
+    }
+}

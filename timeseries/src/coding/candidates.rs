@@ -1,0 +1,132 @@
+//! The lattices that are worth trying on a series.
+
+use super::lattice::{Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
+use crate::Bound;
+use crate::rule::{Domain, Rule};
+
+/// The coarsest lattice that meets the rule, then finer ones, which leave a choice of levels.
+pub(super) fn candidates(words: &[i64], rule: &Rule) -> Vec<Lattice> {
+    let lossy = match rule.bound {
+        _ if rule.bound.is_exact() => Vec::new(),
+        Bound::Absolute(error) => grids(words, rule, error),
+        Bound::Relative(share) => {
+            [1.0, 0.5].iter().map_while(|part| ladder(words, rule, share * part)).collect()
+        }
+    };
+    if lossy.is_empty() { vec![exact(words, rule.domain)] } else { lossy }
+}
+
+pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
+    if domain.is_float() {
+        let grid = |(digits, step)| Lattice::Grid { digits, step, span: step };
+        return resolution(words, domain, 15).map_or(Lattice::RAW, grid);
+    }
+    let first = words.first().copied().unwrap_or(0);
+    let fits = |word: &i64| word.unsigned_abs() < 1 << 62;
+    let step = if words.iter().all(fits) { common_divisor(words.iter().map(|word| word - first)) } else { 1 };
+    Lattice::Words { origin: first.rem_euclid(step), step }
+}
+
+fn grids(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
+    // Digits that give the error three significant figures.
+    let fine_digits = (2.0 - error.log10().floor()) as i16;
+    let is_float = rule.domain.is_float();
+    // Readings in whole units of some resolution fit one more to a level than the bound suggests.
+    let resolution = resolution(words, rule.domain, fine_digits.clamp(6, 15));
+    let mut spans = Vec::new();
+    if let Some((digits, unit)) = resolution {
+        let units = error * power_of_ten(digits) / unit as f64;
+        // Whether 0.3 − 0.2 is within 0.1 depends on rounding, so a bound of whole units may lose one.
+        for reach in [(units + 1e-9).floor(), (units - 1e-9).floor()] {
+            if 2.0 * reach + 1.0 >= 1.96 * units {
+                spans.push((digits, unit, 2.0 * reach + 1.0));
+            }
+        }
+    }
+    if is_float {
+        let span = (2.0 * error * power_of_ten(fine_digits) + 1e-6).floor();
+        // Rounding a level's value to the column's type takes up part of the bound.
+        let numbers = sample(words).map(|word| rule.domain.number(word)).filter(|number| number.is_finite());
+        let epsilon = if rule.domain == Domain::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let rounding =
+            numbers.fold(0.0, |most, number| number.abs().max(most)) * epsilon * power_of_ten(fine_digits);
+        spans.extend([span, span - 1.0, span - rounding.ceil()].map(|span| (fine_digits, 1, span)));
+    } else {
+        spans.push((0, 1, 2.0 * error.min(1e15) + 1.0));
+    }
+    let grid = |(digits, unit, span): (i16, i64, f64), parts: f64| {
+        let (step, span) = ((span / parts).floor() * unit as f64, span * unit as f64);
+        (step >= 1.0 && span < 4e15).then_some(Lattice::Grid { digits, step: step as i64, span: span as i64 })
+    };
+    let Some(span) =
+        spans.into_iter().find(|&span| grid(span, 1.0).is_some_and(|grid| holds(grid, words, rule)))
+    else {
+        return Vec::new();
+    };
+    let mut grids: Vec<Lattice> = [1.0, 2.0, 3.0].into_iter().filter_map(|parts| grid(span, parts)).collect();
+    grids.dedup();
+    grids
+}
+
+fn ladder(words: &[i64], rule: &Rule, share: f64) -> Option<Lattice> {
+    let numbers =
+        words.iter().map(|&word| rule.domain.number(word)).filter(|&number| rule.is_ordinary(number));
+    let magnitudes = numbers.map(f64::abs).filter(|&magnitude| magnitude > 0.0);
+    let (least, most) =
+        magnitudes.fold((f64::MAX, 0.0), |(least, most), next| (next.min(least), next.max(most)));
+    // The margins leave room for rounding to the column's type, and for the values of later blocks.
+    let share = share - if rule.domain == Domain::F32 { 2e-7 } else { 1e-12 };
+    let least = if rule.domain.is_float() { least / 4.0 } else { 1.0 };
+    let top = rungs(rule.domain, least, share).take(MAX_RUNGS as usize).position(|rung| rung > most * 4.0)?;
+    (share > 0.0).then_some(Lattice::Ladder { least, share, rungs: top as u32 + 1 })
+}
+
+/// Whether nearly all of a sample's measurements round to a level that the rule allows.
+fn holds(lattice: Lattice, words: &[i64], rule: &Rule) -> bool {
+    let words: Vec<i64> = sample(words).filter(|&word| rule.is_ordinary(rule.domain.number(word))).collect();
+    let levels = Levels::new(lattice, rule.domain);
+    let choices = levels.choices(&words, rule).into_iter().zip(&words);
+    let allows = |word, level| rule.allows(word, levels.word(level));
+    choices.filter(|&(choice, &word)| !allows(word, choice.low) && !allows(word, choice.high)).count()
+        <= words.len() / 500
+}
+
+/// The unit that nearly all values are whole multiples of, as (digits, multiple of `10^-digits`).
+fn resolution(words: &[i64], domain: Domain, most_digits: i16) -> Option<(i16, i64)> {
+    if !domain.is_float() {
+        return Some((0, common_divisor(words.iter().copied())));
+    }
+    let units = |word: i64, scale: f64| {
+        let number = domain.number(word);
+        let units = (number * scale + 0.5f64.copysign(number)) as i64;
+        (units.unsigned_abs() < 1 << 49 && domain.number(domain.word(units as f64 / scale)) == number)
+            .then_some(units)
+    };
+    let finite: Vec<i64> = sample(words).filter(|&word| domain.number(word).is_finite()).collect();
+    let digits = (0..=most_digits).find(|&digits| {
+        let scale = power_of_ten(digits);
+        finite.iter().filter(|&&word| units(word, scale).is_none()).nth(finite.len() / 200).is_none()
+    })?;
+    let scale = power_of_ten(digits);
+    Some((digits, common_divisor(words.iter().filter_map(|&word| units(word, scale)))))
+}
+
+fn sample(words: &[i64]) -> impl Iterator<Item = i64> {
+    words.iter().copied().step_by((words.len() / 1000) | 1)
+}
+
+/// The greatest common divisor, or 1 where there is none.
+fn common_divisor(values: impl Iterator<Item = i64>) -> i64 {
+    let (mut divisor, mut last) = (0, 0);
+    for value in values.map(i64::unsigned_abs) {
+        let mut other = if std::mem::replace(&mut last, value) == value { continue } else { value };
+        while divisor != 0 {
+            (divisor, other) = (other % divisor, divisor);
+        }
+        divisor = other;
+        if divisor == 1 {
+            break;
+        }
+    }
+    i64::try_from(divisor.max(1)).unwrap_or(1)
+}

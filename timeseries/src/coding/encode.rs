@@ -1,0 +1,228 @@
+//! Finding the cheapest way to code a run of values, by trying the ways on a sample.
+
+use super::candidates::{candidates, exact};
+use super::lattice::{Lattice, Levels};
+use super::model::Model;
+use super::predictor::Predictor;
+use super::trellis::Trellis;
+use super::{Decoded, Integers, Method, Part, Sequence, Snapshot, pco, wavelet};
+use crate::rule::Rule;
+
+/// The values to code.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub words: &'a [i64],
+    pub parts: &'a [Part],
+    pub rule: &'a Rule,
+}
+
+/// A way to code: by our model with this predictor, or else by pcodec.
+#[derive(Clone, Copy)]
+struct Recipe {
+    lattice: Lattice,
+    predictor: Option<Predictor>,
+}
+
+/// Codes the values, carrying on from `parent` if its lattice still suits them. `will_continue` says that
+/// a later block may carry on from this one, which only our model allows.
+pub(crate) fn encode(job: Job, parent: Option<&Snapshot>, will_continue: bool) -> (Sequence, Decoded) {
+    let first = job.words.first().copied().unwrap_or(0);
+    if let Some(parent) = parent {
+        let placed = Placed::new(job, parent.lattice, Some(parent));
+        if placed.misfits(job) <= job.words.len() / 50 {
+            return placed.modelled(job, parent.model.clone(), Method::Continued);
+        }
+    }
+    // A few values that happen to be equal say nothing about the next block, which will want a model.
+    if job.words.iter().all(|&word| word == first) && (!will_continue || job.words.len() != 1) {
+        let sequence = Sequence { method: Method::Constant(first), exceptions: None };
+        return (sequence, Decoded { words: job.words.into(), snapshot: None });
+    }
+    let coded = search(job, &candidates(job.words, job.rule), will_continue);
+    // A bound that is tiny beside the values, or a lattice that misses many of them, gains nothing.
+    let fallback = if job.rule.bound.is_exact() { Lattice::RAW } else { exact(job.words, job.rule.domain) };
+    if coded.0.size() > 2 * job.words.len() + 32 && (job.rule.domain.is_float() || !job.rule.bound.is_exact())
+    {
+        let lossless = search(Job { rule: &Rule::exact(job.rule.domain), ..job }, &[fallback], will_continue);
+        return std::cmp::min_by_key(coded, lossless, |(sequence, _)| sequence.size());
+    }
+    coded
+}
+
+/// Codes the values as Haar coefficients, in streamlets of at least `window`.
+pub(crate) fn encode_wavelet(job: Job, window: usize) -> (Sequence, Decoded) {
+    let window = window.next_power_of_two();
+    let attempts = candidates(job.words, job.rule).into_iter().map(|lattice| {
+        let levels = Levels::new(lattice, job.rule.domain);
+        let mut coefficients = wavelet::forward(&levels.choices(job.words, job.rule), window);
+        let path = wavelet::inverse(&coefficients, window, job.words.len());
+        let (means, details) = coefficients.split_at_mut(job.words.len().div_ceil(window));
+        for position in 1..details.len() {
+            details[position] = details[position].wrapping_add(details[position - 1]);
+        }
+        let [means, details] = [means, details].map(|values| Box::new(Integers::encode(values)));
+        let method = Method::Wavelet { lattice, scales: window.ilog2() as u8, means, details };
+        Placed::check(job, lattice, &levels, path, false).finish(method, None)
+    });
+    attempts.min_by_key(|(sequence, _)| sequence.size()).expect("there is always a candidate")
+}
+
+/// `lattices` has the coarsest first.
+fn search(job: Job, lattices: &[Lattice], will_continue: bool) -> (Sequence, Decoded) {
+    let (words, parts) = sample(job);
+    let trial = Job { words: &words, parts: &parts, rule: job.rule };
+    let mut coarse = Placed::new(trial, lattices[0], None);
+    let drift = Predictor::fit_drift(&coarse.path, &parts);
+    let mut best = coarse.weigh(trial, Some(drift));
+    let bits = 8.0 * best.0 as f64 / words.len() as f64;
+    let mut consider = |other: (usize, Recipe)| best = std::cmp::min_by_key(best, other, |(size, _)| *size);
+
+    let is_raw_float = job.rule.domain.is_float() && lattices[0] == Lattice::RAW;
+    if bits > 1.0 && words.len() >= 64 && !is_raw_float {
+        consider(coarse.weigh(trial, Some(Predictor::fit_linear(&coarse.path, &parts))));
+    }
+    if bits > 1.0 && (!will_continue || is_raw_float) {
+        consider(coarse.weigh(trial, None));
+    }
+    // A choice of levels pays only while values often stay within the bound of the one before.
+    if bits < 2.2 {
+        for &lattice in &lattices[1..] {
+            let mut fine = Placed::new(trial, lattice, None);
+            let (size, recipe) = fine.weigh(trial, Some(Predictor::fit_drift(&fine.path, &parts)));
+            // A finer lattice has more to learn, which a sample makes too much of.
+            consider((if words.len() < job.words.len() { size - size / 25 } else { size }, recipe));
+        }
+    }
+    let Recipe { lattice, predictor } = best.1;
+    let placed = Placed::new(job, lattice, None);
+    match predictor {
+        Some(predictor) => {
+            placed.modelled(job, Model::new(predictor), |bytes| Method::Modelled(lattice, predictor, bytes))
+        }
+        None => {
+            let method = Method::Pco(lattice, pco(&placed.path, lattice, job.rule.domain));
+            placed.finish(method, None)
+        }
+    }
+}
+
+/// A sixteenth of the values, and at least 2,048, in stretches from all over.
+fn sample(job: Job) -> (Vec<i64>, Vec<Part>) {
+    const STRETCHES: usize = 8;
+    let (all, wanted) = (job.words.len(), (job.words.len() / 16).max(2048));
+    if all <= 2 * wanted {
+        return (job.words.into(), job.parts.into());
+    }
+    let pieces: Vec<&[i64]> =
+        Part::slices(job.parts, job.words).flat_map(|own| own.chunks(wanted / STRETCHES)).collect();
+    let stride = all / wanted;
+    let chosen = || pieces.iter().skip(stride / 2).step_by(stride);
+    (
+        chosen().flat_map(|piece| piece.iter().copied()).collect(),
+        chosen().flat_map(|piece| Part::alone(piece.len())).collect(),
+    )
+}
+
+/// Values that have their levels.
+struct Placed {
+    lattice: Lattice,
+    path: Vec<i64>,
+    /// What a reader will get. The rule allows every one.
+    words: Vec<i64>,
+    exceptions: Vec<i64>,
+}
+
+impl Placed {
+    fn new(job: Job, lattice: Lattice, parent: Option<&Snapshot>) -> Self {
+        let levels = Levels::new(lattice, job.rule.domain);
+        let mut trellis = lattice.is_fine(job.rule).then(Trellis::new);
+        if let Some((trellis, parent)) = trellis.as_mut().zip(parent) {
+            trellis.learn(&parent.path);
+        }
+        let mut path = Vec::with_capacity(job.words.len());
+        for (part, words) in job.parts.iter().zip(Part::slices(job.parts, job.words)) {
+            let mut last =
+                parent.and_then(|parent| parent.model.history(part)).map(|history| history.past.level);
+            // In pieces, so that the choices are still in the processor's cache when they are used.
+            for words in words.chunks(8192) {
+                let choices = levels.choices(words, job.rule);
+                match &mut trellis {
+                    Some(trellis) => trellis.choose(&choices, last, &mut path),
+                    None => path.extend(
+                        choices
+                            .iter()
+                            .map(|choice| *last.insert(last.unwrap_or(0).max(choice.low).min(choice.high))),
+                    ),
+                }
+                last = path.last().copied();
+            }
+        }
+        Self::check(job, lattice, &levels, path, true)
+    }
+
+    /// Holds every value against the rule. This, and nothing before it, is what guarantees the bound.
+    fn check(job: Job, lattice: Lattice, levels: &Levels, mut path: Vec<i64>, may_move: bool) -> Self {
+        let mut words: Vec<i64> = path.iter().map(|&level| levels.word(level)).collect();
+        let mut exceptions = Vec::new();
+        if words != job.words {
+            for (position, ((word, level), &written)) in
+                words.iter_mut().zip(&mut path).zip(job.words).enumerate()
+            {
+                if job.rule.allows(written, *word) {
+                    continue;
+                }
+                let neighbours = [level.wrapping_sub(1), level.wrapping_add(1)];
+                match neighbours
+                    .into_iter()
+                    .find(|&other| may_move && job.rule.allows(written, levels.word(other)))
+                {
+                    Some(other) => (*level, *word) = (other, levels.word(other)),
+                    None => {
+                        *word = written;
+                        exceptions.push(position as i64);
+                    }
+                }
+            }
+        }
+        Self { lattice, path, words, exceptions }
+    }
+
+    /// The number of exceptions that another lattice could have avoided.
+    fn misfits(&self, job: Job) -> usize {
+        let numbers =
+            self.exceptions.iter().map(|&position| job.rule.domain.number(job.words[position as usize]));
+        numbers.filter(|&number| job.rule.is_ordinary(number)).count()
+    }
+
+    /// About how many bytes this way would take.
+    fn weigh(&mut self, job: Job, predictor: Option<Predictor>) -> (usize, Recipe) {
+        let bytes = match predictor {
+            Some(predictor) => {
+                let header = postcard::experimental::serialized_size(&predictor).unwrap_or(0);
+                Model::new(predictor).write(&mut self.path, job.parts).len() + header
+            }
+            None => pco(&self.path, self.lattice, job.rule.domain).len(),
+        };
+        (bytes + 6 * self.misfits(job), Recipe { lattice: self.lattice, predictor })
+    }
+
+    fn modelled(
+        mut self,
+        job: Job,
+        mut model: Model,
+        method: impl FnOnce(Vec<u8>) -> Method,
+    ) -> (Sequence, Decoded) {
+        let bytes = model.write(&mut self.path, job.parts);
+        let snapshot = Snapshot::new(self.lattice, model, &self.path);
+        self.finish(method(bytes), Some(snapshot))
+    }
+
+    fn finish(self, method: Method, snapshot: Option<Snapshot>) -> (Sequence, Decoded) {
+        let exceptions = (!self.exceptions.is_empty()).then(|| {
+            let words: Vec<i64> =
+                self.exceptions.iter().map(|&position| self.words[position as usize]).collect();
+            Box::new((Integers::encode(&self.exceptions), Integers::encode(&words)))
+        });
+        (Sequence { method, exceptions }, Decoded { words: self.words, snapshot })
+    }
+}

@@ -1,0 +1,43 @@
+//! Lists of integers that go with the values, such as lengths and positions, stored without loss.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Part, Sequence, encode};
+use crate::Result;
+use crate::error::ensure;
+use crate::rule::{Domain, Rule};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Integers {
+    Plain(Vec<i64>),
+    /// With their number.
+    Coded(usize, Sequence),
+}
+
+impl Integers {
+    pub fn encode(values: &[i64]) -> Self {
+        if values.len() <= 4 {
+            return Self::Plain(values.into());
+        }
+        let job = Job { words: values, parts: &Part::alone(values.len()), rule: &Rule::exact(Domain::I64) };
+        Self::Coded(values.len(), encode(job, None, false).0)
+    }
+
+    /// Refuses more than `most`, before it allocates anything.
+    pub fn decode(&self, most: usize) -> Result<Vec<i64>> {
+        match self {
+            Self::Plain(values) => {
+                ensure(values.len() <= most, "a list is too long").map(|()| values.clone())
+            }
+            Self::Coded(length, sequence) => {
+                ensure(*length <= most, "a list is too long")?;
+                Ok(sequence.decode(Domain::I64, &Part::alone(*length), None)?.words)
+            }
+        }
+    }
+
+    pub fn decode_exactly(&self, length: usize) -> Result<Vec<i64>> {
+        let values = self.decode(length)?;
+        ensure(values.len() == length, "a list is too short").map(|()| values)
+    }
+}

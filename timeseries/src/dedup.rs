@@ -1,0 +1,63 @@
+//! Rewriting a series in memory.
+
+use similarity_core::{Decision, Deduplicator};
+
+use crate::{Bound, Result, StreamletPlugin, Streamlets, Value};
+
+/// The settings of [`dedup_series`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DedupOptions {
+    /// How far any value may move.
+    pub error: Bound,
+    /// The window and the signature.
+    pub streamlets: Streamlets,
+    /// Uses the paper's rule, under which `error` only sets how near two signatures must be.
+    /// See [`StreamletPlugin::without_value_check`], and look at [`Deduplicated::worst_error`].
+    pub unchecked: bool,
+}
+
+/// A series in which near-duplicate streamlets have become exact duplicates.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Deduplicated<T> {
+    /// The series, with each linked streamlet a bit-exact copy of its representative.
+    pub values: Vec<T>,
+    /// For each streamlet, the index of the one that it copies, or its own if it was kept.
+    /// A last streamlet that is shorter than the window is always kept.
+    pub links: Vec<usize>,
+    /// The most that any value moved.
+    pub worst_error: f64,
+}
+
+/// Replaces each streamlet that is near an earlier one with a copy of it.
+///
+/// ```
+/// use ripplestream_timeseries::{Bound, DedupOptions, dedup_series};
+///
+/// let mut options = DedupOptions::default();
+/// (options.error, options.streamlets.window) = (Bound::Absolute(1.0), 2);
+/// let result = dedup_series(&[10, 20, 50, 50, 11, 19], &options)?;
+/// assert_eq!((result.values, result.links), (vec![10, 20, 50, 50, 10, 20], vec![0, 1, 0]));
+/// # Ok::<(), ripplestream_timeseries::Error>(())
+/// ```
+pub fn dedup_series<T: Value>(values: &[T], options: &DedupOptions) -> Result<Deduplicated<T>> {
+    let plugin = StreamletPlugin::new(options.error, &options.streamlets)?;
+    let plugin = if options.unchecked { plugin.without_value_check() } else { plugin };
+    let mut deduplicator = Deduplicator::new(plugin, options.streamlets.memory);
+    let window = options.streamlets.window;
+
+    let (mut rewritten, mut links) = (Vec::with_capacity(values.len()), Vec::new());
+    for (index, streamlet) in values.chunks(window).enumerate() {
+        let source = match deduplicator.offer(index as u64, streamlet) {
+            Decision::Keep => index,
+            Decision::Link(representative) => representative as usize,
+        };
+        rewritten.extend_from_slice(&values[source * window..][..streamlet.len()]);
+        links.push(source);
+    }
+    let word = |value: &T| value.word();
+    let worst_error =
+        deduplicator.plugin().rule().worst_error(values.iter().map(word), rewritten.iter().map(word));
+    Ok(Deduplicated { values: rewritten, links, worst_error })
+}

@@ -1,0 +1,216 @@
+//! The second pass over a text table: its cells as typed columns.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_buffer::NullBufferBuilder;
+use arrow_schema::{Field, Schema, SchemaRef};
+
+use super::number::{Numeral, boolean, is_missing, non_finite, plain_integer};
+use super::plan::{Parse, Plan, Reading};
+use super::records::at_line;
+use super::rows::Rows;
+use super::time::{Clock, Stamp, Zone};
+use super::timeline::TimeReading;
+use crate::Result;
+use crate::kind::Kind;
+use crate::rule::Value;
+use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field};
+
+const BATCH_CELLS: usize = 1 << 18;
+const BATCH_BYTES: u64 = 8 << 20;
+
+impl Plan {
+    pub fn schema(&self) -> SchemaRef {
+        let fields: Vec<Field> = self.readings.iter().flat_map(Reading::fields).collect();
+        let metadata: HashMap<String, String> =
+            self.time.iter().map(|name| (TIME.into(), name.clone())).collect();
+        Arc::new(Schema::new_with_metadata(fields, metadata))
+    }
+}
+
+impl Reading {
+    /// The column, and its companion if it has one.
+    fn fields(&self) -> impl Iterator<Item = Field> {
+        let companion = match self.parse {
+            Parse::Number { strays: true, .. } => Some(("text", Kind::Text, TEXT_OF)),
+            Parse::Time(TimeReading::Written { has_offsets: true, .. }) => {
+                Some(("offset", Kind::I32, OFFSET_OF))
+            }
+            _ => None,
+        };
+        let companion = companion.map(|(what, kind, key)| {
+            field(&format!("{} ({what})", self.name), &kind, [(key.into(), self.name.clone())])
+        });
+        [field(&self.name, &self.kind, [])].into_iter().chain(companion)
+    }
+}
+
+/// Reads up to a batch of rows.
+pub(super) fn next_batch(rows: &mut Rows, plan: &Plan, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
+    let most_rows = (BATCH_CELLS / plan.readings.len().max(1)).max(16);
+    let mut columns: Vec<Column> = plan.readings.iter().map(Column::new).collect();
+    let (mut count, start) = (0, rows.records.bytes());
+    while count < most_rows && rows.records.bytes() - start < BATCH_BYTES && rows.advance()? {
+        for column in &mut columns {
+            if column.add(rows).is_none() {
+                let cell = String::from_utf8_lossy(rows.cell(column.reading.column).unwrap_or_default());
+                let message = format!(
+                    "{cell:?} in column {:?} does not fit the column's type, {}",
+                    column.reading.name,
+                    column.reading.kind.data_type()
+                );
+                return Err(at_line(rows.line(), message));
+            }
+        }
+        count += 1;
+    }
+    if count == 0 {
+        return Ok(None);
+    }
+    let mut arrays = Vec::new();
+    columns.into_iter().try_for_each(|column| column.finish(&mut arrays))?;
+    Ok(Some(RecordBatch::try_new(schema.clone(), arrays)?))
+}
+
+struct Words {
+    words: Vec<i64>,
+    nulls: NullBufferBuilder,
+}
+
+impl Words {
+    fn new() -> Self {
+        Self { words: Vec::new(), nulls: NullBufferBuilder::new(0) }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, word: Option<i64>) {
+        self.words.push(word.unwrap_or(0));
+        self.nulls.append(word.is_some());
+    }
+
+    fn finish(mut self, kind: &Kind) -> Result<ArrayRef> {
+        kind.array(self.words, self.nulls.finish())
+    }
+}
+
+struct Column<'a> {
+    reading: &'a Reading,
+    values: Words,
+    offsets: Words,
+    texts: StringBuilder,
+    scratch: Vec<u8>,
+}
+
+impl<'a> Column<'a> {
+    fn new(reading: &'a Reading) -> Self {
+        Self {
+            reading,
+            values: Words::new(),
+            offsets: Words::new(),
+            texts: StringBuilder::with_capacity(0, 0),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Adds the current row's cell, unless it cannot be read as planned.
+    #[inline(always)]
+    fn add(&mut self, rows: &Rows) -> Option<()> {
+        let written = rows.cell(self.reading.column);
+        let value = || written.map(<[u8]>::trim_ascii).filter(|cell| !is_missing(cell));
+        let word = match self.reading.parse {
+            Parse::Number { strays: false, .. }
+                if self.reading.kind == Kind::I64
+                    && let Some(integer) = written.and_then(plain_integer) =>
+            {
+                Some(integer)
+            }
+            Parse::Nothing => None,
+            Parse::Text => return self.add_text(written),
+            Parse::Boolean => optional(value(), |cell| boolean(cell).map(i64::from))?,
+            Parse::Number { mark, strays: false } => optional(value(), |cell| self.number(cell, mark))?,
+            Parse::Number { mark, strays: true } => {
+                let word = value().and_then(|cell| self.number(cell, mark));
+                self.add_text(value().filter(|_| word.is_none()))?;
+                word
+            }
+            Parse::Time(reading) => {
+                let time = optional(value().filter(|cell| non_finite(cell).is_none()), |cell| {
+                    self.time(cell, reading, rows)
+                })?;
+                if let TimeReading::Written { has_offsets: true, .. } = reading {
+                    self.offsets.push(time.and_then(|(_, offset)| offset).map(i64::from));
+                }
+                time.map(|(word, _)| word)
+            }
+        };
+        self.values.push(word);
+        Some(())
+    }
+
+    fn add_text(&mut self, cell: Option<&[u8]>) -> Option<()> {
+        self.texts.append_option(optional(cell, |cell| str::from_utf8(cell).ok())?);
+        Some(())
+    }
+
+    fn number(&mut self, cell: &[u8], mark: u8) -> Option<i64> {
+        match (Numeral::scan(cell, mark), &self.reading.kind) {
+            (Some(numeral), Kind::F64) => numeral.float(&mut self.scratch).map(Value::word),
+            (None, Kind::F64) => non_finite(cell).map(Value::word),
+            (Some(numeral), Kind::U64) if numeral.is_integer() => {
+                u64::try_from(numeral.scaled(0)?).ok().map(Value::word)
+            }
+            (Some(numeral), Kind::I64) if numeral.is_integer() => numeral.scaled(0)?.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// The word, and the offset that was written with it.
+    fn time(&self, cell: &[u8], reading: TimeReading, rows: &Rows) -> Option<(i64, Option<i32>)> {
+        let digits = if let Kind::Timestamp(digits, _) = self.reading.kind { digits } else { 0 };
+        let (order, clock_column) = match reading {
+            TimeReading::Epoch { unit, mark } => {
+                return Some((
+                    Numeral::scan(cell, mark)?.scaled(digits - unit.digits())?.try_into().ok()?,
+                    None,
+                ));
+            }
+            TimeReading::Written { order, clock_column, .. } => (order, clock_column),
+        };
+        let stamp = Stamp::parse(cell)?;
+        let days = i64::from(stamp.day.in_order(order)?);
+        if self.reading.kind == Kind::Date {
+            return Some((days, None));
+        }
+        let clock = match clock_column {
+            Some(column) => Clock::parse(rows.cell(column)?.trim_ascii())?,
+            None => stamp.clock.unwrap_or_default(),
+        };
+        let offset = if let Some(Zone::Offset(east)) = clock.zone { Some(east) } else { None };
+        let seconds = days * 86_400 + i64::from(clock.seconds - offset.unwrap_or(0));
+        let fraction = if digits == 0 { 0 } else { clock.nanoseconds / 10u32.pow(9 - u32::from(digits)) };
+        Some((seconds.checked_mul(10i64.pow(digits.into()))?.checked_add(fraction.into())?, offset))
+    }
+
+    fn finish(mut self, arrays: &mut Vec<ArrayRef>) -> Result<()> {
+        if !matches!(self.reading.parse, Parse::Text) {
+            arrays.push(self.values.finish(&self.reading.kind)?);
+        }
+        match self.reading.parse {
+            Parse::Text | Parse::Number { strays: true, .. } => arrays.push(Arc::new(self.texts.finish())),
+            Parse::Time(TimeReading::Written { has_offsets: true, .. }) => {
+                arrays.push(self.offsets.finish(&Kind::I32)?)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// `Some(None)` for a cell that is missing, and `None` for one that does not parse.
+#[inline(always)]
+fn optional<'a, T>(cell: Option<&'a [u8]>, parse: impl FnOnce(&'a [u8]) -> Option<T>) -> Option<Option<T>> {
+    cell.map_or(Some(None), |cell| parse(cell).map(Some))
+}

@@ -1,0 +1,251 @@
+//! What every cell of a column says about the column's type.
+
+use super::number::{MARKS, Numeral, boolean, has_unit, is_missing, non_finite, plain_integer};
+use super::time::{Clock, Day, Stamp, Zone};
+use super::{DateOrder, TimeUnit};
+
+/// Times from 1980 to 2100, in seconds since 1970.
+const PLAUSIBLE: std::ops::Range<i128> = 315_532_800..4_102_444_800;
+/// Up to this many different words, such as `unavailable`, do not make a column text, however often they come.
+pub(super) const FEW_WORDS: usize = 3;
+
+/// A cell to show in a message.
+#[derive(Clone, Debug)]
+pub(super) struct Example {
+    pub line: u64,
+    pub text: String,
+}
+
+fn remember(slot: &mut Option<Example>, cell: &[u8], line: &impl Fn() -> u64) {
+    slot.get_or_insert_with(|| Example {
+        line: line(),
+        text: String::from_utf8_lossy(cell).chars().take(60).collect(),
+    });
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Evidence {
+    /// Cells that are not empty, and those of them that spell "missing".
+    pub filled: u64,
+    pub missing: u64,
+    pub booleans: u64,
+    pub numbers: Numbers,
+    pub times: Times,
+    /// The first different cells that are not numbers, and how many cells are numbers but for a unit.
+    pub words: Vec<Vec<u8>>,
+    pub with_units: u64,
+    pub first_word: Option<Example>,
+    pub not_utf8: Option<Example>,
+    /// The last of `words` that is nothing but text. It need not be looked at again.
+    plain_word: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Numbers {
+    /// Integers that read the same under either mark.
+    pub integers: u64,
+    pub non_finite: u64,
+    /// Under each mark: the other cells that are numbers, whether any has a fraction, the first that is a
+    /// number under this mark alone, and the first in which it may be a decimal mark or not.
+    pub marked: [u64; 2],
+    pub has_fraction: [bool; 2],
+    pub proof: [Option<Example>; 2],
+    pub doubt: [Option<Example>; 2],
+    pub padded: Option<Example>,
+    /// The range of the integers, with 0. One too great for `i128` counts as its maximum.
+    pub range: (i128, i128),
+    /// How many could be times in each unit, how often those rise and fall, and the most decimals in them.
+    pub epochs: [u64; 4],
+    pub rises: u64,
+    pub falls: u64,
+    pub decimals: usize,
+    last_epoch: i128,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Times {
+    pub stamps: u64,
+    pub first: Option<Example>,
+    pub varies: bool,
+    pub first_other: Option<Example>,
+    /// Cells that are a time of day, alone or after a date.
+    pub bare_clocks: u64,
+    pub has_clock: bool,
+    pub digits: u8,
+    pub zoned: Option<Example>,
+    pub unzoned: Option<Example>,
+    pub has_offsets: bool,
+    /// Of dates whose order is open: the first that is impossible in each order, the first that differs
+    /// by order, and how often each field changes.
+    pub impossible: [Option<Example>; 3],
+    pub open: Option<Example>,
+    pub changes: [u64; 3],
+    pub has_short_year: bool,
+    pub is_dotted: bool,
+    last: Option<Stamp>,
+}
+
+impl Evidence {
+    #[inline(always)]
+    pub fn add(&mut self, cell: &[u8], line: impl Fn() -> u64) {
+        self.filled += 1;
+        match plain_integer(cell) {
+            Some(value) => {
+                self.numbers.integers += 1;
+                self.numbers.add_whole(value.into(), true);
+                if self.numbers.integers == 1 {
+                    remember(&mut self.times.first_other, cell, &line);
+                }
+            }
+            None if self.plain_word.as_deref() == Some(cell) => {}
+            None => self.add_other(cell, &line),
+        }
+    }
+
+    fn add_other(&mut self, written: &[u8], line: &impl Fn() -> u64) {
+        let cell = written.trim_ascii();
+        if is_missing(cell) {
+            self.missing += 1;
+            return;
+        }
+        // A column that has been all times is not tried as numbers first.
+        let is_time = self.times.stamps > 0 && self.times.add(cell, line);
+        if !is_time && self.numbers.add(cell, line) {
+            // pandas writes a missing time as NaN.
+            if non_finite(cell).is_none() {
+                remember(&mut self.times.first_other, cell, line);
+            }
+            return;
+        }
+        remember(&mut self.first_word, cell, line);
+        if self.words.len() <= FEW_WORDS && !self.words.iter().any(|word| word == cell) {
+            self.words.push(cell.into());
+        }
+        let is_time = is_time || (self.times.stamps == 0 && self.times.add(cell, line));
+        let clock = (cell.len() <= 20 && !(is_time && cell.len() > 8)).then(|| Clock::parse(cell)).flatten();
+        if let Some(clock) = clock {
+            self.times.bare_clocks += 1;
+            self.times.add_clock(Some(clock), cell, line);
+        }
+        if is_time {
+            return;
+        }
+        remember(&mut self.times.first_other, cell, line);
+        if str::from_utf8(cell).is_err() {
+            remember(&mut self.not_utf8, cell, line);
+        }
+        match (boolean(cell), has_unit(cell)) {
+            (Some(_), _) => self.booleans += 1,
+            (_, true) => self.with_units += 1,
+            _ if clock.is_none() && self.words.len() <= FEW_WORDS => self.plain_word = Some(written.into()),
+            _ => {}
+        }
+    }
+
+    /// The cells that hold something.
+    pub fn values(&self) -> u64 {
+        self.filled - self.missing
+    }
+}
+
+impl Numbers {
+    /// The cells that are numbers under a mark.
+    pub fn count(&self, mark: usize) -> u64 {
+        self.integers + self.non_finite + self.marked[mark]
+    }
+
+    /// Returns whether the cell is a number.
+    fn add(&mut self, cell: &[u8], line: &impl Fn() -> u64) -> bool {
+        let readings = MARKS.map(|mark| Numeral::scan(cell, mark));
+        let Some(numeral) = readings[0].or(readings[1]) else {
+            self.non_finite += u64::from(non_finite(cell).is_some());
+            return non_finite(cell).is_some();
+        };
+        for (mark, reading) in readings.iter().enumerate() {
+            let Some(reading) = reading else { continue };
+            self.marked[mark] += 1;
+            self.has_fraction[mark] |= !reading.is_integer();
+            match readings[1 - mark] {
+                None => remember(&mut self.proof[mark], cell, line),
+                Some(other) if reading.fraction.is_some() && other.fraction.is_none() => {
+                    remember(&mut self.doubt[mark], cell, line)
+                }
+                _ => {}
+            }
+        }
+        if numeral.is_padded() {
+            remember(&mut self.padded, cell, line);
+        }
+        if numeral.is_integer() || numeral.has_exponent() || cell.len() > 8 {
+            self.add_whole(numeral.scaled(0).unwrap_or(i128::MAX), numeral.is_integer());
+        }
+        self.decimals = self.decimals.max(numeral.fraction.map_or(0, <[u8]>::len));
+        true
+    }
+
+    #[inline(always)]
+    fn add_whole(&mut self, whole: i128, is_integer: bool) {
+        if is_integer && !(self.range.0..=self.range.1).contains(&whole) {
+            self.range = (self.range.0.min(whole), self.range.1.max(whole));
+        }
+        if whole >= PLAUSIBLE.start {
+            self.add_epoch(whole);
+        }
+    }
+
+    fn add_epoch(&mut self, whole: i128) {
+        for unit in TimeUnit::ALL {
+            let per_second = 10i128.pow(unit.digits().into());
+            self.epochs[unit as usize] +=
+                u64::from((PLAUSIBLE.start * per_second..PLAUSIBLE.end * per_second).contains(&whole));
+        }
+        self.rises += u64::from(whole > self.last_epoch);
+        self.falls += u64::from(whole < self.last_epoch);
+        self.last_epoch = whole;
+    }
+}
+
+impl Times {
+    /// Returns whether the cell is a date, with or without a time.
+    fn add(&mut self, cell: &[u8], line: &impl Fn() -> u64) -> bool {
+        let Some(stamp) = Stamp::parse(cell) else { return false };
+        self.stamps += 1;
+        remember(&mut self.first, cell, line);
+        self.has_clock |= stamp.clock.is_some();
+        self.add_clock(stamp.clock, cell, line);
+        let last = self.last.replace(stamp);
+        self.varies |= last.is_some_and(|last| last != stamp);
+        if let Day::Unordered { fields, has_short_year, is_dotted } = stamp.day
+            && last.is_none_or(|last| last.day != stamp.day)
+        {
+            for order in DateOrder::ALL.into_iter().filter(|&order| stamp.day.in_order(order).is_none()) {
+                remember(&mut self.impossible[order as usize], cell, line);
+            }
+            if fields[0] != fields[1] || has_short_year {
+                remember(&mut self.open, cell, line);
+            }
+            if let Some(Day::Unordered { fields: before, .. }) = last.map(|last| last.day) {
+                (0..3).for_each(|field| self.changes[field] += u64::from(before[field] != fields[field]));
+            }
+            self.has_short_year |= has_short_year;
+            self.is_dotted |= is_dotted;
+        }
+        true
+    }
+
+    fn add_clock(&mut self, clock: Option<Clock>, cell: &[u8], line: &impl Fn() -> u64) {
+        let Clock { digits, zone, .. } = clock.unwrap_or_default();
+        self.digits = self.digits.max(digits);
+        self.has_offsets |= matches!(zone, Some(Zone::Offset(_)));
+        remember(if zone.is_some() { &mut self.zoned } else { &mut self.unzoned }, cell, line);
+    }
+
+    /// The order of day and month, if only one of the two is possible.
+    pub fn proven_order(&self) -> Option<DateOrder> {
+        match self.impossible {
+            [None, Some(_), _] => Some(DateOrder::DayFirst),
+            [Some(_), None, _] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Tables in and out: CSV and its kin, JSON Lines, and Parquet.
+//!
+//! A table is read twice. [`Table::survey`] checks every line and gathers evidence, so that types and date
+//! orders are judged on all the data and a fault is found before anything is written. [`Table::rows`] then
+//! streams it as Arrow batches. `docs/tables.md` has the rules.
+
+mod build;
+mod columnar;
+mod dialect;
+mod digests;
+mod evidence;
+mod number;
+mod options;
+mod plan;
+mod range;
+mod records;
+mod rows;
+mod survey;
+mod time;
+mod timeline;
+mod write;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema, SchemaRef};
+
+use self::dialect::Dialect;
+use self::digests::Digests;
+pub use self::options::{DateOrder, ReadOptions, TimeUnit};
+use self::plan::Plan;
+pub use self::range::TimeRange;
+use self::records::Extent;
+use self::rows::Rows;
+use self::survey::{Survey, SurveyedColumn};
+pub use self::write::{Format, write};
+use crate::schema::time_column;
+use crate::{Bounds, Result};
+
+/// Hears of each run of bytes that has been read, and stops the reading by failing.
+pub type Progress<'a> = &'a (dyn Fn(u64) -> Result<()> + Sync);
+
+/// Batches of a table's rows.
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// A file that has been checked, and is ready to be read.
+#[derive(Debug)]
+pub struct Table {
+    extent: Extent,
+    content: Content,
+    digests: Digests,
+}
+
+#[derive(Debug)]
+enum Content {
+    Text(Survey),
+    Parquet(SchemaRef),
+}
+
+impl Table {
+    /// Whether a file's first lines show that it is a table, whatever its name.
+    pub fn is_recognised(path: &Path) -> bool {
+        let dialect =
+            || Dialect::of(&Extent { path: path.into(), length: u64::MAX }, &ReadOptions::default());
+        is_parquet(path).unwrap_or(false) || dialect().is_ok_and(|dialect| dialect.is_recognised)
+    }
+
+    /// Reads a file through. `prefixes` are the numbers of rows whose [digests](Self::digest) are wanted.
+    pub fn survey(
+        path: &Path,
+        options: &ReadOptions,
+        prefixes: Vec<u64>,
+        progress: Progress,
+    ) -> Result<Self> {
+        options.check()?;
+        let (extent, mut digests) =
+            (Extent { path: path.into(), length: path.metadata()?.len() }, Digests::new(prefixes));
+        let content = match is_parquet(path)? {
+            true => Content::Parquet(columnar::survey(path, extent.length, &mut digests, progress)?),
+            false => {
+                Content::Text(Survey::of(&extent, Dialect::of(&extent, options)?, &mut digests, progress)?)
+            }
+        };
+        Ok(Self { extent, content, digests })
+    }
+
+    /// The size of the file when it was surveyed.
+    pub fn bytes(&self) -> u64 {
+        self.extent.length
+    }
+
+    /// The number of rows.
+    pub fn length(&self) -> u64 {
+        self.digests.rows
+    }
+
+    /// Whether the file has nothing in it, not even a header.
+    pub fn is_blank(&self) -> bool {
+        matches!(&self.content, Content::Text(survey) if survey.columns.is_empty())
+    }
+
+    /// Whether the file ends in the middle of a line, as a log does while it is being written.
+    pub fn is_cut(&self) -> bool {
+        self.digests.is_cut
+    }
+
+    /// The digest of the header and the first `rows` rows. It is known for the prefixes that were asked
+    /// for, for all the rows, and if the table [is cut](Self::is_cut) for all but the last.
+    pub fn digest(&self, rows: u64) -> Option<[u8; 8]> {
+        self.digests.found.get(&rows).copied()
+    }
+
+    /// The schema that the rows will have, and what the user should know about how they are read.
+    pub fn schema(&self, context: &Context) -> Result<(SchemaRef, Vec<String>)> {
+        match &self.content {
+            Content::Parquet(schema) => Ok((columnar::with_time(schema, context)?, Vec::new())),
+            Content::Text(survey) => Plan::new(survey, context)
+                .map(|plan| (plan.schema(), [survey.notices(), plan.notices].concat())),
+        }
+    }
+
+    /// Streams the rows.
+    pub fn rows(&self, context: &Context) -> Result<Batches> {
+        let Content::Text(survey) = &self.content else {
+            let (schema, batches) = (self.schema(context)?.0, columnar::open(&self.extent.path)?.1);
+            return Ok(Box::new(
+                batches.map(move |rows| Ok(RecordBatch::try_new(schema.clone(), rows?.columns().into())?)),
+            ));
+        };
+        let (plan, mut rows) = (Plan::new(survey, context)?, Rows::open(&self.extent, &survey.dialect)?);
+        let schema = plan.schema();
+        Ok(Box::new(std::iter::from_fn(move || build::next_batch(&mut rows, &plan, &schema).transpose())))
+    }
+
+    fn text_columns(&self) -> &[SurveyedColumn] {
+        if let Content::Text(survey) = &self.content { &survey.columns } else { &[] }
+    }
+}
+
+fn is_parquet(path: &Path) -> Result<bool> {
+    let mut magic = Vec::new();
+    File::open(path)?.take(5).read_to_end(&mut magic)?;
+    // A header may start with PAR1, but not with a control character after it.
+    Ok(magic
+        .strip_prefix(b"PAR1")
+        .is_some_and(|next| !next.iter().any(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Expected {
+    Numbers,
+    Text,
+}
+
+/// What the rest of a run says about how to read one stream's tables.
+#[derive(Clone, Debug)]
+pub struct Context {
+    options: ReadOptions,
+    bounds: Bounds,
+    date_order: Option<DateOrder>,
+    stream_time: Option<String>,
+    /// By name, in lower case.
+    expected: HashMap<String, Expected>,
+}
+
+impl Context {
+    /// The context of a whole run. If its tables agree on whether day or month comes first, that settles
+    /// it for those that do not show it. A column that has a bound holds numbers.
+    pub fn of_run<'a>(
+        tables: impl Iterator<Item = &'a Table>,
+        options: &ReadOptions,
+        bounds: &Bounds,
+    ) -> Self {
+        let dates = tables
+            .flat_map(Table::text_columns)
+            .map(|column| &column.evidence)
+            .filter(|evidence| evidence.times.stamps == evidence.values());
+        let mut orders = dates.filter_map(|evidence| evidence.times.proven_order());
+        let date_order = orders.next().filter(|first| orders.all(|other| other == *first));
+        let (options, bounds) = (options.clone(), bounds.clone());
+        Self { options, bounds, date_order, stream_time: None, expected: HashMap::new() }
+    }
+
+    /// The context of the tables that go into one stream, whose schema so far is `stored`. A column is of
+    /// one sort in all of them.
+    #[must_use]
+    pub fn for_stream<'a>(&self, tables: impl Iterator<Item = &'a Table>, stored: Option<&Schema>) -> Self {
+        let mut context = self.clone();
+        for SurveyedColumn { name, evidence, .. } in
+            tables.flat_map(Table::text_columns).filter(|column| column.evidence.values() > 0)
+        {
+            // A file with nothing but `unavailable`, times or booleans in a column does not make it text.
+            let is_undecided =
+                evidence.words.len() <= evidence::FEW_WORDS || evidence.booleans == evidence.values();
+            match plan::why_text(evidence) {
+                None => _ = context.expected.entry(name.to_lowercase()).or_insert(Expected::Numbers),
+                Some(reason) if reason.is_empty() && is_undecided => {}
+                Some(_) if evidence.times.stamps + evidence.times.bare_clocks > evidence.values() / 2 => {}
+                Some(_) => _ = context.expected.insert(name.to_lowercase(), Expected::Text),
+            }
+        }
+        for field in stored.iter().flat_map(|schema| schema.fields()) {
+            let expected = match field.data_type() {
+                DataType::Utf8 => Expected::Text,
+                number if number.is_integer() || number.is_floating() => Expected::Numbers,
+                _ => continue,
+            };
+            context.expected.insert(field.name().to_lowercase(), expected);
+        }
+        context.stream_time =
+            stored.and_then(|schema| Some(schema.field(time_column(schema)?).name().clone()));
+        context
+    }
+
+    /// Whether neither the stream nor any of its tables has numbers in this column.
+    fn is_text_everywhere(&self, name: &str) -> bool {
+        self.expected.get(&name.to_lowercase()) != Some(&Expected::Numbers)
+    }
+
+    fn expected(&self, name: &str) -> Option<Expected> {
+        match self.expected.get(&name.to_lowercase()) {
+            _ if self.bounds.names(name) => Some(Expected::Numbers),
+            expected => expected.copied(),
+        }
+    }
+}

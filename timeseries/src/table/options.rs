@@ -1,0 +1,96 @@
+//! The settings that settle what a table leaves ambiguous.
+
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// How to read tables. Whatever is left unset is worked out from the files.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The ASCII character between cells.
+    pub delimiter: Option<char>,
+    /// `.` or `,`.
+    pub decimal: Option<char>,
+    /// The line that holds the column names, from 1, or 0 if none does.
+    pub header: Option<u64>,
+    /// The time column's name, or `none`.
+    pub time: Option<String>,
+    /// The unit of a time column that counts from 1970.
+    pub time_unit: Option<TimeUnit>,
+    /// The order of the fields in dates such as 01/02/2024.
+    pub date_order: Option<DateOrder>,
+}
+
+impl ReadOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        if self.delimiter.is_some_and(|delimiter| !delimiter.is_ascii() || "\"\r\n".contains(delimiter)) {
+            return Err(Error::Usage(
+                "the delimiter must be one ASCII character, and no quote or line break".into(),
+            ));
+        }
+        if self.decimal.is_some_and(|mark| !".,".contains(mark)) {
+            return Err(Error::Usage("the decimal mark must be '.' or ','".into()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_no_time(&self) -> bool {
+        self.time.as_deref().is_some_and(|name| name.eq_ignore_ascii_case("none"))
+    }
+}
+
+/// The order of the fields in a date. It parses from `dmy`, `mdy` or `ymd`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+    YearFirst,
+}
+
+impl DateOrder {
+    pub(super) const ALL: [Self; 3] = [Self::DayFirst, Self::MonthFirst, Self::YearFirst];
+}
+
+impl FromStr for DateOrder {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let place = ["dmy", "mdy", "ymd"].iter().position(|name| name.eq_ignore_ascii_case(text));
+        place
+            .map(|place| Self::ALL[place])
+            .ok_or_else(|| Error::Usage(format!("{text:?} is not a date order; choose dmy, mdy or ymd")))
+    }
+}
+
+/// The unit of times that count from 1970. It parses from `s`, `ms`, `us` or `ns`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
+impl TimeUnit {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
+
+    /// The digits of a second that the unit counts.
+    pub(super) fn digits(self) -> u8 {
+        3 * self as u8
+    }
+}
+
+impl FromStr for TimeUnit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let place = ["s", "ms", "us", "ns"].iter().position(|name| name.eq_ignore_ascii_case(text));
+        place
+            .map(|place| Self::ALL[place])
+            .ok_or_else(|| Error::Usage(format!("{text:?} is not a unit of time; choose s, ms, us or ns")))
+    }
+}

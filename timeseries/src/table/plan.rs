@@ -1,0 +1,185 @@
+//! Deciding, from the evidence, how each column of a text table is read.
+
+use super::evidence::{Evidence, Example, FEW_WORDS};
+use super::number::MARKS;
+use super::records::at_line;
+use super::survey::{Survey, SurveyedColumn};
+use super::timeline::{self, TimeReading};
+use super::{Context, Expected};
+use crate::kind::Kind;
+use crate::{Error, Result};
+
+/// How one of the file's columns becomes a column of the stream.
+#[derive(Clone, Debug)]
+pub(super) struct Reading {
+    pub column: usize,
+    pub name: String,
+    pub kind: Kind,
+    pub parse: Parse,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Parse {
+    Nothing,
+    Text,
+    Boolean,
+    /// With `strays`, cells that are not numbers go to a column of their own.
+    Number {
+        mark: u8,
+        strays: bool,
+    },
+    Time(TimeReading),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Plan {
+    pub readings: Vec<Reading>,
+    pub time: Option<String>,
+    pub notices: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(survey: &Survey, context: &Context) -> Result<Self> {
+        let mut plan = Self::default();
+        let taken = timeline::plan_times(&mut plan, survey, context)?;
+        for (index, column) in survey.columns.iter().enumerate() {
+            if let Some(Example { line, text }) = &column.evidence.not_utf8 {
+                return Err(at_line(*line, format!("{text:?} is not UTF-8 text; save the table as UTF-8")));
+            }
+            // A delimiter at the end of each line makes a column with no name and no cells.
+            let is_artefact = !column.is_named && column.evidence.filled == 0;
+            if !taken.contains(&index) && !is_artefact {
+                let (kind, parse) = plan.read_as(column, survey, context)?;
+                plan.readings.push(Reading { column: index, name: column.name.clone(), kind, parse });
+            }
+        }
+        plan.readings.sort_by_key(|reading| reading.column);
+        Ok(plan)
+    }
+
+    fn read_as(
+        &mut self,
+        column: &SurveyedColumn,
+        survey: &Survey,
+        context: &Context,
+    ) -> Result<(Kind, Parse)> {
+        let (name, evidence, expected) = (&column.name, &column.evidence, context.expected(&column.name));
+        let (values, reason) = (evidence.values(), why_text(evidence));
+        let reason = match (expected, reason) {
+            (Some(Expected::Text), None) if values > 0 => "it is text elsewhere in the stream".into(),
+            (Some(Expected::Text), reason) => reason.unwrap_or_default(),
+            _ if values == 0 => return Ok((Kind::Null, Parse::Nothing)),
+            (None, _) if evidence.booleans == values => return Ok((Kind::Boolean, Parse::Boolean)),
+            (None, Some(reason)) => reason,
+            (_, Some(reason))
+                if is_too_great(evidence)
+                    || evidence.with_units == values
+                    || (reason.is_empty() && context.is_text_everywhere(name)) =>
+            {
+                let example = evidence
+                    .first_word
+                    .as_ref()
+                    .map_or(String::new(), |word| format!("it has {:?} on line {}", word.text, word.line));
+                let reason = if reason.is_empty() { example } else { reason };
+                return Err(Error::Data(format!("column {name:?} should hold numbers, but {reason}")));
+            }
+            _ => return self.read_as_numbers(column, survey, context),
+        };
+        if !reason.is_empty() {
+            self.notices.push(format!("column {name:?} is read as text, because {reason}"));
+        }
+        Ok((Kind::Text, Parse::Text))
+    }
+
+    fn read_as_numbers(
+        &mut self,
+        column: &SurveyedColumn,
+        survey: &Survey,
+        context: &Context,
+    ) -> Result<(Kind, Parse)> {
+        let (name, evidence, numbers) = (&column.name, &column.evidence, &column.evidence.numbers);
+        let mark = decimal_mark(column, survey, context)?;
+        if let Some(Example { line, text }) = &numbers.proof[1 - mark] {
+            let mark = char::from(MARKS[mark]);
+            return Err(at_line(
+                *line,
+                format!(
+                    "{text:?} in column {name:?} is not a number with '{mark}' as its decimal mark, as the others are"
+                ),
+            ));
+        }
+        let strays = evidence.values() - numbers.count(mark);
+        if let Some(Example { line, text }) = &evidence.first_word {
+            let cells = if strays == 1 { "cell that is not a number" } else { "cells that are not numbers" };
+            self.notices.push(format!("column {name:?} has {strays} {cells}, from {text:?} on line {line}; the text is kept in \"{name} (text)\""));
+        }
+        let kind = match numbers.range.1 {
+            _ if numbers.count(mark) == 0 => Kind::Null,
+            _ if numbers.has_fraction[mark] || numbers.non_finite > 0 => Kind::F64,
+            most if most > i64::MAX.into() => Kind::U64,
+            _ => Kind::I64,
+        };
+        Ok((kind, Parse::Number { mark: MARKS[mark], strays: strays > 0 }))
+    }
+}
+
+/// Whether the column has integers that no one type of number holds exactly.
+fn is_too_great(Evidence { numbers, .. }: &Evidence) -> bool {
+    let (least, most) = numbers.range;
+    if numbers.has_fraction == [true; 2]
+        || numbers.non_finite > 0
+        || numbers.proof.iter().any(Option::is_some) && numbers.has_fraction.contains(&true)
+    {
+        return most.max(-least) > 1 << 53;
+    }
+    least < i64::MIN.into() || most > if least < 0 { i64::MAX.into() } else { u64::MAX.into() }
+}
+
+/// Why a column, taken by itself, is text. The reason is empty where nobody would take it for numbers.
+pub(super) fn why_text(evidence: &Evidence) -> Option<String> {
+    let count = evidence.numbers.count(0).max(evidence.numbers.count(1));
+    let shown = |example: &Option<Example>| {
+        example.as_ref().map_or(String::new(), |Example { line, text }| format!("{text:?} on line {line}"))
+    };
+    if 2 * evidence.with_units > evidence.values() {
+        Some(format!("it has units or symbols, as in {}", shown(&evidence.first_word)))
+    } else if count == evidence.numbers.non_finite && count < evidence.values() {
+        Some(String::new())
+    } else if 2 * count < evidence.values() && evidence.words.len() > FEW_WORDS {
+        Some(format!("most of it is not numbers, such as {}", shown(&evidence.first_word)))
+    } else if evidence.numbers.padded.is_some() && evidence.numbers.has_fraction == [false; 2] {
+        Some(format!(
+            "it has leading zeros, as in {}; give it an error bound to read it as numbers",
+            shown(&evidence.numbers.padded)
+        ))
+    } else {
+        is_too_great(evidence).then(|| "it has integers with more digits than a number holds exactly".into())
+    }
+}
+
+/// The index of a column's decimal mark: by its own cells, by the other columns', or by the delimiter.
+pub(super) fn decimal_mark(column: &SurveyedColumn, survey: &Survey, context: &Context) -> Result<usize> {
+    let numbers = &column.evidence.numbers;
+    if let Some(mark) = context.options.decimal {
+        return Ok(usize::from(mark == ','));
+    }
+    if numbers.proof.iter().any(Option::is_some) {
+        return Ok(usize::from(numbers.marked[1] > numbers.marked[0]));
+    }
+    let numeric =
+        || survey.columns.iter().map(|other| &other.evidence).filter(|evidence| why_text(evidence).is_none());
+    let doubt =
+        match ([0, 1].map(|mark| numeric().any(|other| other.numbers.proof[mark].is_some())), &numbers.doubt)
+        {
+            ([false, true], _) if !survey.dialect.is_json => return Ok(1),
+            ([true, false], _) | (_, [None, None]) => return Ok(0),
+            // A table set apart by anything but semicolons comes from a place that writes decimal points.
+            ([false, false], [Some(_), None]) if survey.dialect.delimiter != b';' => return Ok(0),
+            (_, [_, Some(doubt)] | [Some(doubt), _]) => doubt,
+        };
+    let (name, Example { line, text }) = (&column.name, doubt);
+    let advice = "give the decimal mark with --decimal . or --decimal ,";
+    Err(Error::Data(format!(
+        "line {line}: {text:?} in column {name:?} may have a decimal mark or a separator of thousands; {advice}"
+    )))
+}

@@ -1,0 +1,97 @@
+//! Choosing rows by their time.
+
+use arrow_array::{Array, BooleanArray, RecordBatch};
+use arrow_schema::Schema;
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
+
+use super::time::{Clock, Day, Stamp, Zone};
+use crate::kind::Kind;
+use crate::schema::{OFFSET_OF, companion, time_column};
+use crate::{Error, Result};
+
+/// Whole seconds and nanoseconds since 1970.
+type Instant = (i64, u32);
+
+/// The rows from one time up to, and not including, another.
+#[derive(Clone, Debug)]
+pub struct TimeRange {
+    column: usize,
+    kind: Kind,
+    range: std::ops::Range<Instant>,
+}
+
+impl TimeRange {
+    /// The range between two ISO 8601 times, in a table with this schema. With neither, there is none.
+    ///
+    /// A time without an offset is in the column's zone. One with an offset needs a column that has a zone.
+    pub fn new(schema: &Schema, from: Option<&str>, to: Option<&str>) -> Result<Option<Self>> {
+        if from.is_none() && to.is_none() {
+            return Ok(None);
+        }
+        let column = time_column(schema)
+            .ok_or_else(|| Error::Usage("the stream has no time column, so it has no time range".into()))?;
+        let field = schema.field(column);
+        let kind = Kind::of(field.name(), field.data_type())?;
+        let has_offsets = companion(schema, OFFSET_OF, field.name()).is_some();
+        let instant = |text: Option<&str>, open_end: i64| {
+            text.map_or(Ok((open_end, 0)), |text| parse(text, &kind, has_offsets))
+        };
+        let range = instant(from, i64::MIN)?..instant(to, i64::MAX)?;
+        if range.start > range.end {
+            return Err(Error::Usage("the time range ends before it starts".into()));
+        }
+        Ok(Some(Self { column, kind, range }))
+    }
+
+    /// Whether rows whose times lie within these whole seconds may be in the range.
+    pub fn overlaps(&self, seconds: Option<(i64, i64)>) -> bool {
+        seconds.is_some_and(|(first, last)| (first, 0) < self.range.end && last >= self.range.start.0)
+    }
+
+    /// The rows that are in the range, in their order.
+    pub fn filter(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let times = rows.column(self.column);
+        let is_inside = |(row, word)| {
+            times.is_valid(row) && self.kind.instant(word).is_some_and(|time| self.range.contains(&time))
+        };
+        let mask: Vec<bool> = self.kind.words(times)?.into_iter().enumerate().map(is_inside).collect();
+        Ok(arrow_select::filter::filter_record_batch(rows, &BooleanArray::from(mask))?)
+    }
+}
+
+fn parse(text: &str, kind: &Kind, has_offsets: bool) -> Result<Instant> {
+    let refuse = |why: &str| Error::Usage(format!("{text:?} {why}"));
+    let Some(Stamp { day: Day::Known(days), clock }) = Stamp::parse(text.trim().as_bytes()) else {
+        return Err(refuse(
+            "is not a time; write it as 2014-08-01 or 2014-08-01T07:50:00, with an offset if need be",
+        ));
+    };
+    let Clock { seconds, nanoseconds, zone, .. } = clock.unwrap_or_default();
+    let on_the_clock = i64::from(days) * 86_400 + i64::from(seconds);
+    let seconds = match (zone, kind) {
+        (Some(Zone::Utc), Kind::Timestamp(_, Some(_))) => on_the_clock,
+        (Some(Zone::Offset(east)), Kind::Timestamp(_, Some(_))) => on_the_clock - i64::from(east),
+        (Some(_), _) => return Err(refuse("has a zone, and the stream's times have none")),
+        (None, _) if has_offsets => {
+            return Err(refuse(
+                "needs an offset, such as +01:00 or Z, because the stream's times have their own",
+            ));
+        }
+        (None, Kind::Timestamp(_, Some(name))) => {
+            let zone = time_zone(name).ok_or_else(|| {
+                refuse(&format!("needs an offset, because the zone {name} is unknown here"))
+            })?;
+            let local = Timestamp::from_second(on_the_clock)
+                .and_then(|time| zone.to_timestamp(Offset::UTC.to_datetime(time)));
+            local.map_err(|_| refuse("is out of range"))?.as_second()
+        }
+        (None, _) => on_the_clock,
+    };
+    Ok((seconds, nanoseconds))
+}
+
+/// The zone of an Arrow timestamp: a name, or an offset such as `+01:00`.
+pub(super) fn time_zone(name: &str) -> Option<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok()
+}

@@ -1,0 +1,81 @@
+//! The first of two passes over a text table: check every line, and gather evidence about every column.
+
+use super::dialect::Dialect;
+use super::evidence::Evidence;
+use super::records::Extent;
+use super::rows::{Oddities, Rows};
+use super::{Digests, Progress};
+use crate::Result;
+
+#[derive(Debug)]
+pub(super) struct Survey {
+    pub dialect: Dialect,
+    pub columns: Vec<SurveyedColumn>,
+    pub oddities: Oddities,
+}
+
+#[derive(Debug)]
+pub(super) struct SurveyedColumn {
+    pub name: String,
+    pub is_named: bool,
+    pub evidence: Evidence,
+}
+
+impl Survey {
+    pub fn of(extent: &Extent, dialect: Dialect, digests: &mut Digests, progress: Progress) -> Result<Self> {
+        let mut rows = Rows::open(extent, &dialect)?;
+        let (mut columns, mut reported) = (Vec::<Evidence>::new(), 0);
+        rows.names.iter().for_each(|name| digests.add_cell(name.to_lowercase().as_bytes()));
+        while rows.advance()? {
+            if columns.len() < rows.names.len() {
+                columns.resize_with(rows.names.len(), Evidence::default);
+            }
+            for (column, evidence) in columns.iter_mut().enumerate() {
+                let cell = rows.cell(column);
+                digests.add_length(cell.map_or(0, <[u8]>::len));
+                if let Some(cell) = cell {
+                    evidence.add(cell, || rows.line());
+                }
+            }
+            digests.add_row(rows.records.record.as_slice());
+            if digests.rows.is_multiple_of(8192) {
+                let read = rows.records.bytes().min(extent.length);
+                progress(read - std::mem::replace(&mut reported, read))?;
+            }
+        }
+        progress(extent.length - reported)?;
+        digests.finish(rows.records.is_cut());
+        columns.resize_with(rows.names.len(), Evidence::default);
+        let named = rows.names.into_iter().zip(rows.is_named).zip(columns);
+        let columns =
+            named.map(|((name, is_named), evidence)| SurveyedColumn { name, is_named, evidence }).collect();
+        Ok(Self { dialect, columns, oddities: rows.oddities })
+    }
+
+    /// What the user should know about lines that are not rows, or not whole ones.
+    pub fn notices(&self) -> Vec<String> {
+        let Oddities { short_rows, empty_rows, comments, headers } = self.oddities;
+        let mut notices = Vec::new();
+        if !self.dialect.passed_over.is_empty() {
+            let lines: Vec<String> = self.dialect.passed_over.iter().map(u64::to_string).collect();
+            notices.push(format!(
+                "read no rows from the titles, units or comments on line {}",
+                lines.join(", ")
+            ));
+        }
+        if self.dialect.header.is_none() && !self.dialect.is_json && !self.columns.is_empty() {
+            notices.push("it has no header, so its columns are called column1 and so on".into());
+        }
+        let sightings = [
+            (short_rows, "with too few cells, kept with the rest missing"),
+            (empty_rows, "with only empty cells, left out"),
+            (comments, "of comment, left out"),
+            (headers, "with a header again"),
+        ];
+        for (seen, what) in sightings.into_iter().filter(|(seen, _)| seen.count > 0) {
+            let lines = if seen.count == 1 { "line" } else { "lines" };
+            notices.push(format!("{} {lines} {what}, from line {}", seen.count, seen.first_line));
+        }
+        notices
+    }
+}

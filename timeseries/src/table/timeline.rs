@@ -1,0 +1,269 @@
+//! Deciding which columns of a text table hold times, how to read them, and which is *the* time.
+
+use super::evidence::{Example, Times};
+use super::number::MARKS;
+use super::plan::{Parse, Plan, Reading, decimal_mark};
+use super::records::at_line;
+use super::survey::{Survey, SurveyedColumn};
+use super::time::{is_the_time_name, is_time_name};
+use super::{Context, DateOrder, Expected, TimeUnit};
+use crate::bound::find_column;
+use crate::error::list;
+use crate::kind::{Kind, digits, unit};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum TimeReading {
+    /// A date and time in words and figures. The time of day may be in a column of its own.
+    Written { order: DateOrder, clock_column: Option<usize>, has_offsets: bool },
+    /// A count of this unit since 1970.
+    Epoch { unit: TimeUnit, mark: u8 },
+}
+
+/// A column, or a pair of them, that could be the table's time.
+struct Candidate {
+    column: usize,
+    clock_column: Option<usize>,
+    name: String,
+    epoch: Option<TimeUnit>,
+    varies: bool,
+}
+
+/// Adds the readings of the time columns, and returns the file's columns that they take.
+pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<Vec<usize>> {
+    let mut candidates = candidates(survey, context);
+    let chosen = match &context.options.time {
+        _ if context.options.has_no_time() => None,
+        Some(name) => Some(named(name, &mut candidates, survey, context)?),
+        None => {
+            let described: Vec<_> = candidates
+                .iter()
+                .map(|candidate| (candidate.name.as_str(), candidate.varies && candidate.epoch.is_none()))
+                .collect();
+            choose(&described, context)?
+        }
+    };
+    let mut taken = Vec::new();
+    for (index, candidate) in candidates.iter().enumerate() {
+        let (column, is_chosen) = (&survey.columns[candidate.column], chosen == Some(index));
+        let read = match candidate.epoch {
+            Some(unit) if is_chosen => Ok(epoch(column, unit, survey, context)?),
+            Some(_) => continue,
+            None => written(candidate, survey, context, &mut plan.notices),
+        };
+        match read {
+            Ok((kind, reading)) => {
+                taken.extend([Some(candidate.column), candidate.clock_column].into_iter().flatten());
+                plan.readings.push(Reading {
+                    column: candidate.column,
+                    name: candidate.name.clone(),
+                    kind,
+                    parse: Parse::Time(reading),
+                });
+            }
+            Err(error) if is_chosen => return Err(error),
+            Err(error) => {
+                plan.notices.push(format!("column {:?} is not read as times: {error}", candidate.name))
+            }
+        }
+    }
+    plan.time = chosen.map(|chosen| candidates[chosen].name.clone());
+    Ok(taken)
+}
+
+/// Which of some columns of times is the table's time, given each one's name and whether it is a likely one.
+pub(super) fn choose(candidates: &[(&str, bool)], context: &Context) -> Result<Option<usize>> {
+    let only = |is_wanted: &dyn Fn(&(&str, bool)) -> bool| {
+        let mut wanted = candidates.iter().enumerate().filter(|(_, candidate)| is_wanted(candidate));
+        wanted.next().filter(|_| wanted.next().is_none()).map(|(index, _)| index)
+    };
+    let chosen =
+        (only(&|(name, _)| context.stream_time.as_ref().is_some_and(|time| time.eq_ignore_ascii_case(name))))
+            .or_else(|| only(&|(name, _)| is_the_time_name(name)))
+            .or_else(|| only(&|(_, is_likely)| *is_likely))
+            .or_else(|| only(&|_| true));
+    if chosen.is_none() && !candidates.is_empty() {
+        let names = list(candidates.iter().map(|(name, _)| name));
+        return Err(Error::Data(format!(
+            "several columns hold times: {names}; say which is the time of each row with --time COLUMN"
+        )));
+    }
+    Ok(chosen)
+}
+
+fn candidates(survey: &Survey, context: &Context) -> Vec<Candidate> {
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for (index, column) in survey.columns.iter().enumerate() {
+        let (evidence, name) = (&column.evidence, column.name.clone());
+        if candidates.last().is_some_and(|last| last.clock_column == Some(index))
+            || context.expected(&name) == Some(Expected::Text)
+        {
+            continue;
+        }
+        if evidence.times.stamps > 0 && 2 * evidence.times.stamps >= evidence.values() {
+            let is_clock = |next: &&SurveyedColumn| {
+                !evidence.times.has_clock
+                    && next.evidence.values() > 0
+                    && next.evidence.times.bare_clocks == next.evidence.values()
+            };
+            let clock = survey.columns.get(index + 1).filter(is_clock);
+            let varies = evidence.times.varies || clock.is_some();
+            let name = clock.map_or(name, |clock| format!("{} {}", column.name, clock.name));
+            candidates.push(Candidate {
+                column: index,
+                clock_column: clock.map(|_| index + 1),
+                name,
+                epoch: None,
+                varies,
+            });
+        } else if let Some(unit) = epoch_unit(column, context).filter(|_| evidence.first_word.is_none()) {
+            let is_rising =
+                evidence.numbers.rises > 1 && evidence.numbers.falls <= evidence.numbers.rises / 10;
+            if if column.is_named { is_time_name(&name) } else { is_rising } {
+                candidates.push(Candidate {
+                    column: index,
+                    clock_column: None,
+                    name,
+                    epoch: Some(unit),
+                    varies: true,
+                });
+            }
+        }
+    }
+    candidates
+}
+
+/// The unit in which nearly all of a column's numbers are times of this age, or the one that the user gave.
+fn epoch_unit(column: &SurveyedColumn, context: &Context) -> Option<TimeUnit> {
+    let (epochs, values) = (column.evidence.numbers.epochs, column.evidence.values());
+    let plausible =
+        TimeUnit::ALL.into_iter().find(|&unit| values > 0 && 5 * epochs[unit as usize] >= 4 * values);
+    context.options.time_unit.filter(|_| plausible.is_some() || is_the_time_name(&column.name)).or(plausible)
+}
+
+/// The candidate that the user named. A column of numbers becomes one by being named.
+fn named(name: &str, candidates: &mut Vec<Candidate>, survey: &Survey, context: &Context) -> Result<usize> {
+    if let Some(found) = candidates.iter().position(|candidate| candidate.name.eq_ignore_ascii_case(name)) {
+        return Ok(found);
+    }
+    let index = find_column(survey.columns.iter().map(|column| column.name.as_str()), name)?;
+    if let Some(found) = candidates
+        .iter()
+        .position(|candidate| candidate.column == index || candidate.clock_column == Some(index))
+    {
+        return Ok(found);
+    }
+    let column = &survey.columns[index];
+    if let Some(word) = &column.evidence.first_word {
+        return Err(not_a_time(&column.name, column.evidence.times.first_other.as_ref().unwrap_or(word)));
+    }
+    let unit = context.options.time_unit.or(epoch_unit(column, context));
+    if unit.is_none() && column.evidence.values() > 0 {
+        return Err(Error::Data(format!(
+            "the numbers in column {name:?} are not plainly times since 1970; give their unit with --time-unit s, ms, us or ns"
+        )));
+    }
+    candidates.push(Candidate {
+        column: index,
+        clock_column: None,
+        name: column.name.clone(),
+        epoch: unit,
+        varies: true,
+    });
+    Ok(candidates.len() - 1)
+}
+
+fn not_a_time(name: &str, Example { line, text }: &Example) -> Error {
+    at_line(
+        *line,
+        format!(
+            "{text:?} in column {name:?} is not a date or time; correct it, or keep the column as text with --time none"
+        ),
+    )
+}
+
+fn epoch(
+    column: &SurveyedColumn,
+    counted: TimeUnit,
+    survey: &Survey,
+    context: &Context,
+) -> Result<(Kind, TimeReading)> {
+    let written = usize::from(counted.digits()) + column.evidence.numbers.decimals;
+    let mark = MARKS[decimal_mark(column, survey, context)?];
+    Ok((
+        Kind::Timestamp(digits(unit(written.min(9) as u8)), Some("UTC".into())),
+        TimeReading::Epoch { unit: counted, mark },
+    ))
+}
+
+fn written(
+    candidate: &Candidate,
+    survey: &Survey,
+    context: &Context,
+    notices: &mut Vec<String>,
+) -> Result<(Kind, TimeReading)> {
+    let (name, dates) = (&candidate.name, &survey.columns[candidate.column].evidence.times);
+    let clocks = candidate.clock_column.map_or(dates, |column| &survey.columns[column].evidence.times);
+    if let Some(other) = &dates.first_other {
+        return Err(not_a_time(name, other));
+    }
+    if let (Some(zoned), Some(Example { line, text })) = (&clocks.zoned, &clocks.unzoned) {
+        return Err(at_line(
+            *line,
+            format!(
+                "{text:?} in column {name:?} has no zone, while {:?} on line {} has one",
+                zoned.text, zoned.line
+            ),
+        ));
+    }
+    let order = date_order(name, dates, context, notices)?;
+    if let Some(impossible) = &dates.impossible[order as usize] {
+        return Err(not_a_time(name, impossible));
+    }
+    let kind = match dates.has_clock || candidate.clock_column.is_some() || dates.stamps == 0 {
+        true => Kind::Timestamp(digits(unit(clocks.digits)), clocks.zoned.as_ref().map(|_| "UTC".into())),
+        false => Kind::Date,
+    };
+    Ok((
+        kind,
+        TimeReading::Written { order, clock_column: candidate.clock_column, has_offsets: clocks.has_offsets },
+    ))
+}
+
+fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<String>) -> Result<DateOrder> {
+    let Some(Example { line, text }) = dates.open.as_ref().filter(|_| context.options.date_order.is_none())
+    else {
+        return Ok(context.options.date_order.unwrap_or(DateOrder::DayFirst));
+    };
+    let ambiguous = |doubt: &str, orders: &str| {
+        at_line(*line, format!("{text:?} in column {name:?} {doubt}; say which with --date-order {orders}"))
+    };
+    // A year is what changes least. If the last field changes more than the first, it may be the day.
+    if dates.has_short_year
+        && dates.impossible[2].is_none()
+        && dates.changes[2] > dates.changes[0].max(dates.changes[1])
+    {
+        return Err(ambiguous("may have its year first or last", "ymd, dmy or mdy"));
+    }
+    let order = match (dates.proven_order().or(context.date_order), &dates.impossible) {
+        // Neither order fits all. The one that holds out longer shows which line is at fault.
+        (_, [Some(day_first), Some(month_first), _]) => {
+            DateOrder::ALL[usize::from(month_first.line > day_first.line)]
+        }
+        (Some(order), _) => order,
+        // Nobody writes the month first with dots.
+        _ if dates.is_dotted => DateOrder::DayFirst,
+        _ => {
+            return Err(ambiguous(
+                "may have its day or its month first, and no date in the run settles it",
+                "dmy or mdy",
+            ));
+        }
+    };
+    if dates.has_short_year && dates.impossible[2].is_none() && dates.changes == [0; 3] {
+        notices.push(format!(
+            "{text:?} in column {name:?} is read with its year last; if that is first, give --date-order ymd"
+        ));
+    }
+    Ok(order)
+}

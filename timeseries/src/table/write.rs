@@ -1,0 +1,286 @@
+//! Writing rows as CSV, TSV, JSON Lines or Parquet.
+
+use std::fmt::Write as _;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, Int32Array, RecordBatch, StringArray};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::WriterProperties;
+
+use super::range::time_zone;
+use crate::kind::Kind;
+use crate::rule::Value;
+use crate::schema::{OFFSET_OF, TEXT_OF, companion, conform, principal};
+use crate::{Error, Result};
+
+/// A format in which a table can be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Format {
+    Csv,
+    Tsv,
+    JsonLines,
+    Parquet,
+}
+
+impl Format {
+    /// The format that a file's extension asks for.
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "csv" => Ok(Self::Csv),
+            "tsv" => Ok(Self::Tsv),
+            "jsonl" | "ndjson" => Ok(Self::JsonLines),
+            "parquet" => Ok(Self::Parquet),
+            _ => Err(Error::Usage(format!(
+                "{}: a series is written to a .csv, .tsv, .jsonl or .parquet file",
+                path.display()
+            ))),
+        }
+    }
+}
+
+/// Writes batches of rows, and returns their number.
+///
+/// In the text formats, offsets and stray text go back into the cells that they came from.
+pub fn write(
+    output: impl Write + Send,
+    format: Format,
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = RecordBatch>,
+) -> Result<u64> {
+    let mut count = 0;
+    let batches = batches.inspect(|rows| count += rows.num_rows() as u64);
+    match format {
+        Format::Csv => delimited(output, b',', schema, batches),
+        Format::Tsv => delimited(output, b'\t', schema, batches),
+        Format::JsonLines => json_lines(BufWriter::new(output), schema, batches),
+        Format::Parquet => parquet(output, schema, batches),
+    }?;
+    Ok(count)
+}
+
+fn parquet(
+    output: impl Write + Send,
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = RecordBatch>,
+) -> Result<()> {
+    // Parquet has no unit of whole seconds.
+    let in_parquet = |field: &Arc<Field>| match field.data_type() {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
+        }
+        DataType::Time32(TimeUnit::Second) => {
+            (**field).clone().with_data_type(DataType::Time32(TimeUnit::Millisecond))
+        }
+        _ => (**field).clone(),
+    };
+    let schema = Arc::new(Schema::new_with_metadata(
+        schema.fields().iter().map(in_parquet).collect::<Vec<_>>(),
+        schema.metadata().clone(),
+    ));
+    let properties =
+        WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
+    let mut writer = ArrowWriter::try_new(output, schema.clone(), Some(properties))?;
+    for rows in batches {
+        writer.write(&conform(&rows, &schema)?)?;
+        if writer.memory_size() > 64 << 20 {
+            writer.flush()?;
+        }
+    }
+    writer.close()?;
+    Ok(())
+}
+
+/// The columns that get cells of their own.
+fn shown(schema: &Schema) -> impl Iterator<Item = (usize, &Arc<Field>)> {
+    schema
+        .fields()
+        .iter()
+        .enumerate()
+        .filter(|(_, field)| principal(field).is_none_or(|name| schema.index_of(name).is_err()))
+}
+
+fn delimited(
+    output: impl Write,
+    delimiter: u8,
+    schema: &Schema,
+    batches: impl Iterator<Item = RecordBatch>,
+) -> Result<()> {
+    let mut writer =
+        csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(output);
+    let names = shown(schema).map(|(_, field)| {
+        if is_formula(field.name()) { format!("'{}", field.name()) } else { field.name().clone() }
+    });
+    writer.write_record(names).map_err(io::Error::from)?;
+    let mut cell = String::new();
+    for rows in batches {
+        let columns = Cells::of(&rows)?;
+        for row in 0..rows.num_rows() {
+            for column in &columns {
+                if column.spell(row, &mut cell)? == Spelled::Text && is_formula(&cell) {
+                    cell.insert(0, '\'');
+                }
+                writer.write_field(&cell).map_err(io::Error::from)?;
+            }
+            writer.write_record(None::<&[u8]>).map_err(io::Error::from)?;
+        }
+    }
+    Ok(writer.flush()?)
+}
+
+/// Whether a spreadsheet would run this text. A leading apostrophe stops that.
+fn is_formula(text: &str) -> bool {
+    let is_harmless = || text.len() == 1 || text.parse::<f64>().is_ok_and(f64::is_finite);
+    (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])) && !is_harmless()
+}
+
+fn json_lines(
+    mut output: impl Write,
+    schema: &Schema,
+    batches: impl Iterator<Item = RecordBatch>,
+) -> Result<()> {
+    let keys: Vec<String> = shown(schema)
+        .map(|(_, field)| format!("{}:", serde_json::Value::from(field.name().as_str())))
+        .collect();
+    let mut cell = String::new();
+    for rows in batches {
+        let columns = Cells::of(&rows)?;
+        for row in 0..rows.num_rows() {
+            for (index, (key, column)) in keys.iter().zip(&columns).enumerate() {
+                output.write_all(if index == 0 { b"{" } else { b"," })?;
+                output.write_all(key.as_bytes())?;
+                match column.spell(row, &mut cell)? {
+                    Spelled::Missing => output.write_all(b"null")?,
+                    Spelled::Literal => output.write_all(cell.as_bytes())?,
+                    Spelled::Text | Spelled::Token => {
+                        serde_json::to_writer(&mut output, &cell).map_err(io::Error::from)?
+                    }
+                }
+            }
+            output.write_all(b"}\n")?;
+        }
+    }
+    Ok(output.flush()?)
+}
+
+#[derive(PartialEq)]
+enum Spelled {
+    Missing,
+    /// A number or boolean that JSON has.
+    Literal,
+    /// A time, NaN or an infinity: not the user's text, and a string in JSON.
+    Token,
+    Text,
+}
+
+/// One column of one batch, ready to be spelled.
+struct Cells<'a> {
+    kind: Kind,
+    array: &'a dyn Array,
+    words: Vec<i64>,
+    texts: Option<&'a StringArray>,
+    offsets: Option<&'a Int32Array>,
+    zone: Option<TimeZone>,
+}
+
+impl<'a> Cells<'a> {
+    fn of(rows: &'a RecordBatch) -> Result<Vec<Self>> {
+        let schema = rows.schema_ref();
+        let has_companions = schema.fields().iter().any(|field| principal(field).is_some());
+        let cells = shown(schema).map(|(column, field)| {
+            let (kind, array) = (Kind::of(field.name(), field.data_type())?, rows.column(column));
+            let companion = |key| {
+                has_companions
+                    .then(|| companion(schema, key, field.name()))?
+                    .map(|column| rows.column(column))
+            };
+            Ok(Self {
+                words: if matches!(kind, Kind::Decimal(..)) { Vec::new() } else { kind.words(array)? },
+                texts: companion(TEXT_OF).unwrap_or(array).as_string_opt(),
+                offsets: companion(OFFSET_OF).and_then(|offsets| offsets.as_primitive_opt::<Int32Type>()),
+                zone: if let Kind::Timestamp(_, Some(name)) = &kind {
+                    time_zone(name).filter(|_| name != "UTC")
+                } else {
+                    None
+                },
+                kind,
+                array,
+            })
+        });
+        cells.collect()
+    }
+
+    fn spell(&self, row: usize, cell: &mut String) -> Result<Spelled> {
+        cell.clear();
+        if let Some(texts) = self.texts.filter(|texts| texts.is_valid(row)) {
+            cell.push_str(texts.value(row));
+            return Ok(Spelled::Text);
+        }
+        if self.kind == Kind::Null || self.array.is_null(row) {
+            return Ok(Spelled::Missing);
+        }
+        let word = self.words.get(row).copied().unwrap_or(0);
+        match self.kind {
+            Kind::Boolean => cell.push_str(if word != 0 { "true" } else { "false" }),
+            Kind::U64 => cell.push_str(itoa::Buffer::new().format(word as u64)),
+            Kind::F32 => cell.push_str(ryu::Buffer::new().format(f32::from_word(word))),
+            Kind::F64 => cell.push_str(ryu::Buffer::new().format(f64::from_word(word))),
+            Kind::Timestamp(digits, ref zone) => {
+                return self.spell_time(row, digits.into(), zone.is_some(), cell).map(|()| Spelled::Token);
+            }
+            Kind::Date | Kind::Duration(_) | Kind::TimeOfDay(_) | Kind::Decimal(..) => {
+                ArrayFormatter::try_new(self.array, &FormatOptions::default())?.value(row).write(cell)?;
+                return Ok(if matches!(self.kind, Kind::Decimal(..)) {
+                    Spelled::Literal
+                } else {
+                    Spelled::Token
+                });
+            }
+            _ => cell.push_str(itoa::Buffer::new().format(word)),
+        }
+        Ok(if self.kind.domain().number(word).is_finite() { Spelled::Literal } else { Spelled::Token })
+    }
+
+    fn spell_time(&self, row: usize, digits: usize, has_zone: bool, cell: &mut String) -> Result<()> {
+        let time = self
+            .kind
+            .instant(self.words[row])
+            .and_then(|(seconds, nanoseconds)| Timestamp::new(seconds, nanoseconds as i32).ok());
+        let time = time.ok_or_else(|| {
+            Error::Data("a time is outside the years that ISO 8601 can spell; export to Parquet".into())
+        })?;
+        let written = self
+            .offsets
+            .filter(|offsets| offsets.is_valid(row))
+            .and_then(|offsets| Offset::from_seconds(offsets.value(row)).ok());
+        // ISO 8601 has no seconds in an offset, so the local mean times of long ago are given in UTC.
+        let offset = written
+            .or(self.zone.as_ref().map(|zone| zone.to_offset(time)))
+            .filter(|offset| offset.seconds() % 60 == 0);
+        let _ = write!(cell, "{:.digits$}", offset.unwrap_or(Offset::UTC).to_datetime(time));
+        match offset.map(|offset| offset.seconds() / 60) {
+            Some(east) => {
+                _ = write!(
+                    cell,
+                    "{}{:02}:{:02}",
+                    if east < 0 { '-' } else { '+' },
+                    east.abs() / 60,
+                    east.abs() % 60
+                )
+            }
+            None if has_zone => cell.push('Z'),
+            None => {}
+        }
+        Ok(())
+    }
+}
