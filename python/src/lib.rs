@@ -1,1 +1,30 @@
-//! The native module of the ripplestream Python package.
+//! The native half of the `ripplestream` Python package. `ripplestream/_native.pyi` describes it.
+
+mod arrow;
+mod error;
+mod options;
+mod series;
+mod store;
+mod work;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the command, and returns its exit status.
+#[pyfunction]
+fn run(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| ripplestream::cli::run(arguments))
+}
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<store::Store>()?;
+    module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_function(wrap_pyfunction!(series::dedup_series, module)?)?;
+    module.add_function(wrap_pyfunction!(series::write_series, module)?)?;
+    module.add_function(wrap_pyfunction!(series::read_series, module)?)?;
+    module.add_function(wrap_pyfunction!(series::read_summary, module)?)?;
+    module.add_function(wrap_pyfunction!(series::empty_series, module)?)
+}

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+export PYTHON
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+# Everything is built in one profile and as one workspace, so the dependencies are compiled once.
+CARGO_FLAGS := --release --workspace --locked
+# maturin builds the Python module. Were cargo to build it too, each would undo the other's work.
+RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
+WITH_CHECKS := CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true
+BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+
+.PHONY: demo setup test lint bench system
+
+## Runs the main job on generated series and video, in ./demo.
+demo: setup
+	rm -rf demo
+	$(BUILT)/generate-demo demo
+	ripplestream ingest demo/store demo/pumps --error pressure=0.1 --error flow=2% --summary 1h
+	ripplestream ingest demo/store demo/street --fps 10
+	ripplestream export demo/store --stream pump-1 -o demo/pump-1.csv
+	ripplestream export demo/store --stream demo/street -o demo/street.mp4
+	ripplestream stats demo/store
+	ripplestream verify demo/store
+
+## Leaves .venv/bin/ripplestream, and a .venv/bin/python that imports ripplestream.
+setup: .venv/ready
+	cargo build $(RUST_ONLY)
+	maturin develop --release --locked --manifest-path python/Cargo.toml
+	install $(BUILT)/ripplestream .venv/bin/ripplestream
+
+## Runs every Rust and Python test.
+test: setup
+	$(WITH_CHECKS) cargo test $(RUST_ONLY) --no-fail-fast
+	cd python && pytest
+
+lint: .venv/ready
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
+	cargo clippy --release --locked --package ripplestream --no-default-features -- --deny warnings
+	ruff format --check .
+	ruff check .
+	cd python && mypy
+
+## Measures series and video beside their peers. It needs RIPPLESTREAM_DATA and RIPPLESTREAM_DETECTOR.
+bench: setup
+	pip install --quiet --requirement benches/peers/requirements.txt
+	$(BUILT)/bench-series
+	$(BUILT)/bench-video
+
+system:
+	@scripts/install-system-packages
+
+.venv/ready: python/requirements-dev.txt | system
+	@echo "Installing into .venv:" $$(grep -v '^#' $<)
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+import ripplestream as rs
+
+
+@pytest.fixture(autouse=True)
+def _surroundings(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, doctest_namespace: dict[str, object]
+) -> None:
+    """Keeps tests out of the user's cache, and gives the examples in docstrings a `folder`."""
+    monkeypatch.setenv("RIPPLESTREAM_CACHE", str(tmp_path / "cache"))
+    doctest_namespace["folder"] = tmp_path / "example"
+
+
+@pytest.fixture
+def store(tmp_path: Path) -> Iterator[rs.Store]:
+    with rs.Store(tmp_path / "store") as store:
+        yield store

@@ -1,0 +1,25 @@
+"""Semantic deduplication of time series and video, within a limit that you set.
+
+`dedup_series` rewrites an array in memory. A `Store` keeps streams on disk and reads them back.
+"""
+
+from ._dedup import DeduplicatedSeries, dedup_series
+from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
+from ._native import __version__
+from ._stats import Stats, StreamStats
+from ._store import Store
+
+__all__ = [
+    "DataError",
+    "DeduplicatedSeries",
+    "Error",
+    "Notice",
+    "Stats",
+    "Store",
+    "StoreError",
+    "StreamNotFoundError",
+    "StreamStats",
+    "UsageError",
+    "__version__",
+    "dedup_series",
+]

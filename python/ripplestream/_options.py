@@ -1,0 +1,56 @@
+"""The keyword arguments that several methods share. Each is the command's flag of the same name."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from ._dedup import Transform
+
+Bound = float | str
+"""How far a value may move: a number, or a share of the value such as "2%"."""
+
+Mode = Literal["create", "append", "replace"]
+Time = str | date | np.datetime64
+
+
+class SeriesOptions(TypedDict, total=False):
+    """How series are stored."""
+
+    missing: float | Iterable[float]
+    summary: str
+    window: int
+    transform: Transform
+    coefficients: int
+    form: Literal["cheapest", "coded", "signature"]
+    series_memory: int
+
+
+class IngestOptions(SeriesOptions, total=False):
+    """How files are read, beside how they are stored."""
+
+    key: str
+    time: str
+    time_unit: Literal["s", "ms", "us", "ns"]
+    date_order: Literal["dmy", "mdy", "ymd"]
+    delimiter: str
+    decimal: Literal[".", ","]
+    header: int
+
+
+class ExportOptions(TypedDict, total=False):
+    """What is written of a stream."""
+
+    columns: str | Iterable[str]
+    summary: bool
+
+
+Bounds = Bound | Mapping[Any, Bound]
+"""One bound, or one for each column. The key "*" means every other numeric column."""
+
+
+def time_text(time: Time | float | None) -> str | None:
+    if time is None:
+        return None
+    return time.isoformat() if isinstance(time, date) else str(time)

@@ -1,0 +1,137 @@
+//! An open store, and what is done with streams of any kind.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError, TryLockError};
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use ripplestream::{Error, ExportOptions, IngestOptions, Observer, Result, Stats};
+
+use crate::error::raise;
+use crate::options::{apply, set_series, set_table, several};
+use crate::work::{self, stats_json};
+
+#[pyclass(frozen)]
+pub struct Store {
+    #[pyo3(get)]
+    path: PathBuf,
+    /// `None` once it is closed.
+    open: Mutex<Option<ripplestream::Store>>,
+}
+
+impl Store {
+    /// Runs a write, after any that other threads have under way, and returns its figures.
+    pub fn write(
+        &self,
+        py: Python,
+        write: impl FnOnce(&mut ripplestream::Store, &dyn Observer) -> Result<Stats> + Send,
+    ) -> PyResult<String> {
+        work::run(py, |observer| self.with(|store| write(store, observer))).map(stats_json)
+    }
+
+    /// Looks at the newest commits. It does not wait for a write, which may be reading from this store.
+    pub fn read<T>(&self, read: impl FnOnce(&ripplestream::Store) -> Result<T>) -> Result<T> {
+        let mut open = match self.open.try_lock() {
+            Ok(open) => open,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return read(&ripplestream::Store::open(&self.path)?),
+        };
+        let store = open.as_mut().ok_or_else(closed)?;
+        store.refresh()?;
+        read(store)
+    }
+
+    fn with<T>(&self, change: impl FnOnce(&mut ripplestream::Store) -> Result<T>) -> Result<T> {
+        change(self.open.lock().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or_else(closed)?)
+    }
+}
+
+fn closed() -> Error {
+    Error::Usage("the store is closed".into())
+}
+
+#[pymethods]
+impl Store {
+    #[new]
+    fn new(py: Python, path: PathBuf, is_writable: bool, writer: Option<String>) -> PyResult<Self> {
+        let open = || match is_writable {
+            true => ripplestream::Store::open_as(&path, &writer.unwrap_or_else(ripplestream::default_writer)),
+            false => ripplestream::Store::open(&path),
+        };
+        let store = py.detach(open).map_err(raise)?;
+        Ok(Self { path: store.path().into(), open: Mutex::new(Some(store)) })
+    }
+
+    fn close(&self, py: Python) {
+        py.detach(|| drop(self.open.lock().unwrap_or_else(PoisonError::into_inner).take()));
+    }
+
+    fn problems(&self, py: Python) -> PyResult<Vec<String>> {
+        py.detach(|| self.read(|store| Ok(store.problems().map(ToString::to_string).collect())))
+            .map_err(raise)
+    }
+
+    fn streams(&self, py: Python) -> PyResult<Vec<String>> {
+        py.detach(|| self.read(|store| Ok(store.streams().map(|stream| store.short_name(&stream)).collect())))
+            .map_err(raise)
+    }
+
+    fn stats(&self, py: Python) -> PyResult<String> {
+        work::run(py, |_| self.read(ripplestream::stats)).map(stats_json)
+    }
+
+    fn verify(&self, py: Python) -> PyResult<Vec<String>> {
+        let verify = |observer: &dyn Observer| {
+            self.read(|store| {
+                observer.expect(store.chains().map(|chain| chain.bytes()).sum());
+                Ok(store.verify(|bytes| observer.advance(bytes))?)
+            })
+        };
+        Ok(work::run(py, verify)?.0.problems.iter().map(ToString::to_string).collect())
+    }
+
+    fn remove(&self, py: Python, stream: &str) -> PyResult<u64> {
+        py.detach(|| self.with(|store| Ok(store.remove(stream)?))).map_err(raise)
+    }
+
+    fn ingest(&self, py: Python, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<String> {
+        let mut options = IngestOptions::default();
+        apply(keywords, |name, value| {
+            match name {
+                "stream" => options.stream = Some(value.extract()?),
+                "include" => options.include = several(value)?,
+                "again" => options.again = value.is_truthy()?,
+                _ => {
+                    return Ok(set_series(&mut options.series, name, value)?
+                        || set_table(&mut options.series, name, value)?);
+                }
+            }
+            Ok(true)
+        })?;
+        self.write(py, |store, observer| ripplestream::ingest(store, &inputs, &options, observer))
+    }
+
+    fn export(
+        &self,
+        py: Python,
+        stream: &str,
+        output: PathBuf,
+        keywords: &Bound<PyDict>,
+    ) -> PyResult<(u64, Vec<String>)> {
+        let mut options = ExportOptions::default();
+        apply(keywords, |name, value| {
+            match name {
+                "force" => options.force = value.is_truthy()?,
+                "start" => options.from = Some(value.extract()?),
+                "stop" => options.to = Some(value.extract()?),
+                "columns" => options.series.columns = several(value)?,
+                "summary" => options.series.summary = value.is_truthy()?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        work::run(py, |observer| {
+            self.read(|store| Ok(ripplestream::export(store, stream, output, &options, observer)?.items))
+        })
+    }
+}
