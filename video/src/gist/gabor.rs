@@ -59,8 +59,7 @@ impl Bank {
     /// The mean magnitude of each filter's response in each cell.
     pub fn describe(&self, image: &Array2<f32>) -> Vec<f32> {
         // The spectrum is held transposed, with a row for each horizontal frequency.
-        let mut rows =
-            mirror_padded(MARGIN, |y, x| Complex32::from(image[(y, x)])).into_raw_vec_and_offset().0;
+        let mut rows = mirror_padded(MARGIN, image.view(), Complex32::from);
         let mut spectrum = vec![Complex32::ZERO; PADDED * PADDED];
         self.forward.process(&mut rows);
         transpose(&rows, PADDED, 0, &mut spectrum);

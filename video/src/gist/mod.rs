@@ -10,7 +10,7 @@ mod prefilter;
 use std::sync::LazyLock;
 
 use image::RgbImage;
-use ndarray::Array2;
+use ndarray::ArrayView2;
 
 use crate::picture::resize;
 
@@ -38,11 +38,13 @@ pub fn of_grey(grey: &[f32; SIDE * SIDE]) -> Vec<f32> {
 }
 
 /// A square of `SIDE` with a mirrored margin, in which the edge itself is repeated.
-fn mirror_padded<T>(margin: usize, at: impl Fn(usize, usize) -> T) -> Array2<T> {
-    let reflect = |i: usize| match i.checked_sub(margin) {
-        None => margin - 1 - i,
-        Some(inside) if inside < SIDE => inside,
-        Some(beyond) => 2 * SIDE - 1 - beyond,
-    };
-    Array2::from_shape_fn((SIDE + 2 * margin, SIDE + 2 * margin), |(y, x)| at(reflect(y), reflect(x)))
+fn mirror_padded<T>(margin: usize, square: ArrayView2<f32>, convert: impl Fn(f32) -> T) -> Vec<T> {
+    let mut padded = Vec::with_capacity((SIDE + 2 * margin).pow(2));
+    for y in (0..margin).rev().chain(0..SIDE).chain((SIDE - margin..SIDE).rev()) {
+        let row = square.row(y).to_slice().expect("rows are contiguous");
+        padded.extend(row[..margin].iter().rev().map(|&value| convert(value)));
+        padded.extend(row.iter().map(|&value| convert(value)));
+        padded.extend(row[SIDE - margin..].iter().rev().map(|&value| convert(value)));
+    }
+    padded
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, TAU};
 use std::sync::LazyLock;
 
-use ndarray::{Array2, s};
+use ndarray::{Array2, aview2, s};
 
 use super::{SIDE, mirror_padded};
 
@@ -31,8 +31,9 @@ fn low_pass(image: &Array2<f32>) -> Array2<f32> {
 pub(super) fn prefilter(grey: &[f32; SIDE * SIDE]) -> Array2<f32> {
     // The mean is filtered out anyway. Taking a level off first keeps rounding error from a flat picture.
     let level = (1.0 + grey[0]).ln();
-    let logs = grey.map(|value| (1.0 + value).ln() - level);
-    let mut image = mirror_padded(MARGIN, |y, x| logs[y * SIDE + x]);
+    let grey = aview2(grey.as_chunks::<SIDE>().0);
+    let logs = mirror_padded(MARGIN, grey, |value| (1.0 + value).ln() - level);
+    let mut image = Array2::from_shape_vec((PADDED, PADDED), logs).expect("the margin was added");
     image -= &low_pass(&image);
     let energy = low_pass(&image.mapv(|value| value * value));
     image.zip_mut_with(&energy, |value, energy| *value /= 0.2 + energy.abs().sqrt());
