@@ -92,6 +92,8 @@ impl Plan {
                 plan.add(Path::new(name), path, kind_of_named_file(path)?);
             }
         }
+        // A folder of frames reads its times itself.
+        plan.skipped.retain(|file| !file.ends_with("timestamps.txt"));
         match joined_as {
             Some(stream) => plan.join(stream)?,
             None => plan.refuse_shared_names()?,
