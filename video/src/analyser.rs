@@ -17,6 +17,8 @@ const PIXELS_IN_FLIGHT: usize = 12 << 20;
 pub struct Features {
     pub(crate) shape: Shape,
     pub(crate) blocks: Blocks,
+    /// A digest of the image file.
+    pub(crate) file: Option<[u8; 32]>,
     signature: OnceLock<Vec<f32>>,
     /// Kept for as long as the signature may yet be needed.
     image: Option<Arc<RgbImage>>,
@@ -65,6 +67,12 @@ impl Analyser {
     /// If the rule needs the model, this finds it or fails.
     pub fn new(rule: &Rule, detector: &Detector, first: &Frame, notice: Notice) -> Result<Self> {
         rule.check()?;
+        let (width, height) = first.picture.size().map_err(|error| error.at(first))?;
+        if let Some(mask) = rule.masks.iter().find(|mask| mask.x >= width || mask.y >= height) {
+            return Err(Error::Setting(format!(
+                "{first}: the mask {mask} lies outside its {width}x{height}"
+            )));
+        }
         let embedding = first.embedding.as_ref().map(Vec::len);
         let needs_model = rule.names_objects() || (rule.preset == Preset::Semantic && embedding.is_none());
         let (objects, source) = match first.objects {
@@ -136,6 +144,7 @@ impl Analyser {
         Ok(Features {
             shape: Shape { size: image.dimensions(), format },
             blocks: Blocks::of(&image),
+            file: frame.picture.file().map(|file| blake3::hash(file).into()),
             image: signature.is_none().then_some(image),
             signature: signature.map_or_else(OnceLock::new, OnceLock::from),
             objects,

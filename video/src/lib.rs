@@ -24,6 +24,7 @@ mod blocks;
 mod detector;
 mod error;
 pub mod gist;
+mod image_file;
 mod matcher;
 mod movie;
 mod objects;

@@ -17,6 +17,21 @@ pub struct Object {
     pub bounds: Option<[f32; 4]>,
 }
 
+impl Object {
+    /// Whether it is of a class. Case and surrounding spaces make no difference.
+    pub fn is(&self, class: &str) -> bool {
+        is_same_class(&self.label, class)
+    }
+
+    fn is_among(&self, classes: &[String]) -> bool {
+        classes.iter().any(|class| self.is(class))
+    }
+}
+
+pub(crate) fn is_same_class(a: &str, b: &str) -> bool {
+    a.trim().eq_ignore_ascii_case(b.trim())
+}
+
 impl Rule {
     /// Whether two frames have the same object set.
     ///
@@ -28,9 +43,9 @@ impl Rule {
 
     fn are_among(&self, these: &[Object], those: &[Object]) -> bool {
         let count = |objects: &[Object], label: &str, score: f32| {
-            objects.iter().filter(|object| object.label == label && object.score >= score).count()
+            objects.iter().filter(|object| object.is(label) && object.score >= score).count()
         };
-        let matters = |object: &&Object| self.classes.is_empty() || self.classes.contains(&object.label);
+        let matters = |object: &&Object| self.classes.is_empty() || object.is_among(&self.classes);
         these.iter().filter(|object| object.score >= self.score).filter(matters).all(|object| {
             let needed = if self.match_counts { count(these, &object.label, self.score) } else { 1 };
             count(those, &object.label, self.faint_score()) >= needed
@@ -38,6 +53,6 @@ impl Rule {
     }
 
     pub(crate) fn must_keep(&self, objects: &[Object]) -> bool {
-        objects.iter().any(|object| object.score >= self.score && self.always_keep.contains(&object.label))
+        objects.iter().any(|object| object.score >= self.score && object.is_among(&self.always_keep))
     }
 }

@@ -1,24 +1,22 @@
 //! One frame's pixels, in whichever form they arrived.
 
-use std::io::Cursor;
 use std::sync::Arc;
 
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+use image::{ImageFormat, RgbImage};
 
 use crate::av::Raster;
 use crate::error::Context;
+use crate::image_file::{self, Header};
 use crate::{Error, Result};
 
 /// The longest side of a frame, in pixels.
 pub const MAX_SIDE: u32 = 16_384;
 /// The most pixels in a frame: those of 8192 x 4320.
 pub const MAX_PIXELS: u64 = 8192 * 4320;
-
-const UNREADABLE: &str = "this image cannot be decoded";
 
 /// A frame's picture, the right way up. Cloning it is cheap.
 #[derive(Clone)]
@@ -47,21 +45,26 @@ impl Picture {
 
     /// Takes the bytes of an image file. Only its header is read now.
     pub fn from_file(bytes: Arc<[u8]>) -> Result<Self> {
-        let format = image::guess_format(&bytes);
-        let format = format.map_err(|_| Error::Footage("this is not an image in a known format".into()))?;
-        let size = image_decoder(&bytes, format)?.dimensions();
-        check_size(size.0, size.1)?;
-        if format == ImageFormat::Jpeg && !has_jpeg_end(&bytes) {
+        let header = Header::read(&bytes)?;
+        header.check(&bytes)?;
+        if header.format == ImageFormat::Jpeg && !image_file::has_jpeg_end(&bytes) {
             return Err(Error::Footage("this image is cut short".into()));
         }
-        Ok(Self { form: Form::File(bytes, format), size })
+        Ok(Self { form: Form::File(bytes, header.format), size: header.size })
     }
 
-    /// Whether an image file fails to decode for another reason than its size.
+    /// Whether an image file that could be a frame fails to decode.
     pub(crate) fn is_incomplete(bytes: &Arc<[u8]>) -> bool {
-        let header = image::guess_format(bytes).ok().and_then(|format| image_decoder(bytes, format).ok());
-        let is_too_large = header.map(|it| it.dimensions()).is_some_and(|(w, h)| check_size(w, h).is_err());
-        !is_too_large && Self::from_file(bytes.clone()).and_then(|picture| picture.to_rgb()).is_err()
+        let is_unfit = Header::read(bytes).is_ok_and(|header| header.check(bytes).is_err());
+        !is_unfit && Self::from_file(bytes.clone()).and_then(|picture| picture.to_rgb()).is_err()
+    }
+
+    /// The same picture, without the file that it may have come from.
+    pub(crate) fn into_pixels(self) -> Result<Self> {
+        match self.form {
+            Form::File(bytes, format) => image_file::decode(&bytes, format).map(Self::of_image),
+            _ => Ok(self),
+        }
     }
 
     fn of_image(image: RgbImage) -> Self {
@@ -81,7 +84,7 @@ impl Picture {
     pub fn size(&self) -> Result<(u32, u32)> {
         use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
         let Form::File(bytes, format) = &self.form else { return Ok(self.size) };
-        Ok(match image_decoder(bytes, *format)?.orientation().context(UNREADABLE)? {
+        Ok(match image_file::orientation(bytes, *format)? {
             Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => (self.size.1, self.size.0),
             _ => self.size,
         })
@@ -100,13 +103,7 @@ impl Picture {
         match &self.form {
             Form::Rgb(image) => Ok(image.clone()),
             Form::Decoded(raster) => raster.to_rgb().map(Arc::new),
-            Form::File(bytes, format) => {
-                let mut decoder = image_decoder(bytes, *format)?;
-                let orientation = decoder.orientation().context(UNREADABLE)?;
-                let mut image = DynamicImage::from_decoder(decoder).context(UNREADABLE)?;
-                image.apply_orientation(orientation);
-                Ok(Arc::new(image.into_rgb8()))
-            }
+            Form::File(bytes, format) => image_file::decode(bytes, *format).map(Arc::new),
         }
     }
 
@@ -126,24 +123,6 @@ impl Picture {
             _ => Ok(Arc::new(Raster::from_rgb(&*self.to_rgb()?))),
         }
     }
-}
-
-fn image_decoder(bytes: &[u8], format: ImageFormat) -> Result<impl ImageDecoder> {
-    ImageReader::with_format(Cursor::new(bytes), format).into_decoder().context(UNREADABLE)
-}
-
-/// The decoder fills a truncated JPEG with grey and reports nothing. Coded data holds no markers, so a whole
-/// file has an end marker after the start of some scan, and a cut one has none after its last.
-fn has_jpeg_end(bytes: &[u8]) -> bool {
-    let mut rest = &bytes[2..];
-    // Segments are skipped by their length, because a thumbnail inside one has markers of its own.
-    while let [0xFF, marker, high, low, ..] = *rest
-        && marker != 0xDA
-    {
-        let length = if marker == 0xFF { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
-        rest = rest.get(length..).unwrap_or_default();
-    }
-    rest.windows(2).rev().any(|pair| pair == [0xFF, 0xD9])
 }
 
 pub(crate) fn check_size(width: u32, height: u32) -> Result<()> {

@@ -20,6 +20,8 @@ pub struct Representative {
     pub(crate) blocks: Blocks,
     /// From what a reader will get, if that differs. It serves only to report the true change.
     pub(crate) stored_blocks: Option<Blocks>,
+    /// A digest of the image file, which tells a link that loses nothing.
+    pub(crate) file: Option<[u8; 32]>,
     /// How many frames it has stood in for.
     pub(crate) uses: u32,
     /// Its time in the stream that is being written. One from another stream has none.
@@ -71,6 +73,7 @@ impl Plugin for FramePlugin {
             objects: frame.objects.clone(),
             blocks: frame.blocks.clone(),
             stored_blocks: None,
+            file: frame.file,
             uses: 0,
             time: Some(frame.time),
         }

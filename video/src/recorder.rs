@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use similarity_core::{Decision, Id};
 
 use crate::av::{Decoder, Encoder};
@@ -12,7 +11,7 @@ use crate::source::Snippet;
 use crate::{Analyser, Codec, Coded, Features, Matcher, Packet, Picture, Ratio, Reel, Result};
 
 /// The worst changes to the mean of any 8x8 block, in levels of 255.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Changes {
     /// From a replaced frame to its representative, as that was when the link was checked.
     pub link: f32,
@@ -20,6 +19,8 @@ pub struct Changes {
     pub codec: f32,
     /// From any frame to what is read back for it.
     pub total: f32,
+    /// Whether any frame was replaced by other than a copy of its own file.
+    pub has_substitutes: bool,
 }
 
 /// What is to be stored of a snippet.
@@ -112,6 +113,7 @@ impl Recorder {
     fn measure_link(&mut self, frame: &Features, to: Id, matcher: &Matcher) {
         let Some(kept) = matcher.representative(to) else { return };
         let change = kept.change(frame);
+        self.changes.has_substitutes |= frame.file.is_none() || frame.file != kept.file;
         self.changes.link = self.changes.link.max(change);
         match self.in_encoder.iter_mut().find(|(id, ..)| *id == to) {
             Some((.., Some(envelope))) => envelope.include(&frame.blocks),

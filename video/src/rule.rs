@@ -1,5 +1,6 @@
 //! When one frame may stand in for another.
 
+use std::fmt;
 use std::str::FromStr;
 
 use image::{Rgb, RgbImage};
@@ -83,6 +84,9 @@ impl Rule {
             }
             _ => Ok(()),
         };
+        if let Some(mask) = self.masks.iter().find(|mask| mask.width == 0 || mask.height == 0) {
+            return Err(Error::Setting(format!("the mask {mask} is empty")));
+        }
         within("the threshold", self.threshold.map(f64::from), 2.0)?;
         within("the score", Some(self.score.into()), 1.0)?;
         within("the score margin", Some(self.score_margin.into()), 1.0)?;
@@ -128,6 +132,12 @@ impl Mask {
     }
 }
 
+impl fmt::Display for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{},{},{},{}", self.x, self.y, self.width, self.height)
+    }
+}
+
 /// `X,Y,WIDTH,HEIGHT`.
 impl FromStr for Mask {
     type Err = Error;
@@ -135,7 +145,7 @@ impl FromStr for Mask {
     fn from_str(text: &str) -> Result<Self> {
         let numbers: Option<Vec<u32>> = text.split(',').map(|number| number.trim().parse().ok()).collect();
         match numbers.as_deref() {
-            Some(&[x, y, width, height]) if width > 0 && height > 0 => Ok(Self { x, y, width, height }),
+            Some(&[x, y, width, height]) => Ok(Self { x, y, width, height }),
             _ => Err(Error::Setting(format!("a mask is X,Y,WIDTH,HEIGHT in pixels, not {text:?}"))),
         }
     }

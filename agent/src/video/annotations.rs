@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use ripplestream_video::{Frame, Object, SECOND};
+use ripplestream_video::{Frame, Object, Rule, SECOND};
 use serde::Deserialize;
 
 use crate::error::At;
-use crate::{Error, Result};
+use crate::{Error, Observer, Result};
 
 /// One frame's detections, embedding or time. Every frame of a recording must bring the same fields.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -41,15 +41,26 @@ pub(super) fn read(path: &Path) -> Result<Annotations<'_>> {
 pub(super) fn attach<'a>(
     mut frames: impl Iterator<Item = Result<Frame>> + 'a,
     mut annotations: Annotations<'a>,
+    rule: &'a Rule,
+    observer: &'a dyn Observer,
 ) -> impl Iterator<Item = Result<Frame>> + 'a {
-    let mut clock = Clock::default();
+    let (mut clock, mut has_objects) = (Clock::default(), false);
+    // A caller's classes cannot be checked beforehand, and a misspelt one would match nothing.
+    let mut unseen: Vec<&String> = rule.classes.iter().chain(&rule.always_keep).collect();
     std::iter::from_fn(move || match (frames.next(), annotations.next()) {
-        (None, None) => None,
+        (None, None) => {
+            for class in unseen.drain(..).filter(|_| has_objects) {
+                observer.notice(&format!("none of the detections is of the class {class:?}"));
+            }
+            None
+        }
         (Some(Err(error)), _) | (_, Some(Err(error))) => Some(Err(error)),
         (None, Some(_)) => Some(Err(Error::Data("there are more annotations than frames".into()))),
         (Some(Ok(frame)), None) => Some(Err(Error::Data(format!("{frame}: the annotations end before it")))),
         (Some(Ok(mut frame)), Some(Ok(annotation))) => {
             (frame.objects, frame.embedding) = (annotation.objects, annotation.embedding);
+            has_objects |= frame.objects.is_some();
+            unseen.retain(|class| !frame.objects.iter().flatten().any(|object| object.is(class)));
             let timed = clock.set(&mut frame, annotation.seconds);
             Some(timed.map_err(|fault| Error::Data(format!("{frame}: {fault}"))).map(|()| frame))
         }

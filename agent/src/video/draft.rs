@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 /// What a frame shows until its snippet's reel has a number.
 const UNPLACED: Place = Place { reel: RecordId(u64::MAX), picture: 0 };
+/// The measure of what a reader gets, whatever the cause.
+const TOTAL: &str = "block mean";
 
 pub(super) struct Draft {
     snippet: SnippetRecord,
@@ -161,9 +163,9 @@ impl New {
                 (Some(reel), Changes::default(), true)
             }
             Recorded::Kept(reel, changes) => {
-                let is_copy =
-                    matches!(reel, Some(Reel::Files(_))) || (self.is_lossless && changes.total == 0.0);
-                (reel, changes, is_copy && !kept.contains(&false))
+                let is_encoded = matches!(reel, Some(Reel::Coded(_)));
+                let is_copy = !is_encoded || (self.is_lossless && changes.total == 0.0);
+                (reel, changes, is_copy && !changes.has_substitutes)
             }
         };
         let stored: Vec<usize> = (0..frames.len()).filter(|&i| !frames[i].is_link).collect();
@@ -192,11 +194,13 @@ impl New {
         dictionary.forget_evicted();
 
         let measures = [
-            ("block mean", changes.total),
+            (TOTAL, changes.total),
             ("block mean by links", changes.link),
             ("block mean by the codec", changes.codec),
         ];
-        let errors = measures.into_iter().filter(|(_, change)| *change > 0.0);
+        // Frames can differ while every block's mean agrees, and then 0 is a measurement too.
+        let errors =
+            measures.into_iter().filter(|&(name, change)| change > 0.0 || (name == TOTAL && !is_exact));
         let errors = errors.map(|(name, change)| (name.into(), change.into())).collect();
         Ok(Tally { altered: !is_exact, errors, ..Tally::default() })
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 
-use ripplestream_video::source::{Images, Timestamp, Timestamps, VideoFile};
+use ripplestream_video::source::{Images, Memory, Timestamp, Timestamps, VideoFile};
 use ripplestream_video::{Frame, Picture};
 
 use super::Options;
@@ -60,11 +60,13 @@ impl<'a> Footage<'a> {
         consume: impl FnOnce(Recording) -> Result<T>,
     ) -> Result<T> {
         let from_file = options.annotations.as_deref().map(annotations::read).transpose()?;
-        let annotations = self.annotations.or(from_file);
+        let skipped = if let Origin::Source(_, skipped) = self.origin { skipped } else { 0 };
+        let annotations = self.annotations.or(from_file).map(|all| Box::new(all.skip(skipped)));
         let is_annotated = annotations.is_some();
         let consume = |Recording { frames, epoch }: Recording| match annotations {
             Some(annotations) => {
-                consume(Recording { frames: Box::new(annotations::attach(frames, annotations)), epoch })
+                let frames = annotations::attach(frames, annotations, &options.rule, observer);
+                consume(Recording { frames: Box::new(frames), epoch })
             }
             None => consume(Recording { frames, epoch }),
         };
@@ -79,8 +81,8 @@ impl<'a> Footage<'a> {
                 read_source(&source, 0, true, options, observer, consume)
             }
             Origin::Pictures(pictures) => {
-                let frames =
-                    pictures.zip(0..).map(|(picture, number)| Ok(Frame::in_memory(picture?, number, period)));
+                let mut memory = Memory::new(period, options.crf == 0);
+                let frames = pictures.map(move |picture| Ok(memory.frame(picture?)?));
                 consume(Recording { frames: Box::new(frames), epoch: None })
             }
         }

@@ -3,6 +3,8 @@
 use std::fs;
 
 use image::RgbImage;
+use ripplestream::video::{self, Footage, Picture};
+use ripplestream::{Mode, Store};
 
 use crate::support::*;
 
@@ -35,6 +37,28 @@ fn a_folder_sorts_naturally_skips_other_files_and_may_change_size_and_format() {
     assert!(
         fitted.dimensions() == (64, 48) && fitted[(2, 24)][0] < 9 && fitted[(32, 24)][0].abs_diff(90) < 5
     );
+}
+
+#[test]
+fn frames_of_16_bits_keep_their_bytes_with_a_warning_that_8_are_compared() {
+    let desk = Desk::new();
+    image::ImageBuffer::from_pixel(9, 9, image::Luma([1234u16])).save(desk.path("depth.tif")).unwrap();
+    assert!(notices(&desk.run("ingest store depth.tif")).contains("compared at 8 bits"));
+    desk.run("export store --stream depth -o out");
+    assert_eq!(desk.bytes("out/depth.tif"), desk.bytes("depth.tif"));
+}
+
+#[test]
+fn pictures_from_memory_may_mix_files_and_pixels() {
+    let desk = Desk::new();
+    let frames = [flat([0; 3]), flat([100; 3]), flat([200; 3])];
+    desk.save("1.png", &frames[1]);
+    let raw = |frame: &RgbImage| Picture::from_rgb(64, 48, frame.to_vec());
+    let pictures = [raw(&frames[0]), Picture::from_file(desk.bytes("1.png").into()), raw(&frames[2])];
+    let footage = Footage::pictures(pictures.into_iter().map(|picture| Ok(picture?)));
+    let mut store = Store::open_as(desk.path("store"), "edge").unwrap();
+    video::write(&mut store, "camera", footage, Mode::Create, &desk.options(), &()).unwrap();
+    assert!(worst_change(&desk.pictures("camera"), &frames) < 3.0);
 }
 
 #[test]
@@ -83,6 +107,11 @@ fn times_come_from_timestamps_txt_to_the_nanosecond_or_the_line_is_named() {
     desk.run("export store --stream drive/data -o out");
     assert_eq!(column(&desk, "out", "seconds"), ["0", "0.103124093", "3.038338304"]);
     assert_eq!(column(&desk, "out", "time")[1], "2011-09-26T13:02:26.064785789");
+
+    let text = "2011-09-26 13:02:25\n2011-09-26 13:02:27\n2011-09-26 13:02:28";
+    fs::write(desk.path("drive/timestamps.txt"), text).unwrap();
+    assert_eq!(notices(&desk.run("ingest store drive --stream tree")), "[]");
+    assert_eq!(desk.read("tree")[2].time, 3_000_000_000);
 }
 
 #[test]
@@ -118,6 +147,18 @@ fn a_recording_that_is_cut_short_keeps_its_good_part_with_a_warning() {
         assert!((15..30).contains(&good.len()) && good == whole[..good.len()], "{file}: {}", good.len());
     }
 
+    // These state no duration.
+    for (file, flags) in [("live.mkv", "-c:v libx264 -bf 0 -live 1"), ("raw.mjpeg", ""), ("raw.y4m", "")] {
+        desk.clip(&street(1, 40), &format!("-pix_fmt yuvj420p {flags} {file}"));
+        let ingest = format!("ingest store {file} --crf 0 --block-limit 0 --stream");
+        assert_eq!(notices(&desk.run(&format!("{ingest} whole-{file}"))), "[]");
+        let (whole, bytes) = (desk.play(file), desk.bytes(file));
+        fs::write(desk.path(file), &bytes[..bytes.len() * 91 / 100]).unwrap();
+        assert!(notices(&desk.run(&format!("{ingest} {file}"))).contains("cut short"), "{file}");
+        let good = desk.pictures(file);
+        assert!((15..40).contains(&good.len()) && good == whole[..good.len()], "{file}: {}", good.len());
+    }
+
     (0..3).for_each(|number| desk.save(&format!("in/{number}.jpg"), &street(number, 1)[0]));
     let whole = desk.bytes("in/2.jpg");
     fs::write(desk.path("in/2.jpg"), &whole[..whole.len() / 2]).unwrap();
@@ -142,7 +183,18 @@ fn bad_footage_is_refused_by_name_and_leaves_the_store_as_it_was() {
     fs::write(desk.path("huge.ppm"), "P6 9000 9000 255 ").unwrap();
     (0..3).for_each(|number| desk.save(&format!("in/{number}.png"), &street(number, 1)[0]));
     fs::write(desk.path("in/1.png"), &desk.bytes("in/1.png")[..500]).unwrap();
+    desk.clip(&street(1, 3), "-f apng moving.png");
+    desk.save("pages.tif", &flat([0; 3]));
+    let mut tiff = desk.bytes("pages.tif");
+    let directory = u32::from_le_bytes(*tiff[4..].first_chunk().unwrap());
+    let next = directory as usize + 2 + 12 * usize::from(tiff[directory as usize]);
+    let page = tiff[directory as usize..next + 4].to_vec();
+    let end = tiff.len() as u32;
+    tiff[next..next + 4].copy_from_slice(&end.to_le_bytes());
+    fs::write(desk.path("pages.tif"), [tiff, page].concat()).unwrap();
     for (input, words) in [
+        ("moving.png", ["moving.png", "several pictures"]),
+        ("pages.tif", ["pages.tif", "several pictures"]),
         ("headless.mp4", ["headless.mp4", "cut short before its index"]),
         ("empty.mkv", ["empty.mkv", "not a video"]),
         ("sound.mp4", ["sound.mp4", "no video track"]),
@@ -155,6 +207,8 @@ fn bad_footage_is_refused_by_name_and_leaves_the_store_as_it_was() {
     for setting in ["--crf 52", "--fps 0", "--threshold NaN", "--score 50", "--start noon"] {
         desk.refuses(&format!("ingest store good.mp4 --again {setting}"), 2, &[]);
     }
+    desk.refuses("ingest store good.mp4 --again --mask 0,0,0,9", 2, &["0,0,0,9 is empty"]);
+    desk.refuses("ingest store good.mp4 --again --mask 0,96,9,9", 2, &["outside", "160x96"]);
     assert_eq!(desk.run("stats store"), before);
 }
 

@@ -49,6 +49,30 @@ fn classes_counts_and_classes_that_always_keep_are_honoured() {
 }
 
 #[test]
+fn a_class_matches_however_it_is_written_and_one_that_is_never_seen_is_reported() {
+    let desk = Desk::new();
+    (0..3).for_each(|number| desk.save(&format!("in/{number}.png"), &flat([0; 3])));
+    let line = |label| format!(r#"{{"objects": [{{"label": "{label}", "score": 1}}]}}"#);
+    fs::write(desk.path("own.jsonl"), ["car", " Car", "Person"].map(line).join("\r\n")).unwrap();
+    let summary = desk.run("ingest store in --annotations own.jsonl --classes cars,CAR --always-keep person");
+    assert_eq!(summary["linked"], 1);
+    assert_eq!(summary["notices"], serde_json::json!([r#"none of the detections is of the class "cars""#]));
+}
+
+#[test]
+fn annotations_cover_the_whole_of_a_folder_that_has_grown() {
+    let desk = Desk::new();
+    let mut lines = String::new();
+    for (number, label) in ["car", "dog", "car"].into_iter().enumerate() {
+        desk.save(&format!("in/{number}.png"), &flat([0; 3]));
+        lines += &format!("{{\"objects\": [{{\"label\": \"{label}\", \"score\": 1}}]}}\n");
+        fs::write(desk.path("own.jsonl"), &lines).unwrap();
+        let summary = desk.run("ingest store in --preset semantic --annotations own.jsonl");
+        assert!(summary["items"] == 1 && summary["linked"] == u8::from(number == 2), "{summary}");
+    }
+}
+
+#[test]
 fn the_picture_check_can_be_added_to_semantic() {
     let desk = Desk::new();
     desk.save("in/0.png", &flat([50; 3]));

@@ -151,3 +151,26 @@ fn streams_share_representatives_only_when_asked_and_outlive_each_other() {
     assert_eq!(desk.bytes("out/0.png"), desk.bytes("monday/0.png"));
     assert_eq!(desk.manifest("out")[0]["representative_stream"], "monday");
 }
+
+#[test]
+fn only_links_to_copies_of_a_file_leave_the_originals_recoverable() {
+    let desk = Desk::new();
+    let speck = |x| RgbImage::from_fn(8, 8, |at, _| image::Rgb([if at == x { 9 } else { 0 }; 3]));
+    for (name, x) in [("copies/0.png", 0), ("copies/1.png", 0), ("moved/0.png", 0), ("moved/1.png", 1)] {
+        desk.save(name, &speck(x));
+    }
+    let [copies, moved] = ["copies", "moved"].map(|folder| desk.run(&format!("ingest store {folder}")));
+    assert!(copies["linked"] == 1 && copies["recoverable"] == true, "{copies}");
+    assert!(moved["linked"] == 1 && moved["recoverable"] == false, "{moved}");
+    assert_eq!(moved["worst_error"]["block mean"], 0.0);
+}
+
+#[test]
+fn large_frames_from_memory_go_in_shorter_snippets() {
+    let desk = Desk::new();
+    let (frames, mut options) = (vec![RgbImage::new(2048, 2048); 7], desk.options());
+    options.crf = 0;
+    assert_eq!(desk.write(&frames, &options).linked, 6);
+    let stream = ripplestream::Store::open(desk.path("store")).unwrap().stream("camera").unwrap();
+    assert_eq!(stream.segments().len(), 2);
+}

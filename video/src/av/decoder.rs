@@ -2,7 +2,7 @@ use ffmpeg_next::codec::Context as AvContext;
 use ffmpeg_next::{Dictionary, decoder, frame};
 
 use super::orientation::Orientation;
-use super::{Codec, Packet, Raster, silence};
+use super::{Codec, Packet, Raster, prepare};
 use crate::error::Context;
 use crate::picture::check_size;
 use crate::{Error, MAX_PIXELS, Result};
@@ -26,7 +26,7 @@ pub(crate) struct Decoded {
 
 impl Decoder {
     pub fn new(codec: &Codec) -> Result<Self> {
-        silence();
+        prepare();
         let parameters = codec.to_parameters()?;
         let missing = || Error::Footage(format!("this FFmpeg has no decoder for {}", codec.name));
         let implementation = decoder::find(parameters.id()).ok_or_else(missing)?;

@@ -1,6 +1,6 @@
 //! Reading a container's packets.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::{Disposition, Stream};
@@ -8,8 +8,10 @@ use ffmpeg_next::media::Type;
 use ffmpeg_next::packet::side_data;
 use ffmpeg_next::{Dictionary, ffi, format};
 
+use super::ending::is_matroska_cut;
 use super::orientation::Orientation;
-use super::{Codec, Packet, Ratio, Sound, file_url, silence};
+use super::{Codec, Packet, Ratio, Sound, file_url, prepare};
+use crate::image_file::has_jpeg_end;
 use crate::picture::check_size;
 use crate::{Error, Result, SECOND};
 
@@ -19,6 +21,7 @@ const PLAYLISTS: [&str; 4] = ["concat", "dash", "hls", "imf"];
 /// An open video file: its main picture track and its sound tracks.
 pub(crate) struct Demuxer {
     input: Input,
+    path: PathBuf,
     /// By stream index.
     tracks: Vec<Option<Track>>,
     pub codec: Codec,
@@ -35,6 +38,8 @@ pub(crate) struct Demuxer {
     pub ends_in_stump: bool,
     /// The latest time that any packet has reached, in nanoseconds.
     reached: i64,
+    /// Where in the file the latest packet ends.
+    reached_byte: i64,
     /// A damaged packet. It is passed on only if another follows, since otherwise it is the stump of a cut.
     withheld: Option<Read>,
     ready: Option<Read>,
@@ -96,6 +101,7 @@ impl Demuxer {
         let (reached, withheld, ready, has_ended) = (i64::MIN, None, None, false);
         Ok(Self {
             input,
+            path: path.into(),
             tracks,
             codec,
             tick,
@@ -105,6 +111,7 @@ impl Demuxer {
             warnings,
             ends_in_stump: false,
             reached,
+            reached_byte: 0,
             withheld,
             ready,
             has_ended,
@@ -119,7 +126,15 @@ impl Demuxer {
                 Ok(()) => {
                     let Some(read) = self.classify(&packet) else { continue };
                     let earlier = self.withheld.take();
-                    *if packet.is_corrupt() { &mut self.withheld } else { &mut self.ready } = Some(read);
+                    self.reached_byte = (packet.position() as i64).saturating_add(packet.size() as i64);
+                    let is_cut_jpeg = |it: &Packet| {
+                        self.input.format().name().contains("jpeg")
+                            && self.codec.name == "mjpeg"
+                            && !has_jpeg_end(&it.data)
+                    };
+                    let is_damaged =
+                        packet.is_corrupt() || matches!(&read, Read::Picture(it) if is_cut_jpeg(it));
+                    *if is_damaged { &mut self.withheld } else { &mut self.ready } = Some(read);
                     if earlier.is_some() {
                         return Ok(earlier);
                     }
@@ -168,7 +183,12 @@ impl Demuxer {
         let is_ragged = |size: i64| [188, 192, 204].iter().all(|unit| size % unit != 0);
         self.ends_in_stump =
             self.input.format().name() == "mpegts" && self.input.io_size().is_some_and(is_ragged);
-        if is_broken || self.ends_in_stump || self.withheld.take().is_some() {
+        let is_cut = match self.input.format().name() {
+            "matroska,webm" => is_matroska_cut(&self.path),
+            "yuv4mpegpipe" => self.input.io_size().is_some_and(|size| size > self.reached_byte),
+            _ => self.ends_in_stump,
+        };
+        if is_broken || is_cut || self.withheld.take().is_some() {
             self.warnings.push(Self::CUT_SHORT.into());
         } else if (0..stated - slack).contains(&self.reached) {
             let [reached, stated] = [self.reached, stated].map(|time| time as f64 / SECOND as f64);
@@ -181,15 +201,16 @@ impl Demuxer {
 }
 
 fn open_input(path: &Path) -> Result<Input> {
-    silence();
+    prepare();
     let options = Dictionary::from_iter([("protocol_whitelist", "file"), ("fflags", "+genpts")]);
-    let input = format::input_with_dictionary(&file_url(path)?, options).map_err(|error| {
+    let input = format::input_with_dictionary(&file_url(path)?, options).map_err(|_| {
         let is_mp4 = |extension: &str| ["mp4", "mov", "m4v", "3gp"].contains(&&*extension.to_lowercase());
         let hint = match path.extension().and_then(|extension| extension.to_str()).is_some_and(is_mp4) {
             true => "; an MP4 that was cut short before its index was written cannot be read",
             false => "",
         };
-        Error::Footage(format!("this is not a video that FFmpeg can open ({error}){hint}"))
+        // Demuxers borrow system errors for their own faults, so the text would only mislead.
+        Error::Footage(format!("this is not a video that FFmpeg can open{hint}"))
     })?;
     if PLAYLISTS.contains(&input.format().name()) {
         return Err(Error::Footage("this is a playlist; give the files that it lists".into()));

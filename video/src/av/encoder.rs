@@ -2,7 +2,7 @@ use ffmpeg_next::codec::{Context as AvContext, Flags};
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::{Dictionary, encoder, picture};
 
-use super::{Layout, Packet, Raster, Ratio, silence};
+use super::{Layout, Packet, Raster, Ratio, prepare};
 use crate::error::Context;
 use crate::{Error, Result};
 
@@ -28,7 +28,7 @@ impl Encoder {
     }
 
     fn new(layout: Layout, crf: u8, period: Ratio, tick: Ratio, is_movie: bool) -> Result<Self> {
-        silence();
+        prepare();
         let name = if layout.format == Pixel::RGB24 { "libx264rgb" } else { "libx264" };
         let missing = || Error::Footage(format!("this FFmpeg was built without {name}, which video needs"));
         let codec = encoder::find_by_name(name).ok_or_else(missing)?;

@@ -4,6 +4,7 @@ mod codec;
 mod decoder;
 mod demuxer;
 mod encoder;
+mod ending;
 mod muxer;
 mod orientation;
 mod packet;
@@ -16,7 +17,7 @@ pub use codec::Codec;
 pub(crate) use decoder::{Decoded, Decoder};
 pub(crate) use demuxer::{Demuxer, Read};
 pub(crate) use encoder::Encoder;
-use ffmpeg_next::{Rational, log};
+use ffmpeg_next::{Rational, error, log};
 pub(crate) use muxer::Muxer;
 pub use packet::{Packet, Setup, Sound};
 pub(crate) use raster::{Layout, Raster};
@@ -64,10 +65,13 @@ fn divide(dividend: i128, divisor: i128) -> i64 {
     (dividend + divisor / 2).div_euclid(divisor.max(1)).clamp(-LIMIT, LIMIT) as i64
 }
 
-/// FFmpeg's own messages would repeat ours, without naming the file.
-fn silence() {
+/// Gives FFmpeg's errors their texts, and stops its log, which would repeat them without naming the file.
+fn prepare() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| log::set_level(log::Level::Quiet));
+    ONCE.call_once(|| {
+        error::register_all();
+        log::set_level(log::Level::Quiet);
+    });
 }
 
 /// With the protocol spelled out, a name such as `10:30.mp4` stays a file's name.

@@ -13,6 +13,7 @@ use image::RgbImage;
 use network::Network;
 pub use runtime::use_runtime;
 
+use crate::objects::is_same_class;
 use crate::{Error, Notice, Object, Picture, Result};
 
 /// Finds objects of COCO's classes. Clones share the model, which is not touched until it is needed.
@@ -72,7 +73,7 @@ impl Detector {
     }
 
     pub(crate) fn check_label(label: &str) -> Result<()> {
-        if labels::all().any(|known| known == label) {
+        if labels::all().any(|known| is_same_class(known, label)) {
             return Ok(());
         }
         let known: Vec<&str> = labels::all().collect();

@@ -6,12 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Frame, SNIPPET_FRAMES, Snippet, Timestamps, Timing};
+use crate::image_file::Header;
 use crate::{Error, MAX_PIXELS, Notice, Picture, Ratio, Result, SECOND};
 
 /// A snippet of images ends at this size, because reading one of its pictures reads them all.
 const SNIPPET_BYTES: usize = 4 << 20;
 /// No image within the limit on size needs more: four channels of 16 bits, uncompressed.
 const MAX_FILE_BYTES: u64 = 9 * MAX_PIXELS;
+/// Depth and thermal cameras use a small part of 16 bits, in which every frame looks like any other.
+const DEEP: &str = "16-bit frames are compared at 8 bits, so 257 of their levels count as 1; \
+                    lower --block-limit if they use little of their range";
 
 /// Image files as the frames of one recording. They keep their bytes, and are decoded only when looked at.
 pub struct Images<'a> {
@@ -60,6 +64,9 @@ impl<'a> Images<'a> {
             }
             hasher.update(&file.len().to_le_bytes()).update(&file);
             bytes += file.len();
+            if number == 0 && Header::read(&file).is_ok_and(|header| header.is_deep) {
+                (self.notice)(&format!("{}: {DEEP}", path.display()));
+            }
             let picture = Picture::from_file(file).map_err(|error| error.at(path.display()))?;
             let steady = || self.period.nanoseconds(number as i64);
             self.ready.push_back(Frame {

@@ -4,6 +4,7 @@
 
 mod cutter;
 mod images;
+mod memory;
 mod timestamps;
 mod video;
 
@@ -12,6 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use images::Images;
+pub use memory::Memory;
 use serde::{Deserialize, Serialize};
 pub use timestamps::{Timestamp, Timestamps};
 pub use video::VideoFile;
@@ -89,23 +91,6 @@ impl Frame {
             bytes,
             objects: None,
             embedding: None,
-        }
-    }
-
-    /// The frame with this `number` of a recording that is in memory, at a steady rate.
-    pub fn in_memory(picture: Picture, number: u64, period: Ratio) -> Self {
-        let snippet = || Snippet {
-            timing: Timing::with_period(period),
-            digest: None,
-            packets: None,
-            sound: Vec::new(),
-        };
-        Self {
-            time: period.nanoseconds(number as i64),
-            duration: period.nanoseconds(1),
-            number,
-            opens: number.is_multiple_of(SNIPPET_FRAMES as u64).then(snippet),
-            ..Self::new(picture)
         }
     }
 }
