@@ -1,6 +1,7 @@
 """Semantic deduplication of time series and video, within a limit that you set.
 
-`dedup_series` rewrites an array in memory. A `Store` keeps streams on disk and reads them back.
+`dedup_series` rewrites an array in memory, and `dedup_frames` finds the frames that others can stand in for.
+A `Store` keeps streams on disk and reads them back.
 """
 
 from ._dedup import DeduplicatedSeries, dedup_series
@@ -8,9 +9,11 @@ from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, 
 from ._native import __version__
 from ._stats import Stats, StreamStats
 from ._store import Store
+from ._video import DeduplicatedFrames, dedup_frames
 
 __all__ = [
     "DataError",
+    "DeduplicatedFrames",
     "DeduplicatedSeries",
     "Error",
     "Notice",
@@ -21,5 +24,6 @@ __all__ = [
     "StreamStats",
     "UsageError",
     "__version__",
+    "dedup_frames",
     "dedup_series",
 ]

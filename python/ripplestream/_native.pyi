@@ -1,12 +1,17 @@
 """The Rust half of the package. Figures come as JSON, and rows through Arrow's C stream interface."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 __version__: str
+
+Object: TypeAlias = tuple[str, float, list[float] | None]
+Annotation: TypeAlias = tuple[list[Object] | None, NDArray[np.float32] | None, float | None]
+_Origin: TypeAlias = str | Iterator[NDArray[np.uint8]]
 
 class _Rows(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
@@ -24,6 +29,11 @@ class Store:
     def ingest(self, inputs: list[str], keywords: dict[str, Any]) -> str: ...
     def export(self, stream: str, output: str, keywords: dict[str, Any]) -> tuple[int, list[str]]: ...
 
+class FrameReader:
+    def __new__(cls, store: Store, stream: str, start: str | None, stop: str | None) -> FrameReader: ...
+    def __iter__(self) -> FrameReader: ...
+    def __next__(self) -> tuple[float, NDArray[np.uint8]]: ...
+
 def run(arguments: list[str]) -> int: ...
 def dedup_series(
     values: NDArray[Any], keywords: dict[str, Any]
@@ -36,3 +46,15 @@ def read_summary(
     store: Store, stream: str, start: str | None, stop: str | None, columns: list[str]
 ) -> _Rows: ...
 def empty_series(store: Store, stream: str) -> _Rows: ...
+def use_runtime(package: str) -> None: ...
+def dedup_frames(
+    origin: _Origin, annotations: Iterator[Annotation] | None, keywords: dict[str, Any]
+) -> tuple[NDArray[np.int64], NDArray[np.float32], list[str]]: ...
+def write_video(
+    store: Store,
+    stream: str,
+    origin: _Origin,
+    annotations: Iterator[Annotation] | None,
+    mode_name: str,
+    keywords: dict[str, Any],
+) -> str: ...

@@ -1,5 +1,6 @@
 """The keyword arguments that several methods share. Each is the command's flag of the same name."""
 
+import os
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, Literal, TypedDict
@@ -7,6 +8,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from ._dedup import Transform
+from ._video import FrameOptions, Preset
 
 Bound = float | str
 """How far a value may move: a number, or a share of the value such as "2%"."""
@@ -27,9 +29,18 @@ class SeriesOptions(TypedDict, total=False):
     series_memory: int
 
 
-class IngestOptions(SeriesOptions, total=False):
+class VideoOptions(FrameOptions, total=False):
+    """How footage is stored."""
+
+    crf: int
+    start: Time | float
+    share_with: str | Iterable[str]
+
+
+class IngestOptions(SeriesOptions, VideoOptions, total=False):
     """How files are read, beside how they are stored."""
 
+    preset: Preset
     key: str
     time: str
     time_unit: Literal["s", "ms", "us", "ns"]
@@ -44,6 +55,11 @@ class ExportOptions(TypedDict, total=False):
 
     columns: str | Iterable[str]
     summary: bool
+    representatives: bool
+    detector: str | os.PathLike[str]
+    smooth: bool
+    no_sound: bool
+    crf: int
 
 
 Bounds = Bound | Mapping[Any, Bound]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._errors import StreamNotFoundError, UsageError, warn
-from ._options import Bounds, ExportOptions, IngestOptions, Mode, SeriesOptions, Time, time_text
+from ._options import Bounds, ExportOptions, IngestOptions, Mode, SeriesOptions, Time, VideoOptions, time_text
 from ._stats import Stats
+from ._video import Detections, Footage, Preset, annotations_of, origin_of
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     import pyarrow as pa
+    from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Self, Unpack
 
 PathLike = str | os.PathLike[str]
@@ -95,7 +98,7 @@ class Store:
             again: Reads an input even if its stream already holds it.
             error: How far values may move, as in {"vehicleCount": 1, "avgSpeed": "2%"}. The key "*"
                 means every other numeric column. A bare bound needs a table with one numeric column.
-            **options: The command's other flags, such as summary="1h" or date_order="dmy".
+            **options: The command's other flags, such as summary="1h" or preset="semantic".
         """
         paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         keywords = {"stream": stream, "include": include, "again": again, "error": error, **options}
@@ -119,7 +122,7 @@ class Store:
             output: A .csv, .tsv, .jsonl or .parquet file; for video an .mp4 or .mkv file, or a folder.
             start, stop: Only what is at or after `start`, and before `stop`.
             force: Overwrites the output if it exists.
-            **options: The command's other flags, such as columns=["avgSpeed"].
+            **options: The command's other flags, such as columns=["avgSpeed"] or representatives=True.
         """
         keywords = {"start": time_text(start), "stop": time_text(stop), "force": force, **options}
         items, notices = self._store.export(name, os.path.expanduser(output), keywords)
@@ -201,6 +204,45 @@ class Store:
 
         rows = _native.read_summary(self._store, name, time_text(start), time_text(stop), _names(columns))
         return _tables.to_frame(pa.table(rows))
+
+    def write_video(
+        self,
+        name: str,
+        frames: Footage,
+        preset: Preset = "guarded",
+        *,
+        mode: Mode = "create",
+        detections: Detections | None = None,
+        embeddings: Iterable[ArrayLike] | None = None,
+        times: Iterable[float] | None = None,
+        **options: Unpack[VideoOptions],
+    ) -> Stats:
+        """Writes one recording: a video file, a folder of frames, or HxWx3 uint8 RGB arrays.
+
+        Arrays are taken as 10 a second, unless `fps` or `times` says otherwise. Those that are kept are
+        encoded with x264; `crf=0` keeps them exactly.
+
+        Args:
+            frames, preset, detections, embeddings, times: As for `dedup_frames`.
+            mode: As for `write_series`. An appended recording follows the last, unless `start` is given.
+            **options: As for `ingest`, such as crf=18 or mask=(0, 0, 320, 40).
+        """
+        origin, known = origin_of(frames), annotations_of(detections, embeddings, times)
+        keywords = {"preset": preset, **options}
+        stats = Stats._from_json(_native.write_video(self._store, name, origin, known, mode, keywords))
+        warn(stats.notices)
+        return stats
+
+    def read_frames(
+        self, name: str, *, start: Time | float | None = None, stop: Time | float | None = None
+    ) -> Iterator[tuple[float, NDArray[np.uint8]]]:
+        """Yields each frame as its seconds since the stream's first, and an HxWx3 uint8 RGB array.
+
+        Args:
+            start, stop: Only the frames at or after `start`, and before `stop`: seconds into the stream, or
+                dates and times. Only the snippets that those frames show are decoded.
+        """
+        return _native.FrameReader(self._store, name, time_text(start), time_text(stop))
 
     def _schema(self, name: str) -> pa.Schema:
         import pyarrow as pa

@@ -5,6 +5,7 @@ mod error;
 mod options;
 mod series;
 mod store;
+mod video;
 mod work;
 
 use std::ffi::OsString;
@@ -22,6 +23,10 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<store::Store>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_class::<video::FrameReader>()?;
+    module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
+    module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
+    module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
     module.add_function(wrap_pyfunction!(series::dedup_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::write_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::read_series, module)?)?;

@@ -1,5 +1,6 @@
 //! An open store, and what is done with streams of any kind.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError, TryLockError};
 
@@ -9,7 +10,13 @@ use ripplestream::{Error, ExportOptions, IngestOptions, Observer, Result, Stats}
 
 use crate::error::raise;
 use crate::options::{apply, set_series, set_table, several};
-use crate::work::{self, stats_json};
+use crate::video::{set_export, set_stored_video};
+use crate::work::{self, Caller, stats_json};
+
+thread_local! {
+    /// The stores that are reading Python's iterators on this thread.
+    static PULLING: RefCell<Vec<*const Store>> = const { RefCell::new(Vec::new()) };
+}
 
 #[pyclass(frozen)]
 pub struct Store {
@@ -26,7 +33,31 @@ impl Store {
         py: Python,
         write: impl FnOnce(&mut ripplestream::Store, &dyn Observer) -> Result<Stats> + Send,
     ) -> PyResult<String> {
+        self.refuse_nesting()?;
         work::run(py, |observer| self.with(|store| write(store, observer))).map(stats_json)
+    }
+
+    /// As [`write`](Self::write), for one that reads Python's iterators.
+    pub fn write_here(
+        &self,
+        py: Python,
+        write: impl FnOnce(&mut ripplestream::Store, &Caller) -> Result<Stats> + Send,
+    ) -> PyResult<String> {
+        self.refuse_nesting()?;
+        PULLING.with_borrow_mut(|stores| stores.push(self));
+        let written = work::run_here(py, |caller| self.with(|store| write(store, caller)));
+        PULLING.with_borrow_mut(Vec::pop);
+        written.map(stats_json)
+    }
+
+    /// An iterator that changed the store which is reading it would wait for itself.
+    fn refuse_nesting(&self) -> PyResult<()> {
+        match PULLING.with_borrow(|stores| stores.contains(&std::ptr::from_ref(self))) {
+            true => {
+                Err(raise(Error::Usage("a store cannot be changed by the frames that it is writing".into())))
+            }
+            false => Ok(()),
+        }
     }
 
     /// Looks at the newest commits. It does not wait for a write, which may be reading from this store.
@@ -62,8 +93,10 @@ impl Store {
         Ok(Self { path: store.path().into(), open: Mutex::new(Some(store)) })
     }
 
-    fn close(&self, py: Python) {
+    fn close(&self, py: Python) -> PyResult<()> {
+        self.refuse_nesting()?;
         py.detach(|| drop(self.open.lock().unwrap_or_else(PoisonError::into_inner).take()));
+        Ok(())
     }
 
     fn problems(&self, py: Python) -> PyResult<Vec<String>> {
@@ -91,6 +124,7 @@ impl Store {
     }
 
     fn remove(&self, py: Python, stream: &str) -> PyResult<u64> {
+        self.refuse_nesting()?;
         py.detach(|| self.with(|store| Ok(store.remove(stream)?))).map_err(raise)
     }
 
@@ -103,7 +137,8 @@ impl Store {
                 "again" => options.again = value.is_truthy()?,
                 _ => {
                     return Ok(set_series(&mut options.series, name, value)?
-                        || set_table(&mut options.series, name, value)?);
+                        || set_table(&mut options.series, name, value)?
+                        || set_stored_video(&mut options.video, name, value)?);
                 }
             }
             Ok(true)
@@ -126,7 +161,7 @@ impl Store {
                 "stop" => options.to = Some(value.extract()?),
                 "columns" => options.series.columns = several(value)?,
                 "summary" => options.series.summary = value.is_truthy()?,
-                _ => return Ok(false),
+                _ => return set_export(&mut options.video, name, value),
             }
             Ok(true)
         })?;

@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use pyo3::prelude::*;
-use ripplestream::{Observer, Stats};
+use ripplestream::{Error, Observer, Stats};
 
 use crate::error::raise;
 
@@ -28,9 +28,7 @@ pub fn run<T: Send>(
     py: Python,
     work: impl FnOnce(&dyn Observer) -> ripplestream::Result<T> + Send,
 ) -> PyResult<(T, Vec<String>)> {
-    let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
-        .with_style(ripplestream::cli::progress_style());
-    let watcher = Watcher { bar, notices: Mutex::default(), is_cancelled: AtomicBool::new(false) };
+    let watcher = Watcher::new();
     let (result, signals) = py.detach(|| {
         thread::scope(|scope| {
             let (alive, ended) = mpsc::channel::<()>();
@@ -40,23 +38,97 @@ pub fn run<T: Send>(
             });
             let mut signals = Ok(());
             while signals.is_ok() && ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-                if watcher.bar.is_hidden() && watcher.bar.length() > Some(0) {
-                    watcher.bar.set_draw_target(ProgressDrawTarget::stderr());
-                }
+                watcher.show();
                 signals = Python::attach(|py| py.check_signals());
             }
             watcher.is_cancelled.store(signals.is_err(), Ordering::Relaxed);
             (worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), signals)
         })
     });
-    watcher.bar.finish_and_clear();
-    signals?;
-    Ok((result.map_err(raise)?, watcher.notices.into_inner().unwrap_or_else(PoisonError::into_inner)))
+    watcher.finish(signals, result)
+}
+
+/// As [`run`], for work that reads Python's iterators. It stays on the calling thread, to which a database
+/// cursor or PyTorch's `no_grad` is tied, and looks for signals whenever it reports progress.
+pub fn run_here<T: Send>(
+    py: Python,
+    work: impl FnOnce(&Caller) -> ripplestream::Result<T> + Send,
+) -> PyResult<(T, Vec<String>)> {
+    let caller = Caller { watcher: Watcher::new(), looked: Instant::now().into(), raised: Ok(()).into() };
+    let result = py.detach(|| work(&caller));
+    caller.watcher.finish(caller.raised.into_inner().unwrap_or_else(PoisonError::into_inner), result)
+}
+
+/// The way back into Python from [`run_here`].
+pub struct Caller {
+    watcher: Watcher,
+    /// When signals were last looked for.
+    looked: Mutex<Instant>,
+    raised: Mutex<PyResult<()>>,
+}
+
+impl Caller {
+    /// Runs Python code. An exception stops the work, and is raised as it is once that has stopped.
+    pub fn call<T>(&self, code: impl FnOnce(Python) -> PyResult<T>) -> ripplestream::Result<T> {
+        if self.watcher.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        Python::attach(code).map_err(|error| {
+            *self.raised.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+            self.watcher.is_cancelled.store(true, Ordering::Relaxed);
+            Error::Cancelled
+        })
+    }
+}
+
+impl Observer for Caller {
+    fn expect(&self, work: u64) {
+        self.watcher.expect(work);
+    }
+
+    fn advance(&self, work: u64) {
+        self.watcher.advance(work);
+    }
+
+    fn notice(&self, message: &str) {
+        self.watcher.notice(message);
+    }
+
+    fn is_cancelled(&self) -> bool {
+        let mut looked = self.looked.lock().unwrap_or_else(PoisonError::into_inner);
+        if looked.elapsed() < PATIENCE {
+            return self.watcher.is_cancelled();
+        }
+        *looked = Instant::now();
+        self.watcher.show();
+        self.call(|py| py.check_signals()).is_err()
+    }
 }
 
 /// Figures as `Stats._from_json` takes them.
 pub fn stats_json((stats, notices): (Stats, Vec<String>)) -> String {
     serde_json::json!({ "summary": stats.to_string(), "figures": stats, "notices": notices }).to_string()
+}
+
+impl Watcher {
+    fn new() -> Self {
+        let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
+            .with_style(ripplestream::cli::progress_style());
+        Self { bar, notices: Mutex::default(), is_cancelled: AtomicBool::new(false) }
+    }
+
+    fn show(&self) {
+        if self.bar.is_hidden() && self.bar.length() > Some(0) {
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    }
+
+    /// What Python `raised` meanwhile comes before the work's own result.
+    fn finish<T>(self, raised: PyResult<()>, result: ripplestream::Result<T>) -> PyResult<(T, Vec<String>)> {
+        self.bar.finish_and_clear();
+        raised?;
+        Ok((result.map_err(raise)?, self.notices.into_inner().unwrap_or_else(PoisonError::into_inner)))
+    }
 }
 
 impl Observer for Watcher {
