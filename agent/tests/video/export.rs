@@ -81,6 +81,7 @@ fn the_representatives_stand_for_every_frame_of_a_range_once() {
     let mut covered = Vec::new();
     for row in desk.manifest("set") {
         let picture = image::open(desk.path("set").join(&row["file"])).unwrap().into_rgb8();
+        assert!(picture == frames[row["representative"].parse::<usize>().unwrap()]);
         for run in row["stands_for"].split(' ') {
             let (first, last) = run.split_once("..").unwrap_or((run, run));
             let run = first.parse::<usize>().unwrap()..=last.parse().unwrap();

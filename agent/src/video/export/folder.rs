@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use ripplestream_video::SECOND;
 
 use crate::error::At;
+use crate::video::pictures::Shown;
 use crate::video::read::Selection;
-use crate::video::records::Entry;
+use crate::video::records::{Entry, Place};
 use crate::{Error, Result};
 
 pub(super) struct Folder {
@@ -85,4 +86,9 @@ pub(super) fn time_cells(frame: &Entry) -> [String; 2] {
     let seconds = format!("{}.{:09}", frame.time / SECOND, frame.time % SECOND);
     let seconds = seconds.trim_end_matches('0').trim_end_matches('.');
     [seconds.into(), frame.date.map_or(String::new(), |date| date.to_string())]
+}
+
+/// The `representative` and `representative_stream` cells: which frame of which stream a picture really is.
+pub(super) fn origin_cells(shown: &Shown, place: Place) -> [String; 2] {
+    [shown.label.frames[place.picture].to_string(), text_cell(&shown.label.stream)]
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::folder::{Folder, text_cell, time_cells};
+use super::folder::{Folder, origin_cells, time_cells};
 use crate::video::read::{Frames, Selection};
 use crate::{Observer, Result};
 
@@ -21,18 +21,9 @@ pub(super) fn write(selection: &Selection, path: &Path, observer: &dyn Observer)
         };
         let file = folder.add_file(&frame, &bytes)?;
         let [seconds, time] = time_cells(&frame);
-        let (representative, stream) =
-            (shown.label.frames[frame.place.picture], text_cell(&shown.label.stream));
-        let replaced = frame.is_link.to_string();
-        folder.add_row(&[
-            frame.number.to_string(),
-            file,
-            seconds,
-            time,
-            replaced,
-            representative.to_string(),
-            stream,
-        ])?;
+        let [origin, stream] = origin_cells(&shown, frame.place);
+        let (number, replaced) = (frame.number.to_string(), frame.is_link.to_string());
+        folder.add_row(&[number, file, seconds, time, replaced, origin, stream])?;
         previous = Some((frame.place, bytes));
         observer.step(1)?;
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use ripplestream_video::{Detector, Object, Rule};
 use serde_json::{Value, json};
 
-use super::folder::{Folder, text_cell, time_cells};
+use super::folder::{Folder, origin_cells, text_cell, time_cells};
 use crate::error::At;
 use crate::stats::count;
 use crate::video::ExportOptions;
@@ -17,7 +17,17 @@ use crate::video::read::Selection;
 use crate::video::records::{Entry, Place};
 use crate::{Observer, Result};
 
-const HEADER: [&str; 7] = ["frame", "file", "seconds", "time", "frames", "stands_for", "objects"];
+const HEADER: [&str; 9] = [
+    "frame",
+    "file",
+    "seconds",
+    "time",
+    "frames",
+    "stands_for",
+    "objects",
+    "representative",
+    "representative_stream",
+];
 
 /// The first selected frame that shows a picture, and the numbers of all that do.
 type Uses = (Entry, Vec<RangeInclusive<u64>>);
@@ -56,7 +66,9 @@ pub(super) fn write(
         let labels: Vec<&str> = objects.iter().map(|object| &*object.label).collect();
         let [seconds, time] = time_cells(frame);
         let (runs, labels) = (runs.collect::<Vec<_>>().join(" "), text_cell(&labels.join(";")));
-        folder.add_row(&[frame.number.to_string(), file, seconds, time, frames.to_string(), runs, labels])?;
+        let [origin, stream] = origin_cells(&shown, *place);
+        let (number, frames) = (frame.number.to_string(), frames.to_string());
+        folder.add_row(&[number, file, seconds, time, frames, runs, labels, origin, stream])?;
         observer.step(1)?;
     }
     if unexamined > 0 {
