@@ -72,10 +72,21 @@ impl Muxer {
         packet.set_pts(Some(start));
         packet.set_dts(Some(start));
         packet.set_duration((end - start).max(1));
-        packet.write_interleaved(&mut self.output).context(FAILURE)
+        packet.write_interleaved(&mut self.output).map_err(|error| self.failure(error))
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.output.write_trailer().context(FAILURE)
+        self.output.write_trailer().map_err(|error| self.failure(error))
+    }
+
+    /// The pictures are our own, so a packet that the container refuses is the source's sound.
+    fn failure(&self, error: ffmpeg_next::Error) -> Error {
+        use ffmpeg_next::Error::{InvalidData, Other};
+        Error::Footage(match error {
+            InvalidData | Other { errno: ffmpeg_next::error::EINVAL } if self.last_times.len() > 1 => {
+                "the sound is damaged, and this kind of file cannot hold it; export without sound".into()
+            }
+            _ => format!("{FAILURE} ({error})"),
+        })
     }
 }
