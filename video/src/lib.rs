@@ -22,6 +22,7 @@ mod analyser;
 mod av;
 mod blocks;
 mod detector;
+mod encoding;
 mod error;
 pub mod gist;
 mod image_file;

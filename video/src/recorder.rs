@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use similarity_core::{Decision, Id};
 
-use crate::av::{Decoder, Encoder};
 use crate::blocks::{Blocks, Envelope};
+use crate::encoding::{Encoding, Output};
 use crate::source::Snippet;
 use crate::{Analyser, Codec, Coded, Features, Matcher, Packet, Picture, Ratio, Reel, Result};
 
@@ -42,7 +42,7 @@ pub struct Recorder {
     /// The source's packets, and their size.
     source: Option<(Arc<Coded>, usize)>,
     files: Vec<Arc<[u8]>>,
-    encoding: Option<(Encoder, Decoder)>,
+    encoding: Option<Encoding>,
     packets: Vec<Packet>,
     bytes: usize,
     kept: Vec<Id>,
@@ -128,55 +128,47 @@ impl Recorder {
     fn encode(&mut self, id: Id, picture: &Picture, frame: &Features, matcher: &mut Matcher) -> Result<()> {
         let raster = picture.to_raster()?;
         let layout = if self.crf == 0 { raster.layout().lossless() } else { raster.layout().encodable() };
-        if self.encoding.as_ref().is_some_and(|(encoder, _)| encoder.layout != layout) {
+        if self.encoding.as_ref().is_some_and(|encoding| encoding.layout != layout) {
             self.flush(matcher)?;
         }
-        let (encoder, _) = match &mut self.encoding {
-            Some(encoding) => encoding,
-            none => none
-                .insert((Encoder::for_reel(layout, self.crf, self.period)?, Decoder::new(&Codec::h264())?)),
-        };
-        let packets = encoder.encode(&raster, self.kept.len() as i64)?;
+        let encoding =
+            self.encoding.take().map_or_else(|| Encoding::start(layout, self.crf, self.period), Ok)?;
         self.kept.push(id);
         self.in_encoder.push_back((id, frame.blocks.clone(), None));
-        self.accept(packets, matcher)
+        encoding.add(raster).try_for_each(|output| self.accept(output?, matcher))?;
+        self.encoding = Some(encoding);
+        Ok(())
     }
 
     fn flush(&mut self, matcher: &mut Matcher) -> Result<()> {
-        let Some((encoder, _)) = &mut self.encoding else { return Ok(()) };
-        let packets = encoder.finish()?;
-        self.accept(packets, matcher)?;
-        self.measure_codec(None, matcher)?;
-        self.encoding = None;
+        let Some(encoding) = self.encoding.take() else { return Ok(()) };
+        encoding.finish().try_for_each(|output| self.accept(output?, matcher))?;
         match self.in_encoder.is_empty() {
             true => Ok(()),
             false => Err(crate::Error::Footage("a picture that x264 encoded cannot be decoded".into())),
         }
     }
 
-    fn accept(&mut self, packets: Vec<Packet>, matcher: &mut Matcher) -> Result<()> {
-        for packet in packets {
-            self.measure_codec(Some(&packet), matcher)?;
-            self.bytes += packet.data.len();
-            self.packets.push(packet);
+    fn accept(&mut self, output: Output, matcher: &mut Matcher) -> Result<()> {
+        match output {
+            Output::Packet(packet) => {
+                self.bytes += packet.data.len();
+                self.packets.push(packet);
+                Ok(())
+            }
+            Output::Picture(raster) => self.measure_codec(&Picture::of_raster(raster), matcher),
         }
-        Ok(())
     }
 
-    fn measure_codec(&mut self, packet: Option<&Packet>, matcher: &mut Matcher) -> Result<()> {
-        let Some((_, decoder)) = &mut self.encoding else { return Ok(()) };
-        decoder.send(packet);
-        while let Some(decoded) = decoder.receive()?
-            && let Some((id, original, replaced)) = self.in_encoder.pop_front()
-        {
-            let stored = self.analyser.blocks(&Picture::of_raster(decoded.raster))?;
-            let change = stored.change(&original);
-            let replaced = replaced.map_or(0.0, |envelope| envelope.change(&stored));
-            self.changes.codec = self.changes.codec.max(change);
-            self.changes.total = self.changes.total.max(change).max(replaced);
-            if let Some(kept) = matcher.representative_mut(id) {
-                kept.stored_blocks = Some(stored);
-            }
+    fn measure_codec(&mut self, decoded: &Picture, matcher: &mut Matcher) -> Result<()> {
+        let Some((id, original, replaced)) = self.in_encoder.pop_front() else { return Ok(()) };
+        let stored = self.analyser.blocks(decoded)?;
+        let change = stored.change(&original);
+        let replaced = replaced.map_or(0.0, |envelope| envelope.change(&stored));
+        self.changes.codec = self.changes.codec.max(change);
+        self.changes.total = self.changes.total.max(change).max(replaced);
+        if let Some(kept) = matcher.representative_mut(id) {
+            kept.stored_blocks = Some(stored);
         }
         Ok(())
     }

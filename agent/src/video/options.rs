@@ -44,7 +44,7 @@ impl Default for Options {
             start: None,
             share_with: Vec::new(),
             annotations: None,
-            memory: 192 << 20,
+            memory: 128 << 20,
             cache: None,
         }
     }

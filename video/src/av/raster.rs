@@ -5,6 +5,7 @@
 )]
 
 use std::cell::RefCell;
+use std::ptr::null_mut;
 
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::software::scaling;
@@ -147,14 +148,39 @@ impl Raster {
         Self { frame: unsafe { frame::Video::wrap(clone) } }
     }
 
+    /// This runs for every frame, so it writes straight into an ordinary buffer. One of FFmpeg's would have
+    /// to be copied, and their alignment leaves holes in glibc's heap that are never used again.
     pub fn to_rgb(&self) -> Result<RgbImage> {
-        let (width, height) = self.layout().size;
-        let padded = self.convert(&Layout::rgb((width, height)))?;
-        let mut pixels = Vec::with_capacity(3 * width as usize * height as usize);
-        for row in padded.frame.data(0).chunks(padded.frame.stride(0)) {
-            pixels.extend_from_slice(&row[..3 * width as usize]);
+        let from = self.layout();
+        let (width, height) = (from.size.0 as usize, from.size.1 as usize);
+        // The scaler writes whole vectors of pixels, and may run over the end of a row.
+        let stride = 3 * width.next_multiple_of(16);
+        let mut pixels = vec![0; stride * height + 128];
+        with_scaler(from, Layout::rgb(from.size), |scaler| {
+            let planes = [pixels.as_mut_ptr(), null_mut(), null_mut(), null_mut()];
+            let strides = [stride as i32, 0, 0, 0];
+            // SAFETY: the frame is live, the scaler was made for its layout, and the buffer holds every row.
+            let rows = unsafe {
+                let source = &*self.frame.as_ptr();
+                let (data, lines) = (source.data.as_ptr().cast(), source.linesize.as_ptr());
+                ffi::sws_scale(
+                    scaler.as_mut_ptr(),
+                    data,
+                    lines,
+                    0,
+                    height as i32,
+                    planes.as_ptr(),
+                    strides.as_ptr(),
+                )
+            };
+            if rows < 0 { Err(rows.into()) } else { Ok(()) }
+        })?;
+        if stride > 3 * width {
+            (1..height)
+                .for_each(|row| pixels.copy_within(row * stride..row * stride + 3 * width, row * 3 * width));
         }
-        Ok(RgbImage::from_raw(width, height, pixels).expect("every row was copied"))
+        pixels.truncate(3 * width * height);
+        Ok(RgbImage::from_raw(from.size.0, from.size.1, pixels).expect("every row was written"))
     }
 
     pub fn convert(&self, to: &Layout) -> Result<Self> {
@@ -164,17 +190,8 @@ impl Raster {
             return Ok(self.share());
         }
         let mut target = Self::new(to);
-        SCALERS.with_borrow_mut(|scalers| {
-            let found = scalers.iter().position(|(layouts, _)| *layouts == (from, *to));
-            let mut entry = match found {
-                Some(index) => scalers.remove(index),
-                None => ((from, *to), scaler(&from, to)?),
-            };
-            entry.1.run(&self.frame, &mut target.frame).context("a picture cannot be converted")?;
-            scalers.truncate(3);
-            scalers.insert(0, entry);
-            Ok(target)
-        })
+        with_scaler(from, *to, |scaler| scaler.run(&self.frame, &mut target.frame))?;
+        Ok(target)
     }
 
     /// This picture, moved toward another of the same encodable layout by a share from 0 to 1.
@@ -206,6 +223,23 @@ impl Raster {
         let stride = self.frame.stride(plane);
         self.frame.data_mut(plane).chunks_mut(stride)
     }
+}
+
+fn with_scaler(
+    from: Layout,
+    to: Layout,
+    run: impl FnOnce(&mut scaling::Context) -> std::result::Result<(), ffmpeg_next::Error>,
+) -> Result<()> {
+    SCALERS.with_borrow_mut(|scalers| {
+        let mut entry = match scalers.iter().position(|(layouts, _)| *layouts == (from, to)) {
+            Some(index) => scalers.remove(index),
+            None => ((from, to), scaler(&from, &to)?),
+        };
+        run(&mut entry.1).context("a picture cannot be converted")?;
+        scalers.truncate(3);
+        scalers.insert(0, entry);
+        Ok(())
+    })
 }
 
 fn scaler(from: &Layout, to: &Layout) -> Result<scaling::Context> {
