@@ -33,6 +33,13 @@ def _note(holder: Any) -> Note:
     return note
 
 
+def _to_json(note: Note) -> str:
+    """Leaves out what is empty, since a small store feels every byte. A label may be 0 or None."""
+    return json.dumps(
+        {key: value for key, value in note.items() if value or key == "label"}, separators=(",", ":")
+    )
+
+
 def kind_of(schema: pa.Schema) -> str:
     """What a stream reads back as. Tables from files become data frames."""
     return str(_note(schema).get("kind", "frame"))
@@ -52,7 +59,9 @@ def to_arrow(data: Any, stored: pa.Schema | None) -> pa.RecordBatchReader:
         return to_arrow(pd.DataFrame(data), stored)
     elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray):
         reader = pa.RecordBatchReader.from_stream(data)
-        schema = reader.schema.with_metadata({**(reader.schema.metadata or {}), _NOTE: '{"kind": "arrow"}'})
+        schema = reader.schema.with_metadata(
+            {**(reader.schema.metadata or {}), _NOTE: _to_json({"kind": "arrow"})}
+        )
         rows = pa.RecordBatchReader.from_batches(schema, reader)
     else:
         rows = _from_array(np.asanyarray(data))
@@ -93,16 +102,19 @@ def _from_array(array: NDArray[Any]) -> pa.RecordBatchReader:
         raise DataError(
             f"a series has from 1 to {_MOST_COLUMNS} columns, not {width}; time is the first axis"
         )
-    note = {"kind": "array", "shape": array.shape[1:], "masked": np.ma.isMaskedArray(array)}
-    if array.dtype.kind in "UOT":
-        note["dtype"] = array.dtype.kind
+    note = {
+        "kind": "array",
+        "shape": array.shape[1:],
+        "masked": np.ma.isMaskedArray(array),
+        "dtype": array.dtype.kind if array.dtype.kind in "UOT" else None,
+    }
     plain = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
     # Arrow would cut fixed-width text at its first NUL.
     plain = plain.astype(object) if array.dtype.kind in "UT" else plain
     names = ["value"] if array.ndim == 1 else map(str, range(width))
     columns = zip(names, plain.reshape(len(array), width).T, strict=True)
     arrays = [(name, _convert(name, column, nan_is_missing=False)) for name, column in columns]
-    return _reader([(pa.field(name, array.type), array) for name, array in arrays], {_NOTE: json.dumps(note)})
+    return _reader([(pa.field(name, array.type), array) for name, array in arrays], {_NOTE: _to_json(note)})
 
 
 def _from_pandas(
@@ -111,7 +123,7 @@ def _from_pandas(
     fields = [_column("value" if label is None else str(label), label, values) for label, values in columns]
     taken = {field.name for field, _ in fields}
     levels = list(_levels(index, taken, stored))
-    metadata = {_NOTE: json.dumps({"kind": kind, "freq": getattr(index, "freqstr", None)})}
+    metadata = {_NOTE: _to_json({"kind": kind, "freq": getattr(index, "freqstr", None)})}
     if isinstance(index, pd.DatetimeIndex):
         metadata[_TIME] = levels[0][0].name
     return _reader(levels + fields, metadata)
@@ -160,7 +172,7 @@ def _column(name: str, label: Hashable, values: Any, *, is_index: bool = False) 
         note["dtype"] = "masked"
     elif dtype.kind == "O":
         note["dtype"] = "object"
-    metadata = {_NOTE: json.dumps(note)} if note else {}
+    metadata = {_NOTE: _to_json(note)} if note else {}
     if is_index or note.get("dtype") == "category":
         metadata[_LABEL] = ""
     return pa.field(name, array.type, metadata=metadata), array
@@ -179,8 +191,11 @@ def from_arrow(table: pa.Table, *, is_whole: bool) -> Any:
 
 def _to_array(table: pa.Table, *, is_whole: bool) -> NDArray[Any]:
     note = _note(table.schema)
-    shape = (table.num_rows, *(note["shape"] if is_whole or not note["shape"] else [table.num_columns]))
-    is_masked = note["masked"] or ("dtype" not in note and any(_has_gaps(column) for column in table.columns))
+    row = note.get("shape", []) if is_whole or "shape" not in note else [table.num_columns]
+    shape = (table.num_rows, *row)
+    is_masked = "masked" in note or (
+        "dtype" not in note and any(_has_gaps(column) for column in table.columns)
+    )
     columns = [_filled(column) if is_masked else column for column in table.columns]
     values: NDArray[Any] = np.stack([column.to_numpy() for column in columns], axis=-1).reshape(shape)
     if "dtype" in note:
@@ -240,9 +255,9 @@ def _to_pandas(array: pa.ChunkedArray, note: Note) -> "pd.Series[Any]":
     else:
         values = array.to_pandas()
     if dtype == "category":
-        known = set(note["categories"])
-        categories = note["categories"] + sorted(
+        known = set(note.get("categories", []))
+        categories = note.get("categories", []) + sorted(
             value for value in values.dropna().unique() if value not in known
         )
-        return values.astype(pd.CategoricalDtype(categories, note["ordered"]))
+        return values.astype(pd.CategoricalDtype(categories, "ordered" in note))
     return values.astype("string") if dtype == "string" else values

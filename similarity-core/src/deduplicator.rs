@@ -37,17 +37,18 @@ impl<P: Plugin> Deduplicator<P> {
     /// Streams repeat in runs, so the previous item's representative and the one with the next id are
     /// tried first. The signature is computed only when both are refused.
     pub fn offer(&mut self, id: Id, item: &P::Item) -> Decision {
-        let mut expected = self.previous.into_iter().flat_map(|last| [last, last.wrapping_add(1)]);
-        if let Some(found) = expected.find(|&candidate| self.accepts(item, candidate)) {
-            return self.link(found);
+        match self.search(item) {
+            Ok(found) => Decision::Link(found),
+            Err(signature) => {
+                self.restore(id, &signature, self.plugin.keep(item));
+                Decision::Keep
+            }
         }
-        let signature = self.plugin.signature(item);
-        let nearest = self.plugin.nearest(&mut self.index, &signature);
-        if let Some(found) = nearest.into_iter().find(|&candidate| self.accepts(item, candidate)) {
-            return self.link(found);
-        }
-        self.restore(id, &signature, self.plugin.keep(item));
-        Decision::Keep
+    }
+
+    /// The representative that [`offer`](Self::offer) would link an item to. The item is never kept.
+    pub fn find(&mut self, item: &P::Item) -> Option<Id> {
+        self.search(item).ok()
     }
 
     /// Makes `item` a representative without looking for a match.
@@ -104,9 +105,19 @@ impl<P: Plugin> Deduplicator<P> {
         self.dictionary.get(candidate).is_some_and(|representative| self.plugin.accept(item, representative))
     }
 
-    fn link(&mut self, representative: Id) -> Decision {
-        self.dictionary.touch(representative);
-        self.previous = Some(representative);
-        Decision::Link(representative)
+    /// Links the item, or else gives its signature.
+    fn search(&mut self, item: &P::Item) -> Result<Id, Vec<f64>> {
+        let mut expected = self.previous.into_iter().flat_map(|last| [last, last.wrapping_add(1)]);
+        let found = match expected.find(|&candidate| self.accepts(item, candidate)) {
+            Some(found) => found,
+            None => {
+                let signature = self.plugin.signature(item);
+                let nearest = self.plugin.nearest(&mut self.index, &signature);
+                nearest.into_iter().find(|&candidate| self.accepts(item, candidate)).ok_or(signature)?
+            }
+        };
+        self.dictionary.touch(found);
+        self.previous = Some(found);
+        Ok(found)
     }
 }

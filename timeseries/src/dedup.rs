@@ -56,8 +56,11 @@ pub fn dedup_series<T: Value>(values: &[T], options: &DedupOptions) -> Result<De
         rewritten.extend_from_slice(&values[source * window..][..streamlet.len()]);
         links.push(source);
     }
-    let word = |value: &T| value.word();
-    let worst_error =
-        deduplicator.plugin().rule().worst_error(values.iter().map(word), rewritten.iter().map(word));
+    let words = |values: &[T]| values.iter().map(|value| value.word()).collect::<Vec<_>>();
+    let errors = values
+        .chunks(1024)
+        .zip(rewritten.chunks(1024))
+        .map(|(a, b)| deduplicator.plugin().rule().worst_error(&words(a), &words(b)));
+    let worst_error = errors.fold(0.0, f64::max);
     Ok(Deduplicated { values: rewritten, links, worst_error })
 }

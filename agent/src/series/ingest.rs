@@ -17,6 +17,7 @@ use ripplestream_timeseries::table::{Context, Table};
 use tempfile::NamedTempFile;
 
 use super::keys::{self, MAX_KEYS};
+use super::notices::Notices;
 use super::writer::{Target, Writer};
 use super::{KIND, Options, ROWS, about, blocks};
 use crate::error::At;
@@ -81,10 +82,15 @@ pub(crate) fn ingest(
     }
     let context =
         Context::of_run(surveys.iter().flatten().map(|each| &each.table), &options.table, &options.error);
-    let mut jobs = Vec::new();
+    let (mut jobs, mut notices) = (Vec::new(), Notices::default());
     for (destination, tables) in destinations.into_iter().zip(&surveys) {
-        jobs.extend(destination.job(tables, &context, again, options, observer)?);
+        jobs.extend(destination.job(tables, &context, again, options, &mut notices)?);
     }
+    notices.tell(observer);
+    let unread = surveys.iter().flatten().map(|each| each.table.bytes()).sum::<u64>();
+    observer.advance(
+        unread - jobs.iter().flat_map(|job| &job.tables).map(|(each, _)| each.table.bytes()).sum::<u64>(),
+    );
 
     let mut writer = Writer::new(transaction, options)?;
     thread::scope(|scope| {
@@ -166,26 +172,23 @@ impl<'a> Destination<'a> {
         run: &Context,
         again: bool,
         options: &Options,
-        observer: &dyn Observer,
+        notices: &mut Notices<'a>,
     ) -> Result<Option<Job<'a>>> {
         let stream = self.feed.stream.as_str();
         let context = run.for_stream(tables.iter().map(|each| &each.table), self.stored.as_deref());
         let mut job: Option<Job> = None;
         for surveyed @ Surveyed { path, table, .. } in tables {
-            let notice = |message: &str| observer.notice(&format!("{}: {message}", path.display()));
+            let mut notice = |message: &str| notices.add(path, message);
             let is_held = |&&(rows, digest): &&(u64, [u8; 8])| {
                 !again && table.digest(rows) == Some(digest) && (rows > 0 || table.length() == 0)
             };
             let held = self.inputs.iter().filter(is_held).map(|(rows, _)| *rows).max();
             if table.is_blank() || held == Some(table.length()) {
-                let again = format!(
-                    "skipped, because stream {stream:?} holds it already; give --again to add it once more"
-                );
-                notice(if table.is_blank() { "skipped, because it is empty" } else { &again });
-                observer.advance(table.bytes());
+                let again = "skipped, because its stream holds it already; give --again to add it once more";
+                notice(if table.is_blank() { "skipped, because it is empty" } else { again });
                 continue;
             }
-            let (mut schema, notices) = table.schema(&context).map_err(about(path))?;
+            let (mut schema, remarks) = table.schema(&context).map_err(about(path))?;
             if let Some(key) = &options.key {
                 schema = with_label(&schema, key).map_err(about(path))?;
             }
@@ -194,7 +197,7 @@ impl<'a> Destination<'a> {
             let before = job.as_ref().map(|job| job.schema.clone()).or(self.stored.clone());
             let after = unify(before.as_deref(), &schema).map_err(about(path))?;
 
-            notices.iter().for_each(|message| notice(message));
+            remarks.iter().for_each(|message| notice(message));
             if let Some(added) = before
                 .map(|before| &after.fields()[before.fields().len()..])
                 .filter(|added| !added.is_empty())

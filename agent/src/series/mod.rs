@@ -24,6 +24,7 @@ mod blocks;
 mod export;
 mod ingest;
 mod keys;
+mod notices;
 mod reader;
 mod writer;
 

@@ -208,8 +208,9 @@ impl<'t, 'a> Writer<'t, 'a> {
                 .zip(schema.fields())
                 .any(|(old, new)| old != new && !old.data_type().is_null())
         }) {
-            Rows::new(found.clone(), number, &Selection::default())?
-                .try_for_each(|rows| Ok::<_, Error>(drop(conform(&rows?, &schema)?)))?;
+            for rows in Rows::new(found.clone(), number, &Selection::default())? {
+                conform(&rows?, &schema)?;
+            }
         }
         drop(found);
 
@@ -229,6 +230,16 @@ impl<'t, 'a> Writer<'t, 'a> {
             )?),
         };
         self.decoder.add_layout(record.0, layout);
+        // Thousands of streams may have one schema.
+        let schema = self
+            .tracks
+            .iter()
+            .rev()
+            .take(2)
+            .map(|track| &track.schema)
+            .find(|other| **other == schema)
+            .cloned()
+            .unwrap_or(schema);
         let has_layout = stored.is_some_and(|(stored, _)| stored == record);
         self.due.extend((!has_layout).then_some(self.tracks.len()));
         let (name, waiting) = (name.into(), VecDeque::new());
@@ -347,6 +358,7 @@ impl Track {
         }
         let length = self.block_rows - room;
         self.waiting_rows -= length;
+        self.waiting.shrink_to_fit();
         let is_small = |last: &Segment| self.has_layout && length.max(last.items as usize) < SMALL_PART;
         Slice { rows, follows: self.last.filter(is_small).map(|last| (last.record.0, last.offset as usize)) }
     }

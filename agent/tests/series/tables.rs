@@ -127,6 +127,26 @@ fn no_row_is_dropped_in_silence() {
 }
 
 #[test]
+fn what_python_writes_as_json_is_read_and_a_stray_line_is_named() {
+    let lines = "{\"v\": NaN, \"s\": \"\\\" NaN\"}\n{\"v\": -Infinity, \"s\": \"\"}\n{\"v\": 1.5}\n";
+    assert_eq!(through(lines, "").0, "v,s\nNaN,\"\"\" NaN\"\n-inf,\n1.5,\n");
+    refused(format!("// readings\n{lines}"), "", &["line 1", "JSON"]);
+    refused("n,s\n1,a\n2,b\0c\n3,d\n", "", &["line 3", "NUL"]);
+}
+
+#[test]
+fn a_time_that_is_no_date_stays_exact_and_a_row_without_one_is_noted() {
+    let (read, notices) = through("Time,v\n46082.01,0\n46082.02,0\n", "--error 5");
+    assert!(
+        read == "Time,v\n46082.01,0\n46082.02,0\n" && notices.contains("not read as dates"),
+        "{read} {notices}"
+    );
+    assert!(
+        through("site,time,v\na,2024-01-01,1\nb,2024-01-02,2\nTotal,,3\n", "").1.contains("no time in 1 row")
+    );
+}
+
+#[test]
 fn columns_may_change_within_a_file() {
     let table = "timestamp,a,b\n1400000000,1,2\ntimestamp,b,c\n1400000001,3,4\n";
     assert_eq!(

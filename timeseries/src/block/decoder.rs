@@ -83,13 +83,13 @@ impl Decoder {
                 let snapshot = parent.and_then(|(_, parent)| parent.snapshot(index));
                 Ok(match column {
                     Column::Same(other) => StoredColumn::Same(other),
-                    Column::Own(values) => StoredColumn::Own(decode(
+                    Column::Own(values) => StoredColumn::Own(Box::new(decode(
                         *values,
                         described.kind.domain(),
                         &parts,
                         &anchors,
                         snapshot,
-                    )?),
+                    )?)),
                 })
             },
         );
@@ -117,8 +117,10 @@ impl Decoder {
         let array = |(index, column): (usize, &StoredColumn)| -> Result<ArrayRef> {
             let own = if let StoredColumn::Same(other) = column { *other } else { index };
             let kept = block.kept(own).ok_or(Error::Corrupt("a column links to another link"))?;
-            kept.frame
-                .array(&layout.columns[index].kind, kept.assemble(|source| sources.get(source)?.kept(own))?)
+            kept.frame.array(
+                &layout.columns[index].kind,
+                kept.assemble(|source| sources.get(source)?.kept(own))?.into_owned(),
+            )
         };
         let columns = block.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
         Ok(RecordBatch::try_new(layout.schema(), columns)?)

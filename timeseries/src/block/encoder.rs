@@ -1,5 +1,6 @@
 //! Making blocks: for each column a link to another, or its streamlets in their cheapest valid forms.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -302,12 +303,13 @@ impl Encoder {
             Some(mut plan) => plan.runs(words.len(), &setting.chosen, &self.sources),
             None => vec![Run { origin: Origin::Coarse, length: words.len() }],
         };
-        let gather = |wanted| {
-            spans(&runs)
-                .filter(|(_, origin)| *origin == wanted)
-                .map(|(span, _)| &words[span])
-                .collect::<Vec<_>>()
-                .concat()
+        let gather = |wanted| match spans(&runs)
+            .filter(|(_, origin)| *origin == wanted)
+            .map(|(span, _)| &words[span])
+            .collect::<Vec<_>>()[..]
+        {
+            [only] => Cow::Borrowed(only),
+            ref several => Cow::Owned(several.concat()),
         };
         let job = Job {
             words: &gather(Origin::Coarse),
@@ -349,8 +351,8 @@ impl Encoder {
         if !links.map(|(span, _)| span).all(|span| rule.allows_all(&words[span.clone()], &read[span])) {
             return self.column(column, draft, None, setting);
         }
-        let error = (*words != read).then(|| rule.worst_error(words.iter().copied(), read));
-        Ok((Column::Own(Box::new(values)), StoredColumn::Own(kept), error))
+        let error = (*read != *words).then(|| rule.worst_error(words, &read));
+        Ok((Column::Own(Box::new(values)), StoredColumn::Own(Box::new(kept)), error))
     }
 }
 
@@ -361,13 +363,10 @@ impl Draft {
             .map_err(|error| Error::Data(format!("column {:?}: {error}", column.name)))?;
         let (lengths, mut rule) = (cells.frame.lengths(parts), layout.rule(column));
         if !rule.bound.is_exact() {
-            let is_negative = |word: &i64| {
-                Some(rule.domain.number(*word)).is_some_and(|number| number < 0.0 && rule.is_ordinary(number))
-            };
             let mut rest = &cells.words[..];
             rule.keeps_sign = lengths
                 .iter()
-                .any(|&length| !rest.split_off(..length).unwrap_or_default().iter().any(is_negative));
+                .any(|&length| !rule.has_negatives(rest.split_off(..length).unwrap_or_default()));
         }
         Ok(Self { cells, lengths, rule })
     }

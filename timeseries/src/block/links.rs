@@ -4,15 +4,18 @@
 //! valid and the links around it cost fewer bits than their streamlets would. A streamlet that is coded
 //! with the whole bound can stand for little else, so one that proves to recur is kept finely instead.
 
-use similarity_core::{Decision, Deduplicator, Id};
+use multiversion::multiversion;
+use similarity_core::{Deduplicator, Id};
 
 use super::plan::{Plan, Role, START_BITS, Source, Sources, Streamlet, id, locate};
 use super::stored::streamlets;
-use crate::rule::Rule;
+use crate::rule::{PIECE, Rule};
 use crate::{Bound, StreamletPlugin, Streamlets};
 
-/// A streamlet of this many bits does not come close to an earlier one by chance.
-const LIVELY_BITS: f32 = 48.0;
+/// A pattern of this many bits does not come close to an earlier one by chance.
+const PATTERN_BITS: f32 = 200.0;
+/// The number of streamlets that are looked up in vain before the search thins out.
+const PATIENCE: usize = 256;
 
 /// How well an earlier streamlet suits a new one.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +41,8 @@ pub(super) struct Linker {
     column: usize,
     window: usize,
     deduplicator: Deduplicator<StreamletPlugin<i64>>,
+    /// The lively streamlets since the last that carried on a run.
+    misses: usize,
 }
 
 impl Linker {
@@ -47,7 +52,7 @@ impl Linker {
             Bound::Relative(share) => Bound::Relative((1.75 * share).min(0.5).max(share)),
         });
         let deduplicator = Deduplicator::new(StreamletPlugin::with_rule(loose, settings, 6), settings.memory);
-        Self { column, window: settings.window, deduplicator }
+        Self { column, window: settings.window, deduplicator, misses: 0 }
     }
 
     /// Adds the streamlets of a block that an earlier run stored.
@@ -82,95 +87,128 @@ impl Linker {
         let (column, window) = (self.column, self.window);
         let mut plan =
             Plan { serial, column, window, is_exact: rule.bound.is_exact(), streamlets: Vec::new() };
-        let mut expected: Option<Id> = None;
+        let (mut expected, mut fits, loose) = (None, Vec::new(), self.deduplicator.plugin().rule().clone());
         for (index, start) in streamlets(lengths, window).enumerate() {
             let own = &words[start..start + window];
             let fit = |candidate: Id| match locate(candidate) {
                 (block, other) if block == serial => match plan.streamlets.get(other) {
-                    Some(&Streamlet { start, role: Role::Coarse | Role::Fine, .. })
+                    Some(&Streamlet { start, role: Role::Coarse, .. })
                         if remainder.allows_all(own, &words[start..start + window]) =>
                     {
                         Fit::Link
                     }
                     _ => Fit::Miss,
                 },
-                (block, other) => fit_in(sources.get(&block), column, other, own, rule).unwrap_or(Fit::Miss),
+                (block, other) => {
+                    fit_in(sources.get(&block), column, other, own, [rule, &loose]).unwrap_or(Fit::Miss)
+                }
             };
             let bits = bits(own, rule);
             // A run goes on through streamlets that are too plain to be in the dictionary.
-            let mut found = expected.map(|next| (next, fit(next))).filter(|(_, fit)| *fit == Fit::Link);
-            if found.is_none()
-                && bits >= START_BITS
-                && let Decision::Link(candidate) = self.deduplicator.offer(id(serial, index), own)
-            {
-                found = Some((candidate, fit(candidate)));
-            }
-            let role = match found {
-                Some((candidate, Fit::Link)) => Role::Link(candidate),
-                Some((candidate, fit @ (Fit::Recurs | Fit::Miss))) => {
+            let followed = expected.map(|next| (next, fit(next))).filter(|(_, fit)| *fit != Fit::Miss);
+            let mut found = followed.filter(|(_, fit)| *fit == Fit::Link);
+            if found.is_none() && bits >= START_BITS {
+                let proposed =
+                    self.propose(id(serial, index), own).map(|candidate| (candidate, fit(candidate)));
+                if let Some((candidate, Fit::Recurs | Fit::Miss)) = proposed {
                     self.deduplicator.forget(candidate);
                     self.deduplicator.remember(id(serial, index), own);
-                    if fit == Fit::Recurs && bits >= LIVELY_BITS { Role::Fine } else { Role::Coarse }
                 }
-                _ => Role::Coarse,
-            };
-            // A quiet streamlet in the midst of a recurring pattern is part of it.
-            let follows_fine = plan.streamlets.last().is_some_and(|last| last.role == Role::Fine);
-            let is_in_pattern = |next: Id| matches!(fit(next), Fit::Recurs if is_near(sources, column, next, own, self.deduplicator.plugin().rule()));
-            let role = if role == Role::Coarse && follows_fine && expected.is_some_and(is_in_pattern) {
-                Role::Fine
-            } else {
-                role
-            };
-            expected = match role {
-                Role::Coarse => None,
-                _ => found.map(|(candidate, _)| candidate).or(expected).map(|candidate| candidate + 1),
-            };
+                found = proposed
+                    .filter(|(_, fit)| *fit == Fit::Link || (followed.is_none() && *fit != Fit::Miss));
+            }
+            let found = found.or(followed);
+            if followed.is_some() && bits >= START_BITS {
+                self.misses = 0;
+            }
+            let role =
+                if let Some((candidate, Fit::Link)) = found { Role::Link(candidate) } else { Role::Coarse };
+            expected = found.map(|(candidate, _)| candidate + 1);
+            fits.push((found.map_or(Fit::Miss, |(_, fit)| fit), followed.is_some()));
             plan.streamlets.push(Streamlet { start, bits, role });
         }
+        keep_patterns_finely(&mut plan.streamlets, &fits);
         plan.drop_costly_links();
         plan
     }
+
+    /// A representative that is near a streamlet. Without one, the streamlet may become one.
+    ///
+    /// Where nothing recurs, the dictionary would be most of the work. So after many misses only every third
+    /// streamlet is looked up and every eighth kept, which still finds any run of 24.
+    fn propose(&mut self, id: Id, own: &[i64]) -> Option<Id> {
+        self.misses += 1;
+        let is_due = |stride| self.misses < PATIENCE || (id as u32).is_multiple_of(stride);
+        let (is_sought, is_kept) = (is_due(3), is_due(8));
+        let found = is_sought.then(|| self.deduplicator.find(own)).flatten();
+        if found.is_none() && is_kept {
+            self.deduplicator.remember(id, own);
+        }
+        found
+    }
 }
 
-/// A streamlet of an earlier block, as a reader gets it, and whether it was kept finely.
-fn stored(source: Option<&Source>, column: usize, index: usize, window: usize) -> Option<(&[i64], bool)> {
+/// Keeps a long pattern finely if it mostly comes close to an earlier one, and cannot link to that.
+/// `fits` also says whether each streamlet carries on the pattern of the one before.
+fn keep_patterns_finely(mut streamlets: &mut [Streamlet], fits: &[(Fit, bool)]) {
+    for fits in fits.chunk_by(|_, (_, carries_on)| *carries_on) {
+        let pattern = streamlets.split_off_mut(..fits.len()).unwrap_or_default();
+        let bits = |wanted| {
+            pattern
+                .iter()
+                .zip(fits)
+                .filter(|(_, (fit, _))| *fit == wanted)
+                .map(|(streamlet, _)| streamlet.bits)
+                .sum::<f32>()
+        };
+        if bits(Fit::Recurs) >= PATTERN_BITS.max(bits(Fit::Link) / 4.0) {
+            pattern.iter_mut().for_each(|streamlet| streamlet.role = Role::Fine);
+        }
+    }
+}
+
+/// How well a streamlet of an earlier block suits a new one, under the column's rule and the loose one.
+fn fit_in(
+    source: Option<&Source>,
+    column: usize,
+    index: usize,
+    own: &[i64],
+    [rule, loose]: [&Rule; 2],
+) -> Option<Fit> {
     let (place, kept) = ((*source?.places[column].get(index)?)? as usize, source?.block.kept(column)?);
-    Some((kept.words.get(place..)?.get(..window)?, place >= kept.coarse_length))
-}
-
-fn fit_in(source: Option<&Source>, column: usize, index: usize, own: &[i64], rule: &Rule) -> Option<Fit> {
-    Some(match stored(source, column, index, own.len())? {
-        (words, _) if rule.allows_all(own, words) => Fit::Link,
-        _ if rule.bound.is_exact() => Fit::Miss,
-        (_, true) => Fit::Noisy,
-        (_, false) => Fit::Recurs,
+    let words = kept.words.get(place..)?.get(..own.len())?;
+    Some(match place >= kept.coarse_length {
+        _ if rule.allows_all(own, words) => Fit::Link,
+        _ if !loose.allows_all(own, words) => Fit::Miss,
+        true => Fit::Noisy,
+        false => Fit::Recurs,
     })
 }
 
-fn is_near(sources: &Sources, column: usize, candidate: Id, own: &[i64], loose: &Rule) -> bool {
-    let (block, index) = locate(candidate);
-    stored(sources.get(&block), column, index, own.len())
-        .is_some_and(|(words, _)| loose.allows_all(own, words))
-}
-
-/// About the bits that coding these values takes: for each step, log2(1 + step / bound).
+/// About the bits that coding these values takes: log2(1 + step / bound) for each step that the
+/// bound cannot nearly absorb.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
 fn bits(words: &[i64], rule: &Rule) -> f32 {
-    let Some(&first) = words.first().filter(|&first| words.iter().any(|word| word != first)) else {
-        return 0.0;
-    };
-    let mut last = rule.domain.number(first);
+    let mut last = words.first().map_or(0.0, |&first| rule.domain.number(first));
     let per_bound = 1.0
         / match rule.bound.at(last) {
             error if error > 0.0 => error,
             _ if rule.domain.is_float() => last.abs().max(1.0) / 4096.0,
             _ => 0.5,
         };
-    let logarithms = words[1..].iter().map(|&word| {
-        let number = rule.domain.number(word);
-        let ratio = 1.0 + (number - std::mem::replace(&mut last, number)).abs() * per_bound;
-        // A float's bits are a fixed-point logarithm, to within a tenth.
-        if ratio.is_finite() { (ratio.to_bits() - 1f64.to_bits()) >> 32 } else { 0 }
-    });
-    logarithms.sum::<u64>() as f32 / (1 << 20) as f32
+    let mut total = 0;
+    for piece in words.chunks(PIECE) {
+        let numbers = rule.domain.numbers(piece);
+        let mut before = [last; PIECE];
+        before[1..].copy_from_slice(&numbers[..PIECE - 1]);
+        for place in 0..PIECE {
+            let ratio = 1.0 + (numbers[place] - before[place]).abs() * per_bound;
+            // A float's bits are a fixed-point logarithm, to within a tenth.
+            total += ((if (ratio > 2.5) & (ratio < f64::MAX) { ratio } else { 1.0 }).to_bits()
+                - 1f64.to_bits())
+                >> 32;
+        }
+        last = numbers[PIECE - 1];
+    }
+    total as f32 / (1 << 20) as f32
 }

@@ -1,5 +1,6 @@
 //! A block in memory, with its kept values decoded and its links not yet followed.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::cells::Frame;
@@ -20,7 +21,7 @@ pub(super) struct Stored {
 
 pub(super) enum StoredColumn {
     Same(usize),
-    Own(Kept),
+    Own(Box<Kept>),
 }
 
 pub(super) struct Kept {
@@ -67,7 +68,10 @@ impl Stored {
 
 impl Kept {
     /// The column's values. `source` gives the same column in one of the block's sources.
-    pub fn assemble<'a>(&self, source: impl Fn(usize) -> Option<&'a Self>) -> Result<Vec<i64>> {
+    pub fn assemble<'a>(&self, source: impl Fn(usize) -> Option<&'a Self>) -> Result<Cow<'_, [i64]>> {
+        if matches!(self.runs[..], [Run { origin: Origin::Coarse, length }] if length == self.words.len()) {
+            return Ok(Cow::Borrowed(&self.words));
+        }
         let mut words = Vec::with_capacity(self.runs.iter().map(|run| run.length).sum());
         for (run, offset) in self.runs.iter().zip(self.offsets()) {
             let from = match run.origin {
@@ -77,7 +81,7 @@ impl Kept {
             let values = from.and_then(|from| from.words.get(offset..)?.get(..run.length));
             words.extend_from_slice(values.ok_or(Error::Corrupt("a link leads nowhere"))?);
         }
-        Ok(words)
+        Ok(Cow::Owned(words))
     }
 
     /// For each streamlet, its offset in `words` unless it is a link.

@@ -1,6 +1,6 @@
 //! The lattices that are worth trying on a series.
 
-use super::lattice::{Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
+use super::lattice::{Choice, Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
 use crate::Bound;
 use crate::rule::{Domain, Rule};
 
@@ -8,7 +8,7 @@ use crate::rule::{Domain, Rule};
 pub(super) fn candidates(words: &[i64], rule: &Rule) -> Vec<Lattice> {
     let lossy = match rule.bound {
         _ if rule.bound.is_exact() => Vec::new(),
-        Bound::Absolute(error) => grids(words, rule, error),
+        Bound::Absolute(error) => grids(&sample(words), rule, error),
         Bound::Relative(share) => {
             [1.0, 0.5].iter().map_while(|part| ladder(words, rule, share * part)).collect()
         }
@@ -19,7 +19,7 @@ pub(super) fn candidates(words: &[i64], rule: &Rule) -> Vec<Lattice> {
 pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
     if domain.is_float() {
         let grid = |(digits, step)| Lattice::Grid { digits, step, span: step };
-        return resolution(words, domain, 15).map_or(Lattice::RAW, grid);
+        return resolution(&sample(words), domain, 15).map_or(Lattice::RAW, grid);
     }
     let first = words.first().copied().unwrap_or(0);
     let fits = |word: &i64| word.unsigned_abs() < 1 << 62;
@@ -27,6 +27,7 @@ pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
     Lattice::Words { origin: first.rem_euclid(step), step }
 }
 
+/// `words` is a sample.
 fn grids(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
     // Digits that give the error three significant figures.
     let fine_digits = (2.0 - error.log10().floor()) as i16;
@@ -46,7 +47,7 @@ fn grids(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
     if is_float {
         let span = (2.0 * error * power_of_ten(fine_digits) + 1e-6).floor();
         // Rounding a level's value to the column's type takes up part of the bound.
-        let numbers = sample(words).map(|word| rule.domain.number(word)).filter(|number| number.is_finite());
+        let numbers = words.iter().map(|&word| rule.domain.number(word)).filter(|number| number.is_finite());
         let epsilon = if rule.domain == Domain::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let rounding =
             numbers.fold(0.0, |most, number| number.abs().max(most)) * epsilon * power_of_ten(fine_digits);
@@ -83,11 +84,12 @@ fn ladder(words: &[i64], rule: &Rule, share: f64) -> Option<Lattice> {
 
 /// Whether nearly all of a sample's measurements round to a level that the rule allows.
 fn holds(lattice: Lattice, words: &[i64], rule: &Rule) -> bool {
-    let words: Vec<i64> = sample(words).filter(|&word| rule.is_ordinary(rule.domain.number(word))).collect();
+    let words: Vec<i64> =
+        words.iter().copied().filter(|&word| rule.is_ordinary(rule.domain.number(word))).collect();
     let levels = Levels::new(lattice, rule.domain);
-    let choices = levels.choices(&words, rule).into_iter().zip(&words);
+    let choices = levels.choices(&words, rule).into_iter().flat_map(Choice::each).zip(&words);
     let allows = |word, level| rule.allows(word, levels.word(level));
-    choices.filter(|&(choice, &word)| !allows(word, choice.low) && !allows(word, choice.high)).count()
+    choices.filter(|&(choice, &word)| !allows(word, choice.low) && !allows(word, choice.high())).count()
         <= words.len() / 500
 }
 
@@ -102,7 +104,7 @@ fn resolution(words: &[i64], domain: Domain, most_digits: i16) -> Option<(i16, i
         (units.unsigned_abs() < 1 << 49 && domain.number(domain.word(units as f64 / scale)) == number)
             .then_some(units)
     };
-    let finite: Vec<i64> = sample(words).filter(|&word| domain.number(word).is_finite()).collect();
+    let finite: Vec<i64> = words.iter().copied().filter(|&word| domain.number(word).is_finite()).collect();
     let digits = (0..=most_digits).find(|&digits| {
         let scale = power_of_ten(digits);
         finite.iter().filter(|&&word| units(word, scale).is_none()).nth(finite.len() / 200).is_none()
@@ -111,8 +113,14 @@ fn resolution(words: &[i64], domain: Domain, most_digits: i16) -> Option<(i16, i
     Some((digits, common_divisor(words.iter().filter_map(|&word| units(word, scale)))))
 }
 
-fn sample(words: &[i64]) -> impl Iterator<Item = i64> {
-    words.iter().copied().step_by((words.len() / 1000) | 1)
+/// About a thousand words from all over. Each differs from the one before if it can, so that the few events
+/// of a quiet series are seen.
+fn sample(words: &[i64]) -> Vec<i64> {
+    let mut last = None;
+    let pick = |stretch: &[i64]| {
+        *last.insert(stretch.iter().copied().find(|&word| Some(word) != last).unwrap_or(stretch[0]))
+    };
+    words.chunks((words.len() / 1000) | 1).map(pick).collect()
 }
 
 /// The greatest common divisor, or 1 where there is none.

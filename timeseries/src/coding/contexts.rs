@@ -1,30 +1,16 @@
-//! Adaptive distributions over 16 symbols, and how numbers are spelled in those symbols.
+//! Adaptive distributions over 16 symbols.
 //!
-//! All arithmetic is on integers, so every processor decodes alike. Every constant here is part of the
-//! format.
+//! They are updated in integers, so every processor decodes alike. Every constant here is part of the format.
 
-use wide::i16x16;
-
-use super::entropy::Coder;
+use super::entropy::{Coder, Lanes};
 
 /// The total of a distribution. The other 16 of 2^15 give each symbol a floor.
 const TOTAL: i16 = 32752;
-const LANES: i16x16 = i16x16::from_array([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
-/// A distribution is the mean of its first symbols, and from this many on a moving average.
-const MEMORY: usize = 120;
-/// The weight of a new symbol, out of 2^16, after each number of symbols.
-const RATES: [i16; MEMORY + 1] = {
-    let (mut rates, mut seen) = ([0; MEMORY + 1], 0);
-    while seen <= MEMORY {
-        rates[seen] = (65535 / (seen + 3)) as i16;
-        seen += 1;
-    }
-    rates
-};
 
 /// Contexts below this are numbered by the model. Those above are hashed, and may collide.
 pub(super) const NUMBERED: usize = 2048;
 const HASH_BITS: u32 = 11;
+const CONTEXTS: usize = NUMBERED + (1 << HASH_BITS);
 
 #[inline(always)]
 pub(super) fn hashed(a: u64, b: u64) -> usize {
@@ -32,160 +18,123 @@ pub(super) fn hashed(a: u64, b: u64) -> usize {
     NUMBERED + (mixed >> (64 - HASH_BITS)) as usize
 }
 
-/// A distribution for each context that has occurred.
-#[derive(Clone)]
+/// What a context expects before it has seen anything.
+#[derive(Clone, Copy)]
+pub(super) enum Prior {
+    /// What the contexts beside it have learned, or else even odds on the symbols below `2^bits`.
+    Even { bits: u32 },
+    /// A logistic curve around this symbol, whose mean deviation is `spread`. Both are in 256ths.
+    Bell { centre: i64, spread: i64 },
+}
+
+/// A distribution for each context.
+///
+/// Lane `i` holds the probability of the symbols below `i`. That is 0 for lane 0, which instead holds the
+/// weight of the next symbol, out of 2^16. The update that moves the other lanes moves it toward its floor, so
+/// a distribution is about the mean of its first symbols, and then a moving average. All zeros means unused.
 pub(super) struct Contexts {
-    /// Where each context is in `starts` and `seen`. Place 0 is never used, and means "not yet".
-    places: Box<[u16; NUMBERED + (1 << HASH_BITS)]>,
-    starts: Vec<i16x16>,
-    seen: Vec<u8>,
+    all: Box<[Lanes; CONTEXTS]>,
+    /// What a distribution moves toward after each symbol.
+    targets: [Lanes; 16],
+}
+
+/// The contexts that are in use, which are few.
+#[derive(Clone, Default)]
+pub(super) struct Learned(Vec<(u16, [i16; 16])>);
+
+impl Learned {
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
 }
 
 impl Contexts {
-    pub fn new() -> Self {
-        Self { places: Box::new([0; _]), starts: vec![i16x16::ZERO], seen: vec![0] }
+    /// Contexts that remember about their last `memory` symbols.
+    pub fn new(learned: &Learned, memory: i32) -> Self {
+        let mut all: Box<[Lanes; CONTEXTS]> =
+            vec![Lanes::default(); CONTEXTS].try_into().expect("the length is right");
+        learned.0.iter().for_each(|&(context, lanes)| all[usize::from(context)] = Lanes(lanes));
+        let target =
+            |symbol, lane| if lane == 0 { (65536 / memory) as i16 } else { TOTAL * i16::from(lane > symbol) };
+        Self {
+            all,
+            targets: std::array::from_fn(|symbol| Lanes(std::array::from_fn(|lane| target(symbol, lane)))),
+        }
     }
 
-    pub fn bytes(&self) -> usize {
-        size_of_val(&*self.places) + size_of_val(&self.starts[..])
+    pub fn learned(&self) -> Learned {
+        Learned((0..).zip(self.all.iter().map(|lanes| lanes.0)).filter(|(_, lanes)| lanes[0] != 0).collect())
     }
 
-    /// Codes a symbol below `2^bits` by the mean of some specific contexts' distributions.
-    ///
-    /// A context that is new starts as a copy of the `general` one, which itself starts even.
+    /// Codes a symbol by the mean of some contexts' distributions.
     #[inline(always)]
     pub fn symbol<const N: usize>(
         &mut self,
         coder: &mut impl Coder,
-        (general, specific): (usize, [usize; N]),
-        bits: u32,
+        contexts: [usize; N],
+        prior: Prior,
         symbol: usize,
     ) -> usize {
-        let general = match self.places[general] {
-            0 => self.add(general, even(bits), 0),
-            place => place.into(),
-        };
-        let places = specific.map(|context| match self.places[context] {
-            0 => self.add(context, self.starts[general], 2),
-            place => place.into(),
-        });
-        let mixed = match N {
-            0 => self.starts[general],
-            1 => self.starts[places[0]],
-            _ => {
-                let share = i16x16::splat((65535 / N.max(2)) as i16);
-                places.iter().fold(i16x16::ZERO, |sum, &place| sum + self.starts[place].mul_keep_high(share))
+        if contexts.iter().any(|context| self.all[context % CONTEXTS].0[0] == 0) {
+            self.start(contexts, prior);
+        }
+        let all = &mut *self.all;
+        // The compiler turns each loop over the lanes into a few vector instructions.
+        let mut mixed = Lanes([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+        for context in contexts {
+            for (sum, &lane) in mixed.0.iter_mut().zip(&all[context % CONTEXTS].0) {
+                *sum += ((u32::from(lane as u16) * (65535 / N as u32)) >> 16) as i16;
             }
-        };
-        let symbol = coder.symbol(mixed + LANES, symbol);
-        let target = LANES.simd_gt(i16x16::splat(symbol as i16)) & i16x16::splat(TOTAL);
-        self.learn(general, target);
-        for place in places {
-            self.learn(place, target);
+        }
+        let symbol = coder.symbol(&mixed, symbol);
+        let target = self.targets[symbol % 16];
+        for context in contexts {
+            all[context % CONTEXTS] = learn(all[context % CONTEXTS], &target);
         }
         symbol
     }
 
-    /// Codes any integer. One symbol gives the sign and a magnitude up to 4, or else a class whose
-    /// remaining digits follow in contexts chosen by `family` and `hint`.
-    #[inline(always)]
-    pub fn integer<C: Coder, const N: usize>(
-        &mut self,
-        coder: &mut C,
-        contexts: (usize, [usize; N]),
-        (family, hint): (u64, u64),
-        value: i64,
-    ) -> i64 {
-        const SMALL: [i64; 9] = [0, 1, -1, 2, -2, 3, -3, 4, -4];
-        let magnitude = value.unsigned_abs();
-        let class = magnitude.min(5) as usize + usize::from(magnitude > 20) + usize::from(magnitude > 276);
-        let symbol = self.symbol(coder, contexts, 4, 2 * class - usize::from(value > 0));
-        match SMALL.get(symbol) {
-            Some(&small) => {
-                if C::READS {
-                    small
-                } else {
-                    value
-                }
-            }
-            None => {
-                let magnitude =
-                    self.large(coder, family * 16 + symbol as u64, hint, symbol.div_ceil(2), magnitude);
-                if symbol % 2 == 1 { magnitude as i64 } else { (magnitude as i64).wrapping_neg() }
-            }
-        }
-    }
-
-    /// Codes a count below 2^15 − 1: the place of its leading bit, then the rest.
-    #[inline(always)]
-    pub fn count(&mut self, coder: &mut impl Coder, contexts: (usize, [usize; 2]), count: usize) -> usize {
-        let value = count as u64 + 1;
-        let length = self.symbol(coder, contexts, 4, value.ilog2() as usize) as u32;
-        let (modelled, raw) = (length.min(2), length.saturating_sub(2));
-        let mut read = 1 << length;
-        if modelled > 0 {
-            let contexts = (hashed(1, length.into()), [hashed(contexts.1[0] as u64, length.into())]);
-            let top = (value >> raw) as usize & ((1 << modelled) - 1);
-            read += (self.symbol(coder, contexts, modelled, top) as u64) << raw | coder.bits(raw, value);
-        }
-        read as usize - 1
-    }
-
-    /// The magnitudes 5 to 20 take one more hexadecimal digit, and 21 to 276 two. Greater ones say how
-    /// many they take. The first three digits are modelled, each given those before it.
-    fn large(
-        &mut self,
-        coder: &mut impl Coder,
-        mut prefix: u64,
-        hint: u64,
-        class: usize,
-        magnitude: u64,
-    ) -> u64 {
-        let least = [5, 21, 277][class.min(7) - 5];
-        let rest = magnitude.wrapping_sub(least);
-        let digits = if class < 7 {
-            class as u32 - 4
-        } else {
-            let digits = self.symbol(coder, (hashed(2, prefix), []), 4, (rest | 1).ilog2() as usize / 4);
-            prefix = prefix << 8 | digits as u64;
-            digits as u32 + 1
-        };
-        let raw = 4 * digits.saturating_sub(3);
-        let mut read = 0;
-        for shift in (raw..4 * digits).step_by(4).rev() {
-            let (general, digit) = (hashed(3, prefix), (rest >> shift) as usize % 16);
-            let digit = if shift + 4 == 4 * digits {
-                self.symbol(coder, (general, [hashed(hint, prefix << 32), general]), 4, digit)
-            } else {
-                self.symbol(coder, (general, []), 4, digit)
-            };
-            prefix = prefix << 8 | (16 + digit as u64);
-            read |= (digit as u64) << shift;
-        }
-        (read | coder.bits(raw, rest)).wrapping_add(least)
-    }
-
     #[cold]
-    fn add(&mut self, context: usize, starts: i16x16, seen: u8) -> usize {
-        self.places[context] = self.starts.len() as u16;
-        self.starts.push(starts);
-        self.seen.push(seen);
-        self.starts.len() - 1
-    }
-
-    #[inline(always)]
-    fn learn(&mut self, place: usize, target: i16x16) {
-        let seen = usize::from(self.seen[place]).min(MEMORY);
-        let starts = &mut self.starts[place];
-        *starts += (target - *starts).mul_keep_high(i16x16::splat(RATES[seen]));
-        self.seen[place] = seen as u8 + 1;
+    fn start<const N: usize>(&mut self, contexts: [usize; N], prior: Prior) {
+        let known =
+            contexts.iter().map(|context| self.all[context % CONTEXTS].0).rfind(|lanes| lanes[0] != 0);
+        let (mut lanes, worth) = match (prior, known) {
+            (Prior::Even { .. }, Some(known)) => (known, 3),
+            (Prior::Even { bits }, None) => (
+                std::array::from_fn(|lane| {
+                    ((lane as i32 * i32::from(TOTAL)) >> bits).min(TOTAL.into()) as i16
+                }),
+                3,
+            ),
+            (Prior::Bell { centre, spread }, _) => {
+                (std::array::from_fn(|lane| logistic(256 * lane as i64 - 128 - centre, spread)), 48)
+            }
+        };
+        lanes[0] = (65536 / worth) as i16;
+        for context in contexts {
+            if self.all[context % CONTEXTS].0[0] == 0 {
+                self.all[context % CONTEXTS] = Lanes(lanes);
+            }
+        }
     }
 }
 
-/// Even odds on the symbols below `2^bits`.
-#[cold]
-fn even(bits: u32) -> i16x16 {
-    i16x16::from_array(std::array::from_fn(|lane| {
-        ((lane as i32 * i32::from(TOTAL)) >> bits).min(TOTAL.into()) as i16
-    }))
+/// A fall is rounded down and a rise up, so that neither stops short of its target.
+#[inline(always)]
+fn learn(Lanes(mut lanes): Lanes, Lanes(target): &Lanes) -> Lanes {
+    let weight = i32::from(lanes[0]);
+    for lane in 0..16 {
+        let gap = target[lane] - lanes[lane];
+        lanes[lane] += ((i32::from(gap) * weight) >> 16) as i16 + i16::from(gap > 0);
+    }
+    Lanes(lanes)
+}
+
+/// The share of a logistic distribution that lies below `offset`, with `e^x` taken as `(1 + x/16)^16`.
+/// These are single IEEE 754 operations, and a greater offset never gives less.
+fn logistic(offset: i64, spread: i64) -> i16 {
+    let growth =
+        (0..4).fold(1.0 + offset.abs() as f64 / (12.0 * spread.max(1) as f64), |power, _| power * power);
+    let tail = (f64::from(TOTAL) / (1.0 + growth)) as i16;
+    if offset < 0 { tail } else { TOTAL - tail }
 }

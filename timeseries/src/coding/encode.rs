@@ -2,11 +2,10 @@
 
 use super::candidates::{candidates, exact};
 use super::lattice::{Lattice, Levels};
-use super::model::Model;
-use super::predictor::Predictor;
+use super::model::{Model, Predictor};
 use super::trellis::Trellis;
-use super::{Decoded, Integers, Method, Part, Sequence, Snapshot, pco, wavelet};
-use crate::rule::Rule;
+use super::{Decoded, Integers, Method, Part, Sequence, Snapshot, fit, pco, wavelet};
+use crate::rule::{PIECE, Rule};
 
 /// The values to code.
 #[derive(Clone, Copy)]
@@ -72,25 +71,30 @@ fn search(job: Job, lattices: &[Lattice], will_continue: bool) -> (Sequence, Dec
     let (words, parts) = sample(job);
     let trial = Job { words: &words, parts: &parts, rule: job.rule };
     let mut coarse = Placed::new(trial, lattices[0], None);
-    let drift = Predictor::fit_drift(&coarse.path, &parts);
+    let drift = fit::drift(&coarse.path, &parts);
     let mut best = coarse.weigh(trial, Some(drift));
     let bits = 8.0 * best.0 as f64 / words.len() as f64;
-    let mut consider = |other: (usize, Recipe)| best = std::cmp::min_by_key(best, other, |(size, _)| *size);
+    let consider =
+        |best: &mut (usize, Recipe), other| *best = std::cmp::min_by_key(*best, other, |(size, _)| *size);
 
     let is_raw_float = job.rule.domain.is_float() && lattices[0] == Lattice::RAW;
-    if bits > 1.0 && words.len() >= 64 && !is_raw_float {
-        consider(coarse.weigh(trial, Some(Predictor::fit_linear(&coarse.path, &parts))));
+    if bits > 0.8 && words.len() >= 64 && !is_raw_float {
+        let linear = coarse.weigh(trial, Some(fit::linear(&coarse.path, &parts, 0)));
+        for other in [Some(linear), seasonal(job, lattices[0], linear.0)].into_iter().flatten() {
+            consider(&mut best, other);
+        }
     }
     if bits > 1.0 && (!will_continue || is_raw_float) {
-        consider(coarse.weigh(trial, None));
+        consider(&mut best, coarse.weigh(trial, None));
     }
     // A choice of levels pays only while values often stay within the bound of the one before.
     if bits < 2.2 {
         for &lattice in &lattices[1..] {
             let mut fine = Placed::new(trial, lattice, None);
-            let (size, recipe) = fine.weigh(trial, Some(Predictor::fit_drift(&fine.path, &parts)));
+            let (size, recipe) = fine.weigh(trial, Some(fit::drift(&fine.path, &parts)));
             // A finer lattice has more to learn, which a sample makes too much of.
-            consider((if words.len() < job.words.len() { size - size / 25 } else { size }, recipe));
+            let halvings = (job.words.len() / words.len().max(1)).max(1).ilog2() as usize;
+            consider(&mut best, (size - size * halvings / 64, recipe));
         }
     }
     let Recipe { lattice, predictor } = best.1;
@@ -106,10 +110,23 @@ fn search(job: Job, lattices: &[Lattice], will_continue: bool) -> (Sequence, Dec
     }
 }
 
-/// A sixteenth of the values, and at least 2,048, in stretches from all over.
+/// A recipe that uses the series' period, if it has one. A period needs an unbroken stretch to show, so the
+/// gain is measured on that, and applied to the `size` that a linear predictor without one came to.
+fn seasonal(job: Job, lattice: Lattice, size: usize) -> Option<(usize, Recipe)> {
+    let longest =
+        Part::slices(job.parts, job.words).max_by_key(|own| own.len()).filter(|own| own.len() >= 256)?;
+    let words = &longest[..longest.len().min(fit::SEASON_SAMPLE)];
+    let stretch = Job { words, parts: &Part::alone(words.len()), rule: job.rule };
+    let mut placed = Placed::new(stretch, lattice, None);
+    let [(with, recipe), (without, _)] = [fit::period(&placed.path)?, 0]
+        .map(|period| placed.weigh(stretch, Some(fit::linear(&placed.path, stretch.parts, period))));
+    Some((size * with / without, recipe))
+}
+
+/// A thirty-second of the values, and at least 2,048, in stretches from all over.
 fn sample(job: Job) -> (Vec<i64>, Vec<Part>) {
     const STRETCHES: usize = 8;
-    let (all, wanted) = (job.words.len(), (job.words.len() / 16).max(2048));
+    let (all, wanted) = (job.words.len(), (job.words.len() / 32).max(2048));
     if all <= 2 * wanted {
         return (job.words.into(), job.parts.into());
     }
@@ -141,18 +158,22 @@ impl Placed {
         }
         let mut path = Vec::with_capacity(job.words.len());
         for (part, words) in job.parts.iter().zip(Part::slices(job.parts, job.words)) {
-            let mut last =
-                parent.and_then(|parent| parent.model.history(part)).map(|history| history.past.level);
+            let mut last = parent.and_then(|parent| parent.model.history(part)).map(|history| history.level);
             // In pieces, so that the choices are still in the processor's cache when they are used.
             for words in words.chunks(8192) {
                 let choices = levels.choices(words, job.rule);
                 match &mut trellis {
                     Some(trellis) => trellis.choose(&choices, last, &mut path),
-                    None => path.extend(
-                        choices
-                            .iter()
-                            .map(|choice| *last.insert(last.unwrap_or(0).max(choice.low).min(choice.high))),
-                    ),
+                    None => {
+                        for choice in choices {
+                            let nearest = std::hint::select_unpredictable(
+                                choice.count == 1 || last < Some(choice.high()),
+                                choice.low,
+                                choice.high(),
+                            );
+                            choice.take(*last.insert(nearest), &mut path);
+                        }
+                    }
                 }
                 last = path.last().copied();
             }
@@ -162,12 +183,14 @@ impl Placed {
 
     /// Holds every value against the rule. This, and nothing before it, is what guarantees the bound.
     fn check(job: Job, lattice: Lattice, levels: &Levels, mut path: Vec<i64>, may_move: bool) -> Self {
-        let mut words: Vec<i64> = path.iter().map(|&level| levels.word(level)).collect();
-        let mut exceptions = Vec::new();
-        if words != job.words {
-            for (position, ((word, level), &written)) in
-                words.iter_mut().zip(&mut path).zip(job.words).enumerate()
-            {
+        let (mut words, mut exceptions) = (path.clone(), Vec::new());
+        levels.replace_with_words(&mut words);
+        for (start, written) in (0..).step_by(8 * PIECE).zip(job.words.chunks(8 * PIECE)) {
+            if job.rule.allows_all(written, &words[start..start + written.len()]) {
+                continue;
+            }
+            for (position, &written) in (start..).zip(written) {
+                let (word, level) = (&mut words[position], &mut path[position]);
                 if job.rule.allows(written, *word) {
                     continue;
                 }

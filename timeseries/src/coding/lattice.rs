@@ -3,10 +3,11 @@
 //! A level's value comes from integer arithmetic and single IEEE 754 operations, which give the same bits
 //! on every processor.
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use crate::Bound;
-use crate::rule::{Domain, Rule};
+use crate::rule::{Domain, PIECE, Rule};
 
 /// A ladder that would need more rungs is not used.
 pub(super) const MAX_RUNGS: u32 = 1 << 18;
@@ -21,17 +22,38 @@ pub(crate) enum Lattice {
     Ladder { least: f64, share: f64, rungs: u32 },
 }
 
-/// The levels, from `low` to `high`, that may stand for a value.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// The `count` levels, from `low` up, that may each stand for this many consecutive `values`.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Choice {
     pub low: i64,
-    pub high: i64,
+    pub count: u32,
+    pub values: u32,
 }
 
 impl Choice {
     #[inline(always)]
-    pub fn count(self) -> usize {
-        self.high.wrapping_sub(self.low) as usize + 1
+    pub fn between(low: i64, high: i64) -> Self {
+        Self { low, count: (high.wrapping_sub(low) as u32).wrapping_add(1), values: 1 }
+    }
+
+    #[inline(always)]
+    pub fn high(self) -> i64 {
+        self.low.wrapping_add(i64::from(self.count) - 1)
+    }
+
+    /// The same levels, once for each value.
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        std::iter::repeat_n(Self { values: 1, ..self }, self.values as usize)
+    }
+
+    /// Gives this level to the values.
+    #[inline(always)]
+    pub fn take(self, level: i64, path: &mut Vec<i64>) {
+        if self.values == 1 {
+            path.push(level)
+        } else {
+            path.resize(path.len() + self.values as usize, level)
+        }
     }
 }
 
@@ -99,6 +121,11 @@ impl Levels {
         }
     }
 
+    /// Replaces each level with its word.
+    pub fn replace_with_words(&self, levels: &mut [i64]) {
+        replace_with_words(self, levels);
+    }
+
     /// The levels for each word. They are near enough to be worth checking, and not yet checked.
     /// A word that has none, such as NaN, repeats the choice before it, which costs least.
     pub fn choices(&self, words: &[i64], rule: &Rule) -> Vec<Choice> {
@@ -107,45 +134,119 @@ impl Levels {
                 let level = |word: &i64| {
                     if step == 1 { word.wrapping_sub(origin) } else { word.wrapping_sub(origin) / step }
                 };
-                words.iter().map(level).map(|level| Choice { low: level, high: level }).collect()
+                words.iter().map(level).map(|level| Choice::between(level, level)).collect()
             }
             Lattice::Grid { step, span, .. } => {
                 let (per_unit, reach) = (self.scale / step as f64, span as f64 / step as f64 / 2.0 + 1e-9);
-                let least = if rule.keeps_sign { 0 } else { i64::MIN };
-                each_number(words, rule, |number| {
-                    let middle = number * per_unit;
-                    let low = (-floor(reach - middle)).max(if number >= 0.0 { least } else { i64::MIN });
-                    (middle.abs() < 1e15).then_some(Choice { low, high: floor(middle + reach).max(low) })
-                })
+                let least = if rule.keeps_sign { 0.0 } else { f64::MIN };
+                each_number(
+                    words,
+                    rule,
+                    1e15 / per_unit,
+                    #[inline(always)]
+                    move |number| {
+                        let (middle, least) =
+                            (number * per_unit, if number >= 0.0 { least } else { f64::MIN });
+                        let greater = |a: f64, b: f64| if a > b { a } else { b };
+                        let low = greater(-floor(reach - middle), least);
+                        (whole(low), whole(greater(floor(middle + reach), low)))
+                    },
+                )
             }
-            Lattice::Ladder { .. } => each_number(words, rule, |number| {
+            Lattice::Ladder { .. } => each_number(words, rule, f64::MAX, |number| {
                 let (magnitude, reach) = (number.abs(), rule.bound.at(number));
                 let low = self.magnitudes.partition_point(|&rung| rung < magnitude - reach);
                 let within =
                     self.magnitudes[low..].iter().take_while(|&&rung| rung <= magnitude + reach).count();
                 let (low, high) = (low as i64, (low + within.max(1) - 1) as i64);
-                Some(if number < 0.0 { Choice { low: -high, high: -low } } else { Choice { low, high } })
+                if number < 0.0 { (-high, -low) } else { (low, high) }
             }),
         }
     }
 }
 
-#[inline(always)]
-fn each_number(words: &[i64], rule: &Rule, choose: impl Fn(f64) -> Option<Choice>) -> Vec<Choice> {
-    let mut last = Choice::default();
-    let choices = words.iter().map(|&word| {
-        let number = rule.domain.number(word);
-        last = choose(number).filter(|_| rule.is_ordinary(number)).unwrap_or(last);
-        last
-    });
-    choices.collect()
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
+fn replace_with_words(levels: &Levels, path: &mut [i64]) {
+    for piece in path.chunks_mut(PIECE) {
+        let first = piece[0];
+        match (levels.lattice, levels.domain) {
+            _ if piece.iter().fold(0, |changes, level| changes | (level ^ first)) == 0 => {
+                piece.fill(levels.word(first))
+            }
+            // The loops are the same, but each is compiled for its own case.
+            (Lattice::Words { .. }, _) => piece.iter_mut().for_each(|level| *level = levels.word(*level)),
+            (Lattice::Grid { .. }, Domain::Integer { .. }) => {
+                piece.iter_mut().for_each(|level| *level = levels.word(*level))
+            }
+            (Lattice::Grid { .. }, Domain::F64) => {
+                piece.iter_mut().for_each(|level| *level = levels.word(*level))
+            }
+            _ => piece.iter_mut().for_each(|level| *level = levels.word(*level)),
+        }
+    }
 }
 
-/// Rounds down without `f64::floor`, which is a library call on baseline x86-64.
+/// Chooses for each measurement below the `limit` in magnitude.
+///
+/// Where the same levels suit all of two pieces running, no path has a reason to move, so the second and any
+/// more are one choice. That is what makes quiet series quick.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
+fn each_number<F: Fn(f64) -> (i64, i64)>(words: &[i64], rule: &Rule, limit: f64, choose: F) -> Vec<Choice> {
+    let (mut choices, mut shared) = (Vec::<Choice>::with_capacity(words.len()), None);
+    for words in words.chunks(PIECE) {
+        let numbers = rule.domain.numbers(words);
+        if !rule.are_plain(&numbers, limit) {
+            for &number in &numbers[..words.len()] {
+                let last = choices.last().map_or((0, 0), |last| (last.low, last.high()));
+                let (low, high) =
+                    if number.abs() < limit && rule.is_ordinary(number) { choose(number) } else { last };
+                choices.push(Choice::between(low, high));
+            }
+            continue;
+        }
+        let (least, most) = extremes(&numbers);
+        let (low, high) = (choose(most).0, choose(least).1);
+        let before = std::mem::replace(&mut shared, (low <= high).then(|| Choice::between(low, high)));
+        match (shared.filter(|_| shared == before), choices.last_mut()) {
+            (Some(_), Some(last)) if last.values > 1 => last.values += words.len() as u32,
+            (Some(shared), _) => choices.push(Choice { values: words.len() as u32, ..shared }),
+            _ => {
+                let (mut lows, mut highs) = ([0; PIECE], [0; PIECE]);
+                for place in 0..PIECE {
+                    (lows[place], highs[place]) = choose(numbers[place]);
+                }
+                choices.extend(
+                    lows[..words.len()].iter().zip(highs).map(|(&low, high)| Choice::between(low, high)),
+                );
+            }
+        }
+    }
+    choices
+}
+
 #[inline(always)]
-fn floor(value: f64) -> i64 {
-    // Adding 1.5 × 2^52 leaves the nearest integer in the low bits.
-    const SHIFT: f64 = 6_755_399_441_055_744.0;
-    let shifted = value + SHIFT;
-    (shifted.to_bits() as i64 & ((1 << 52) - 1)) - (1 << 51) - i64::from(shifted - SHIFT > value)
+fn extremes(numbers: &[f64; PIECE]) -> (f64, f64) {
+    let (mut least, mut most) = ([f64::MAX; 4], [f64::MIN; 4]);
+    for four in numbers.as_chunks::<4>().0 {
+        for lane in 0..4 {
+            least[lane] = if four[lane] < least[lane] { four[lane] } else { least[lane] };
+            most[lane] = if four[lane] > most[lane] { four[lane] } else { most[lane] };
+        }
+    }
+    (least.into_iter().fold(f64::MAX, f64::min), most.into_iter().fold(f64::MIN, f64::max))
+}
+
+/// Adding 1.5 × 2^52 rounds a number below 2^51 to a whole one, and leaves that in the low bits.
+const SHIFT: f64 = 6_755_399_441_055_744.0;
+
+/// `f64::floor` is a library call on baseline x86-64, and a cast is not vectorised.
+#[inline(always)]
+fn floor(value: f64) -> f64 {
+    let nearest = value + SHIFT - SHIFT;
+    nearest - if nearest > value { 1.0 } else { 0.0 }
+}
+
+#[inline(always)]
+fn whole(value: f64) -> i64 {
+    (value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64
 }

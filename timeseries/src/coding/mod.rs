@@ -8,10 +8,13 @@ mod candidates;
 mod contexts;
 mod encode;
 mod entropy;
+mod fit;
 mod integers;
 mod lattice;
+mod linear;
 mod model;
-mod predictor;
+mod spelling;
+mod steps;
 mod trellis;
 mod wavelet;
 
@@ -20,8 +23,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::encode::{Job, encode, encode_wavelet};
 pub(crate) use self::integers::Integers;
 use self::lattice::{Lattice, Levels};
-use self::model::Model;
-use self::predictor::Predictor;
+use self::model::{Model, Predictor};
 use crate::error::ensure;
 use crate::rule::{Domain, Value};
 use crate::{Error, MAX_WINDOW, Result};
@@ -126,8 +128,7 @@ impl Sequence {
             }
         };
         if lattice != Lattice::RAW {
-            let levels = Levels::new(lattice, domain);
-            words.iter_mut().for_each(|word| *word = levels.word(*word));
+            Levels::new(lattice, domain).replace_with_words(&mut words);
         }
         if let Some((positions, exceptions)) = self.exceptions.as_deref() {
             for (position, word) in positions.decode(length)?.into_iter().zip(exceptions.decode(length)?) {

@@ -4,68 +4,81 @@
 //! far. Paths that reuse a few jumps and resting levels make those cheaper still. Only the writer runs
 //! this, so none of it is part of the format.
 
+use std::hint::select_unpredictable;
+
+use multiversion::multiversion;
 use wide::{f32x4, u32x4};
 
 use super::lattice::Choice;
 
 /// The most levels that are weighed for one value.
 const LANES: usize = 4;
-/// Jumps of −15 to 16 are told apart.
+/// A row has a column for each jump from −15 to 16. Greater jumps count as those.
 const JUMPS: usize = 32;
-/// A row of costs repeats its ends, so that any four neighbouring jumps can be loaded at once.
-const ROW: usize = JUMPS + 2 * (LANES - 1);
+const HOLD: usize = 15;
 /// Rows by the last jump and the time since, then rows by the level and the way it was reached.
 const MOTION_ROWS: usize = 17 * 4;
 const ROWS: usize = MOTION_ROWS + 64 * 3;
-/// The values past a stretch that are looked at before it is settled.
+/// The choices past a stretch that are looked at before it is settled.
 const LOOKAHEAD: usize = 16;
+
+type Rows = [[f32; JUMPS]; ROWS];
 
 /// The last jump, from −8 to 8, and the number of values held since, up to 3.
 #[derive(Clone, Copy)]
 struct Motion(u8);
 
+/// For each motion, the one after a hold, and whether it is a hold, a fall or a rise.
+const HELD: [[u8; 2]; 256] = {
+    let (mut table, mut motion) = ([[0; 2]; 256], 0);
+    while motion < MOTION_ROWS {
+        let way = if motion % 4 > 0 { 0 } else { 1 + (motion > 8 * 4) as u8 };
+        table[motion] = [motion as u8 + (motion % 4 < 3) as u8, way];
+        motion += 1;
+    }
+    table
+};
+
 impl Motion {
     const AT_REST: Self = Self(8 * 4 + 3);
 
     #[inline(always)]
-    fn after(self, jump: i64) -> Self {
-        let held = self.0 + u8::from(self.0 % 4 < 3);
-        Self(std::hint::select_unpredictable(jump == 0, held, (jump.clamp(-8, 8) + 8) as u8 * 4))
+    fn after(self, column: usize) -> Self {
+        const JUMPED: [u8; JUMPS] = [
+            0, 0, 0, 0, 0, 0, 0, 0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60, 64, 64, 64, 64,
+            64, 64, 64, 64, 64,
+        ];
+        Self(select_unpredictable(column == HOLD, HELD[usize::from(self.0)][0], JUMPED[column % JUMPS]))
+    }
+
+    /// After three holds or more.
+    fn rested(self) -> Self {
+        Self(self.0 | 3)
     }
 
     #[inline(always)]
     fn rows(self, level: i64) -> [usize; 2] {
-        let way = usize::from(self.0.is_multiple_of(4)) << usize::from(self.0 > 8 * 4);
-        [self.0.into(), MOTION_ROWS + level as usize % 64 * 3 + way]
+        [self.0.into(), MOTION_ROWS + level as usize % 64 * 3 + usize::from(HELD[usize::from(self.0)][1])]
     }
 }
 
 pub(super) struct Trellis {
-    counts: Vec<[f32; JUMPS]>,
-    costs: Vec<[f32; ROW]>,
-    /// The number of values learned from, and how many of those `costs` reflects.
+    counts: Box<Rows>,
+    costs: Box<Rows>,
+    /// The number of choices learned from, and how many of those `costs` reflects.
     learned: usize,
     priced: Option<usize>,
-    /// For each value of the stretch and each lane, two bits that name the lane before it.
-    trail: Vec<u8>,
 }
 
 impl Trellis {
     pub fn new() -> Self {
-        Self {
-            counts: vec![[0.0; JUMPS]; ROWS],
-            costs: vec![[0.0; ROW]; ROWS],
-            learned: 0,
-            priced: None,
-            trail: Vec::new(),
-        }
+        Self { counts: Box::new([[0.0; _]; _]), costs: Box::new([[0.0; _]; _]), learned: 0, priced: None }
     }
 
     /// Learns from a path that was chosen earlier.
     pub fn learn(&mut self, path: &[i64]) {
-        if let Some((&first, rest)) = path.split_first() {
-            self.count((first, Motion::AT_REST), rest);
-        }
+        let choices: Vec<Choice> = path.iter().map(|&level| Choice::between(level, level)).collect();
+        self.count((path.first().copied().unwrap_or(0), Motion::AT_REST), &choices, &vec![0; path.len()]);
     }
 
     /// Appends the levels for one stream's values, which follow the level `start` if that is known.
@@ -77,113 +90,129 @@ impl Trellis {
             if self.priced.is_none_or(|priced| self.learned - priced >= stretch / 2) {
                 self.price();
             }
-            let (settled, from) = (stretch.min(choices.len()), path.len());
-            self.search(&choices[..choices.len().min(settled + LOOKAHEAD)], state, path);
-            path.truncate(from + settled);
-            state = self.count(state, &path[from..]);
-            choices = &choices[settled..];
+            let ahead = &choices[..choices.len().min(stretch + LOOKAHEAD)];
+            let lanes = match ahead.iter().map(|choice| choice.count).max() {
+                Some(..=2) => search::<2>(&self.costs, ahead, state),
+                Some(3) => search::<3>(&self.costs, ahead, state),
+                _ => search::<LANES>(&self.costs, ahead, state),
+            };
+            let settled = choices.split_off(..stretch.min(choices.len())).unwrap_or_default();
+            state = self.count(state, settled, &lanes);
+            settled
+                .iter()
+                .zip(lanes)
+                .for_each(|(choice, lane)| choice.take(choice.low.wrapping_add(lane.into()), path));
         }
     }
 
-    fn search(&mut self, choices: &[Choice], (start, motion): (i64, Motion), path: &mut Vec<i64>) {
-        const STAY: u8 = 0b11_10_01_00;
-        const BARRED: f32 = 1e9;
-        const BARS: [[f32; LANES]; LANES] = [
-            [0.0, BARRED, BARRED, BARRED],
-            [0.0, 0.0, BARRED, BARRED],
-            [0.0, 0.0, 0.0, BARRED],
-            [0.0; LANES],
-        ];
-        let lanes = choices.iter().map(|choice| choice.count()).max().unwrap_or(1).min(LANES);
-        let (mut low, mut totals, mut motions) = (start, BARS[0], [motion; LANES]);
-        self.trail.clear();
-        while let Some(&choice) = choices.get(self.trail.len()) {
-            let mut best = f32x4::splat(f32::MAX);
-            for lane in 0..lanes {
-                let level = low.wrapping_add(lane as i64);
-                let column = (choice.low.wrapping_sub(level).clamp(-18, 16) + 18) as usize;
-                let [a, b] = motions[lane].rows(level).map(|row| load(&self.costs[row], column));
-                // The lane rides in the two lowest bits, so that the minimum also says where it came from.
-                let total = (a + b + f32x4::splat(totals[lane])).to_bits();
-                best = best.fast_min(f32x4::from_bits(total & u32x4::splat(!3) | u32x4::splat(lane as u32)));
+    /// Counts the jumps of the path that takes these lanes, and returns where it ends.
+    fn count(
+        &mut self,
+        (mut last, mut motion): (i64, Motion),
+        choices: &[Choice],
+        lanes: &[u8],
+    ) -> (i64, Motion) {
+        self.learned += choices.len();
+        for (choice, &lane) in choices.iter().zip(lanes) {
+            let level = choice.low.wrapping_add(lane.into());
+            let column = (level.wrapping_sub(last).clamp(-15, 16) + 15) as usize;
+            motion.rows(last).into_iter().for_each(|row| self.counts[row][column] += 1.0);
+            (last, motion) = (level, motion.after(column));
+            if choice.values > 1 {
+                motion = motion.rested();
+                motion
+                    .rows(last)
+                    .into_iter()
+                    .for_each(|row| self.counts[row][HOLD] += (choice.values - 1) as f32);
             }
-            let from = best.to_bits().to_array().map(|bits| bits as usize % LANES);
-            let (before, shift) = (motions, choice.low.wrapping_sub(low));
-            for lane in 0..lanes {
-                motions[lane] = before[from[lane]].after(shift.wrapping_add(lane as i64 - from[lane] as i64));
-            }
-            totals = (best + f32x4::from_array(BARS[choice.count().min(LANES) - 1])).to_array();
-            low = choice.low;
-            self.trail.push((from[0] | from[1] << 2 | from[2] << 4 | from[3] << 6) as u8);
-
-            // In a flat stretch no path has a reason to move, so all of it is one step.
-            let done = self.trail.len();
-            if done.is_multiple_of(8) && choices[done - 4..done].iter().all(|other| *other == choice) {
-                let flat =
-                    choices[done..].iter().take_while(|other| **other == choice).count().saturating_sub(1);
-                for lane in 0..lanes {
-                    let rows = motions[lane].after(0).rows(low.wrapping_add(lane as i64));
-                    totals[lane] += flat as f32 * (self.costs[rows[0]][18] + self.costs[rows[1]][18]);
-                    motions[lane] = (0..flat.min(3)).fold(motions[lane], |motion, _| motion.after(0));
-                }
-                self.trail.resize(done + flat, STAY);
-            }
-        }
-        let mut lane = (0..lanes).min_by(|&a, &b| totals[a].total_cmp(&totals[b])).unwrap_or(0);
-        let from = path.len();
-        path.resize(from + choices.len(), 0);
-        for ((level, choice), trail) in path[from..].iter_mut().zip(choices).zip(&self.trail).rev() {
-            *level = choice.low.wrapping_add(lane as i64);
-            lane = usize::from(trail >> (2 * lane)) % LANES;
-        }
-    }
-
-    /// Counts the jumps of a path, and returns where it ends.
-    fn count(&mut self, (mut last, mut motion): (i64, Motion), path: &[i64]) -> (i64, Motion) {
-        self.learned += path.len();
-        let mut rest = path;
-        while let Some(&level) = rest.first() {
-            let is_resting = motion.0 % 4 == 3 && level == last;
-            let times = if is_resting { rest.iter().take_while(|&&next| next == last).count() } else { 1 };
-            let jump = level.wrapping_sub(last);
-            for row in motion.rows(last) {
-                self.counts[row][(jump.clamp(-15, 16) + 15) as usize] += times as f32;
-            }
-            (last, motion, rest) = (level, motion.after(jump), &rest[times..]);
         }
         (last, motion)
     }
 
     /// Turns the counts into costs in bits, and lets old counts fade.
     fn price(&mut self) {
-        /// How many values of its own a row needs before they outweigh what all rows have seen.
-        const PRIOR: f32 = 24.0;
-        let mut prior: [f32; JUMPS] = std::array::from_fn(|jump| 1.0 / (1.0 + (jump as f32 - 15.0).abs()));
-        prior[15] = 5.0;
-        for counts in &self.counts[..MOTION_ROWS] {
-            prior.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
-        }
-        let scale = PRIOR / prior.iter().sum::<f32>();
-        let price = |counts: &[f32; JUMPS], total: f32| -> [f32; ROW] {
-            let bits: [f32; JUMPS] =
-                std::array::from_fn(|jump| log2((total + PRIOR) / (counts[jump] + scale * prior[jump])));
-            std::array::from_fn(|column| bits[column.saturating_sub(LANES - 1).min(JUMPS - 1)])
-        };
-        let unseen = price(&[0.0; JUMPS], 0.0);
         let fade = 1.0 / (1.0 + (self.learned - self.priced.unwrap_or(self.learned)) as f32 / 12_000.0);
-        for (counts, costs) in self.counts.iter_mut().zip(&mut self.costs) {
-            let total =
-                counts.as_chunks().0.iter().map(|&four| f32x4::from_array(four)).sum::<f32x4>().reduce_add();
-            *costs = if total > 0.1 { price(counts, total) } else { unseen };
-            *counts = if total > 0.1 { counts.map(|count| count * fade + 1e-9) } else { [0.0; JUMPS] };
-        }
+        price(&mut self.counts, &mut self.costs, fade);
         self.priced = Some(self.learned);
     }
 }
 
+/// The lane that the cheapest path takes in each choice, of the first `N`.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
+fn search<const N: usize>(costs: &Rows, choices: &[Choice], start: (i64, Motion)) -> Vec<u8> {
+    const BARRED: f32 = 1e9;
+    const BARS: [[f32; LANES]; LANES] =
+        [[0.0, BARRED, BARRED, BARRED], [0.0, 0.0, BARRED, BARRED], [0.0, 0.0, 0.0, BARRED], [0.0; LANES]];
+    let (mut low, mut totals, mut motions) = (start.0, BARS[0], [start.1; LANES]);
+    // For each choice and each lane, the lane before it.
+    let mut trail = vec![[0u8; LANES]; choices.len()];
+    for (choice, from) in choices.iter().zip(&mut trail) {
+        // The column of the jump from lane 0 to lane 0.
+        let column = (choice.low.wrapping_sub(low).clamp(-12, 13) + 15) as usize;
+        let mut best = f32x4::splat(f32::MAX);
+        for lane in 0..N {
+            let [a, b] = motions[lane].rows(low.wrapping_add(lane as i64));
+            // The lane rides in the two lowest bits, so that the minimum also says where it came from.
+            let total = (load(&costs[a], column - lane)
+                + load(&costs[b], column - lane)
+                + f32x4::splat(totals[lane]))
+            .to_bits();
+            best = best.fast_min(f32x4::from_bits(total & u32x4::splat(!3) | u32x4::splat(lane as u32)));
+        }
+        let (lanes, before) = (best.to_bits().to_array(), motions);
+        for lane in 0..N {
+            from[lane] = lanes[lane] as u8 % LANES as u8;
+            motions[lane] = before[usize::from(from[lane])].after(column + lane - usize::from(from[lane]));
+        }
+        (low, totals) = (
+            choice.low,
+            (best + f32x4::from_array(BARS[(choice.count as usize).clamp(1, N) - 1])).to_array(),
+        );
+        if choice.values > 1 {
+            for lane in 0..N {
+                motions[lane] = motions[lane].rested();
+                let [a, b] = motions[lane].rows(low.wrapping_add(lane as i64));
+                totals[lane] += (choice.values - 1) as f32 * (costs[a][HOLD] + costs[b][HOLD]);
+            }
+        }
+    }
+    let mut lane = (0..N).min_by(|&a, &b| totals[a].total_cmp(&totals[b])).unwrap_or(0) as u8;
+    let mut lanes = vec![0; choices.len()];
+    for (taken, from) in lanes.iter_mut().zip(trail).rev() {
+        (*taken, lane) = (lane, from[usize::from(lane) % LANES]);
+    }
+    lanes
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
+fn price(counts: &mut Rows, costs: &mut Rows, fade: f32) {
+    /// How many values of its own a row needs before they outweigh what all rows have seen.
+    const PRIOR: f32 = 24.0;
+    let mut prior: [f32; JUMPS] = std::array::from_fn(|jump| 1.0 / (1.0 + jump.abs_diff(HOLD) as f32));
+    prior[HOLD] = 5.0;
+    for counts in &counts[..MOTION_ROWS] {
+        prior.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+    }
+    let scale = PRIOR / prior.iter().sum::<f32>();
+    let unseen = prior.map(|weight| log2(PRIOR / (scale * weight)));
+    for (counts, costs) in counts.iter_mut().zip(costs) {
+        let total =
+            counts.as_chunks().0.iter().map(|&four| f32x4::from_array(four)).sum::<f32x4>().reduce_add();
+        if total < 0.1 {
+            (*counts, *costs) = ([0.0; JUMPS], unseen);
+            continue;
+        }
+        for jump in 0..JUMPS {
+            costs[jump] = log2((total + PRIOR) / (counts[jump] + scale * prior[jump]));
+            // The last term keeps a count from becoming subnormal, which is slow.
+            counts[jump] = counts[jump] * fade + 1e-9;
+        }
+    }
+}
+
 #[inline(always)]
-fn load(row: &[f32; ROW], column: usize) -> f32x4 {
-    f32x4::from_array(std::array::from_fn(|lane| row[column + lane]))
+fn load(row: &[f32; JUMPS], column: usize) -> f32x4 {
+    f32x4::from_array([row[column], row[column + 1], row[column + 2], row[column + 3]])
 }
 
 /// Within 0.01 for an argument of 1 or more, and never negative.

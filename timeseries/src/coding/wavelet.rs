@@ -8,9 +8,12 @@ use super::lattice::Choice;
 /// The coefficients of streamlets of `window` values, a power of two: all means, and then all details of
 /// each scale in turn, coarsest first. The last streamlet is padded.
 pub(super) fn forward(choices: &[Choice], window: usize) -> Vec<i64> {
-    let mut finest: Vec<(i128, i128)> =
-        choices.iter().map(|choice| (choice.low.into(), choice.high.into())).collect();
-    finest.resize(choices.len().next_multiple_of(window), finest.last().copied().unwrap_or_default());
+    let mut finest: Vec<(i128, i128)> = choices
+        .iter()
+        .flat_map(|choice| choice.each())
+        .map(|choice| (choice.low.into(), choice.high().into()))
+        .collect();
+    finest.resize(finest.len().next_multiple_of(window), finest.last().copied().unwrap_or_default());
 
     // Upward: the means that each stretch can have, and of those only the ones that need no detail, if any.
     let mut scales = vec![finest];

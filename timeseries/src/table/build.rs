@@ -17,7 +17,7 @@ use super::timeline::TimeReading;
 use crate::Result;
 use crate::kind::Kind;
 use crate::rule::Value;
-use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field};
+use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field, with_label};
 
 const BATCH_CELLS: usize = 1 << 18;
 const BATCH_BYTES: u64 = 8 << 20;
@@ -27,7 +27,8 @@ impl Plan {
         let fields: Vec<Field> = self.readings.iter().flat_map(Reading::fields).collect();
         let metadata: HashMap<String, String> =
             self.time.iter().map(|name| (TIME.into(), name.clone())).collect();
-        Arc::new(Schema::new_with_metadata(fields, metadata))
+        let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
+        self.label.as_ref().and_then(|name| with_label(&schema, name).ok()).unwrap_or(schema)
     }
 }
 

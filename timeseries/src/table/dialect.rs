@@ -145,8 +145,15 @@ fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
 impl Dialect {
     pub fn of(extent: &Extent, options: &ReadOptions) -> Result<Self> {
         let whole_lines = Sample::read(extent, NO_DELIMITER, false)?;
+        let is_object = |line: &&Line| {
+            line.cells[0].trim_start().starts_with("{\"") && line.cells[0].trim_end().ends_with('}')
+        };
         match whole_lines.lines.first().map(|line| line.cells[0].trim()) {
-            Some(first) if first.starts_with('{') => {
+            // A stray first line is then refused as such, and does not make the objects pass for CSV.
+            Some(first)
+                if first.starts_with('{')
+                    || (!first.starts_with('[') && whole_lines.body().iter().any(is_object)) =>
+            {
                 let is_recognised = first.ends_with('}');
                 return Ok(Self { is_json: true, delimiter: NO_DELIMITER, is_recognised, ..Self::default() });
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// Digests of a table's first rows. They are of the cells, so quoting and line ends make no difference.
 #[derive(Debug, Default)]
 pub(super) struct Digests {
-    hasher: Box<blake3::Hasher>,
+    hasher: blake3::Hasher,
     /// Hashing is much quicker in large pieces. The last row always waits here.
     pending: Vec<u8>,
     /// Where the last two rows end in `pending`.
@@ -58,7 +58,6 @@ impl Digests {
         if self.is_cut {
             self.record(self.rows - 1, self.ends[0]);
         }
-        self.pending = Vec::new();
     }
 
     fn record(&mut self, rows: u64, end: usize) {

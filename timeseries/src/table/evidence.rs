@@ -16,10 +16,12 @@ pub(super) struct Example {
     pub text: String,
 }
 
-fn remember(slot: &mut Option<Example>, cell: &[u8], line: &impl Fn() -> u64) {
-    slot.get_or_insert_with(|| Example {
-        line: line(),
-        text: String::from_utf8_lossy(cell).chars().take(60).collect(),
+/// The first cell of some kind. It is boxed, since a run keeps the evidence of thousands of files.
+pub(super) type Seen = Option<Box<Example>>;
+
+fn remember(slot: &mut Seen, cell: &[u8], line: &impl Fn() -> u64) {
+    slot.get_or_insert_with(|| {
+        Box::new(Example { line: line(), text: String::from_utf8_lossy(cell).chars().take(60).collect() })
     });
 }
 
@@ -34,8 +36,8 @@ pub(super) struct Evidence {
     /// The first different cells that are not numbers, and how many cells are numbers but for a unit.
     pub words: Vec<Vec<u8>>,
     pub with_units: u64,
-    pub first_word: Option<Example>,
-    pub not_utf8: Option<Example>,
+    pub first_word: Seen,
+    pub not_utf8: Seen,
     /// The last of `words` that is nothing but text. It need not be looked at again.
     plain_word: Option<Vec<u8>>,
 }
@@ -49,9 +51,9 @@ pub(super) struct Numbers {
     /// number under this mark alone, and the first in which it may be a decimal mark or not.
     pub marked: [u64; 2],
     pub has_fraction: [bool; 2],
-    pub proof: [Option<Example>; 2],
-    pub doubt: [Option<Example>; 2],
-    pub padded: Option<Example>,
+    pub proof: [Seen; 2],
+    pub doubt: [Seen; 2],
+    pub padded: Seen,
     /// The range of the integers, with 0. One too great for `i128` counts as its maximum.
     pub range: (i128, i128),
     /// How many could be times in each unit, how often those rise and fall, and the most decimals in them.
@@ -65,20 +67,20 @@ pub(super) struct Numbers {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Times {
     pub stamps: u64,
-    pub first: Option<Example>,
+    pub first: Seen,
     pub varies: bool,
-    pub first_other: Option<Example>,
+    pub first_other: Seen,
     /// Cells that are a time of day, alone or after a date.
     pub bare_clocks: u64,
     pub has_clock: bool,
     pub digits: u8,
-    pub zoned: Option<Example>,
-    pub unzoned: Option<Example>,
+    pub zoned: Seen,
+    pub unzoned: Seen,
     pub has_offsets: bool,
     /// Of dates whose order is open: the first that is impossible in each order, the first that differs
     /// by order, and how often each field changes.
-    pub impossible: [Option<Example>; 3],
-    pub open: Option<Example>,
+    pub impossible: [Seen; 3],
+    pub open: Seen,
     pub changes: [u64; 3],
     pub has_short_year: bool,
     pub is_dotted: bool,

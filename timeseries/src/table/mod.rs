@@ -20,7 +20,7 @@ mod time;
 mod timeline;
 mod write;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -51,7 +51,9 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 pub struct Table {
     extent: Extent,
     content: Content,
-    digests: Digests,
+    rows: u64,
+    is_cut: bool,
+    digests: BTreeMap<u64, [u8; 8]>,
 }
 
 #[derive(Debug)]
@@ -84,7 +86,7 @@ impl Table {
                 Content::Text(Survey::of(&extent, Dialect::of(&extent, options)?, &mut digests, progress)?)
             }
         };
-        Ok(Self { extent, content, digests })
+        Ok(Self { extent, content, rows: digests.rows, is_cut: digests.is_cut, digests: digests.found })
     }
 
     /// The size of the file when it was surveyed.
@@ -94,7 +96,7 @@ impl Table {
 
     /// The number of rows.
     pub fn length(&self) -> u64 {
-        self.digests.rows
+        self.rows
     }
 
     /// Whether the file has nothing in it, not even a header.
@@ -104,13 +106,13 @@ impl Table {
 
     /// Whether the file ends in the middle of a line, as a log does while it is being written.
     pub fn is_cut(&self) -> bool {
-        self.digests.is_cut
+        self.is_cut
     }
 
     /// The digest of the header and the first `rows` rows. It is known for the prefixes that were asked
     /// for, for all the rows, and if the table [is cut](Self::is_cut) for all but the last.
     pub fn digest(&self, rows: u64) -> Option<[u8; 8]> {
-        self.digests.found.get(&rows).copied()
+        self.digests.get(&rows).copied()
     }
 
     /// The schema that the rows will have, and what the user should know about how they are read.

@@ -1,6 +1,6 @@
 //! Deciding, from the evidence, how each column of a text table is read.
 
-use super::evidence::{Evidence, Example, FEW_WORDS};
+use super::evidence::{Evidence, Example, FEW_WORDS, Seen};
 use super::number::MARKS;
 use super::records::at_line;
 use super::survey::{Survey, SurveyedColumn};
@@ -35,6 +35,8 @@ pub(super) enum Parse {
 pub(super) struct Plan {
     pub readings: Vec<Reading>,
     pub time: Option<String>,
+    /// A column that must stay exact, though it may hold numbers.
+    pub label: Option<String>,
     pub notices: Vec<String>,
 }
 
@@ -43,7 +45,7 @@ impl Plan {
         let mut plan = Self::default();
         let taken = timeline::plan_times(&mut plan, survey, context)?;
         for (index, column) in survey.columns.iter().enumerate() {
-            if let Some(Example { line, text }) = &column.evidence.not_utf8 {
+            if let Some(Example { line, text }) = column.evidence.not_utf8.as_deref() {
                 return Err(at_line(*line, format!("{text:?} is not UTF-8 text; save the table as UTF-8")));
             }
             // A delimiter at the end of each line makes a column with no name and no cells.
@@ -99,7 +101,7 @@ impl Plan {
     ) -> Result<(Kind, Parse)> {
         let (name, evidence, numbers) = (&column.name, &column.evidence, &column.evidence.numbers);
         let mark = decimal_mark(column, survey, context)?;
-        if let Some(Example { line, text }) = &numbers.proof[1 - mark] {
+        if let Some(Example { line, text }) = numbers.proof[1 - mark].as_deref() {
             let mark = char::from(MARKS[mark]);
             return Err(at_line(
                 *line,
@@ -109,7 +111,7 @@ impl Plan {
             ));
         }
         let strays = evidence.values() - numbers.count(mark);
-        if let Some(Example { line, text }) = &evidence.first_word {
+        if let Some(Example { line, text }) = evidence.first_word.as_deref() {
             let cells = if strays == 1 { "cell that is not a number" } else { "cells that are not numbers" };
             self.notices.push(format!("column {name:?} has {strays} {cells}, from {text:?} on line {line}; the text is kept in \"{name} (text)\""));
         }
@@ -138,8 +140,8 @@ fn is_too_great(Evidence { numbers, .. }: &Evidence) -> bool {
 /// Why a column, taken by itself, is text. The reason is empty where nobody would take it for numbers.
 pub(super) fn why_text(evidence: &Evidence) -> Option<String> {
     let count = evidence.numbers.count(0).max(evidence.numbers.count(1));
-    let shown = |example: &Option<Example>| {
-        example.as_ref().map_or(String::new(), |Example { line, text }| format!("{text:?} on line {line}"))
+    let shown = |example: &Seen| {
+        example.as_deref().map_or(String::new(), |Example { line, text }| format!("{text:?} on line {line}"))
     };
     if 2 * evidence.with_units > evidence.values() {
         Some(format!("it has units or symbols, as in {}", shown(&evidence.first_word)))
@@ -177,7 +179,7 @@ pub(super) fn decimal_mark(column: &SurveyedColumn, survey: &Survey, context: &C
             ([false, false], [Some(_), None]) if survey.dialect.delimiter != b';' => return Ok(0),
             (_, [_, Some(doubt)] | [Some(doubt), _]) => doubt,
         };
-    let (name, Example { line, text }) = (&column.name, doubt);
+    let (name, Example { line, text }) = (&column.name, &**doubt);
     let advice = "give the decimal mark with --decimal . or --decimal ,";
     Err(Error::Data(format!(
         "line {line}: {text:?} in column {name:?} may have a decimal mark or a separator of thousands; {advice}"

@@ -39,6 +39,7 @@ impl Records {
             record_bytes: 0,
             last: b'\n',
             nuls: 0,
+            has_lone_nul: false,
             line_end: None,
             is_cut: false,
             is_exhausted: false,
@@ -131,6 +132,7 @@ struct Text {
     last: u8,
     /// The length of the run of NULs that was read last.
     nuls: usize,
+    has_lone_nul: bool,
     line_end: Option<LineEnd>,
     is_cut: bool,
     is_exhausted: bool,
@@ -138,14 +140,13 @@ struct Text {
 
 impl Text {
     /// Padding ends a line, since what comes after it was written later.
-    fn remove_padding(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let mut kept = 0;
+    fn remove_padding(&mut self, bytes: &mut [u8]) -> usize {
+        let mut kept = 0usize;
         for index in 0..bytes.len() {
             if bytes[index] != 0 && self.nuls == 1 {
-                return Err(io::Error::new(
-                    ErrorKind::InvalidData,
-                    "this is not UTF-8 text: it has a NUL byte; save the table as UTF-8",
-                ));
+                // The lines before it are handed on, so that the error names the right one.
+                self.has_lone_nul = true;
+                return kept.saturating_sub(1);
             }
             self.nuls = if bytes[index] == 0 { self.nuls + 1 } else { 0 };
             if bytes[index] != 0 || self.last != b'\n' {
@@ -154,7 +155,7 @@ impl Text {
                 kept += 1;
             }
         }
-        Ok(kept)
+        kept
     }
 }
 
@@ -168,6 +169,10 @@ impl Read for Text {
             return Err(io::Error::new(ErrorKind::InvalidData, message));
         }
         let length = loop {
+            if self.has_lone_nul {
+                let message = "this is not UTF-8 text: it has a NUL byte; save the table as UTF-8";
+                return Err(io::Error::new(ErrorKind::InvalidData, message));
+            }
             let length = self.decoded.read(buffer)?;
             self.bytes += length as u64;
             if length == 0 {
@@ -178,7 +183,7 @@ impl Read for Text {
             }
             match self.nuls > 0 || buffer[..length].contains(&0) {
                 false => break length,
-                true => match self.remove_padding(&mut buffer[..length])? {
+                true => match self.remove_padding(&mut buffer[..length]) {
                     0 => {}
                     kept => break kept,
                 },

@@ -1,5 +1,6 @@
 //! The rows of a delimited or JSON Lines table, with cells by column whatever their order in the line.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -220,7 +221,7 @@ impl Rows {
         let record = std::mem::take(&mut self.records.record);
         self.places.fill(usize::MAX);
         self.json_cells.clear();
-        let read = self.add_fields("", record.as_slice(), 0);
+        let read = self.add_fields("", &quote_non_finite(record.as_slice()), 0);
         self.records.record = record;
         read
     }
@@ -263,6 +264,24 @@ impl Rows {
         }
         Ok(())
     }
+}
+
+/// Python writes NaN and Infinity bare, which JSON does not allow. In quotes they read as the same numbers.
+fn quote_non_finite(mut line: &[u8]) -> Cow<'_, [u8]> {
+    if !line.windows(3).any(|three| three == b"NaN" || three == b"Inf") {
+        return line.into();
+    }
+    let (mut quoted, mut is_in_text) = (Vec::new(), false);
+    while let Some(&first) = line.first() {
+        let word = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|word| !is_in_text && line.starts_with(word.as_bytes()));
+        let length = word.map_or(1 + usize::from(first == b'\\'), str::len).min(line.len());
+        let quote = word.map(|_| b'"');
+        quoted.extend(quote.iter().chain(&line[..length]).chain(&quote));
+        (line, is_in_text) = (&line[length..], is_in_text ^ (first == b'"'));
+    }
+    quoted.into()
 }
 
 /// The CSV reader sees no quotation marks where a space comes before them.

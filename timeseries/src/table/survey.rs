@@ -11,6 +11,7 @@ use crate::Result;
 pub(super) struct Survey {
     pub dialect: Dialect,
     pub columns: Vec<SurveyedColumn>,
+    pub rows: u64,
     pub oddities: Oddities,
 }
 
@@ -49,7 +50,7 @@ impl Survey {
         let named = rows.names.into_iter().zip(rows.is_named).zip(columns);
         let columns =
             named.map(|((name, is_named), evidence)| SurveyedColumn { name, is_named, evidence }).collect();
-        Ok(Self { dialect, columns, oddities: rows.oddities })
+        Ok(Self { dialect, columns, rows: digests.rows, oddities: rows.oddities })
     }
 
     /// What the user should know about lines that are not rows, or not whole ones.

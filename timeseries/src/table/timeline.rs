@@ -67,8 +67,30 @@ pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) ->
             }
         }
     }
-    plan.time = chosen.map(|chosen| candidates[chosen].name.clone());
+    if let Some(Candidate { column, name, .. }) = chosen.map(|chosen| &candidates[chosen]) {
+        plan.time = Some(name.clone());
+        let untimed = survey.rows - survey.columns[*column].evidence.values();
+        let rows = if untimed == 1 { "row, which is" } else { "rows, which are" };
+        plan.notices
+            .extend((untimed > 0).then(|| format!("column {name:?} has no time in {untimed} {rows} kept")));
+    } else if !context.options.has_no_time() {
+        note_counted_time(plan, survey, context);
+    }
     Ok(taken)
+}
+
+/// A column of numbers that is called the time may count seconds from the start, or a spreadsheet's days.
+/// That is no date, and still no measurement to be blurred.
+fn note_counted_time(plan: &mut Plan, survey: &Survey, context: &Context) {
+    let is_counted = |column: &&SurveyedColumn| {
+        is_the_time_name(&column.name) && column.evidence.values() > 0 && !context.bounds.names(&column.name)
+    };
+    if let Some(SurveyedColumn { name, .. }) = survey.columns.iter().find(is_counted) {
+        let advice = "if it counts from 1970, give --time-unit; if it has a spreadsheet's day numbers, save them as dates";
+        plan.notices
+            .push(format!("column {name:?} is kept exactly, and not read as dates or times; {advice}"));
+        plan.label = Some(name.clone());
+    }
 }
 
 /// Which of some columns of times is the table's time, given each one's name and whether it is a likely one.
@@ -207,7 +229,7 @@ fn written(
     if let Some(other) = &dates.first_other {
         return Err(not_a_time(name, other));
     }
-    if let (Some(zoned), Some(Example { line, text })) = (&clocks.zoned, &clocks.unzoned) {
+    if let (Some(zoned), Some(Example { line, text })) = (&clocks.zoned, clocks.unzoned.as_deref()) {
         return Err(at_line(
             *line,
             format!(
@@ -231,7 +253,7 @@ fn written(
 }
 
 fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<String>) -> Result<DateOrder> {
-    let Some(Example { line, text }) = dates.open.as_ref().filter(|_| context.options.date_order.is_none())
+    let Some(Example { line, text }) = dates.open.as_deref().filter(|_| context.options.date_order.is_none())
     else {
         return Ok(context.options.date_order.unwrap_or(DateOrder::DayFirst));
     };

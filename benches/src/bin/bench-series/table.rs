@@ -56,7 +56,7 @@ pub fn scale(bench: &mut Bench) -> Result<()> {
     for (name, input) in [
         ("the traffic set", TRAFFIC),
         ("ten copies", "tenfold"),
-        ("ten copies as one stream", "tenfold --stream all"),
+        ("ten copies as one stream", "tenfold --stream all --again"),
     ] {
         let summary = ingest(bench, &format!("{input} {BOUNDS}"), 1)?;
         let (seconds, items) = (number(&summary["seconds"]), number(&summary["items"]));
