@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use ripplestream_video::{Frame, Object, Rule, SECOND};
 use serde::Deserialize;
 
@@ -27,10 +28,11 @@ pub(super) type Annotations<'a> = Box<dyn Iterator<Item = Result<Annotation>> + 
 
 /// Reads a JSON Lines file.
 pub(super) fn read(path: &Path) -> Result<Annotations<'_>> {
-    let lines = (1..).zip(BufReader::new(File::open(path).at(path)?).lines());
+    let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path).at(path)?);
+    let lines = (1..).zip(BufReader::new(text).lines());
     let lines = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
     Ok(Box::new(lines.map(move |(number, line)| {
-        serde_json::from_str(line.at(path)?.trim_start_matches('\u{FEFF}')).map_err(|error| {
+        serde_json::from_str(&line.at(path)?).map_err(|error| {
             let fault = error.to_string().replace(" at line 1 column ", " at column ");
             Error::Data(format!("{}, line {number}: {fault}", path.display()))
         })

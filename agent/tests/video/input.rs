@@ -108,7 +108,7 @@ fn times_come_from_timestamps_txt_to_the_nanosecond_or_the_line_is_named() {
     assert_eq!(column(&desk, "out", "seconds"), ["0", "0.103124093", "3.038338304"]);
     assert_eq!(column(&desk, "out", "time")[1], "2011-09-26T13:02:26.064785789");
 
-    let text = "2011-09-26 13:02:25\n2011-09-26 13:02:27\n2011-09-26 13:02:28";
+    let text = utf16("2011-09-26 13:02:25\r2011-09-26 13:02:27\r2011-09-26 13:02:28");
     fs::write(desk.path("drive/timestamps.txt"), text).unwrap();
     assert_eq!(notices(&desk.run("ingest store drive --stream tree")), "[]");
     assert_eq!(desk.read("tree")[2].time, 3_000_000_000);

@@ -53,7 +53,7 @@ fn a_class_matches_however_it_is_written_and_one_that_is_never_seen_is_reported(
     let desk = Desk::new();
     (0..3).for_each(|number| desk.save(&format!("in/{number}.png"), &flat([0; 3])));
     let line = |label| format!(r#"{{"objects": [{{"label": "{label}", "score": 1}}]}}"#);
-    fs::write(desk.path("own.jsonl"), ["car", " Car", "Person"].map(line).join("\r\n")).unwrap();
+    fs::write(desk.path("own.jsonl"), utf16(&["car", " Car", "Person"].map(line).join("\r\n"))).unwrap();
     let summary = desk.run("ingest store in --annotations own.jsonl --classes cars,CAR --always-keep person");
     assert_eq!(summary["linked"], 1);
     assert_eq!(summary["notices"], serde_json::json!([r#"none of the detections is of the class "cars""#]));

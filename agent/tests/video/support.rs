@@ -195,3 +195,8 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
     let is_close = actual.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(actual.len() == expected.len() && is_close, "{actual:?} is not {expected:?}");
 }
+
+/// Text as PowerShell writes it.
+pub fn utf16(text: &str) -> Vec<u8> {
+    "\u{FEFF}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
+}

@@ -1,10 +1,12 @@
 //! KITTI's `timestamps.txt`: one date and time on each line, for each frame of a folder.
 
 use std::fmt;
-use std::fs;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
@@ -94,8 +96,9 @@ impl Timestamps {
 }
 
 fn read(path: &Path) -> Result<Vec<Timestamp>> {
-    let text = fs::read_to_string(path).map_err(|error| Error::in_file(path, error))?;
-    let lines = (1..).zip(text.trim_start_matches('\u{FEFF}').lines().map(str::trim));
+    let decoded = File::open(path).map(|file| DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+    let text = decoded.and_then(io::read_to_string).map_err(|error| Error::in_file(path, error))?;
+    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
     let mut times: Vec<Timestamp> = Vec::new();
     for (number, line) in lines.filter(|(_, line)| !line.is_empty()) {
         let place = || format!("{}, line {number}", path.display());
