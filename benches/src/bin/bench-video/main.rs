@@ -1,0 +1,67 @@
+//! Video beside its peers. `docs/video-benchmarks.md` has the method and the current figures.
+
+mod bytes;
+mod footage;
+mod losses;
+mod routes;
+mod speed;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use ripplestream_benches::{Bench, act_as_command};
+
+/// Measures video on the public data sets. The peers need `ffmpeg`, and a Python with NumPy, SciPy, OpenCV
+/// and onnxruntime.
+#[derive(Parser)]
+struct Arguments {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// The folder of the data sets
+    #[arg(long, env = "RIPPLESTREAM_DATA")]
+    data: PathBuf,
+    /// The detector
+    #[arg(long, env = "RIPPLESTREAM_DETECTOR")]
+    detector: PathBuf,
+    /// Also write the tables to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// Frames and bytes saved, beside mpdecimate and a higher CRF
+    Bytes,
+    /// What is lost by the publishers' labels, beside every nth frame and a perceptual hash
+    Losses,
+    /// Links between two trips along one route
+    Routes,
+    /// GIST beside NumPy and SciPy
+    Gist,
+    /// Whole ingests beside mpdecimate and Python
+    Speed,
+    /// Peak memory on long 720p footage
+    Memory,
+}
+
+fn main() -> Result<ExitCode> {
+    if let Some(status) = act_as_command() {
+        return Ok(status);
+    }
+    let Arguments { parts, data, detector, json } = Arguments::parse();
+    let mut bench = Bench::new(&data)?;
+    bench.link("detector.onnx", &detector)?;
+    for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
+        match part {
+            Part::Bytes => bytes::measure(&mut bench),
+            Part::Losses => losses::measure(&mut bench),
+            Part::Routes => routes::measure(&mut bench),
+            Part::Gist => speed::gist(&mut bench),
+            Part::Speed => speed::ingest(&mut bench),
+            Part::Memory => speed::memory(&mut bench),
+        }?;
+    }
+    bench.finish(json)
+}
