@@ -7,10 +7,9 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 CARGO_FLAGS := --release --workspace --locked
 # maturin builds the Python module. Were cargo to build it too, each would undo the other's work.
 RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
-WITH_CHECKS := CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: demo setup test lint bench system
+.PHONY: demo setup test test-checked lint bench system
 
 ## Runs the main job on generated series and video, in ./demo.
 demo: setup
@@ -31,13 +30,19 @@ setup: .venv/ready
 
 ## Runs every Rust and Python test.
 test: setup
-	$(WITH_CHECKS) cargo test $(RUST_ONLY) --no-fail-fast
+	cargo test $(RUST_ONLY) --no-fail-fast
 	cd python && pytest
 
+## The Rust tests with overflow checks and debug assertions, for which our own crates are compiled again.
+test-checked: .venv/ready
+	CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true \
+		cargo test $(RUST_ONLY) --no-fail-fast
+
+## The second clippy is of the library without video.
 lint: .venv/ready
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
-	cargo clippy --release --locked --package ripplestream --no-default-features -- --deny warnings
+	cargo clippy $(RUST_ONLY) --exclude ripplestream-benches --no-default-features -- --deny warnings
 	ruff format --check .
 	ruff check .
 	cd python && mypy

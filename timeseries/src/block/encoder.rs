@@ -183,8 +183,11 @@ impl Encoder {
             source.last_used = self.serial;
         }
         self.add_source(record, &block);
-        decoder.make_room(&[]);
-        decoder.insert(record, block);
+        // Only a block of small parts is carried on from.
+        if block.parts.iter().all(|&rows| rows < SMALL_PART) {
+            decoder.make_room(&[]);
+            decoder.insert(record, block);
+        }
     }
 
     /// Gives the block the next serial number, and returns that if links may point into it.
