@@ -6,9 +6,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::cells::Cells;
+use super::draft::{Draft, count_streamlets, repeats, seconds};
 use super::format::{Block, Column, Origin, Run, Texts, Values};
 use super::links::{Linker, fine_rule};
 use super::plan::{Plan, Source, Sources};
@@ -16,7 +16,6 @@ use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans, streamlets}
 use super::{Decoder, Layout, MAX_NEEDS, SMALL_PART, Slice};
 use crate::coding::{self, Integers, Job, Part, Snapshot};
 use crate::kind::Kind;
-use crate::rule::Rule;
 use crate::{Error, Result, Streamlets};
 
 /// A block carries on from at most this many others, with at most this many values in all.
@@ -79,13 +78,6 @@ pub struct Encoded {
     stored: Stored,
 }
 
-/// One column on its way into a block.
-struct Draft {
-    cells: Cells,
-    lengths: Vec<usize>,
-    rule: Rule,
-}
-
 /// What the columns of one block have in common.
 struct Setting<'a> {
     anchors: Vec<Option<usize>>,
@@ -128,7 +120,7 @@ impl Encoder {
             .into_par_iter()
             .map(|column| Draft::new(&layout, column, slices, &parts));
         let drafts = drafts.collect::<Result<Vec<_>>>()?;
-        let repeats = self.repeats(&drafts);
+        let repeats = repeats(&layout, &drafts);
 
         let plans =
             self.linkers.par_iter_mut().zip(&drafts).zip(&repeats).map(|((linker, draft), repeat)| {
@@ -213,29 +205,6 @@ impl Encoder {
         }
         self.sources.insert(serial, Source { record, block: block.clone(), places, last_used: serial });
         Some(serial)
-    }
-
-    /// For each column, another with the same values whose stored form is good enough for both.
-    fn repeats(&self, drafts: &[Draft]) -> Vec<Option<usize>> {
-        let columns = &self.layout.columns;
-        // A few values tell most columns apart, at no cost for their length.
-        let mut alike = FxHashMap::<_, Vec<usize>>::default();
-        let mut by_bound: Vec<usize> = (0..drafts.len()).collect();
-        by_bound.sort_by(|&a, &b| drafts[a].rule.bound.at(1.0).total_cmp(&drafts[b].rule.bound.at(1.0)));
-        let mut repeats = vec![None; drafts.len()];
-        for index in by_bound {
-            let Draft { cells, rule, .. } = &drafts[index];
-            let glance: Vec<i64> = cells.words.iter().copied().step_by(cells.words.len() / 16 + 1).collect();
-            let others = alike.entry(glance).or_default();
-            let serves = |&other: &usize| {
-                columns[other].kind == columns[index].kind
-                    && drafts[other].rule.bound.is_within(rule.bound)
-                    && drafts[other].cells == *cells
-            };
-            repeats[index] = others.iter().copied().take(64).find(serves);
-            others.extend(repeats[index].is_none().then_some(index));
-        }
-        repeats
     }
 
     fn setting<'a>(&self, slices: &[Slice], parts: &[usize], decoder: &'a Decoder) -> Setting<'a> {
@@ -357,51 +326,4 @@ impl Encoder {
         let error = (*read != *words).then(|| rule.worst_error(words, &read));
         Ok((Column::Own(Box::new(values)), StoredColumn::Own(Box::new(kept)), error))
     }
-}
-
-impl Draft {
-    fn new(layout: &Layout, index: usize, slices: &[Slice], parts: &[usize]) -> Result<Self> {
-        let column = &layout.columns[index];
-        let cells = Cells::gather(&column.kind, index, slices)
-            .map_err(|error| Error::Data(format!("column {:?}: {error}", column.name)))?;
-        let (lengths, mut rule) = (cells.frame.lengths(parts), layout.rule(column));
-        if !rule.bound.is_exact() {
-            let mut rest = &cells.words[..];
-            rule.keeps_sign = lengths
-                .iter()
-                .any(|&length| !rule.has_negatives(rest.split_off(..length).unwrap_or_default()));
-        }
-        Ok(Self { cells, lengths, rule })
-    }
-}
-
-/// The number of streamlets in the numeric columns, and how many are linked.
-fn count_streamlets(layout: &Layout, drafts: &[Draft], stored: &Stored) -> (u64, u64) {
-    let numeric = drafts.iter().enumerate().filter(|(column, _)| layout.columns[*column].kind.is_number());
-    numeric.fold((0, 0), |(all, linked), (column, draft)| {
-        let own: usize = draft.lengths.iter().map(|length| length.div_ceil(layout.window)).sum();
-        let links = |kept: &Kept| {
-            kept.runs
-                .iter()
-                .filter(|run| matches!(run.origin, Origin::Link { .. }))
-                .map(|run| run.length)
-                .sum::<usize>()
-        };
-        (
-            all + own as u64,
-            linked + stored.kept(column).map_or(own, |kept| links(kept) / layout.window) as u64,
-        )
-    })
-}
-
-/// Each part's least and greatest time, and then `None` without end.
-fn seconds(layout: &Layout, drafts: &[Draft]) -> impl Iterator<Item = Option<(i64, i64)>> {
-    let spans = layout.time().into_iter().flat_map(move |time| {
-        let (kind, mut rest) = (&layout.columns[time].kind, &drafts[time].cells.words[..]);
-        drafts[time].lengths.iter().map(move |&length| {
-            let own = rest.split_off(..length)?;
-            Some((kind.instant(*own.iter().min()?)?.0, kind.instant(*own.iter().max()?)?.0))
-        })
-    });
-    spans.chain(std::iter::repeat(None))
 }

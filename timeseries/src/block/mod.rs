@@ -6,6 +6,7 @@
 
 mod cells;
 mod decoder;
+mod draft;
 mod encoder;
 mod format;
 mod layout;

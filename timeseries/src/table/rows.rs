@@ -1,16 +1,13 @@
 //! The rows of a delimited or JSON Lines table, with cells by column whatever their order in the line.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 
 use csv::ByteRecord;
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
-use serde_json::value::RawValue;
 
-use super::dialect::{Class, Dialect};
+use super::dialect::Dialect;
+use super::json;
 use super::records::{Extent, Records, at_line};
+use super::sample::Class;
 use crate::{MAX_COLUMNS, Result};
 
 /// How often something happened, and on which line first.
@@ -221,7 +218,7 @@ impl Rows {
         let record = std::mem::take(&mut self.records.record);
         self.places.fill(usize::MAX);
         self.json_cells.clear();
-        let read = self.add_fields("", &quote_non_finite(record.as_slice()), 0);
+        let read = self.add_fields("", &json::quote_non_finite(record.as_slice()), 0);
         self.records.record = record;
         read
     }
@@ -229,20 +226,8 @@ impl Rows {
     /// The fields of an inner object become columns such as `gps.lat`. An array stays JSON text.
     fn add_fields(&mut self, prefix: &str, object: &[u8], depth: usize) -> Result<()> {
         let line = self.line();
-        let invalid = |error: serde_json::Error| {
-            let reason = error.to_string();
-            let reason = reason.rsplit_once(" at line ").map_or(&*reason, |(reason, _)| reason);
-            at_line(
-                line,
-                format!("it is not a JSON object on one line: {reason}, at character {}", error.column()),
-            )
-        };
-        let mut parser = serde_json::Deserializer::from_slice(object);
-        let fields = parser
-            .deserialize_map(Fields)
-            .and_then(|fields| parser.end().map(|()| fields))
-            .map_err(invalid)?;
-        for (key, value) in fields {
+        let invalid = |error| at_line(line, json::describe(&error));
+        for (key, value) in json::fields(object).map_err(invalid)? {
             let (name, value) = (format!("{prefix}{key}"), value.get());
             if value.starts_with('{') && depth < 8 {
                 self.add_fields(&format!("{name}."), value.as_bytes(), depth + 1)?;
@@ -266,43 +251,10 @@ impl Rows {
     }
 }
 
-/// Python writes NaN and Infinity bare, which JSON does not allow. In quotes they read as the same numbers.
-fn quote_non_finite(mut line: &[u8]) -> Cow<'_, [u8]> {
-    if !line.windows(3).any(|three| three == b"NaN" || three == b"Inf") {
-        return line.into();
-    }
-    let (mut quoted, mut is_in_text) = (Vec::new(), false);
-    while let Some(&first) = line.first() {
-        let word = ["NaN", "Infinity", "-Infinity"]
-            .into_iter()
-            .find(|word| !is_in_text && line.starts_with(word.as_bytes()));
-        let length = word.map_or(1 + usize::from(first == b'\\'), str::len).min(line.len());
-        let quote = word.map(|_| b'"');
-        quoted.extend(quote.iter().chain(&line[..length]).chain(&quote));
-        (line, is_in_text) = (&line[length..], is_in_text ^ (first == b'"'));
-    }
-    quoted.into()
-}
-
 /// The CSV reader sees no quotation marks where a space comes before them.
 fn unpad(cell: &[u8]) -> &[u8] {
     match cell.trim_ascii() {
         [b'"', inner @ .., b'"'] if cell.starts_with(b" ") => inner,
         trimmed => trimmed,
-    }
-}
-
-/// Reads an object's fields in order, leaving numbers as they were written.
-struct Fields;
-
-impl<'a> Visitor<'a> for Fields {
-    type Value = Vec<(String, &'a RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> std::result::Result<Self::Value, M::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
     }
 }

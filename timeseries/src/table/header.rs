@@ -1,0 +1,158 @@
+//! Telling a table's header from the titles above it and the units below it.
+
+use super::ReadOptions;
+use super::dialect::Dialect;
+use super::records::at_line;
+use super::sample::{Class, Line, SAMPLE_LINES, Sample, commonest};
+use super::time::is_time_name;
+use crate::Result;
+
+/// The most lines of units and the like that may lie between the header and the data.
+const MAX_UNIT_LINES: usize = 4;
+
+impl Dialect {
+    pub fn find_header(&mut self, sample: &Sample, options: &ReadOptions) -> Result<()> {
+        let (content, profile) = (sample.content(), Profile::of(sample));
+        let first_data = content.iter().position(|line| profile.is_data(line));
+        let (above, data) = (&content[..first_data.unwrap_or(0)], first_data.map(|first| content[first]));
+        let header = match (options.header, data) {
+            (Some(0), _) => None,
+            (Some(number), _) => {
+                let absent = || {
+                    at_line(
+                        number,
+                        format!(
+                            "it is empty, or not among the first {SAMPLE_LINES} lines, so it cannot be the header"
+                        ),
+                    )
+                };
+                Some(sample.lines.iter().find(|line| line.number == number).ok_or_else(absent)?)
+            }
+            // With no numbers or times to go by, the first line of the usual width is the header.
+            (None, None) => content
+                .iter()
+                .copied()
+                .find(|line| {
+                    line.cells.len() == profile.classes.len() && 2 * line.filled() >= line.cells.len()
+                })
+                .or(content.first().copied()),
+            (None, Some(data)) => profile.header(sample, above, data)?,
+        };
+        let below = |line: &&&Line| header.is_none_or(|header| line.index > header.index);
+        // Lines of units have no numbers or times. Without a time column, they cannot be told from data.
+        let is_units = |line: &&&Line| {
+            profile.classes.contains(&Class::Time) && line.classes.iter().all(|&class| class <= Class::Text)
+        };
+        let is_title = |line: &&&Line| {
+            line.filled() == 1 && line.classes.contains(&Class::Text) && profile.classes.len() > 1
+        };
+        let skipped = match header {
+            Some(_) => above.iter().filter(below).take(MAX_UNIT_LINES).take_while(is_units).count(),
+            None => above.iter().take_while(is_title).count(),
+        };
+        let start = content.iter().filter(below).nth(skipped).map(|line| line.index);
+        self.preamble = start.or(sample.lines.last().map(|line| line.index + 1)).unwrap_or(0);
+        let is_passed_over = |line: &&Line| {
+            line.index < self.preamble && header.is_none_or(|header| header.index != line.index)
+        };
+        self.passed_over = sample.lines.iter().filter(is_passed_over).map(|line| line.number).collect();
+
+        self.header = header.map(|header| {
+            let mut names = header.cells.clone();
+            if header.is_comment() && names[0].starts_with("# ") {
+                names[0].replace_range(..2, "");
+            }
+            self.telltale = (0..names.len())
+                .find(|&column| header.class(column) == Class::Text && profile.class(column) > Class::Text);
+            names
+        });
+        Ok(())
+    }
+}
+
+/// What the body of a table has in each column.
+struct Profile {
+    classes: Vec<Class>,
+    has_text: Vec<bool>,
+}
+
+impl Profile {
+    fn of(sample: &Sample) -> Self {
+        let (body, columns) = (sample.body(), 0..sample.shape().0);
+        let cells =
+            |column| body.iter().map(move |line| line.class(column)).filter(|&class| class != Class::Empty);
+        let class = |column| {
+            commonest(cells(column).filter(|&class| class != Class::Text)).filter(|_| {
+                4 * cells(column).filter(|&class| class == Class::Text).count() <= 3 * cells(column).count()
+            })
+        };
+        Self {
+            classes: columns.clone().map(|column| class(column).unwrap_or(Class::Text)).collect(),
+            has_text: columns.map(|column| cells(column).any(|class| class == Class::Text)).collect(),
+        }
+    }
+
+    fn class(&self, column: usize) -> Class {
+        self.classes.get(column).copied().unwrap_or(Class::Empty)
+    }
+
+    fn typed(&self) -> impl Iterator<Item = (usize, Class)> {
+        self.classes.iter().copied().enumerate().filter(|(_, class)| *class > Class::Text)
+    }
+
+    fn is_data(&self, line: &Line) -> bool {
+        let has =
+            |wanted| self.typed().any(|(column, class)| class == wanted && line.class(column) == wanted);
+        let has_stray_text =
+            self.typed().any(|(column, _)| !self.has_text[column] && line.class(column) == Class::Text);
+        let is_wide =
+            line.filled() >= self.typed().count().min(2) && 2 * line.cells.len() > self.classes.len();
+        is_wide && (has(Class::Time) || (has(Class::Number) && !has_stray_text))
+    }
+
+    /// The header among the lines `above` the first line of data, or in a comment just before it.
+    fn header<'a>(&self, sample: &'a Sample, above: &[&'a Line], data: &Line) -> Result<Option<&'a Line>> {
+        let is_wide = |line: &&Line| {
+            line.cells.len() >= data.used()
+                && line.filled() + 1 >= data.filled().max(2)
+                && (line.filled() > 1 || line.used() == data.used())
+        };
+        let all_text = |line: &&Line| self.typed().all(|(column, _)| line.class(column) <= Class::Text);
+        let first_typed =
+            |line: &&Line| self.typed().next().is_some_and(|(column, _)| line.class(column) <= Class::Text);
+        let names_time = |line: &&Line| {
+            self.typed()
+                .any(|(column, _)| line.class(column) == Class::Text && is_time_name(&line.cells[column]))
+        };
+        let wide = || above.iter().copied().filter(is_wide);
+        // Under a time column a header may be followed by units. Otherwise what comes last is the header.
+        let has_time = self.classes.contains(&Class::Time);
+        let after_gap = |line: &&Line| line.number as usize - line.index == data.number as usize - data.index;
+        let header = (wide().filter(all_text).filter(after_gap).find(names_time))
+            .or_else(|| {
+                wide().filter(all_text).find(after_gap).filter(|_| has_time || self.classes.len() == 1)
+            })
+            .or_else(|| wide().rfind(all_text))
+            .or_else(|| wide().rfind(first_typed))
+            .or_else(|| {
+                sample
+                    .lines
+                    .iter()
+                    .rfind(|line| line.index < data.index)
+                    .filter(|line| line.is_comment() && is_wide(line) && line.filled() > 1)
+            });
+        match above.last().filter(|line| header.is_none() && line.cells.len() < data.used()) {
+            Some(line) if line.filled() > 1 || data.used() == 2 => {
+                let counts = format!(
+                    "it has {} of the {} cells that line {} has",
+                    line.cells.len(),
+                    data.used(),
+                    data.number
+                );
+                let advice = "name the missing columns, or give --header 0 if it is a title, or --delimiter if the cells are split wrongly";
+                Err(at_line(line.number, format!("{counts}; {advice}")))
+            }
+            _ => Ok(header),
+        }
+    }
+}

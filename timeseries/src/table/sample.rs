@@ -1,0 +1,123 @@
+//! A text table's first lines, with each cell classed as a number, a time or text.
+
+use std::collections::BTreeMap;
+
+use super::number::{MARKS, Numeral, boolean, is_missing, non_finite};
+use super::records::{Extent, Records};
+use super::time::{Clock, Stamp};
+use crate::Result;
+
+pub(super) const SAMPLE_LINES: usize = 120;
+const SAMPLE_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Class {
+    Empty,
+    Text,
+    Number,
+    Time,
+}
+
+impl Class {
+    pub fn of(cell: &[u8]) -> Self {
+        match cell.trim_ascii() {
+            cell if is_missing(cell) => Self::Empty,
+            cell if MARKS.iter().any(|&mark| Numeral::scan(cell, mark).is_some()) => Self::Number,
+            cell if non_finite(cell).is_some() || boolean(cell).is_some() => Self::Number,
+            cell if Stamp::parse(cell).is_some() || Clock::parse(cell).is_some() => Self::Time,
+            _ => Self::Text,
+        }
+    }
+}
+
+pub(super) struct Line {
+    /// Its place among the records, and in the file.
+    pub index: usize,
+    pub number: u64,
+    pub cells: Vec<String>,
+    pub classes: Vec<Class>,
+}
+
+impl Line {
+    pub fn is_comment(&self) -> bool {
+        self.cells.first().is_some_and(|first| {
+            (first.starts_with('#') && first.len() > 1 && !is_missing(first.as_bytes()))
+                || first.starts_with("sep=")
+        })
+    }
+
+    pub fn class(&self, column: usize) -> Class {
+        self.classes.get(column).copied().unwrap_or(Class::Empty)
+    }
+
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+    }
+
+    /// The number of cells up to the last that is not empty.
+    pub fn used(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+/// The first lines that have anything in them, under one delimiter.
+pub(super) struct Sample {
+    pub delimiter: u8,
+    pub lines: Vec<Line>,
+}
+
+impl Sample {
+    pub fn read(extent: &Extent, delimiter: u8, has_quotes: bool) -> Result<Self> {
+        let (mut records, mut lines) = (Records::open(extent, delimiter, has_quotes)?, Vec::new());
+        for index in 0.. {
+            // A fault further down is for the full reading to report, under the right delimiter.
+            let advanced =
+                if lines.is_empty() { records.advance()? } else { records.advance().unwrap_or(false) };
+            if !advanced || lines.len() == SAMPLE_LINES || (records.bytes() > SAMPLE_BYTES && lines.len() > 1)
+            {
+                break;
+            }
+            let cells =
+                records.record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            let line = Line {
+                index,
+                number: records.line(),
+                cells,
+                classes: records.record.iter().map(Class::of).collect(),
+            };
+            lines.extend((line.filled() > 0).then_some(line));
+        }
+        Ok(Self { delimiter, lines })
+    }
+
+    pub fn content(&self) -> Vec<&Line> {
+        let content: Vec<&Line> = self.lines.iter().filter(|line| !line.is_comment()).collect();
+        // Where nearly every line starts with #, that is the data.
+        if content.len() <= 1 && self.lines.len() > 8 { self.lines.iter().collect() } else { content }
+    }
+
+    /// The later half of the lines, which is past any title.
+    pub fn body(&self) -> Vec<&Line> {
+        let mut content = self.content();
+        content.split_off(content.len() / 2)
+    }
+
+    /// The usual number of cells, the share of lines that have it, and the share of cells that are not text.
+    pub fn shape(&self) -> (usize, f64, f64) {
+        let (content, body) = (self.content(), self.body());
+        let width = commonest(body.iter().map(|line| line.cells.len())).unwrap_or(0);
+        let count = |is_counted: fn(Class) -> bool| {
+            body.iter().flat_map(|line| &line.classes).filter(|&&class| is_counted(class)).count() as f64
+        };
+        let regular = content.iter().filter(|line| line.cells.len() == width).count() as f64
+            / content.len().max(1) as f64;
+        (width, regular, count(|class| class > Class::Text) / count(|class| class > Class::Empty).max(1.0))
+    }
+}
+
+/// On a tie, the greatest.
+pub(super) fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let mut counts = BTreeMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(value, _)| value)
+}
