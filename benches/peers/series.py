@@ -1,7 +1,7 @@
 """The peers of the series benchmark. Each command prints JSON.
 
-    series.py codecs FILE.f64 ERROR    sizes and speeds of SZ3, round + pcodec and round + xz on one array
-    series.py pandas FOLDER OUT        pandas.read_csv and to_parquet of each traffic file
+series.py codecs FILE.f64 ERROR    sizes and speeds of SZ3, round + pcodec and round + xz on one array
+series.py pandas FOLDER OUT        pandas.read_csv and to_parquet of each traffic file
 """
 
 import json

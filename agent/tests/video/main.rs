@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
 mod cases;
+#[path = "../common/mod.rs"]
+mod common;
 mod export;
 mod input;
 mod objects;

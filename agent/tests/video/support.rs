@@ -1,66 +1,19 @@
 use std::collections::HashMap;
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use image::{Rgb, RgbImage};
 use ripplestream::video::{self, Footage, Frames, Options, Picture, StoredFrame};
 use ripplestream::{Figures, Mode, Store};
 use ripplestream_datasets::footage::Street;
 use serde_json::Value;
-use tempfile::TempDir;
 
-/// A temporary folder with a store called `store` and a cache of its own, in which commands run.
-pub struct Desk(TempDir);
+pub use crate::common::{Desk, notices};
 
 pub type Row = HashMap<String, String>;
 
 impl Desk {
-    pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    /// Makes a file or folder from elsewhere available under a short name.
-    pub fn link(&self, name: &str, target: &Path) {
-        std::os::unix::fs::symlink(target.canonicalize().unwrap(), self.path(name)).unwrap();
-    }
-
-    fn command(&self, program: &str, arguments: &str) -> Command {
-        let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
-        command
-    }
-
-    /// Runs `ripplestream` in a new process, and returns its exit status and its JSON.
-    pub fn try_run(&self, arguments: &str) -> (i32, Value) {
-        let mut command = self.command(env!("CARGO_BIN_EXE_ripplestream"), arguments);
-        command
-            .arg("--json")
-            .env("RIPPLESTREAM_CACHE", self.path("cache"))
-            .env("RIPPLESTREAM_WRITER", "edge");
-        let output = command.output().unwrap();
-        let json = serde_json::from_slice(&output.stdout);
-        (output.status.code().unwrap(), json.unwrap_or_else(|_| panic!("{arguments}: {output:?}")))
-    }
-
-    pub fn run(&self, arguments: &str) -> Value {
-        let (status, json) = self.try_run(arguments);
-        assert_eq!(status, 0, "{arguments}: {json}");
-        json
-    }
-
-    #[track_caller]
-    pub fn refuses(&self, arguments: &str, status: i32, words: &[&str]) {
-        let (actual, json) = self.try_run(arguments);
-        let message = json["error"].as_str().unwrap_or_default();
-        assert!(actual == status && words.iter().all(|word| message.contains(word)), "{actual}: {json}");
-    }
-
     pub fn ffmpeg(&self, arguments: &str) -> Vec<u8> {
         let output = self.command("ffmpeg", &format!("-v error -y {arguments}")).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -164,10 +117,6 @@ pub fn flat(colour: [u8; 3]) -> RgbImage {
 /// A number in JSON, which `ffprobe` writes as text.
 pub fn number(value: &Value) -> f64 {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or_else(|| panic!("{value} is no number"))
-}
-
-pub fn notices(json: &Value) -> String {
-    json["notices"].to_string()
 }
 
 /// The picture check, written plainly: the greatest change to any 8x8 block's mean in R, G or B.
