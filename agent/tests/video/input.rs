@@ -110,7 +110,7 @@ fn times_come_from_timestamps_txt_to_the_nanosecond_or_the_line_is_named() {
 
     let text = utf16("2011-09-26 13:02:25\r2011-09-26 13:02:27\r2011-09-26 13:02:28");
     fs::write(desk.path("drive/timestamps.txt"), text).unwrap();
-    assert_eq!(notices(&desk.run("ingest store drive --stream tree")), "[]");
+    assert_eq!(notices(&desk.run("ingest store drive --stream tree")), "");
     assert_eq!(desk.read("tree")[2].time, 3_000_000_000);
 }
 
@@ -151,7 +151,7 @@ fn a_recording_that_is_cut_short_keeps_its_good_part_with_a_warning() {
     for (file, flags) in [("live.mkv", "-c:v libx264 -bf 0 -live 1"), ("raw.mjpeg", ""), ("raw.y4m", "")] {
         desk.clip(&street(1, 40), &format!("-pix_fmt yuvj420p {flags} {file}"));
         let ingest = format!("ingest store {file} --crf 0 --block-limit 0 --stream");
-        assert_eq!(notices(&desk.run(&format!("{ingest} whole-{file}"))), "[]");
+        assert_eq!(notices(&desk.run(&format!("{ingest} whole-{file}"))), "");
         let (whole, bytes) = (desk.play(file), desk.bytes(file));
         fs::write(desk.path(file), &bytes[..bytes.len() * 91 / 100]).unwrap();
         assert!(notices(&desk.run(&format!("{ingest} {file}"))).contains("cut short"), "{file}");

@@ -27,7 +27,7 @@ fn a_source_that_is_cheaper_is_kept_exactly_and_reports_no_links() {
         let summary = desk.run(&format!("ingest store {file} --stream {file} --crf 0 --block-limit 1"));
         assert_never_worse(&desk, file, &summary);
         assert!(summary["linked"] == 0 && summary["recoverable"] == true, "{file}: {summary}");
-        assert_eq!(notices(&summary), "[]");
+        assert_eq!(notices(&summary), "");
         assert!(desk.pictures(file) == desk.play(file), "{file}");
         let times: Vec<i64> = desk.read(file).iter().map(|frame| frame.time).collect();
         assert!(times.iter().copied().eq((0..520).map(|number| number * 100_000_000)), "{file}: {times:?}");
