@@ -102,6 +102,11 @@ def test_a_bound_covers_an_array_and_spares_an_index_and_categories(store):
     pd.testing.assert_series_equal(store.read_series("frame")["id"], frame["id"])
 
 
+def test_a_bound_for_all_spares_a_time_that_is_a_number(store):
+    frame = pd.DataFrame({"time": np.arange(100), "v": np.arange(100)[::-1]})
+    assert store.write_series("s", frame, error={"*": 4}).worst_error == {"v": 4}
+
+
 def test_slices_of_a_frame_append_to_the_whole(store):
     frame = pd.DataFrame({"v": np.arange(10)})
     for start in (0, 4, 8):

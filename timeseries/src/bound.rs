@@ -128,9 +128,9 @@ impl Bounds {
                     list(numeric())
                 )));
             }
-            if columns.iter().all(|(_, fitness)| *fitness == Fitness::Other) {
+            if columns.iter().all(|(_, fitness)| matches!(fitness, Fitness::Other | Fitness::Time)) {
                 return Err(Error::Usage(format!(
-                    "an error of {bound} is given, and no column holds numbers"
+                    "an error of {bound} is given, and no column holds measurements"
                 )));
             }
             others = Some(bound);
@@ -142,7 +142,7 @@ impl Bounds {
         for (name, bound) in self.named.iter().filter(|(name, _)| name != "*") {
             let column = find_column(columns.iter().map(|(name, _)| *name), name)?;
             match columns[column].1 {
-                Fitness::Number => bounds[column] = *bound,
+                Fitness::Number | Fitness::Time => bounds[column] = *bound,
                 Fitness::Other if !bound.is_exact() => {
                     return Err(Error::Usage(format!(
                         "column {name:?} holds no measurements in integers or floats, so it takes no error bound"
@@ -166,6 +166,8 @@ impl From<Bound> for Bounds {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fitness {
     Number,
+    /// Numbers that are called the time, in a table with no other. They take a bound only by name.
+    Time,
     /// It has no values, so any bound is met.
     Empty,
     Other,

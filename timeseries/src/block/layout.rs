@@ -10,7 +10,7 @@ use crate::bound::Fitness;
 use crate::error::ensure;
 use crate::kind::Kind;
 use crate::rule::Rule;
-use crate::schema::{field, is_measured, own_metadata, time_column};
+use crate::schema::{field, is_measured, is_the_time_name, own_metadata, time_column};
 use crate::{Bound, Bounds, MAX_COLUMNS, MAX_WINDOW, Result, Streamlets};
 
 /// A block holds about this many values, and no more rows than `MAX_ROWS`.
@@ -44,8 +44,14 @@ impl Layout {
             .iter()
             .map(|field| Kind::of(field.name(), field.data_type()))
             .collect::<Result<Vec<_>>>()?;
+        let has_time = time_column(schema).is_some();
         let fitness = schema.fields().iter().zip(&kinds).map(|(field, kind)| {
-            (field.name().as_str(), if is_measured(field) { kind.fitness() } else { Fitness::Other })
+            let fitness = match kind.fitness() {
+                _ if !is_measured(field) => Fitness::Other,
+                Fitness::Number if !has_time && is_the_time_name(field.name()) => Fitness::Time,
+                fitness => fitness,
+            };
+            (field.name().as_str(), fitness)
         });
         let bounds = bounds.resolve(&fitness.collect::<Vec<_>>())?;
         let columns = schema.fields().iter().zip(kinds).zip(bounds).map(|((field, kind), bound)| {

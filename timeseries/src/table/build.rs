@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_buffer::NullBufferBuilder;
 use arrow_schema::{Field, Schema, SchemaRef};
 
@@ -14,10 +14,10 @@ use super::records::at_line;
 use super::rows::Rows;
 use super::time::{Clock, Stamp, Zone};
 use super::timeline::TimeReading;
-use crate::Result;
 use crate::kind::Kind;
 use crate::rule::Value;
-use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field, with_label};
+use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field};
+use crate::{Error, Result};
 
 const BATCH_CELLS: usize = 1 << 18;
 const BATCH_BYTES: u64 = 8 << 20;
@@ -27,14 +27,13 @@ impl Plan {
         let fields: Vec<Field> = self.readings.iter().flat_map(Reading::fields).collect();
         let metadata: HashMap<String, String> =
             self.time.iter().map(|name| (TIME.into(), name.clone())).collect();
-        let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
-        self.label.as_ref().and_then(|name| with_label(&schema, name).ok()).unwrap_or(schema)
+        Arc::new(Schema::new_with_metadata(fields, metadata))
     }
 }
 
 impl Reading {
     /// The column, and its companion if it has one.
-    fn fields(&self) -> impl Iterator<Item = Field> {
+    pub fn fields(&self) -> impl Iterator<Item = Field> {
         let companion = match self.parse {
             Parse::Number { strays: true, .. } => Some(("text", Kind::Text, TEXT_OF)),
             Parse::Time(TimeReading::Written { has_offsets: true, .. }) => {
@@ -56,14 +55,8 @@ pub(super) fn next_batch(rows: &mut Rows, plan: &Plan, schema: &SchemaRef) -> Re
     let (mut count, start) = (0, rows.records.bytes());
     while count < most_rows && rows.records.bytes() - start < BATCH_BYTES && rows.advance()? {
         for column in &mut columns {
-            if column.add(rows).is_none() {
-                let cell = String::from_utf8_lossy(rows.cell(column.reading.column).unwrap_or_default());
-                let message = format!(
-                    "{cell:?} in column {:?} does not fit the column's type, {}",
-                    column.reading.name,
-                    column.reading.kind.data_type()
-                );
-                return Err(at_line(rows.line(), message));
+            if column.add(&|column| rows.cell(column)).is_none() {
+                return Err(at_line(rows.line(), column.misfit(rows.cell(column.reading.column))));
             }
         }
         count += 1;
@@ -74,6 +67,21 @@ pub(super) fn next_batch(rows: &mut Rows, plan: &Plan, schema: &SchemaRef) -> Re
     let mut arrays = Vec::new();
     columns.into_iter().try_for_each(|column| column.finish(&mut arrays))?;
     Ok(Some(RecordBatch::try_new(schema.clone(), arrays)?))
+}
+
+/// Reads one column, and its companion if it has one, from cells that are in memory.
+pub(super) fn arrays(reading: &Reading, cells: &[StringArray], rows: usize) -> Result<Vec<ArrayRef>> {
+    let (mut column, mut arrays) = (Column::new(reading), Vec::new());
+    for row in 0..rows {
+        let cell = |column: usize| cell_of(&cells[column], row);
+        column.add(&cell).ok_or_else(|| Error::Data(column.misfit(cell(reading.column))))?;
+    }
+    column.finish(&mut arrays).map(|()| arrays)
+}
+
+/// A cell, unless it is absent or empty.
+pub(super) fn cell_of(cells: &StringArray, row: usize) -> Option<&[u8]> {
+    cells.is_valid(row).then(|| cells.value(row).as_bytes()).filter(|cell| !cell.is_empty())
 }
 
 struct Words {
@@ -118,8 +126,8 @@ impl<'a> Column<'a> {
 
     /// Adds the current row's cell, unless it cannot be read as planned.
     #[inline(always)]
-    fn add(&mut self, rows: &Rows) -> Option<()> {
-        let written = rows.cell(self.reading.column);
+    fn add<'c>(&mut self, cells: &impl Fn(usize) -> Option<&'c [u8]>) -> Option<()> {
+        let written = cells(self.reading.column);
         let value = || written.map(<[u8]>::trim_ascii).filter(|cell| !is_missing(cell));
         let word = match self.reading.parse {
             Parse::Number { strays: false, .. }
@@ -139,7 +147,7 @@ impl<'a> Column<'a> {
             }
             Parse::Time(reading) => {
                 let time = optional(value().filter(|cell| non_finite(cell).is_none()), |cell| {
-                    self.time(cell, reading, rows)
+                    self.time(cell, reading, cells)
                 })?;
                 if let TimeReading::Written { has_offsets: true, .. } = reading {
                     self.offsets.push(time.and_then(|(_, offset)| offset).map(i64::from));
@@ -149,6 +157,12 @@ impl<'a> Column<'a> {
         };
         self.values.push(word);
         Some(())
+    }
+
+    fn misfit(&self, cell: Option<&[u8]>) -> String {
+        let (cell, Reading { name, kind, .. }) =
+            (String::from_utf8_lossy(cell.unwrap_or_default()), self.reading);
+        format!("{cell:?} in column {name:?} does not fit the column's type, {}", kind.data_type())
     }
 
     fn add_text(&mut self, cell: Option<&[u8]>) -> Option<()> {
@@ -169,7 +183,12 @@ impl<'a> Column<'a> {
     }
 
     /// The word, and the offset that was written with it.
-    fn time(&self, cell: &[u8], reading: TimeReading, rows: &Rows) -> Option<(i64, Option<i32>)> {
+    fn time<'c>(
+        &self,
+        cell: &[u8],
+        reading: TimeReading,
+        cells: &impl Fn(usize) -> Option<&'c [u8]>,
+    ) -> Option<(i64, Option<i32>)> {
         let digits = if let Kind::Timestamp(digits, _) = self.reading.kind { digits } else { 0 };
         let (order, clock_column) = match reading {
             TimeReading::Epoch { unit, mark } => {
@@ -186,7 +205,7 @@ impl<'a> Column<'a> {
             return Some((days, None));
         }
         let clock = match clock_column {
-            Some(column) => Clock::parse(rows.cell(column)?.trim_ascii())?,
+            Some(column) => Clock::parse(cells(column)?.trim_ascii())?,
             None => stamp.clock.unwrap_or_default(),
         };
         let offset = if let Some(Zone::Offset(east)) = clock.zone { Some(east) } else { None };

@@ -1,4 +1,4 @@
-//! Parquet files, which state their own types.
+//! Parquet files. They state their own types, though a time may be given as text or as a count from 1970.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -7,20 +7,38 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_array::{Array, RecordBatch, StringArray};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::{Context, Digests, Progress, timeline};
+use super::plan::{Parse, Plan, Reading};
+use super::survey::{Survey, SurveyedColumn};
+use super::time::is_time_name;
+use super::timeline::{self, TimeReading};
+use super::{Batches, Context, Digests, Progress, ReadOptions, build};
 use crate::bound::find_column;
 use crate::kind::Kind;
 use crate::schema::{TIME, conform, own_metadata, time_column, unify};
 use crate::{Error, Result};
 
+/// A file that has been read through.
+#[derive(Debug)]
+pub(super) struct Parquet {
+    schema: SchemaRef,
+    /// The places of the columns that may spell the time, and what their cells say when they are taken as text.
+    spelled: Vec<usize>,
+    survey: Survey,
+}
+
+/// The schema with its time column marked, and how to read that column if it is not typed as times.
+struct Timed {
+    schema: SchemaRef,
+    reading: Option<Reading>,
+    notices: Vec<String>,
+}
+
 /// The file's schema, in the types that are stored, and its rows.
-pub(super) fn open(
-    path: &Path,
-) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + Send + use<>)> {
+fn open(path: &Path) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + Send + use<>)> {
     let builder = guarded(|| Ok(ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?))?;
     let schema = unify(None, builder.schema())?;
     let mut reader =
@@ -36,67 +54,144 @@ fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
         .unwrap_or_else(|_| Err(Error::Data("the Parquet file is damaged".into())))
 }
 
-/// Reads the whole file once, to check it and to take its digests.
-pub(super) fn survey(
-    path: &Path,
-    length: u64,
-    digests: &mut Digests,
-    progress: Progress,
-) -> Result<SchemaRef> {
-    let (schema, batches) = open(path)?;
-    schema.fields().iter().for_each(|field| digests.add_cell(field.name().to_lowercase().as_bytes()));
-    for rows in batches {
-        let rows = rows?;
-        let words = |(field, array): (&Arc<arrow_schema::Field>, _)| {
-            Kind::of(field.name(), field.data_type())?.words(array)
+impl Parquet {
+    /// Reads the whole file once, to check it and to take its digests.
+    pub fn survey(
+        path: &Path,
+        options: &ReadOptions,
+        digests: &mut Digests,
+        progress: Progress,
+    ) -> Result<Self> {
+        let (schema, batches) = open(path)?;
+        let has_typed_time = schema.fields().iter().any(|field| is_time(field));
+        let is_named = |field: &Field| {
+            options.time.as_ref().is_some_and(|name| name.to_lowercase() == field.name().to_lowercase())
         };
-        let words = schema
-            .fields()
-            .iter()
-            .zip(rows.columns().iter().map(AsRef::as_ref))
-            .map(words)
-            .collect::<Result<Vec<_>>>()?;
-        for row in 0..rows.num_rows() {
-            for (array, words) in rows.columns().iter().zip(&words) {
-                match array.as_string_opt::<i32>() {
-                    _ if array.is_null(row) => digests.add_length(255),
-                    Some(texts) => digests.add_cell(texts.value(row).as_bytes()),
-                    None => digests.add_cell(&words[row].to_le_bytes()),
+        let may_spell_time = |field: &Field| {
+            let is_likely = is_time_name(field.name())
+                && (field.data_type().is_numeric() || *field.data_type() == DataType::Utf8);
+            !is_time(field) && (is_named(field) || (is_likely && (!has_typed_time || options.time.is_some())))
+        };
+        let spelled: Vec<usize> =
+            (0..schema.fields().len()).filter(|&place| may_spell_time(schema.field(place))).collect();
+        let surveyed = |&place: &usize| SurveyedColumn {
+            name: schema.field(place).name().clone(),
+            is_named: true,
+            evidence: Default::default(),
+        };
+        let mut survey = Survey { columns: spelled.iter().map(surveyed).collect(), ..Survey::default() };
+
+        schema.fields().iter().for_each(|field| digests.add_cell(field.name().to_lowercase().as_bytes()));
+        for rows in batches {
+            let rows = rows?;
+            for (column, cells) in survey.columns.iter_mut().zip(as_text(&rows, &spelled)?) {
+                for (row, cell) in
+                    (0..rows.num_rows()).filter_map(|row| Some((row, build::cell_of(&cells, row)?)))
+                {
+                    column.evidence.add(cell, || digests.rows + row as u64 + 1);
                 }
             }
-            digests.add_row(&[]);
+            add_digests(&rows, digests)?;
+            progress(0)?;
         }
-        progress(0)?;
+        digests.finish(false);
+        progress(path.metadata()?.len())?;
+        Ok(Self { schema, spelled, survey: Survey { rows: digests.rows, ..survey } })
     }
-    digests.finish(false);
-    progress(length).map(|()| schema)
+
+    pub fn schema(&self, context: &Context) -> Result<(SchemaRef, Vec<String>)> {
+        self.timed(context).map(|timed| (timed.schema, timed.notices))
+    }
+
+    pub fn rows(&self, path: &Path, context: &Context) -> Result<Batches> {
+        let (Timed { schema, reading, .. }, spelled) = (self.timed(context)?, self.spelled.clone());
+        Ok(Box::new(open(path)?.1.map(move |rows| {
+            let rows = rows?;
+            let mut columns = rows.columns().to_vec();
+            if let Some(reading) = &reading {
+                let times = build::arrays(reading, &as_text(&rows, &spelled)?, rows.num_rows())?;
+                replace(&mut columns, reading, &spelled, times);
+            }
+            Ok(RecordBatch::try_new(schema.clone(), columns)?)
+        })))
+    }
+
+    fn timed(&self, context: &Context) -> Result<Timed> {
+        let mut fields: Vec<Field> = self.schema.fields().iter().map(|field| (**field).clone()).collect();
+        let (mut plan, mut reading) = (Plan::default(), None);
+        plan.time = self.typed_time(context)?.map(Into::into);
+        if plan.time.is_none() {
+            timeline::plan_times(&mut plan, &self.survey, context)?;
+            reading = plan.readings.into_iter().find(|reading| Some(&reading.name) == plan.time.as_ref());
+            reading
+                .iter()
+                .for_each(|reading| replace(&mut fields, reading, &self.spelled, reading.fields().collect()));
+        }
+        let others = own_metadata(self.schema.metadata()).into_iter().filter(|(key, _)| key != TIME);
+        let metadata: HashMap<String, String> =
+            others.chain(plan.time.map(|name| (TIME.into(), name))).collect();
+        Ok(Timed {
+            schema: Arc::new(Schema::new_with_metadata(fields, metadata)),
+            reading,
+            notices: plan.notices,
+        })
+    }
+
+    /// The name of the time column, if it is typed as times.
+    fn typed_time(&self, context: &Context) -> Result<Option<&str>> {
+        let fields = self.schema.fields();
+        let field = match (&context.options.time, time_column(&self.schema)) {
+            _ if context.options.has_no_time() => None,
+            (Some(name), _) => match find_column(fields.iter().map(|field| field.name().as_str()), name) {
+                Ok(place) => Some(&fields[place]).filter(|field| is_time(field)),
+                // It may name a date and a time of day together.
+                Err(_) if name.contains(' ') && self.spelled.len() > 1 => None,
+                Err(absent) => return Err(absent),
+            },
+            (None, Some(marked)) => Some(&fields[marked]),
+            (None, None) => {
+                let times: Vec<_> = fields.iter().filter(|field| is_time(field)).collect();
+                let candidates: Vec<_> = times.iter().map(|field| (field.name().as_str(), true)).collect();
+                timeline::choose(&candidates, context)?.map(|chosen| times[chosen])
+            }
+        };
+        Ok(field.map(|field| field.name().as_str()))
+    }
 }
 
-/// The schema with its time column marked. Only a column that is typed as times can be that.
-pub(super) fn with_time(schema: &Schema, context: &Context) -> Result<SchemaRef> {
-    let is_time = |data_type: &DataType| matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
-    let time = match (&context.options.time, time_column(schema)) {
-        _ if context.options.has_no_time() => None,
-        (Some(name), _) => {
-            let field =
-                schema.field(find_column(schema.fields().iter().map(|field| field.name().as_str()), name)?);
-            if !is_time(field.data_type()) {
-                return Err(Error::Data(format!(
-                    "column {name:?} holds {}, and in Parquet a time must be typed as one",
-                    field.data_type()
-                )));
+fn is_time(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32)
+}
+
+fn as_text(rows: &RecordBatch, places: &[usize]) -> Result<Vec<StringArray>> {
+    places
+        .iter()
+        .map(|&place| Ok(arrow_cast::cast(rows.column(place), &DataType::Utf8)?.as_string().clone()))
+        .collect()
+}
+
+/// Puts what a reading gives in the place of the one or two columns that it is read from.
+fn replace<T>(columns: &mut Vec<T>, reading: &Reading, spelled: &[usize], read: Vec<T>) {
+    if let Parse::Time(TimeReading::Written { clock_column: Some(clock), .. }) = reading.parse {
+        columns.remove(spelled[clock]);
+    }
+    columns.splice(spelled[reading.column]..=spelled[reading.column], read);
+}
+
+fn add_digests(rows: &RecordBatch, digests: &mut Digests) -> Result<()> {
+    let columns = rows.schema_ref().fields().iter().zip(rows.columns());
+    let words = columns
+        .map(|(field, array)| Kind::of(field.name(), field.data_type())?.words(array))
+        .collect::<Result<Vec<_>>>()?;
+    for row in 0..rows.num_rows() {
+        for (array, words) in rows.columns().iter().zip(&words) {
+            match array.as_string_opt::<i32>() {
+                _ if array.is_null(row) => digests.add_length(255),
+                Some(texts) => digests.add_cell(texts.value(row).as_bytes()),
+                None => digests.add_cell(&words[row].to_le_bytes()),
             }
-            Some(field.name().as_str())
         }
-        (None, Some(marked)) => Some(schema.field(marked).name().as_str()),
-        (None, None) => {
-            let times = schema.fields().iter().filter(|field| is_time(field.data_type()));
-            let candidates: Vec<(&str, bool)> = times.map(|field| (field.name().as_str(), true)).collect();
-            timeline::choose(&candidates, context)?.map(|chosen| candidates[chosen].0)
-        }
-    };
-    let others = own_metadata(schema.metadata()).into_iter().filter(|(key, _)| key != TIME);
-    let metadata: HashMap<String, String> =
-        others.chain(time.map(|name| (TIME.into(), name.into()))).collect();
-    Ok(Arc::new(schema.clone().with_metadata(metadata)))
+        digests.add_row(&[]);
+    }
+    Ok(())
 }

@@ -31,6 +31,7 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema, SchemaRef};
 
+use self::columnar::Parquet;
 use self::dialect::Dialect;
 use self::digests::Digests;
 pub use self::options::{DateOrder, ReadOptions, TimeUnit};
@@ -62,7 +63,7 @@ pub struct Table {
 #[derive(Debug)]
 enum Content {
     Text(Survey),
-    Parquet(SchemaRef),
+    Parquet(Parquet),
 }
 
 impl Table {
@@ -84,7 +85,7 @@ impl Table {
         let (extent, mut digests) =
             (Extent { path: path.into(), length: path.metadata()?.len() }, Digests::new(prefixes));
         let content = match is_parquet(path)? {
-            true => Content::Parquet(columnar::survey(path, extent.length, &mut digests, progress)?),
+            true => Content::Parquet(Parquet::survey(path, options, &mut digests, progress)?),
             false => {
                 Content::Text(Survey::of(&extent, Dialect::of(&extent, options)?, &mut digests, progress)?)
             }
@@ -121,7 +122,7 @@ impl Table {
     /// The schema that the rows will have, and what the user should know about how they are read.
     pub fn schema(&self, context: &Context) -> Result<(SchemaRef, Vec<String>)> {
         match &self.content {
-            Content::Parquet(schema) => Ok((columnar::with_time(schema, context)?, Vec::new())),
+            Content::Parquet(parquet) => parquet.schema(context),
             Content::Text(survey) => Plan::new(survey, context)
                 .map(|plan| (plan.schema(), [survey.notices(), plan.notices].concat())),
         }
@@ -129,11 +130,9 @@ impl Table {
 
     /// Streams the rows.
     pub fn rows(&self, context: &Context) -> Result<Batches> {
-        let Content::Text(survey) = &self.content else {
-            let (schema, batches) = (self.schema(context)?.0, columnar::open(&self.extent.path)?.1);
-            return Ok(Box::new(
-                batches.map(move |rows| Ok(RecordBatch::try_new(schema.clone(), rows?.columns().into())?)),
-            ));
+        let survey = match &self.content {
+            Content::Parquet(parquet) => return parquet.rows(&self.extent.path, context),
+            Content::Text(survey) => survey,
         };
         let (plan, mut rows) = (Plan::new(survey, context)?, Rows::open(&self.extent, &survey.dialect)?);
         let schema = plan.schema();

@@ -35,8 +35,6 @@ pub(super) enum Parse {
 pub(super) struct Plan {
     pub readings: Vec<Reading>,
     pub time: Option<String>,
-    /// A column that must stay exact, though it may hold numbers.
-    pub label: Option<String>,
     pub notices: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ use super::rows::{Oddities, Rows};
 use super::{Digests, Progress};
 use crate::Result;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Survey {
     pub dialect: Dialect,
     pub columns: Vec<SurveyedColumn>,

@@ -43,12 +43,6 @@ pub(super) fn is_time_name(name: &str) -> bool {
         || words.any(|word| ["t", "ts", "date", "unix", "utc", "at"].contains(&word))
 }
 
-/// Whether a column's name says that it is the table's time, and not just a time.
-pub(super) fn is_the_time_name(name: &str) -> bool {
-    let letters: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
-    ["time", "timestamp", "datetime", "date", "ts"].contains(&letters.as_str())
-}
-
 fn days(year: u16, month: u16, day: u16) -> Option<i32> {
     let day = Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
     Some((day.duration_since(date(1970, 1, 1)).as_secs() / 86_400) as i32)

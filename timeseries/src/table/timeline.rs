@@ -5,11 +5,12 @@ use super::number::MARKS;
 use super::plan::{Parse, Plan, Reading, decimal_mark};
 use super::records::at_line;
 use super::survey::{Survey, SurveyedColumn};
-use super::time::{is_the_time_name, is_time_name};
+use super::time::is_time_name;
 use super::{Context, DateOrder, Expected, TimeUnit};
 use crate::bound::find_column;
 use crate::error::list;
 use crate::kind::{Kind, digits, unit};
+use crate::schema::is_the_time_name;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +81,6 @@ pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) ->
 }
 
 /// A column of numbers that is called the time may count seconds from the start, or a spreadsheet's days.
-/// That is no date, and still no measurement to be blurred.
 fn note_counted_time(plan: &mut Plan, survey: &Survey, context: &Context) {
     let is_counted = |column: &&SurveyedColumn| {
         is_the_time_name(&column.name) && column.evidence.values() > 0 && !context.bounds.names(&column.name)
@@ -89,7 +89,6 @@ fn note_counted_time(plan: &mut Plan, survey: &Survey, context: &Context) {
         let advice = "if it counts from 1970, give --time-unit; if it has a spreadsheet's day numbers, save them as dates";
         plan.notices
             .push(format!("column {name:?} is kept exactly, and not read as dates or times; {advice}"));
-        plan.label = Some(name.clone());
     }
 }
 
