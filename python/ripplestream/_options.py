@@ -42,6 +42,7 @@ class IngestOptions(SeriesOptions, VideoOptions, total=False):
 
     preset: Preset
     key: str
+    text: str | Iterable[str]
     time: str
     time_unit: Literal["s", "ms", "us", "ns"]
     date_order: Literal["dmy", "mdy", "ymd"]

@@ -67,6 +67,10 @@ def to_arrow(data: Any, stored: pa.Schema | None) -> pa.RecordBatchReader:
         rows = _from_array(np.asanyarray(data))
     if stored is not None and _describe(stored) != _describe(rows.schema):
         raise UsageError(f"the stream holds {_describe(stored)}, and this is {_describe(rows.schema)}")
+    if stored is not None and index_columns(stored) not in ([], new := index_columns(rows.schema)):
+        raise UsageError(f"the stream's index is {index_columns(stored)}, and this one's is {new}")
+    if stored is not None and (added := set(index_columns(rows.schema)) - set(stored.names)):
+        raise UsageError(f"the stream has no index {sorted(added)}; drop it with reset_index(drop=True)")
     return rows
 
 
@@ -91,6 +95,13 @@ def _convert(name: str, values: Any, *, nan_is_missing: bool) -> Any:
         raise DataError(
             f"column {name!r} holds {values.dtype}; a series holds numbers, booleans, text and times"
         )
+    # Arrow gives objects the type of the first, and drops the hours, nanoseconds or zones of the others.
+    if values.dtype == object and pa.types.is_temporal(array.type):
+        for written, read in zip(values, array.to_pylist(), strict=True):
+            if read is not None and written != read:
+                raise DataError(
+                    f"column {name!r} mixes kinds of time, such as {written!r}; use pd.to_datetime"
+                )
     return array
 
 
@@ -134,8 +145,13 @@ def _levels(
 ) -> Iterator[tuple[pa.Field, Any]]:
     """The index as columns, unless it only counts the rows."""
     if index.name is None and index.dtype.kind == "i":
-        is_count = index.equals(pd.RangeIndex(len(index))) if stored is None else not index_columns(stored)
-        if is_count:
+        is_count = index.equals(pd.RangeIndex(len(index)))
+        # A slice of a frame goes on counting where the one before it stopped.
+        if (
+            is_count
+            if stored is None
+            else not index_columns(stored) and (is_count or isinstance(index, pd.RangeIndex))
+        ):
             return
     for level, label in enumerate(index.names):
         values = index.get_level_values(level)

@@ -77,6 +77,7 @@ pub fn set_series(options: &mut series::Options, name: &str, value: &Bound<PyAny
 pub fn set_table(options: &mut series::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
     match name {
         "key" => options.key = Some(value.extract()?),
+        "text" => options.table.text = several(value)?,
         "time" => options.table.time = Some(value.extract()?),
         "time_unit" => options.table.time_unit = Some(parse(value)?),
         "date_order" => options.table.date_order = Some(parse(value)?),

@@ -107,6 +107,14 @@ def test_a_bound_for_all_spares_a_time_that_is_a_number(store):
     assert store.write_series("s", frame, error={"*": 4}).worst_error == {"v": 4}
 
 
+def test_an_append_with_another_index_is_refused(store):
+    store.write_series("plain", pd.DataFrame({"v": [1]}))
+    store.write_series("timed", pd.DataFrame({"v": [1]}, index=CLOCK_CHANGE[:1]))
+    for name, index in [("plain", [205]), ("timed", CLOCK_CHANGE[1:2].rename("ts"))]:
+        with pytest.raises(rs.UsageError, match="index"):
+            store.write_series(name, pd.DataFrame({"v": [2]}, index=index), mode="append")
+
+
 def test_slices_of_a_frame_append_to_the_whole(store):
     frame = pd.DataFrame({"v": np.arange(10)})
     for start in (0, 4, 8):
@@ -121,6 +129,7 @@ def test_slices_of_a_frame_append_to_the_whole(store):
         (pd.DataFrame({"lists": [[1], [2]]}), '"lists" holds'),
         (pd.DataFrame({"v": [1]}, index=pd.period_range("2024", periods=1, freq="D")), "period"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns"),
+        (pd.DataFrame({"at": [dt.date(2024, 1, 1), dt.datetime(2024, 7, 1, 12)]}), "mixes kinds of time"),
         (np.array([1j]), "'value'"),
         (np.zeros(3, np.float16), "float32"),
         (np.zeros((2, 5000)), "4096"),

@@ -32,7 +32,7 @@ pub fn time_column(schema: &Schema) -> Option<usize> {
 /// Whether a column's name says that it is the table's time, and not just a time.
 pub(crate) fn is_the_time_name(name: &str) -> bool {
     let letters: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
-    ["time", "timestamp", "datetime", "date", "ts"].contains(&letters.as_str())
+    ["time", "timestamp", "datetime", "date", "ts", "epoch", "unixtime"].contains(&letters.as_str())
 }
 
 /// The column that holds the offsets or the stray text of another.
@@ -79,6 +79,12 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
     let mut fields: Vec<Field> =
         stored.iter().flat_map(|stored| stored.fields()).map(|field| (**field).clone()).collect();
     let places = stored.map(|stored| places(stored, table)).unwrap_or_default();
+    if let Some(time) = stored.and_then(time_column).filter(|&time| !places.contains(&Some(time))) {
+        return Err(Error::Data(format!(
+            "the stream's time is in column {:?}, and this table has no such column",
+            fields[time].name()
+        )));
+    }
     for (column, new) in table.fields().iter().enumerate() {
         let kind = Kind::of(new.name(), new.data_type())?;
         match places.get(column).copied().flatten() {

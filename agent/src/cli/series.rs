@@ -41,6 +41,9 @@ pub(super) struct SeriesIn {
     /// Split a long table into a stream NAME/KEY for each value of this column
     #[arg(long, value_name = "COLUMN", help_heading = "Tables")]
     key: Option<String>,
+    /// Keep this column as text, though it looks like numbers
+    #[arg(long, value_name = "COLUMN", help_heading = "Tables")]
+    text: Vec<String>,
     /// The time column, or none
     #[arg(long, value_name = "COLUMN", help_heading = "Tables")]
     time: Option<String>,
@@ -82,6 +85,7 @@ impl SeriesIn {
         streamlets.memory = self.series_memory.0 as usize;
         (table.time, table.time_unit, table.date_order) = (self.time, self.time_unit, self.date_order);
         (table.delimiter, table.decimal, table.header) = (self.delimiter, self.decimal, self.header);
+        table.text = self.text;
         Ok(options)
     }
 }

@@ -18,8 +18,9 @@ use tempfile::NamedTempFile;
 
 use super::keys::{self, MAX_KEYS};
 use super::notices::Notices;
+use super::reader::period_of;
 use super::writer::{Target, Writer};
-use super::{KIND, Options, ROWS, about, blocks};
+use super::{KIND, Options, Period, ROWS, about, blocks};
 use crate::error::At;
 use crate::inputs::Feed;
 use crate::stats::count;
@@ -37,6 +38,7 @@ struct Surveyed<'a> {
 struct Destination<'a> {
     feed: &'a Feed,
     stored: Option<SchemaRef>,
+    period: Option<Period>,
     /// The rows and the digest of each earlier input.
     inputs: Vec<(u64, [u8; 8])>,
 }
@@ -46,6 +48,8 @@ struct Job<'a> {
     stream: &'a str,
     context: Context,
     schema: SchemaRef,
+    /// That of the summaries which the streams of earlier keys have.
+    period: Option<Period>,
     /// Each table, with the number of its first rows that are stored already.
     tables: Vec<(&'a Surveyed<'a>, u64)>,
 }
@@ -80,8 +84,10 @@ pub(crate) fn ingest(
     {
         return Err(Error::in_file(only.path, "it is empty"));
     }
-    let context =
-        Context::of_run(surveys.iter().flatten().map(|each| &each.table), &options.table, &options.error);
+    // Read as numbers, the keys 1.1 and 1.10 would be one.
+    let mut reading = options.table.clone();
+    reading.text.extend(options.key.clone());
+    let context = Context::of_run(surveys.iter().flatten().map(|each| &each.table), &reading, &options.error);
     let (mut jobs, mut notices) = (Vec::new(), Notices::default());
     for (destination, tables) in destinations.into_iter().zip(&surveys) {
         jobs.extend(destination.job(tables, &context, again, options, &mut notices)?);
@@ -100,7 +106,18 @@ pub(crate) fn ingest(
         let mut parsed = receiver.into_iter();
         jobs.iter().try_for_each(|job| job.write(&mut parsed, &mut writer, options, observer))
     })?;
-    writer.finish()
+    writer.finish()?;
+    let mut overlapping = writer.overlapping().filter(|_| !again);
+    if let Some(first) = overlapping.next() {
+        let others = Some(overlapping.count() as u64)
+            .filter(|&others| others > 0)
+            .map(|others| format!(" and {}", count(others, "other")));
+        observer.notice(&format!(
+            "stream {first:?}{} got rows from a time that was stored already; rows are never merged, so any repeats are there twice",
+            others.unwrap_or_default()
+        ));
+    }
+    Ok(())
 }
 
 fn parse(jobs: &[Job], sender: mpsc::SyncSender<Parsed>) -> Option<()> {
@@ -143,7 +160,8 @@ impl<'a> Destination<'a> {
                 .and_then(|()| blocks::last_layout(stream, ROWS, decoder))?,
             None => None,
         };
-        Ok(Self { feed, stored: stored.map(|(_, layout)| layout.schema()), inputs })
+        let period = streams.first().map(|stream| period_of(stream, decoder)).transpose()?.flatten();
+        Ok(Self { feed, stored: stored.map(|(_, layout)| layout.schema()), period, inputs })
     }
 
     fn survey(&self, options: &Options, observer: &dyn Observer) -> Vec<Result<Surveyed<'a>>> {
@@ -219,6 +237,7 @@ impl<'a> Destination<'a> {
                 stream,
                 context: context.clone(),
                 schema: after.clone(),
+                period: self.period,
                 tables: Vec::new(),
             });
             job.schema = after;
@@ -254,7 +273,7 @@ impl Job<'_> {
                 Err(Error::Data(format!("its key column passes the limit of {MAX_KEYS} different values")))
             }
             None => writer
-                .open(&name, Mode::Append, &self.schema)
+                .open(&name, Mode::Append, &self.schema, self.period)
                 .inspect(|&target| _ = targets.insert(name, target)),
         };
         for &(Surveyed { path, table, .. }, held) in &self.tables {
@@ -303,25 +322,17 @@ fn bytes_in(table: &Table, rows: u64) -> u64 {
         .map_or(0, |bytes| bytes as u64)
 }
 
-/// Notes the table in each stream that got rows from it. One of them is enough to hold its digest.
+/// Notes the table in each stream that got rows from it, so that it is still known if one is removed.
 fn note_inputs(table: &Table, held: u64, added: &BTreeMap<Target, u64>, writer: &mut Writer) -> Result<()> {
-    let mut before = held;
-    for (index, (&target, &rows)) in added.iter().enumerate() {
-        let (items, is_first) = (table.length(), index == 0);
+    let (mut before, items) = (held, table.length());
+    for (&target, &rows) in added {
         // If the last line was still being written, the rows before it are what a longer file will share.
-        if is_first && table.is_cut() {
+        if table.is_cut() {
             writer
                 .add_input(target, Input { bytes: 0, digest: table.digest(items - 1), items: items - 1 })?;
         }
         let bytes = bytes_in(table, before + rows) - bytes_in(table, before);
-        writer.add_input(
-            target,
-            Input {
-                bytes,
-                digest: table.digest(items).filter(|_| is_first),
-                items: if is_first { items } else { rows },
-            },
-        )?;
+        writer.add_input(target, Input { bytes, digest: table.digest(items), items })?;
         before += rows;
     }
     Ok(())

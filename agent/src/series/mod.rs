@@ -101,7 +101,7 @@ pub fn write(
     }
     let mut transaction = store.begin()?;
     let mut writer = Writer::new(&mut transaction, options)?;
-    let target = writer.open(stream, mode, &Arc::new(schema))?;
+    let target = writer.open(stream, mode, &Arc::new(schema), None)?;
     let mut input = Input { bytes: 0, digest: None, items: 0 };
     for rows in batches {
         let rows = rows?;

@@ -46,6 +46,10 @@ struct Track {
     last: Option<Segment>,
     has_layout: bool,
     summary: Option<(Period, Target)>,
+    sentinels: Vec<f64>,
+    /// The least and greatest second that was stored before, and whether new rows fall between them.
+    covered: Option<(i64, i64)>,
+    overlaps: bool,
 }
 
 struct Dictionary {
@@ -100,8 +104,14 @@ impl<'t, 'a> Writer<'t, 'a> {
         })
     }
 
-    /// Opens a stream for rows of this schema.
-    pub fn open(&mut self, name: &str, mode: Mode, schema: &SchemaRef) -> Result<Target> {
+    /// Opens a stream for rows of this schema. If it is new, and the options ask for no summaries, it gets the `usual` ones.
+    pub fn open(
+        &mut self,
+        name: &str,
+        mode: Mode,
+        schema: &SchemaRef,
+        usual: Option<Period>,
+    ) -> Result<Target> {
         let stream = mode.open(self.transaction, name, KIND)?;
         let kept_period = self
             .transaction
@@ -120,7 +130,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             (None, Some(_)) if self.tracks[target.0].rows > 0 => {
                 return refuse("has rows without summaries".into());
             }
-            (kept, asked) => kept.or(asked),
+            (kept, asked) => kept.or(asked).or(usual.filter(|_| self.tracks[target.0].rows == 0)),
         };
         if let Some(period) = period {
             let none =
@@ -146,7 +156,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             self.write_block(&[target.0])?;
         }
         if let Some((period, summaries)) = summary {
-            self.push(summaries, &summarize(&rows, first_row, period, &self.options.missing)?)?;
+            self.push(summaries, &summarize(&rows, first_row, period, &self.tracks[target.0].sentinels)?)?;
         }
         if self.waiting_bytes > MAX_WAITING_BYTES { self.finish() } else { Ok(()) }
     }
@@ -158,6 +168,14 @@ impl<'t, 'a> Writer<'t, 'a> {
 
     pub fn add_input(&mut self, target: Target, input: Input) -> Result<()> {
         Ok(self.transaction.add_input(self.tracks[target.0].stream, input)?)
+    }
+
+    /// The streams whose new rows reach into the stretch of time that they held before.
+    pub fn overlapping(&self) -> impl Iterator<Item = &str> {
+        self.tracks
+            .iter()
+            .filter(|track| track.overlaps && track.number == ROWS)
+            .map(|track| track.name.as_str())
     }
 
     /// Writes all that is waiting.
@@ -212,11 +230,19 @@ impl<'t, 'a> Writer<'t, 'a> {
                 conform(&rows?, &schema)?;
             }
         }
+        let covered = found
+            .track(number)
+            .filter_map(|segment| segment.seconds)
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         drop(found);
 
         let Options { error, missing, streamlets, .. } = self.options;
+        let sentinels = match &stored {
+            Some((_, layout)) if missing.is_empty() => layout.sentinels(),
+            _ => missing.clone(),
+        };
         let layout = match number {
-            ROWS => Layout::new(&schema, error, missing, streamlets)?,
+            ROWS => Layout::new(&schema, error, &sentinels, streamlets)?,
             _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
         };
         let (bytes, block_rows) = (layout.to_bytes()?, layout.block_rows());
@@ -256,6 +282,9 @@ impl<'t, 'a> Writer<'t, 'a> {
             last,
             has_layout,
             summary: None,
+            sentinels,
+            covered,
+            overlaps: false,
         });
         Ok(Target(self.tracks.len() - 1))
     }
@@ -296,6 +325,8 @@ impl<'t, 'a> Writer<'t, 'a> {
             let segment =
                 Segment { track: track.number, record, offset, items: slice.length() as u64, seconds };
             self.transaction.append(track.stream, segment)?;
+            track.overlaps |=
+                seconds.zip(track.covered).is_some_and(|(new, old)| new.0 < old.1 && old.0 < new.1);
             (track.last, track.has_layout, offset) = (Some(segment), true, offset + segment.items);
         }
         dictionary.encoder.stored_as(record.0, encoded, &mut self.decoder);

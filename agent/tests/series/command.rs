@@ -75,6 +75,46 @@ fn a_long_table_is_split_by_a_key_that_stays_exact() {
 }
 
 #[test]
+fn keys_are_text_and_their_streams_share_what_is_known_of_the_table() {
+    let (desk, table) = (Desk::new(), "k,v\n1.1,1\n1.10,2\n7,3\n");
+    desk.save("t.csv", table);
+    desk.run("ingest store t.csv --key k --summary 9rows");
+    desk.run("remove store --stream t/1.1");
+    desk.save("t.csv", format!("{table}007,4\n7,5\n"));
+    desk.run("ingest store t.csv --key k");
+    assert_eq!(
+        [desk.export("t/1.10", "csv"), desk.export("t/7", "csv")],
+        ["k,v\n1.10,2\n", "k,v\n7,3\n7,5\n"]
+    );
+    assert!(desk.export("t/007 --summary", "csv").ends_with("\n0,1,4,4,4\n"));
+}
+
+#[test]
+fn a_line_that_is_still_being_written_waits() {
+    for (whole, cut) in [("ts,v\n1710313500,1\n1710313501,2\n", 23), ("{\"v\": 1}\n{\"v\": 2}\n", 13)] {
+        let desk = Desk::new();
+        desk.save("log.txt", &whole[..cut]);
+        assert!(notices(&desk.run("ingest store log.txt")).contains("not finished"));
+        desk.save("log.txt", whole);
+        desk.run("ingest store log.txt");
+        assert_eq!(desk.export("log --columns v", "csv"), "v\n1\n2\n");
+    }
+}
+
+#[test]
+fn an_append_that_repeats_a_time_is_noted_and_one_without_the_time_is_refused() {
+    let desk = Desk::new();
+    desk.save("day.csv", DAY);
+    desk.run("ingest store day.csv");
+    desk.save("day.csv", "time,speed,count\n2024-01-01T00:10:00,54,3\n");
+    assert_eq!(notices(&desk.run("ingest store day.csv")), "");
+    desk.save("day.csv", "time,speed,count\n2024-01-01T00:05:00,52,2\n2024-01-01T00:15:00,52,2\n");
+    assert!(notices(&desk.run("ingest store day.csv")).contains("twice"));
+    desk.save("day.csv", DAY.replace("time", "stamp"));
+    desk.refuses("ingest store day.csv", 1, &["day.csv", "\"time\""]);
+}
+
+#[test]
 fn a_bad_table_or_flag_leaves_the_store_as_it_was() {
     let desk = Desk::new();
     desk.save("day.csv", DAY);

@@ -12,7 +12,10 @@ use crate::support::{Desk, column, floats, numbers, within};
 fn summaries_are_of_the_values_as_written_whatever_their_order_and_commit() {
     let desk = Desk::new();
     desk.save("1.csv", "time,n,t\n2024-01-01 00:10,1,0.5\n2024-01-01 01:00,7,-200\n2024-01-01 00:59,2,\n");
-    desk.save("2.csv", "time,n,t\n2024-01-01 00:20,4,0.25\n2024-01-01 03:00,,NaN\n");
+    desk.save(
+        "2.csv",
+        "time,n,t\n2024-01-01 00:20,4,0.25\n2024-01-01 03:00,,NaN\n2024-01-01 03:01,-200,-200\n",
+    );
     desk.run("ingest store 1.csv --stream s --error *=100 --missing -200 --summary 1h");
     desk.run("ingest store 2.csv --stream s --error *=100");
     let expected = "start,n_count,n_sum,n_min,n_max,t_count,t_sum,t_min,t_max\n\

@@ -147,6 +147,67 @@ fn a_time_that_is_no_date_stays_exact_and_a_row_without_one_is_noted() {
 }
 
 #[test]
+fn spaces_between_cells_are_told_from_those_between_thousands() {
+    assert_eq!(through("t p\n1 101.3\n2 101.4\n", "").0, "t,p\n1,101.3\n2,101.4\n");
+    assert_eq!(through("kWh\n1 101.3\n2 101.4\n3 000.0\n", "").0, "kWh\n1101.3\n2101.4\n3000.0\n");
+    refused("1 512\n2 513\n", "", &["--delimiter"]);
+}
+
+#[test]
+fn a_row_is_taken_for_neither_a_header_nor_a_comment() {
+    for table in [
+        "name,city,v\nbob,Rome,\nann,Oslo,2\neve,Bonn,3\n",
+        "order,v\n#1001,5\n#1002,6\n",
+        "colour,v\n#ff0000,5\nred,6\n",
+    ] {
+        assert_eq!(through(table, "").0, table);
+    }
+    assert_eq!(through("a,b\nNA,NA\n1,2\n3,4\n", "").0, "a,b\n,\n1,2\n3,4\n");
+    refused("x,y\nm,s\n1,2\n3,4\n5,6\n", "", &["line 1", "line 2", "--header"]);
+}
+
+#[test]
+fn what_only_looks_like_a_time_is_not_read_as_one() {
+    refused("time,v\n2024010100,1\n2024010101,2\n", "", &["YYYYMMDDHH", "--time none"]);
+    refused(
+        "time,v\n2024-01-01 10:00-11:00,1\n2024-01-01 11:00-12:00,2\n",
+        "",
+        &["line 3", "not a date or time"],
+    );
+    assert!(through("uptime_ms,v\n400000000,1\n", "").1.contains("--time none"));
+    assert!(through("day,v\n24/01/01,1\n24/02/01,2\n", "").1.contains("--date-order ymd"));
+    for table in [
+        "bytes_at_rest,v\n1710313500,1\n",
+        "date,sunrise,sunset\n2024-01-01,08:40,16:10\n",
+        "date,duration\n2024-01-01,00:45:10\n",
+        "Date,Interval\n2024-01-01,10:00-11:00\n2024-01-01,11:00-12:00\n",
+    ] {
+        assert_eq!(through(table, "").0, table);
+    }
+    assert_eq!(through("Time,v,Date\n10:00,1,2024-01-01\n", "").0, "v,Date Time\n1,2024-01-01T10:00:00\n");
+}
+
+#[test]
+fn other_files_settle_only_what_they_can() {
+    let desk = Desk::new();
+    desk.save("us.csv", "time,v\n1/13/2024 7:05 AM,1\n");
+    desk.save("de.csv", "time,v\n01.02.2024 07:05,1\n");
+    desk.run("ingest store us.csv de.csv");
+    assert_eq!(desk.export("de", "csv"), "time,v\n2024-02-01T07:05:00,1\n");
+
+    desk.save("a.tsv", "n\tv\n1\t1.234,5\n");
+    desk.save("b.tsv", "n\tv\n2\t1.234\n");
+    desk.run("ingest store a.tsv b.tsv --stream both");
+    assert_eq!(desk.export("both", "csv"), "n,v\n1,1234.5\n2,1234.0\n");
+}
+
+#[test]
+fn a_column_can_be_kept_as_text() {
+    assert_eq!(through("fw,v\n1.10,1.10\n", "--text FW").0, "fw,v\n1.10,1.1\n");
+    refused("fw,v\n1.10,1.10\n", "--text firmware", &["no column \"firmware\""]);
+}
+
+#[test]
 fn columns_may_change_within_a_file() {
     let table = "timestamp,a,b\n1400000000,1,2\ntimestamp,b,c\n1400000001,3,4\n";
     assert_eq!(

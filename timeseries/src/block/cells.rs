@@ -29,12 +29,16 @@ pub(super) struct Frame {
 }
 
 impl Cells {
-    pub fn gather(kind: &Kind, column: usize, slices: &[Slice]) -> Result<Self> {
+    /// The list of texts starts with the `known` ones.
+    pub fn gather(kind: &Kind, column: usize, slices: &[Slice], known: &[String]) -> Result<Self> {
         let arrays = || slices.iter().flat_map(|slice| &slice.rows).map(|rows| rows.column(column));
-        let (mut words, mut frame) =
-            (Vec::with_capacity(arrays().map(|array| array.len()).sum()), Frame::default());
+        let (mut words, mut frame) = (
+            Vec::with_capacity(arrays().map(|array| array.len()).sum()),
+            Frame { present: None, texts: known.into() },
+        );
         if *kind == Kind::Text {
-            let (mut places, mut last) = (FxHashMap::default(), None);
+            let (mut places, mut last) =
+                (FxHashMap::from_iter(known.iter().map(String::as_str).zip(0..)), None);
             for text in arrays().flat_map(|array| array.as_string::<i32>()).flatten() {
                 let place =
                     last.filter(|(same, _)| *same == text).map(|(_, place)| place).unwrap_or_else(|| {

@@ -7,10 +7,10 @@ use arrow_array::{ArrayRef, RecordBatch};
 use rayon::prelude::*;
 
 use super::cells::Frame;
-use super::format::{Block, Column, Origin, Run, Texts, Values};
+use super::format::{Block, Column, Origin, Run, Values};
 use super::layout::{Layout, MAX_ROWS};
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts};
-use crate::coding::{Part, Snapshot};
+use crate::coding::Part;
 use crate::error::ensure;
 use crate::rule::Domain;
 use crate::{Error, Result};
@@ -80,7 +80,7 @@ impl Decoder {
         let anchors: Vec<Option<usize>> = anchors.into_iter().map(|anchor| anchor.try_into().ok()).collect();
         let columns = block.columns.into_par_iter().zip(&layout.columns).enumerate().map(
             |(index, (column, described))| {
-                let snapshot = parent.and_then(|(_, parent)| parent.snapshot(index));
+                let before = parent.and_then(|(_, parent)| parent.kept(index));
                 Ok(match column {
                     Column::Same(other) => StoredColumn::Same(other),
                     Column::Own(values) => StoredColumn::Own(Box::new(decode(
@@ -88,7 +88,7 @@ impl Decoder {
                         described.kind.domain(),
                         &parts,
                         &anchors,
-                        snapshot,
+                        before,
                     )?)),
                 })
             },
@@ -143,16 +143,24 @@ fn decode(
     domain: Domain,
     rows: &[usize],
     anchors: &[Option<usize>],
-    parent: Option<&Snapshot>,
+    parent: Option<&Kept>,
 ) -> Result<Kept> {
     let present = values.present.map(|flags| flags.decode_exactly(rows.iter().sum())).transpose()?;
-    let frame = Frame {
-        present: present.map(|flags| flags.into_iter().map(|flag| flag != 0).collect()),
-        texts: values.texts.map(Texts::decode).transpose()?.unwrap_or_default(),
-    };
+    let mut texts = Vec::new();
+    if let Some((inherited, new)) = values.texts {
+        let known = parent.map_or(&[][..], |parent| &parent.frame.texts).get(..inherited);
+        texts.extend_from_slice(known.ok_or(Error::Corrupt("its parent has too few texts"))?);
+        texts.extend(new.decode()?);
+    }
+    let frame =
+        Frame { present: present.map(|flags| flags.into_iter().map(|flag| flag != 0).collect()), texts };
     let lengths = frame.lengths(rows);
     let runs = Run::decode(values.runs.as_ref(), lengths.iter().sum())?;
-    let coarse = values.coarse.decode(domain, &coarse_parts(&runs, &lengths, anchors), parent)?;
+    let coarse = values.coarse.decode(
+        domain,
+        &coarse_parts(&runs, &lengths, anchors),
+        parent.and_then(|parent| parent.snapshot.as_ref()),
+    )?;
     let (coarse_length, mut words) = (coarse.words.len(), coarse.words);
     if let Some(fine) = values.fine {
         let length = runs.iter().filter(|run| run.origin == Origin::Fine).map(|run| run.length).sum();

@@ -116,9 +116,10 @@ impl Encoder {
     pub fn encode(&mut self, slices: &[Slice], decoder: &Decoder) -> Result<Encoded> {
         let parts: Vec<usize> = slices.iter().map(Slice::length).collect();
         let layout = self.layout.clone();
-        let drafts = (0..layout.columns.len())
-            .into_par_iter()
-            .map(|column| Draft::new(&layout, column, slices, &parts));
+        let mut setting = self.setting(slices, &parts, decoder);
+        let drafts = (0..layout.columns.len()).into_par_iter().map(|column| {
+            Draft::new(&layout, column, slices, &parts, setting.parent.map(|(_, parent)| parent))
+        });
         let drafts = drafts.collect::<Result<Vec<_>>>()?;
         let repeats = repeats(&layout, &drafts);
 
@@ -128,7 +129,6 @@ impl Encoder {
                 Some(linker.plan(self.serial, &draft.cells.words, &draft.lengths, &draft.rule, &self.sources))
             });
         let plans: Vec<Option<Plan>> = plans.collect();
-        let mut setting = self.setting(slices, &parts, decoder);
         let (ancestors, rows_decoded) = Stored::lineage(setting.parent, parts.iter().sum());
         let needs = self.choose_sources(&plans, &ancestors, &mut setting.chosen);
 
@@ -270,7 +270,7 @@ impl Encoder {
         plan: Option<Plan>,
         setting: &Setting,
     ) -> Result<(Column, StoredColumn, Option<f64>)> {
-        let Draft { cells: Cells { words, frame }, lengths, rule } = draft;
+        let Draft { cells: Cells { words, frame }, inherited, lengths, rule } = draft;
         let runs = match plan {
             Some(mut plan) => plan.runs(words.len(), &setting.chosen, &self.sources),
             None => vec![Run { origin: Origin::Coarse, length: words.len() }],
@@ -308,7 +308,7 @@ impl Encoder {
                 .as_ref()
                 .map(|flags| Integers::encode(&flags.iter().map(|&flag| flag.into()).collect::<Vec<_>>())),
             texts: (self.layout.columns[column].kind == Kind::Text)
-                .then(|| Texts::encode(&frame.texts))
+                .then(|| Texts::encode(&frame.texts[*inherited..]).map(|new| (*inherited, new)))
                 .transpose()?,
             runs: Run::encode(&runs),
             coarse,

@@ -32,7 +32,8 @@ pub(super) enum Column {
 pub(super) struct Values {
     /// 1 for each row that has a value and 0 for each that has none, unless all have.
     pub present: Option<Integers>,
-    pub texts: Option<Texts>,
+    /// The distinct texts: this many of the parent block's, and then these.
+    pub texts: Option<(usize, Texts)>,
     /// The origin and the length of each run, and the offset of each that is a link. Without them, all
     /// values are coarse.
     pub runs: Option<[Integers; 3]>,

@@ -2,6 +2,8 @@
 //!
 //! They are updated in integers, so every processor decodes alike. Every constant here is part of the format.
 
+use wide::i16x16;
+
 use super::entropy::{Coder, Lanes};
 
 /// The total of a distribution. The other 16 of 2^15 give each symbol a floor.
@@ -79,14 +81,13 @@ impl Contexts {
             self.start(contexts, prior);
         }
         let all = &mut *self.all;
-        // The compiler turns each loop over the lanes into a few vector instructions.
-        let mut mixed = Lanes([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+        let mut mixed = i16x16::from_array([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
         for context in contexts {
-            for (sum, &lane) in mixed.0.iter_mut().zip(&all[context % CONTEXTS].0) {
-                *sum += ((u32::from(lane as u16) * (65535 / N as u32)) >> 16) as i16;
-            }
+            let lanes = i16x16::from_array(all[context % CONTEXTS].0);
+            mixed +=
+                if N == 1 { lanes } else { lanes.mul_keep_high(i16x16::splat((65535 / N.max(2)) as i16)) };
         }
-        let symbol = coder.symbol(&mixed, symbol);
+        let symbol = coder.symbol(&Lanes(mixed.to_array()), symbol);
         let target = self.targets[symbol % 16];
         for context in contexts {
             all[context % CONTEXTS] = learn(all[context % CONTEXTS], &target);
@@ -119,7 +120,8 @@ impl Contexts {
     }
 }
 
-/// A fall is rounded down and a rise up, so that neither stops short of its target.
+/// A fall is rounded down and a rise up, so that neither stops short of its target. The compiler turns the
+/// loop into six vector instructions, which are twice as wide as `wide` can choose at run time.
 #[inline(always)]
 fn learn(Lanes(mut lanes): Lanes, Lanes(target): &Lanes) -> Lanes {
     let weight = i32::from(lanes[0]);

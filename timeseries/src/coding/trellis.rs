@@ -97,7 +97,12 @@ impl Trellis {
                 _ => search::<LANES>(&self.costs, ahead, state),
             };
             let settled = choices.split_off(..stretch.min(choices.len())).unwrap_or_default();
-            state = self.count(state, settled, &lanes);
+            // Once the costs are good, a third of each stretch is enough to keep them so.
+            let skipped = if self.learned < 16_384 { 0 } else { 2 * settled.len() / 3 };
+            if let Some(last) = skipped.checked_sub(1) {
+                state = (settled[last].low.wrapping_add(lanes[last].into()), Motion::AT_REST);
+            }
+            state = self.count(state, &settled[skipped..], &lanes[skipped..]);
             settled
                 .iter()
                 .zip(lanes)

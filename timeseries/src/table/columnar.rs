@@ -172,10 +172,12 @@ fn as_text(rows: &RecordBatch, places: &[usize]) -> Result<Vec<StringArray>> {
 
 /// Puts what a reading gives in the place of the one or two columns that it is read from.
 fn replace<T>(columns: &mut Vec<T>, reading: &Reading, spelled: &[usize], read: Vec<T>) {
+    let mut place = spelled[reading.column];
     if let Parse::Time(TimeReading::Written { clock_column: Some(clock), .. }) = reading.parse {
         columns.remove(spelled[clock]);
+        place -= usize::from(spelled[clock] < place);
     }
-    columns.splice(spelled[reading.column]..=spelled[reading.column], read);
+    columns.splice(place..=place, read);
 }
 
 fn add_digests(rows: &RecordBatch, digests: &mut Digests) -> Result<()> {

@@ -82,11 +82,36 @@ fn best_split(extent: &Extent, whole_lines: &Sample) -> Result<Sample> {
         return Ok(sample);
     }
     let single = Sample::read(extent, NO_DELIMITER, true)?;
-    if single.shape().2 < 0.5 && occurs(&b' ') {
-        let spaced = Sample::read(extent, b' ', true)?;
-        if matches!(spaced.shape(), (2.., 0.6.., 0.5..)) {
-            return Ok(spaced);
+    if !occurs(&b' ') {
+        return Ok(single);
+    }
+    let spaced = Sample::read(extent, b' ', true)?;
+    Ok(if is_spaced(&single, &spaced)? { spaced } else { single })
+}
+
+/// Whether spaces set cells apart. They may instead be inside a time, or between a number's thousands.
+fn is_spaced(single: &Sample, spaced: &Sample) -> Result<bool> {
+    let ((width @ 2.., 0.6.., 0.5..), (.., whole)) = (spaced.shape(), single.shape()) else {
+        return Ok(false);
+    };
+    if whole < 0.5 {
+        return Ok(true);
+    }
+    let (content, body) = (spaced.content(), spaced.body());
+    if single.body().iter().any(|line| line.class(0) == Class::Time)
+        || body.iter().any(|line| line.cells.len() != width)
+    {
+        return Ok(false);
+    }
+    match content.iter().rfind(|line| line.classes.iter().all(|&class| class == Class::Text)) {
+        Some(header) => Ok(header.cells.len() == width),
+        None if whole < 1.0 => Ok(true),
+        None => {
+            let advice = "give --delimiter ' ' for several, or --delimiter '|' for one";
+            Err(at_line(
+                body[0].number,
+                format!("{:?} may be one number or several; {advice}", body[0].cells.join(" ")),
+            ))
         }
     }
-    Ok(single)
 }

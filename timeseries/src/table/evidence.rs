@@ -58,6 +58,8 @@ pub(super) struct Numbers {
     pub range: (i128, i128),
     /// How many could be times in each unit, how often those rise and fall, and the most decimals in them.
     pub epochs: [u64; 4],
+    /// How many could instead be dates and hours, as 2024013123 could.
+    pub packed: u64,
     pub rises: u64,
     pub falls: u64,
     pub decimals: usize,
@@ -77,6 +79,9 @@ pub(super) struct Times {
     pub zoned: Seen,
     pub unzoned: Seen,
     pub has_offsets: bool,
+    /// The first cell like 10:00-11:00 whose offset has moved along with its clock, and so is none.
+    pub stretch: Seen,
+    last_zone: Option<Zone>,
     /// Of dates whose order is open: the first that is impossible in each order, the first that differs
     /// by order, and how often each field changes.
     pub impossible: [Seen; 3],
@@ -201,6 +206,12 @@ impl Numbers {
             self.epochs[unit as usize] +=
                 u64::from((PLAUSIBLE.start * per_second..PLAUSIBLE.end * per_second).contains(&whole));
         }
+        if let Ok(digits @ 1_900_000_000..2_100_000_000) = u32::try_from(whole) {
+            self.packed += u64::from(matches!(
+                (digits / 10_000 % 100, digits / 100 % 100, digits % 100),
+                (1..=12, 1..=31, 0..=24)
+            ));
+        }
         self.rises += u64::from(whole > self.last_epoch);
         self.falls += u64::from(whole < self.last_epoch);
         self.last_epoch = whole;
@@ -236,7 +247,13 @@ impl Times {
     }
 
     fn add_clock(&mut self, clock: Option<Clock>, cell: &[u8], line: &impl Fn() -> u64) {
-        let Clock { digits, zone, .. } = clock.unwrap_or_default();
+        let Clock { seconds, digits, zone, .. } = clock.unwrap_or_default();
+        if let Some(Zone::Offset(east)) = zone
+            && self.last_zone.replace(Zone::Offset(east)).is_some_and(|last| Some(last) != zone)
+            && (1..=3600).contains(&(-east - seconds))
+        {
+            remember(&mut self.stretch, cell, line);
+        }
         self.digits = self.digits.max(digits);
         self.has_offsets |= matches!(zone, Some(Zone::Offset(_)));
         remember(if zone.is_some() { &mut self.zoned } else { &mut self.unzoned }, cell, line);

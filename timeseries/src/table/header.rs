@@ -59,7 +59,7 @@ impl Dialect {
 
         self.header = header.map(|header| {
             let mut names = header.cells.clone();
-            if header.is_comment() && names[0].starts_with("# ") {
+            if header.is_comment && names[0].starts_with("# ") {
                 names[0].replace_range(..2, "");
             }
             self.telltale = (0..names.len())
@@ -117,29 +117,39 @@ impl Profile {
                 && line.filled() + 1 >= data.filled().max(2)
                 && (line.filled() > 1 || line.used() == data.used())
         };
-        let all_text = |line: &&Line| self.typed().all(|(column, _)| line.class(column) <= Class::Text);
-        let first_typed =
-            |line: &&Line| self.typed().next().is_some_and(|(column, _)| line.class(column) <= Class::Text);
+        // A row whose numbers are all missing is no header.
+        let all_text =
+            |line: &&Line| self.typed().map(|(column, _)| line.class(column)).max() == Some(Class::Text);
+        let first_typed = |line: &&Line| {
+            self.typed().next().is_some_and(|(column, _)| line.class(column) <= Class::Text)
+                && line.classes.contains(&Class::Text)
+        };
         let names_time = |line: &&Line| {
             self.typed()
                 .any(|(column, _)| line.class(column) == Class::Text && is_time_name(&line.cells[column]))
         };
         let wide = || above.iter().copied().filter(is_wide);
-        // Under a time column a header may be followed by units. Otherwise what comes last is the header.
+        // Under a time column a header may be followed by units. Without one, units look like a header.
         let has_time = self.classes.contains(&Class::Time);
         let after_gap = |line: &&Line| line.number as usize - line.index == data.number as usize - data.index;
-        let header = (wide().filter(all_text).filter(after_gap).find(names_time))
-            .or_else(|| {
-                wide().filter(all_text).find(after_gap).filter(|_| has_time || self.classes.len() == 1)
-            })
-            .or_else(|| wide().rfind(all_text))
-            .or_else(|| wide().rfind(first_typed))
-            .or_else(|| {
+        let nearest: Vec<&Line> = wide().filter(all_text).filter(after_gap).collect();
+        let header = nearest
+            .iter()
+            .copied()
+            .find(names_time)
+            .or(nearest.first().copied().filter(|_| has_time || self.classes.len() == 1));
+        if let (None, [.., before, last]) = (header, &nearest[..]) {
+            let doubt =
+                format!("this or line {} may be the header; say which with --header LINE", last.number);
+            return Err(at_line(before.number, doubt));
+        }
+        let header =
+            header.or_else(|| wide().rfind(all_text)).or_else(|| wide().rfind(first_typed)).or_else(|| {
                 sample
                     .lines
                     .iter()
                     .rfind(|line| line.index < data.index)
-                    .filter(|line| line.is_comment() && is_wide(line) && line.filled() > 1)
+                    .filter(|line| line.is_comment && is_wide(line) && line.filled() > 1)
             });
         match above.last().filter(|line| header.is_none() && line.cells.len() < data.used()) {
             Some(line) if line.filled() > 1 || data.used() == 2 => {

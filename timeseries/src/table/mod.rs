@@ -166,6 +166,8 @@ pub struct Context {
     bounds: Bounds,
     date_order: Option<DateOrder>,
     stream_time: Option<String>,
+    /// The decimal marks that the stream's tables are known to use.
+    marks: [bool; 2],
     /// By name, in lower case.
     expected: HashMap<String, Expected>,
 }
@@ -181,18 +183,23 @@ impl Context {
         let dates = tables
             .flat_map(Table::text_columns)
             .map(|column| &column.evidence)
-            .filter(|evidence| evidence.times.stamps == evidence.values());
+            .filter(|evidence| evidence.times.stamps == evidence.values() && !evidence.times.is_dotted);
         let mut orders = dates.filter_map(|evidence| evidence.times.proven_order());
         let date_order = orders.next().filter(|first| orders.all(|other| other == *first));
         let (options, bounds) = (options.clone(), bounds.clone());
-        Self { options, bounds, date_order, stream_time: None, expected: HashMap::new() }
+        Self { options, bounds, date_order, stream_time: None, marks: [false; 2], expected: HashMap::new() }
     }
 
     /// The context of the tables that go into one stream, whose schema so far is `stored`. A column is of
     /// one sort in all of them.
     #[must_use]
-    pub fn for_stream<'a>(&self, tables: impl Iterator<Item = &'a Table>, stored: Option<&Schema>) -> Self {
-        let mut context = self.clone();
+    pub fn for_stream<'a>(
+        &self,
+        tables: impl Iterator<Item = &'a Table> + Clone,
+        stored: Option<&Schema>,
+    ) -> Self {
+        let mut context =
+            Self { marks: plan::proven_marks(tables.clone().flat_map(Table::text_columns)), ..self.clone() };
         for SurveyedColumn { name, evidence, .. } in
             tables.flat_map(Table::text_columns).filter(|column| column.evidence.values() > 0)
         {
@@ -226,6 +233,7 @@ impl Context {
 
     fn expected(&self, name: &str) -> Option<Expected> {
         match self.expected.get(&name.to_lowercase()) {
+            _ if self.options.is_text(name) => Some(Expected::Text),
             _ if self.bounds.names(name) => Some(Expected::Numbers),
             expected => expected.copied(),
         }

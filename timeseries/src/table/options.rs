@@ -16,6 +16,8 @@ pub struct ReadOptions {
     pub header: Option<u64>,
     /// The time column's name, or `none`.
     pub time: Option<String>,
+    /// Columns that are text, whatever they look like.
+    pub text: Vec<String>,
     /// The unit of a time column that counts from 1970.
     pub time_unit: Option<TimeUnit>,
     /// The order of the fields in dates such as 01/02/2024.
@@ -33,6 +35,10 @@ impl ReadOptions {
             return Err(Error::Usage("the decimal mark must be '.' or ','".into()));
         }
         Ok(())
+    }
+
+    pub(super) fn is_text(&self, column: &str) -> bool {
+        self.text.iter().any(|name| name.to_lowercase() == column.to_lowercase())
     }
 
     pub(super) fn has_no_time(&self) -> bool {

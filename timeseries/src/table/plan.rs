@@ -6,6 +6,7 @@ use super::records::at_line;
 use super::survey::{Survey, SurveyedColumn};
 use super::timeline::{self, TimeReading};
 use super::{Context, Expected};
+use crate::bound::find_column;
 use crate::kind::Kind;
 use crate::{Error, Result};
 
@@ -40,6 +41,9 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(survey: &Survey, context: &Context) -> Result<Self> {
+        for name in &context.options.text {
+            find_column(survey.columns.iter().map(|column| column.name.as_str()), name)?;
+        }
         let mut plan = Self::default();
         let taken = timeline::plan_times(&mut plan, survey, context)?;
         for (index, column) in survey.columns.iter().enumerate() {
@@ -66,6 +70,7 @@ impl Plan {
         let (name, evidence, expected) = (&column.name, &column.evidence, context.expected(&column.name));
         let (values, reason) = (evidence.values(), why_text(evidence));
         let reason = match (expected, reason) {
+            _ if context.options.is_text(name) => String::new(),
             (Some(Expected::Text), None) if values > 0 => "it is text elsewhere in the stream".into(),
             (Some(Expected::Text), reason) => reason.unwrap_or_default(),
             _ if values == 0 => return Ok((Kind::Null, Parse::Nothing)),
@@ -113,6 +118,13 @@ impl Plan {
             let cells = if strays == 1 { "cell that is not a number" } else { "cells that are not numbers" };
             self.notices.push(format!("column {name:?} has {strays} {cells}, from {text:?} on line {line}; the text is kept in \"{name} (text)\""));
         }
+        if let Some(Example { line, text }) =
+            numbers.padded.as_deref().filter(|_| !context.bounds.names(name))
+        {
+            self.notices.push(format!(
+                "column {name:?} holds numbers, so {text:?} on line {line} loses its leading zeros"
+            ));
+        }
         let kind = match numbers.range.1 {
             _ if numbers.count(mark) == 0 => Kind::Null,
             _ if numbers.has_fraction[mark] || numbers.non_finite > 0 => Kind::F64,
@@ -157,7 +169,16 @@ pub(super) fn why_text(evidence: &Evidence) -> Option<String> {
     }
 }
 
-/// The index of a column's decimal mark: by its own cells, by the other columns', or by the delimiter.
+/// For each decimal mark, whether these columns have a number that can be read with no other.
+pub(super) fn proven_marks<'a>(columns: impl Iterator<Item = &'a SurveyedColumn>) -> [bool; 2] {
+    let numeric = columns.map(|column| &column.evidence).filter(|evidence| why_text(evidence).is_none());
+    numeric.fold([false; 2], |proven, evidence| {
+        [0, 1].map(|mark| proven[mark] || evidence.numbers.proof[mark].is_some())
+    })
+}
+
+/// The index of a column's decimal mark: by its own cells, by the other columns', by the stream's other
+/// tables, or by the delimiter.
 pub(super) fn decimal_mark(column: &SurveyedColumn, survey: &Survey, context: &Context) -> Result<usize> {
     let numbers = &column.evidence.numbers;
     if let Some(mark) = context.options.decimal {
@@ -166,17 +187,14 @@ pub(super) fn decimal_mark(column: &SurveyedColumn, survey: &Survey, context: &C
     if numbers.proof.iter().any(Option::is_some) {
         return Ok(usize::from(numbers.marked[1] > numbers.marked[0]));
     }
-    let numeric =
-        || survey.columns.iter().map(|other| &other.evidence).filter(|evidence| why_text(evidence).is_none());
-    let doubt =
-        match ([0, 1].map(|mark| numeric().any(|other| other.numbers.proof[mark].is_some())), &numbers.doubt)
-        {
-            ([false, true], _) if !survey.dialect.is_json => return Ok(1),
-            ([true, false], _) | (_, [None, None]) => return Ok(0),
-            // A table set apart by anything but semicolons comes from a place that writes decimal points.
-            ([false, false], [Some(_), None]) if survey.dialect.delimiter != b';' => return Ok(0),
-            (_, [_, Some(doubt)] | [Some(doubt), _]) => doubt,
-        };
+    let own = proven_marks(survey.columns.iter());
+    let doubt = match (if own == [false; 2] { context.marks } else { own }, &numbers.doubt) {
+        ([false, true], _) if !survey.dialect.is_json => return Ok(1),
+        ([true, false], _) | (_, [None, None]) => return Ok(0),
+        // A table set apart by anything but semicolons comes from a place that writes decimal points.
+        ([false, false], [Some(_), None]) if survey.dialect.delimiter != b';' => return Ok(0),
+        (_, [_, Some(doubt)] | [Some(doubt), _]) => doubt,
+    };
     let (name, Example { line, text }) = (&column.name, &**doubt);
     let advice = "give the decimal mark with --decimal . or --decimal ,";
     Err(Error::Data(format!(

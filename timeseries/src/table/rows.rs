@@ -34,6 +34,7 @@ pub(super) struct Oddities {
     pub empty_rows: Sightings,
     pub comments: Sightings,
     pub headers: Sightings,
+    pub unfinished: Sightings,
 }
 
 pub(super) struct Rows {
@@ -124,6 +125,16 @@ impl Rows {
             if record.len() > 1 {
                 self.oddities.empty_rows.note(|| line);
             }
+            return Ok(false);
+        }
+        // A log's last line may be too little, as yet, to make anything of.
+        let is_fragment = if self.dialect.is_json {
+            !record.as_slice().trim_ascii().ends_with(b"}")
+        } else {
+            record.len() == 1 && self.width > 1
+        };
+        if self.records.is_cut() && is_fragment {
+            self.oddities.unfinished.note(|| line);
             return Ok(false);
         }
         if self.dialect.is_json {

@@ -36,16 +36,10 @@ pub(super) struct Line {
     pub number: u64,
     pub cells: Vec<String>,
     pub classes: Vec<Class>,
+    pub is_comment: bool,
 }
 
 impl Line {
-    pub fn is_comment(&self) -> bool {
-        self.cells.first().is_some_and(|first| {
-            (first.starts_with('#') && first.len() > 1 && !is_missing(first.as_bytes()))
-                || first.starts_with("sep=")
-        })
-    }
-
     pub fn class(&self, column: usize) -> Class {
         self.classes.get(column).copied().unwrap_or(Class::Empty)
     }
@@ -77,11 +71,12 @@ impl Sample {
             {
                 break;
             }
-            let cells =
+            let cells: Vec<String> =
                 records.record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
             let line = Line {
                 index,
                 number: records.line(),
+                is_comment: is_comment(&cells, lines.iter().all(|line: &Line| line.is_comment)),
                 cells,
                 classes: records.record.iter().map(Class::of).collect(),
             };
@@ -91,7 +86,7 @@ impl Sample {
     }
 
     pub fn content(&self) -> Vec<&Line> {
-        let content: Vec<&Line> = self.lines.iter().filter(|line| !line.is_comment()).collect();
+        let content: Vec<&Line> = self.lines.iter().filter(|line| !line.is_comment).collect();
         // Where nearly every line starts with #, that is the data.
         if content.len() <= 1 && self.lines.len() > 8 { self.lines.iter().collect() } else { content }
     }
@@ -112,6 +107,15 @@ impl Sample {
         let regular = content.iter().filter(|line| line.cells.len() == width).count() as f64
             / content.len().max(1) as f64;
         (width, regular, count(|class| class > Class::Text) / count(|class| class > Class::Empty).max(1.0))
+    }
+}
+
+/// A row may start with `#1001` or `#ff0000`, so below the first lines only what looks like prose is a comment.
+fn is_comment(cells: &[String], is_at_top: bool) -> bool {
+    let Some(first) = cells.first().filter(|first| !is_missing(first.as_bytes())) else { return false };
+    match first.strip_prefix('#').and_then(|rest| rest.chars().next()) {
+        Some(next) => !next.is_ascii_digit() && (is_at_top || next == ' ' || cells.len() == 1),
+        None => first.starts_with("sep="),
     }
 }
 

@@ -45,7 +45,7 @@ impl Survey {
             }
         }
         progress(extent.length - reported)?;
-        digests.finish(rows.records.is_cut());
+        digests.finish(rows.records.is_cut() && rows.oddities.unfinished.count == 0);
         columns.resize_with(rows.names.len(), Evidence::default);
         let named = rows.names.into_iter().zip(rows.is_named).zip(columns);
         let columns =
@@ -55,7 +55,7 @@ impl Survey {
 
     /// What the user should know about lines that are not rows, or not whole ones.
     pub fn notices(&self) -> Vec<String> {
-        let Oddities { short_rows, empty_rows, comments, headers } = self.oddities;
+        let Oddities { short_rows, empty_rows, comments, headers, unfinished } = self.oddities;
         let mut notices = Vec::new();
         if !self.dialect.passed_over.is_empty() {
             let lines: Vec<String> = self.dialect.passed_over.iter().map(u64::to_string).collect();
@@ -72,6 +72,7 @@ impl Survey {
             (empty_rows, "with only empty cells, left out"),
             (comments, "of comment, left out"),
             (headers, "with a header again"),
+            (unfinished, "that is not finished, left out until it is"),
         ];
         for (seen, what) in sightings.into_iter().filter(|(seen, _)| seen.count > 0) {
             let lines = if seen.count == 1 { "line" } else { "lines" };

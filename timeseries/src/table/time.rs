@@ -40,7 +40,8 @@ pub(super) fn is_time_name(name: &str) -> bool {
     let name = name.to_lowercase();
     let mut words = name.split(|c: char| !c.is_alphabetic());
     ["time", "stamp", "epoch"].iter().any(|part| name.contains(part))
-        || words.any(|word| ["t", "ts", "date", "unix", "utc", "at"].contains(&word))
+        || words.any(|word| ["t", "ts", "date", "unix", "utc"].contains(&word))
+        || name.rsplit(|c: char| !c.is_alphabetic()).next() == Some("at")
 }
 
 fn days(year: u16, month: u16, day: u16) -> Option<i32> {
@@ -69,7 +70,30 @@ impl Day {
 }
 
 impl Stamp {
+    #[inline]
     pub fn parse(cell: &[u8]) -> Option<Self> {
+        Self::plain(cell).or_else(|| Self::parse_any(cell))
+    }
+
+    /// The commonest spelling, quickly: `2014-08-01T07:50:00`, or the same with a space.
+    #[inline]
+    fn plain(cell: &[u8]) -> Option<Self> {
+        let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = cell else {
+            return None;
+        };
+        let pair = |at: usize| {
+            let (tens, ones) = (cell[at].wrapping_sub(b'0'), cell[at + 1].wrapping_sub(b'0'));
+            (tens < 10 && ones < 10).then(|| u16::from(10 * tens + ones))
+        };
+        let (hour @ ..24, minute @ ..60, second @ ..60) = (pair(11)?, pair(14)?, pair(17)?) else {
+            return None;
+        };
+        let seconds = 3600 * i32::from(hour) + i32::from(60 * minute + second);
+        let day = Day::Known(days(100 * pair(0)? + pair(2)?, pair(5)?, pair(8)?)?);
+        Some(Self { day, clock: Some(Clock { seconds, ..Clock::default() }) })
+    }
+
+    fn parse_any(cell: &[u8]) -> Option<Self> {
         let mut text = Text(cell);
         let day = text.day()?;
         if text.0.is_empty() {

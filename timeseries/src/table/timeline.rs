@@ -48,7 +48,7 @@ pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) ->
     for (index, candidate) in candidates.iter().enumerate() {
         let (column, is_chosen) = (&survey.columns[candidate.column], chosen == Some(index));
         let read = match candidate.epoch {
-            Some(unit) if is_chosen => Ok(epoch(column, unit, survey, context)?),
+            Some(unit) if is_chosen => Ok(epoch(column, unit, survey, context, &mut plan.notices)?),
             Some(_) => continue,
             None => written(candidate, survey, context, &mut plan.notices),
         };
@@ -122,21 +122,11 @@ fn candidates(survey: &Survey, context: &Context) -> Vec<Candidate> {
             continue;
         }
         if evidence.times.stamps > 0 && 2 * evidence.times.stamps >= evidence.values() {
-            let is_clock = |next: &&SurveyedColumn| {
-                !evidence.times.has_clock
-                    && next.evidence.values() > 0
-                    && next.evidence.times.bare_clocks == next.evidence.values()
-            };
-            let clock = survey.columns.get(index + 1).filter(is_clock);
+            let clock_column = clock_of(index, survey, context);
+            let clock = clock_column.map(|place| &survey.columns[place]);
             let varies = evidence.times.varies || clock.is_some();
             let name = clock.map_or(name, |clock| format!("{} {}", column.name, clock.name));
-            candidates.push(Candidate {
-                column: index,
-                clock_column: clock.map(|_| index + 1),
-                name,
-                epoch: None,
-                varies,
-            });
+            candidates.push(Candidate { column: index, clock_column, name, epoch: None, varies });
         } else if let Some(unit) = epoch_unit(column, context).filter(|_| evidence.first_word.is_none()) {
             let is_rising =
                 evidence.numbers.rises > 1 && evidence.numbers.falls <= evidence.numbers.rises / 10;
@@ -152,6 +142,42 @@ fn candidates(survey: &Survey, context: &Context) -> Vec<Candidate> {
         }
     }
     candidates
+}
+
+/// The column that holds the time of day for a column of dates: the next one if it is called a time, or else
+/// the only one that there is, unless its name says that it is a length of time.
+fn clock_of(date: usize, survey: &Survey, context: &Context) -> Option<usize> {
+    let columns = &survey.columns;
+    let is_clock = |place: &usize| {
+        let (name, evidence) = (&columns[*place].name, &columns[*place].evidence);
+        let is_length =
+            ["duration", "elapsed", "length", "pace"].iter().any(|word| name.to_lowercase().contains(word));
+        // 13.03.24 is both a date and a time of day, and counts as a time only right after a date.
+        let is_date = *place == date || (evidence.times.stamps == evidence.values() && *place != date + 1);
+        evidence.values() > 0
+            && evidence.times.bare_clocks == evidence.values()
+            && evidence.times.stretch.is_none()
+            && !is_length
+            && !is_date
+            && context.expected(name) != Some(Expected::Text)
+    };
+    if columns[date].evidence.times.has_clock || context.options.has_no_time() {
+        return None;
+    }
+    let clocks: Vec<usize> = (0..columns.len()).filter(is_clock).collect();
+    let is_next = |place: &usize| {
+        *place == date + 1
+            && (clocks.len() == 1 || !columns[*place].is_named || is_time_name(&columns[*place].name))
+    };
+    let is_only_date = || {
+        columns.iter().filter(|column| 2 * column.evidence.times.stamps > column.evidence.values()).count()
+            == 1
+    };
+    clocks
+        .iter()
+        .copied()
+        .find(is_next)
+        .or_else(|| clocks.first().copied().filter(|_| clocks.len() == 1 && is_only_date()))
 }
 
 /// The unit in which nearly all of a column's numbers are times of this age, or the one that the user gave.
@@ -208,7 +234,20 @@ fn epoch(
     counted: TimeUnit,
     survey: &Survey,
     context: &Context,
+    notices: &mut Vec<String>,
 ) -> Result<(Kind, TimeReading)> {
+    let (name, evidence, options) = (&column.name, &column.evidence, &context.options);
+    if options.time_unit.is_none() && evidence.numbers.packed == evidence.values() {
+        let advice = "give --time-unit s if they count from 1970, or keep them as numbers with --time none";
+        return Err(Error::Data(format!(
+            "the numbers in column {name:?} may be dates and hours, as YYYYMMDDHH; {advice}"
+        )));
+    }
+    if options.time.is_none() && !is_the_time_name(name) {
+        notices.push(format!(
+            "column {name:?} is read as times since 1970; if it is not that, give --time none"
+        ));
+    }
     let written = usize::from(counted.digits()) + column.evidence.numbers.decimals;
     let mark = MARKS[decimal_mark(column, survey, context)?];
     Ok((
@@ -227,6 +266,9 @@ fn written(
     let clocks = candidate.clock_column.map_or(dates, |column| &survey.columns[column].evidence.times);
     if let Some(other) = &dates.first_other {
         return Err(not_a_time(name, other));
+    }
+    if let Some(stretch) = &clocks.stretch {
+        return Err(not_a_time(name, stretch));
     }
     if let (Some(zoned), Some(Example { line, text })) = (&clocks.zoned, clocks.unzoned.as_deref()) {
         return Err(at_line(
@@ -266,22 +308,23 @@ fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<St
     {
         return Err(ambiguous("may have its year first or last", "ymd, dmy or mdy"));
     }
-    let order = match (dates.proven_order().or(context.date_order), &dates.impossible) {
-        // Neither order fits all. The one that holds out longer shows which line is at fault.
-        (_, [Some(day_first), Some(month_first), _]) => {
-            DateOrder::ALL[usize::from(month_first.line > day_first.line)]
-        }
-        (Some(order), _) => order,
-        // Nobody writes the month first with dots.
-        _ if dates.is_dotted => DateOrder::DayFirst,
-        _ => {
-            return Err(ambiguous(
-                "may have its day or its month first, and no date in the run settles it",
-                "dmy or mdy",
-            ));
-        }
-    };
-    if dates.has_short_year && dates.impossible[2].is_none() && dates.changes == [0; 3] {
+    let order =
+        match (dates.proven_order().or(context.date_order.filter(|_| !dates.is_dotted)), &dates.impossible) {
+            // Neither order fits all. The one that holds out longer shows which line is at fault.
+            (_, [Some(day_first), Some(month_first), _]) => {
+                DateOrder::ALL[usize::from(month_first.line > day_first.line)]
+            }
+            (Some(order), _) => order,
+            // Nobody writes the month first with dots.
+            _ if dates.is_dotted => DateOrder::DayFirst,
+            _ => {
+                return Err(ambiguous(
+                    "may have its day or its month first, and no date in the run settles it",
+                    "dmy or mdy",
+                ));
+            }
+        };
+    if dates.has_short_year && dates.impossible[2].is_none() {
         notices.push(format!(
             "{text:?} in column {name:?} is read with its year last; if that is first, give --date-order ymd"
         ));
