@@ -92,17 +92,17 @@ impl Stats {
         for segment in segments {
             let needs = chain.record(segment.record).into_iter().flat_map(|record| &record.needs);
             figures.bytes_stored += needs.filter(|&&id| claim(id)).map(|&id| length(id)).sum::<u64>();
-            let is_first_use = claim(segment.record);
-            if segment.track != 0 {
-                figures.bytes_stored += if is_first_use { length(segment.record) } else { 0 };
-                continue;
-            }
+            claim(segment.record);
             let tally = Tally::of(chain, segment.record)?;
             // Rounding at both ends makes the shares of a record add up to the whole.
             let up_to =
                 |total: u64, item: u64| u128::from(total) * u128::from(item) / u128::from(tally.items.max(1));
             let share =
                 |total| (up_to(total, segment.offset + segment.items) - up_to(total, segment.offset)) as u64;
+            if segment.track != 0 {
+                figures.bytes_stored += share(length(segment.record));
+                continue;
+            }
             figures.add(&Figures {
                 items: segment.items,
                 decided: share(tally.decided),

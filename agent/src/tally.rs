@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
-/// The note of each record that a segment of track 0 points at, whatever the kind of stream. The summary
+/// The note of each record that a segment points at, whatever the kind of stream. The summary
 /// of a write and `stats` both add these up, so they describe what was really stored.
 ///
 /// Postcard encodes it, so the order and types of the fields are part of the format.

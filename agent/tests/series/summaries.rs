@@ -30,6 +30,20 @@ fn summaries_are_of_the_values_as_written_whatever_their_order_and_commit() {
 }
 
 #[test]
+fn streams_that_share_a_block_of_summaries_share_its_cost() {
+    let desk = Desk::new();
+    for name in ["a", "b"] {
+        desk.save(
+            &format!("{name}.csv"),
+            (0..900).fold("v\n".to_owned(), |table, row| format!("{table}{}\n", row * row % 997)),
+        );
+    }
+    let streams = &desk.run("ingest store a.csv b.csv --summary 2rows")["streams"];
+    let [a, b] = [0, 1].map(|place| streams[place]["bytes_stored"].as_u64().unwrap());
+    assert!(a.abs_diff(b) < 200, "{a} {b}");
+}
+
+#[test]
 fn sums_lose_nothing_to_rounding_or_overflow() {
     let (desk, mut options) = (Desk::new(), within("1"));
     options.summary = Some("100rows".parse().unwrap());

@@ -89,13 +89,12 @@ fn search(job: Job, lattices: &[Lattice], will_continue: bool) -> (Sequence, Dec
     }
     // A choice of levels pays only while values often stay within the bound of the one before.
     if bits < 2.2 {
-        for (fineness, &lattice) in lattices[1..].iter().enumerate() {
+        for &lattice in &lattices[1..] {
             let mut fine = Placed::new(trial, lattice, None);
             let (size, recipe) = fine.weigh(trial, Some(fit::drift(&fine.path, &parts)));
-            // A finer lattice has more to learn, which a sample makes too much of. The finest is slower to
-            // search, and must be worth that.
+            // A finer lattice has more to learn, which a sample makes too much of.
             let halvings = (job.words.len() / words.len().max(1)).max(1).ilog2() as usize;
-            consider(&mut best, (size - size * halvings / 64 + size * fineness / 50, recipe));
+            consider(&mut best, (size - size * halvings / 64, recipe));
         }
     }
     let Recipe { lattice, predictor } = best.1;

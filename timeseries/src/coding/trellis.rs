@@ -18,47 +18,50 @@ const JUMPS: usize = 32;
 const HOLD: usize = 15;
 /// Rows by the last jump and the time since, then rows by the level and the way it was reached.
 const MOTION_ROWS: usize = 17 * 4;
-const ROWS: usize = MOTION_ROWS + 64 * 3;
+const ROWS: usize = MOTION_ROWS + 64 * 3 + 1;
 /// The choices past a stretch that are looked at before it is settled.
 const LOOKAHEAD: usize = 16;
 
 type Rows = [[f32; JUMPS]; ROWS];
 
-/// The last jump, from −8 to 8, and the number of values held since, up to 3.
+/// The low byte is the last jump, from −8 to 8, and the number of values held since, up to 3. The high byte
+/// is 0 after a hold, 1 after a fall and 2 after a rise.
 #[derive(Clone, Copy)]
-struct Motion(u8);
+struct Motion(u16);
 
-/// For each motion, the one after a hold, and whether it is a hold, a fall or a rise.
-const HELD: [[u8; 2]; 256] = {
-    let (mut table, mut motion) = ([[0; 2]; 256], 0);
-    while motion < MOTION_ROWS {
-        let way = if motion % 4 > 0 { 0 } else { 1 + (motion > 8 * 4) as u8 };
-        table[motion] = [motion as u8 + (motion % 4 < 3) as u8, way];
-        motion += 1;
+/// The motion after the jump of each column.
+const JUMPED: [u16; JUMPS] = {
+    let (mut motions, mut column) = ([0; JUMPS], 0);
+    while column < JUMPS {
+        let jump = if column > HOLD + 8 { 16 } else { column.saturating_sub(HOLD - 8) };
+        motions[column] = 4 * jump as u16 + if column < HOLD { 0x100 } else { 0x200 };
+        column += 1;
     }
-    table
+    motions
 };
 
 impl Motion {
     const AT_REST: Self = Self(8 * 4 + 3);
 
     #[inline(always)]
-    fn after(self, column: usize) -> Self {
-        const JUMPED: [u8; JUMPS] = [
-            0, 0, 0, 0, 0, 0, 0, 0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60, 64, 64, 64, 64,
-            64, 64, 64, 64, 64,
-        ];
-        Self(select_unpredictable(column == HOLD, HELD[usize::from(self.0)][0], JUMPED[column % JUMPS]))
+    fn held(self) -> Self {
+        Self((self.0 & 0xFF) + u16::from(self.0 % 4 < 3))
+    }
+
+    /// This motion if the jump is a hold, and otherwise that of the jump.
+    #[inline(always)]
+    fn or_jump(self, column: usize) -> Self {
+        Self(select_unpredictable(column == HOLD, self.0, JUMPED[column % JUMPS]))
     }
 
     /// After three holds or more.
     fn rested(self) -> Self {
-        Self(self.0 | 3)
+        Self(self.0 & 0xFF | 3)
     }
 
     #[inline(always)]
     fn rows(self, level: i64) -> [usize; 2] {
-        [self.0.into(), MOTION_ROWS + level as usize % 64 * 3 + usize::from(HELD[usize::from(self.0)][1])]
+        [usize::from(self.0 & 0xFF), MOTION_ROWS + level as usize % 64 * 3 + usize::from(self.0 >> 8) % 4]
     }
 }
 
@@ -122,7 +125,7 @@ impl Trellis {
             let level = choice.low.wrapping_add(lane.into());
             let column = (level.wrapping_sub(last).clamp(-15, 16) + 15) as usize;
             motion.rows(last).into_iter().for_each(|row| self.counts[row][column] += 1.0);
-            (last, motion) = (level, motion.after(column));
+            (last, motion) = (level, motion.held().or_jump(column));
             if choice.values > 1 {
                 motion = motion.rested();
                 motion
@@ -149,9 +152,9 @@ fn search<const N: usize>(costs: &Rows, choices: &[Choice], start: (i64, Motion)
     const BARS: [[f32; LANES]; LANES] =
         [[0.0, BARRED, BARRED, BARRED], [0.0, 0.0, BARRED, BARRED], [0.0, 0.0, 0.0, BARRED], [0.0; LANES]];
     let (mut low, mut totals, mut motions) = (start.0, BARS[0], [start.1; LANES]);
-    // For each choice and each lane, the lane before it.
-    let mut trail = vec![[0u8; LANES]; choices.len()];
-    for (choice, from) in choices.iter().zip(&mut trail) {
+    // For each choice, a byte for each lane that names the lane before it.
+    let mut trail = vec![0u32; choices.len()];
+    for (choice, trail) in choices.iter().zip(&mut trail) {
         // The column of the jump from lane 0 to lane 0.
         let column = (choice.low.wrapping_sub(low).clamp(-12, 13) + 15) as usize;
         let mut best = f32x4::splat(f32::MAX);
@@ -164,10 +167,13 @@ fn search<const N: usize>(costs: &Rows, choices: &[Choice], start: (i64, Motion)
             .to_bits();
             best = best.fast_min(f32x4::from_bits(total & u32x4::splat(!3) | u32x4::splat(lane as u32)));
         }
-        let (lanes, before) = (best.to_bits().to_array(), motions);
+        // Each step waits for the one before, so nothing here goes through memory.
+        let held = (0..N).fold(0, |all, lane| all | u64::from(motions[lane].held().0) << (16 * lane));
+        let lanes = best.to_bits().to_array();
         for lane in 0..N {
-            from[lane] = lanes[lane] as u8 % LANES as u8;
-            motions[lane] = before[usize::from(from[lane])].after(column + lane - usize::from(from[lane]));
+            let from = lanes[lane] % LANES as u32;
+            motions[lane] = Motion((held >> (16 * from)) as u16).or_jump(column + lane - from as usize);
+            *trail |= from << (8 * lane);
         }
         (low, totals) = (
             choice.low,
@@ -184,7 +190,7 @@ fn search<const N: usize>(costs: &Rows, choices: &[Choice], start: (i64, Motion)
     let mut lane = (0..N).min_by(|&a, &b| totals[a].total_cmp(&totals[b])).unwrap_or(0) as u8;
     let mut lanes = vec![0; choices.len()];
     for (taken, from) in lanes.iter_mut().zip(trail).rev() {
-        (*taken, lane) = (lane, from[usize::from(lane) % LANES]);
+        (*taken, lane) = (lane, (from >> (8 * (lane % 4))) as u8);
     }
     lanes
 }
