@@ -60,7 +60,7 @@ pub fn dedup_series<T: Value>(values: &[T], options: &DedupOptions) -> Result<De
     let errors = values
         .chunks(1024)
         .zip(rewritten.chunks(1024))
-        .map(|(a, b)| deduplicator.plugin().rule().worst_error(&words(a), &words(b)));
+        .map(|(a, b)| deduplicator.plugin().rule().worst_error(&words(a), &words(b), false));
     let worst_error = errors.fold(0.0, f64::max);
     Ok(Deduplicated { values: rewritten, links, worst_error })
 }

@@ -323,7 +323,7 @@ impl Encoder {
         if !links.map(|(span, _)| span).all(|span| rule.allows_all(&words[span.clone()], &read[span])) {
             return self.column(column, draft, None, setting);
         }
-        let error = (*read != *words).then(|| rule.worst_error(words, &read));
+        let error = (*read != *words).then(|| rule.worst_error(words, &read, true));
         Ok((Column::Own(Box::new(values)), StoredColumn::Own(Box::new(kept)), error))
     }
 }

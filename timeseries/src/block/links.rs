@@ -189,7 +189,11 @@ fn fit_in(
 /// bound cannot nearly absorb.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
 fn bits(words: &[i64], rule: &Rule) -> f32 {
-    let mut last = words.first().map_or(0.0, |&first| rule.domain.number(first));
+    let first = words.first().copied().unwrap_or(0);
+    if words.iter().fold(0, |changes, word| changes | (word ^ first)) == 0 {
+        return 0.0;
+    }
+    let mut last = rule.domain.number(first);
     let per_bound = 1.0
         / match rule.bound.at(last) {
             error if error > 0.0 => error,
