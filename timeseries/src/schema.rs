@@ -26,7 +26,12 @@ pub const LABEL: &str = "ripplestream.label";
 /// The index of a schema's time column.
 pub fn time_column(schema: &Schema) -> Option<usize> {
     let column = schema.index_of(schema.metadata().get(TIME)?).ok()?;
-    matches!(schema.field(column).data_type(), DataType::Timestamp(..) | DataType::Date32).then_some(column)
+    is_time(schema.field(column)).then_some(column)
+}
+
+/// Whether a field has a type that a table's time can have.
+pub fn is_time(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32)
 }
 
 /// Whether a column's name says that it is the table's time, and not just a time.

@@ -34,11 +34,11 @@ use std::sync::Arc;
 pub use arrow_array;
 use arrow_array::RecordBatch;
 pub use arrow_schema;
-use arrow_schema::{DataType, Schema};
+use arrow_schema::Schema;
 use ripplestream_store::Input;
 use ripplestream_timeseries as timeseries;
 pub use timeseries::block::Form;
-use timeseries::schema::TIME;
+use timeseries::schema::{TIME, is_time};
 pub use timeseries::summary::Period;
 pub use timeseries::table::{DateOrder, ReadOptions, TimeUnit};
 pub use timeseries::{Bound, Bounds, DedupOptions, Deduplicated, Streamlets, Transform, Value, dedup_series};
@@ -90,10 +90,7 @@ pub fn write(
     observer: &dyn Observer,
 ) -> Result<Stats> {
     let mut schema = schema.clone();
-    let time = schema
-        .fields()
-        .iter()
-        .find(|field| matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32));
+    let time = schema.fields().iter().find(|field| is_time(field));
     if let Some(name) =
         time.map(|field| field.name().clone()).filter(|_| !schema.metadata().contains_key(TIME))
     {

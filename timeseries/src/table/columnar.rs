@@ -18,7 +18,7 @@ use super::timeline::{self, TimeReading};
 use super::{Batches, Context, Digests, Progress, ReadOptions, build};
 use crate::bound::find_column;
 use crate::kind::Kind;
-use crate::schema::{TIME, conform, own_metadata, time_column, unify};
+use crate::schema::{TIME, conform, is_time, own_metadata, time_column, unify};
 use crate::{Error, Result};
 
 /// A file that has been read through.
@@ -157,10 +157,6 @@ impl Parquet {
         };
         Ok(field.map(|field| field.name().as_str()))
     }
-}
-
-fn is_time(field: &Field) -> bool {
-    matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32)
 }
 
 fn as_text(rows: &RecordBatch, places: &[usize]) -> Result<Vec<StringArray>> {
