@@ -9,7 +9,7 @@ CARGO_FLAGS := --release --workspace --locked
 RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: demo setup test test-checked lint bench system
+.PHONY: demo setup test test-checked lint bench system servers
 
 ## Runs the main job on generated series and video, in ./demo.
 demo: setup
@@ -29,12 +29,12 @@ setup: .venv/ready
 	install $(BUILT)/ripplestream .venv/bin/ripplestream
 
 ## Runs every Rust and Python test.
-test: setup
+test: setup servers
 	cargo test $(RUST_ONLY) --no-fail-fast
 	cd python && pytest
 
 ## The Rust tests with overflow checks and debug assertions, for which our own crates are compiled again.
-test-checked: .venv/ready
+test-checked: servers
 	CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true \
 		cargo test $(RUST_ONLY) --no-fail-fast
 
@@ -47,11 +47,21 @@ lint: .venv/ready
 	ruff check .
 	cd python && mypy
 
-## Measures series and video beside their peers. It needs RIPPLESTREAM_DATA and RIPPLESTREAM_DETECTOR.
-bench: setup
+## Measures series, video and replication beside their peers. It needs RIPPLESTREAM_DATA and RIPPLESTREAM_DETECTOR.
+bench: setup servers
 	pip install --quiet --requirement benches/peers/requirements.txt
 	$(BUILT)/bench-series
 	$(BUILT)/bench-video
+	$(BUILT)/bench-replication
+
+## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
+servers: .venv/ready
+	@scripts/install-system-packages nats-server rsync
+	@if command -v weed >/dev/null; then :; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(VIRTUAL_ENV)/seaweedfs --channel conda-forge seaweedfs && \
+		ln -sf ../seaweedfs/bin/weed .venv/bin/weed; \
+	else echo "The tests of S3 need SeaweedFS's weed on the path, or micromamba to install it."; fi
 
 system:
 	@scripts/install-system-packages

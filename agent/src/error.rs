@@ -28,11 +28,21 @@ pub enum Error {
 
     /// The store could not be opened, read or written.
     #[error(transparent)]
-    Store(#[from] ripplestream_store::Error),
+    Store(ripplestream_store::Error),
 
     /// The [`Observer`](crate::Observer) asked to stop.
     #[error("cancelled")]
     Cancelled,
+}
+
+impl From<ripplestream_store::Error> for Error {
+    fn from(error: ripplestream_store::Error) -> Self {
+        match error {
+            ripplestream_store::Error::Usage(message) => Self::Usage(message),
+            ripplestream_store::Error::Cancelled => Self::Cancelled,
+            other => Self::Store(other),
+        }
+    }
 }
 
 impl Error {

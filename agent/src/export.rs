@@ -14,6 +14,8 @@ pub struct ExportOptions {
     pub from: Option<String>,
     /// Leaves out what comes at or after this time.
     pub to: Option<String>,
+    /// Writes the originals, or fails if the exact layer for them is not in the store.
+    pub exact: bool,
     /// What is written of a series.
     pub series: crate::series::ExportOptions,
     /// How a stream of frames is written.
@@ -47,6 +49,12 @@ pub fn export(
         "series" => crate::series::export(stream, path, options, observer)?,
         #[cfg(feature = "video")]
         "video" => crate::video::export(stream, path, options, observer)?,
+        crate::snapshot::KIND => {
+            return Err(Error::Usage(format!(
+                "{:?} holds snapshots of a folder; use restore",
+                stream.name()
+            )));
+        }
         kind => {
             return Err(Error::Data(format!(
                 "this build cannot export {:?}, which holds {kind}",

@@ -21,6 +21,18 @@ pub struct IngestOptions {
     pub video: crate::video::Options,
 }
 
+impl IngestOptions {
+    /// Sets `keep_exact` for series and for video.
+    pub fn keeping_exact(mut self, keep_exact: bool) -> Self {
+        self.series.keep_exact = keep_exact;
+        #[cfg(feature = "video")]
+        {
+            self.video.keep_exact = keep_exact;
+        }
+        self
+    }
+}
+
 /// Appends tables, videos, folders of frames and folder trees to a store, in one commit.
 ///
 /// Returns the figures of what was added. On any error the store stays as it was.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use similarity_core::{Decision, Deduplicator, Id, Plugin};
 
 use crate::tally::{Tally, to_bytes};
-use crate::{Error, Mode, Result, Stats, Store, write};
+use crate::{Error, Mode, Result, Stats, Store, Stream, write};
 
 const BLOCK_ITEMS: usize = 4096;
 const BLOCK_BYTES: usize = 1 << 20;
@@ -74,7 +74,7 @@ pub fn write<P>(
 where
     P: Plugin<Item: Serialize + DeserializeOwned + Sized>,
 {
-    if ["series", "video"].contains(&options.kind.as_str()) {
+    if ["series", "video", crate::snapshot::KIND].contains(&options.kind.as_str()) {
         return Err(Error::Usage(format!("the kind {:?} is taken by a built-in plugin", options.kind)));
     }
     let mut transaction = store.begin()?;
@@ -107,19 +107,27 @@ pub fn read<T: DeserializeOwned>(
     stream: &str,
     kind: &str,
 ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
-    let stream = store.stream(stream)?;
+    read_stream(store.stream(stream)?, kind)
+}
+
+/// As [`read`], for a stream that has been looked up, or the part of one that a [`Follower`](crate::Follower) gives.
+pub fn read_stream<T: DeserializeOwned>(
+    stream: Stream,
+    kind: &str,
+) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
     stream.require_kind(kind)?;
-    let records: Vec<RecordId> = stream.track(0).map(|segment| segment.record).collect();
-    Ok(records.into_iter().flat_map(move |record| match read_block(stream.chain(), record) {
-        Ok(items) => items.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error)],
+    Ok(stream.track(0).flat_map(move |segment| {
+        match segment.map_err(Error::from).and_then(|segment| read_block(stream.chain(), segment)) {
+            Ok(items) => items.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        }
     }))
 }
 
-fn read_block<T: DeserializeOwned>(chain: &Chain, record: RecordId) -> Result<Vec<T>> {
+fn read_block<T: DeserializeOwned>(chain: &Chain, Segment { record, offset, .. }: Segment) -> Result<Vec<T>> {
     let block = Block::read(chain, record)?;
-    let needs = chain.record(record).into_iter().flat_map(|record| &record.needs);
-    let needed = needs.map(|&id| Block::read(chain, id)).collect::<Result<Vec<_>>>()?;
+    let needed =
+        chain.record(record)?.needs.iter().map(|&id| Block::read(chain, id)).collect::<Result<Vec<_>>>()?;
     let representatives: BTreeMap<_, _> =
         needed.iter().chain([&block]).flat_map(Block::representatives).collect();
     let mut target: Id = 0;
@@ -128,7 +136,7 @@ fn read_block<T: DeserializeOwned>(chain: &Chain, record: RecordId) -> Result<Ve
         let bytes = representatives.get(&link.map_or(position, |_| target));
         decode(chain, record, bytes.ok_or_else(|| chain.undecodable(record, "a link leads nowhere"))?)
     });
-    items.collect()
+    Ok(items.collect::<Result<Vec<T>>>()?.into_iter().skip(offset as usize).collect())
 }
 
 fn decode<T: DeserializeOwned>(chain: &Chain, record: RecordId, bytes: &[u8]) -> Result<T> {
@@ -160,6 +168,7 @@ impl Writer {
         let Some(stream) = transaction.stream(name) else { return Ok(writer) };
         let (mut blocks, mut bytes) = (Vec::new(), 0);
         for segment in stream.track(0).rev() {
+            let segment = segment?;
             let block = Block::read(stream.chain(), segment.record)?;
             bytes += block.kept.iter().map(|item| size_of::<Vec<u8>>() + item.len()).sum::<usize>();
             bytes += size_of_val(&block.links[..]);

@@ -6,24 +6,29 @@
 
 pub mod cli;
 mod error;
+mod exact;
 mod export;
 mod ingest;
 mod inputs;
 pub mod items;
-mod observer;
 mod output;
 pub mod series;
+pub mod snapshot;
 mod stats;
 mod tally;
+pub mod units;
 #[cfg(feature = "video")]
 pub mod video;
 mod write;
 
 pub use error::{Error, Result};
+pub use exact::{Stretch, pull, push};
 pub use export::{ExportOptions, Exported, export};
 pub use ingest::{IngestOptions, ingest};
-pub use observer::Observer;
-pub use ripplestream_store::{Error as StoreError, Problem, Store, Stream, Verification};
+pub use ripplestream_store::{
+    Bookmark, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions, Pruned,
+    PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,
+};
 pub use similarity_core;
 pub use stats::{Figures, Stats, StreamStats, stats};
 pub use write::{Mode, default_writer};

@@ -1,10 +1,12 @@
 //! What streams hold and what they cost.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
-use ripplestream_store::{Chain, Input, RecordId, Segment};
+use ripplestream_store::{Chain, Commit, Layer, Record, RecordId, StreamId};
 use serde::Serialize;
 
 use crate::tally::Tally;
@@ -29,8 +31,10 @@ pub struct StreamStats {
     pub name: String,
     /// The writer's name.
     pub writer: String,
-    /// `series`, `video`, or a plugin's own kind.
+    /// `series`, `video`, `files`, or a plugin's own kind.
     pub kind: String,
+    /// The number of items that it has had and that are not here, because they were pruned.
+    pub pruned: u64,
     /// Its `bytes_stored` leaves out the commit files.
     #[serde(flatten)]
     pub figures: Figures,
@@ -50,6 +54,8 @@ pub struct Figures {
     pub bytes_in: u64,
     /// The size in the store.
     pub bytes_stored: u64,
+    /// How much of that is the exact layer.
+    pub bytes_exact: u64,
     /// The worst error of each column, or each measure of a frame, that has any.
     pub worst_error: BTreeMap<String, f64>,
     /// Whether the original values and pictures can be read back from the store.
@@ -59,64 +65,111 @@ pub struct Figures {
 impl Default for Figures {
     fn default() -> Self {
         let worst_error = BTreeMap::new();
-        Self { items: 0, decided: 0, linked: 0, bytes_in: 0, bytes_stored: 0, worst_error, recoverable: true }
+        Self {
+            items: 0,
+            decided: 0,
+            linked: 0,
+            bytes_in: 0,
+            bytes_stored: 0,
+            bytes_exact: 0,
+            worst_error,
+            recoverable: true,
+        }
     }
 }
 
-/// The figures of every stream in a store. It reads no records, so it is quick.
+/// The figures of every stream in a store. It reads the commits and no records.
 pub fn stats(store: &Store) -> Result<Stats> {
-    let mut stats = Stats::default();
-    let mut counted = BTreeMap::<String, HashSet<RecordId>>::new();
-    for stream in store.streams() {
-        let counted = counted.entry(stream.chain().writer().into()).or_default();
-        stats.add(&stream, stream.segments(), stream.inputs(), |record| counted.insert(record))?;
+    let (mut stats, mut streams) = (Stats::default(), store.streams().peekable());
+    for chain in store.chains() {
+        let mut sums = Sums::default();
+        chain.commits_after(0).try_for_each(|commit| sums.add(chain, &*commit?, |_| true))?;
+        while let Some(stream) = streams.next_if(|stream| stream.chain().writer() == chain.writer()) {
+            let figures = sums.of(&stream);
+            stats.add(&stream, figures.clone(), stream.items().saturating_sub(figures.items));
+        }
     }
-    stats.total.bytes_stored = store.chains().map(Chain::bytes).sum();
+    stats.total.bytes_stored = store.bytes()?;
     Ok(stats)
 }
 
-impl Stats {
-    /// Adds some of a stream's segments and inputs. `claim` says whether a record that has no rows of
-    /// its own to divide by counts toward this stream.
-    pub(crate) fn add(
-        &mut self,
-        stream: &Stream,
-        segments: &[Segment],
-        inputs: &[Input],
-        mut claim: impl FnMut(RecordId) -> bool,
-    ) -> Result<()> {
-        let chain = stream.chain();
-        let length = |id| chain.record(id).map_or(0, |record| record.length);
-        let mut figures =
-            Figures { bytes_in: inputs.iter().map(|input| input.bytes).sum(), ..Figures::default() };
-        for segment in segments {
-            let needs = chain.record(segment.record).into_iter().flat_map(|record| &record.needs);
-            figures.bytes_stored += needs.filter(|&&id| claim(id)).map(|&id| length(id)).sum::<u64>();
-            claim(segment.record);
-            let tally = Tally::of(chain, segment.record)?;
+/// The figures of one chain's streams, added up commit by commit.
+#[derive(Default)]
+pub(crate) struct Sums {
+    figures: BTreeMap<StreamId, Figures>,
+    /// A record that has no rows of its own to divide by counts toward the first stream that needs it.
+    counted: HashSet<RecordId>,
+}
+
+/// What the segments that share a record need to know of it.
+struct Shared {
+    record: Arc<Record>,
+    tally: Tally,
+    is_here: bool,
+}
+
+impl Sums {
+    /// Only the records that are `is_own` count toward the bytes.
+    pub fn add(&mut self, chain: &Chain, commit: &Commit, is_own: impl Fn(RecordId) -> bool) -> Result<()> {
+        for (stream, input) in commit.inputs() {
+            self.figures.entry(*stream).or_default().bytes_in += input.bytes;
+        }
+        // An altered segment is recoverable if the exact layer's segments follow it.
+        let (mut records, mut altered) = (HashMap::new(), HashSet::new());
+        for (stream, segment) in commit.segments().iter().filter(|(stream, _)| chain.has_stream(*stream)) {
+            let figures = self.figures.entry(*stream).or_default();
+            let Shared { record, tally, is_here } = match records.entry(segment.record) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    let (record, tally) = (chain.record(segment.record)?, Tally::of(chain, segment.record)?);
+                    let needs = record.needs.iter().filter(|&&id| is_own(id) && self.counted.insert(id));
+                    for &need in needs.take_while(|_| record.layer == Layer::View) {
+                        figures.bytes_stored += chain.record(need)?.length;
+                    }
+                    self.counted.insert(segment.record);
+                    let is_here = record.layer == Layer::View || chain.holds(segment.record)?;
+                    unknown.insert(Shared { record, tally, is_here })
+                }
+            };
             // Rounding at both ends makes the shares of a record add up to the whole.
             let up_to =
                 |total: u64, item: u64| u128::from(total) * u128::from(item) / u128::from(tally.items.max(1));
             let share =
                 |total| (up_to(total, segment.offset + segment.items) - up_to(total, segment.offset)) as u64;
-            if segment.track != 0 {
-                figures.bytes_stored += share(length(segment.record));
-                continue;
+            let bytes = if *is_here { share(record.length) } else { 0 };
+            figures.bytes_stored += bytes;
+            if record.layer == Layer::Exact {
+                figures.bytes_exact += bytes;
+                figures.recoverable &= *is_here;
+                altered.remove(stream);
+            } else if segment.track == 0 {
+                figures.items += segment.items;
+                figures.decided += share(tally.decided);
+                figures.linked += share(tally.linked);
+                tally.errors.iter().for_each(|(name, error)| figures.add_error(name, *error));
+                figures.recoverable &= !altered.remove(stream);
+                altered.extend(tally.altered.then_some(*stream));
             }
-            figures.add(&Figures {
-                items: segment.items,
-                decided: share(tally.decided),
-                linked: share(tally.linked),
-                bytes_in: 0,
-                bytes_stored: share(length(segment.record)),
-                recoverable: !tally.altered,
-                worst_error: tally.errors.into_iter().collect(),
-            });
         }
-        self.total.add(&figures);
-        let (name, writer, kind) = (stream.name().into(), chain.writer().into(), stream.kind().into());
-        self.streams.push(StreamStats { name, writer, kind, figures });
+        altered.into_iter().for_each(|stream| self.figures.entry(stream).or_default().recoverable = false);
         Ok(())
+    }
+
+    pub fn has(&self, stream: &Stream) -> bool {
+        self.figures.contains_key(&stream.id())
+    }
+
+    pub fn of(&self, stream: &Stream) -> Figures {
+        self.figures.get(&stream.id()).cloned().unwrap_or_default()
+    }
+}
+
+impl Stats {
+    pub(crate) fn add(&mut self, stream: &Stream, figures: Figures, pruned: u64) {
+        self.total.add(&figures);
+        let (name, writer, kind) =
+            (stream.name().into(), stream.chain().writer().into(), stream.kind().into());
+        self.streams.push(StreamStats { name, writer, kind, pruned, figures });
     }
 
     /// What to call the streams' items, and what is decided about, when the streams are of one kind.
@@ -125,6 +178,7 @@ impl Stats {
         match (all("series"), all("video")) {
             (true, false) => ("row", "streamlet"),
             (false, true) => ("frame", "frame"),
+            (false, false) if all(crate::snapshot::KIND) => ("snapshot", "chunk"),
             _ => ("item", "item"),
         }
     }
@@ -137,10 +191,15 @@ impl Figures {
         self.linked += other.linked;
         self.bytes_in += other.bytes_in;
         self.bytes_stored += other.bytes_stored;
+        self.bytes_exact += other.bytes_exact;
         self.recoverable &= other.recoverable;
-        for (name, &error) in &other.worst_error {
-            let worst = self.worst_error.entry(name.clone()).or_default();
-            *worst = worst.max(error);
+        other.worst_error.iter().for_each(|(name, error)| self.add_error(name, *error));
+    }
+
+    fn add_error(&mut self, name: &str, error: f64) {
+        match self.worst_error.get_mut(name) {
+            Some(worst) => *worst = worst.max(error),
+            None => _ = self.worst_error.insert(name.into(), error),
         }
     }
 
@@ -183,6 +242,12 @@ impl fmt::Display for Stats {
                 " ({:.2}% saved)",
                 (percent(bytes_in - bytes_stored, bytes_in) * 100.0).floor() / 100.0
             )?;
+        }
+        if self.total.bytes_exact > 0 {
+            write!(f, "\n  exact layer  {} of those", size(self.total.bytes_exact))?;
+        }
+        if let pruned @ 1.. = self.streams.iter().map(|stream| stream.pruned).sum() {
+            write!(f, "\n  pruned       {}", count(pruned, item))?;
         }
         writeln!(f, "\n  worst error  {}", self.total.describe_errors())?;
         write!(f, "  originals    {} be recovered from the store", if recoverable { "can" } else { "cannot" })

@@ -27,8 +27,8 @@ impl Tally {
     }
 
     pub fn of(chain: &Chain, record: RecordId) -> Result<Self> {
-        let note = chain.record(record).map_or(&[][..], |record| &record.note);
-        Ok(postcard::from_bytes(note).map_err(|error| chain.undecodable(record, error))?)
+        Ok(postcard::from_bytes(&chain.record(record)?.note)
+            .map_err(|error| chain.undecodable(record, error))?)
     }
 }
 

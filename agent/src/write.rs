@@ -1,9 +1,8 @@
 //! What every kind of write starts and ends with.
 
-use std::collections::{BTreeMap, HashSet};
+use ripplestream_store::{StreamId, Transaction};
 
-use ripplestream_store::{Input, Segment, StreamId, Transaction};
-
+use crate::stats::Sums;
 use crate::{Error, Result, Stats};
 
 /// What a write does with a stream that already exists.
@@ -46,21 +45,13 @@ pub fn default_writer() -> String {
 
 /// Commits, and returns the figures of what the commit added.
 pub(crate) fn commit(transaction: Transaction) -> Result<Stats> {
-    let mut added = BTreeMap::<StreamId, (Vec<Segment>, Vec<Input>)>::new();
-    for (stream, segment) in transaction.segments() {
-        added.entry(*stream).or_default().0.push(*segment);
-    }
-    for (stream, input) in transaction.inputs() {
-        added.entry(*stream).or_default().1.push(*input);
-    }
-    let (mut stats, mut counted) = (Stats::default(), HashSet::new());
-    for stream in transaction.streams() {
-        if let Some((segments, inputs)) = added.get(&stream.id()) {
-            stats.add(&stream, segments, inputs, |record| {
-                transaction.is_new(record) && counted.insert(record)
-            })?;
-        }
-    }
+    let mut sums = Sums::default();
+    sums.add(transaction.chain(), transaction.changes(), |record| transaction.is_new(record))?;
+    let mut stats = Stats::default();
+    transaction
+        .streams()
+        .filter(|stream| sums.has(stream))
+        .for_each(|stream| stats.add(&stream, sums.of(&stream), 0));
     stats.total.bytes_stored = transaction.commit()?.bytes_added;
     Ok(stats)
 }

@@ -1,4 +1,4 @@
-//! Finding the real data and the model in tests.
+//! Finding the real data, the model and the servers in tests.
 //!
 //! Where one is absent the test prints why and returns early, except under `CI=true`, where it fails.
 
@@ -17,6 +17,14 @@ pub fn detector() -> Option<PathBuf> {
     require(
         env::var_os("RIPPLESTREAM_DETECTOR").map(PathBuf::from),
         "RIPPLESTREAM_DETECTOR does not name a model",
+    )
+}
+
+/// A program that a test runs, such as a server.
+pub fn program(name: &str) -> Option<PathBuf> {
+    require(
+        crate::servers::find_program(name),
+        &format!("{name} is not installed; `make servers` installs it"),
     )
 }
 

@@ -7,7 +7,7 @@ A `Store` keeps streams on disk and reads them back.
 from ._dedup import DeduplicatedSeries, dedup_series
 from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
 from ._native import __version__
-from ._stats import Stats, StreamStats
+from ._stats import Pruned, Stats, StreamStats, Transferred
 from ._store import Store
 from ._video import DeduplicatedFrames, dedup_frames
 
@@ -17,11 +17,13 @@ __all__ = [
     "DeduplicatedSeries",
     "Error",
     "Notice",
+    "Pruned",
     "Stats",
     "Store",
     "StoreError",
     "StreamNotFoundError",
     "StreamStats",
+    "Transferred",
     "UsageError",
     "__version__",
     "dedup_frames",

@@ -31,7 +31,7 @@ class DataError(Error, ValueError):
 
 
 class StoreError(Error):
-    """The store is locked, damaged or only partly copied."""
+    """The store is locked, damaged or only partly copied, or a replica cannot be reached or has diverged."""
 
 
 class StreamNotFoundError(Error, LookupError):

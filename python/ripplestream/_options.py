@@ -27,6 +27,7 @@ class SeriesOptions(TypedDict, total=False):
     coefficients: int
     form: Literal["cheapest", "coded", "signature"]
     series_memory: int
+    keep_exact: bool
 
 
 class VideoOptions(FrameOptions, total=False):
@@ -35,6 +36,7 @@ class VideoOptions(FrameOptions, total=False):
     crf: int
     start: Time | float
     share_with: str | Iterable[str]
+    keep_exact: bool
 
 
 class IngestOptions(SeriesOptions, VideoOptions, total=False):
@@ -54,6 +56,7 @@ class IngestOptions(SeriesOptions, VideoOptions, total=False):
 class ExportOptions(TypedDict, total=False):
     """What is written of a stream."""
 
+    exact: bool
     columns: str | Iterable[str]
     summary: bool
     representatives: bool
@@ -61,6 +64,15 @@ class ExportOptions(TypedDict, total=False):
     smooth: bool
     no_sound: bool
     crf: int
+
+
+class TransferOptions(TypedDict, total=False):
+    """How a push or a pull goes."""
+
+    writer: str | Iterable[str]
+    limit: int | str
+    retries: int
+    stream: str | Iterable[str]
 
 
 Bounds = Bound | Mapping[Any, Bound]

@@ -16,6 +16,8 @@ class _Figures:
     """The size of the input files, or of the data in memory."""
     bytes_stored: int
     """The size in the store."""
+    bytes_exact: int
+    """How much of that is the exact layer."""
     worst_error: dict[str, float]
     """The worst error of each column, or each measure of a frame, that has any."""
     recoverable: bool
@@ -29,6 +31,8 @@ class StreamStats(_Figures):
     name: str
     writer: str
     kind: str
+    pruned: int
+    """The number of items that it has had and that have been pruned."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,3 +52,30 @@ class Stats(_Figures):
         reply = json.loads(text)
         streams = [StreamStats(**stream) for stream in reply["figures"].pop("streams")]
         return cls(**reply["figures"], streams=streams, notices=reply["notices"], _summary=reply["summary"])
+
+
+@dataclass(frozen=True)
+class Transferred:
+    """What a push or a pull moved."""
+
+    commits: int
+    files: int
+    bytes: int
+    exact_bytes: int
+    """How many of those bytes are of the exact layer."""
+    exact_files_absent: int
+    """The files of the exact layer that were asked for, and that neither side has."""
+    repaired: int
+    """The damaged or missing files that were restored."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """What a prune did."""
+
+    commits: int
+    bytes_freed: int
+    bytes: int
+    """The size of the store now."""
+    held_back: list[str]
+    """Why more could not go, though a limit asked for it."""

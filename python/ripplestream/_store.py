@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _native
 from ._errors import StreamNotFoundError, UsageError, warn
 from ._options import Bounds, ExportOptions, IngestOptions, Mode, SeriesOptions, Time, VideoOptions, time_text
+from ._replication import PathLike, Replication
 from ._stats import Stats
 from ._video import Detections, Footage, Preset, annotations_of, origin_of
 
@@ -20,10 +21,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Self, Unpack
 
-PathLike = str | os.PathLike[str]
 
-
-class Store:
+class Store(Replication):
     """A folder of named, append-only streams. Each write is one commit, which is whole or absent.
 
     >>> import numpy as np
@@ -168,6 +167,7 @@ class Store:
         start: Time | None = None,
         stop: Time | None = None,
         columns: Iterable[Hashable] | None = None,
+        exact: bool = False,
     ) -> Any:
         """Reads a series as the kind that was written. A table that came from a file is a DataFrame.
 
@@ -175,6 +175,8 @@ class Store:
             start, stop: Only the rows at or after `start`, and before `stop`. A time without a zone is in
                 that of the stream. Only the blocks in the range are decoded.
             columns: Only these columns, in this order. An index comes along.
+            exact: The values as they were written with `keep_exact=True`. If the exact layer for them is
+                not in the store, that is an error.
         """
         import pyarrow as pa
 
@@ -182,7 +184,7 @@ class Store:
 
         names = _names(columns)
         names = names and _tables.index_columns(self._schema(name)) + names
-        rows = _native.read_series(self._store, name, time_text(start), time_text(stop), names)
+        rows = _native.read_series(self._store, name, time_text(start), time_text(stop), names, exact)
         return _tables.from_arrow(pa.table(rows), is_whole=not names)
 
     def read_summary(
@@ -234,15 +236,21 @@ class Store:
         return stats
 
     def read_frames(
-        self, name: str, *, start: Time | float | None = None, stop: Time | float | None = None
+        self,
+        name: str,
+        *,
+        start: Time | float | None = None,
+        stop: Time | float | None = None,
+        exact: bool = False,
     ) -> Iterator[tuple[float, NDArray[np.uint8]]]:
         """Yields each frame as its seconds since the stream's first, and an HxWx3 uint8 RGB array.
 
         Args:
             start, stop: Only the frames at or after `start`, and before `stop`: seconds into the stream, or
                 dates and times. Only the snippets that those frames show are decoded.
+            exact: As for `read_series`.
         """
-        return _native.FrameReader(self._store, name, time_text(start), time_text(stop))
+        return _native.FrameReader(self._store, name, time_text(start), time_text(stop), exact)
 
     def _schema(self, name: str) -> pa.Schema:
         import pyarrow as pa

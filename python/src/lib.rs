@@ -3,6 +3,7 @@
 mod arrow;
 mod error;
 mod options;
+mod replica;
 mod series;
 mod store;
 mod video;
@@ -27,6 +28,13 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
     module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
+    module.add_class::<replica::Follower>()?;
+    module.add_function(wrap_pyfunction!(replica::push, module)?)?;
+    module.add_function(wrap_pyfunction!(replica::pull, module)?)?;
+    module.add_function(wrap_pyfunction!(replica::prune, module)?)?;
+    module.add_function(wrap_pyfunction!(replica::compact, module)?)?;
+    module.add_function(wrap_pyfunction!(replica::take_snapshot, module)?)?;
+    module.add_function(wrap_pyfunction!(replica::restore, module)?)?;
     module.add_function(wrap_pyfunction!(series::dedup_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::write_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::read_series, module)?)?;

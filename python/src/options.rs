@@ -68,6 +68,7 @@ pub fn set_series(options: &mut series::Options, name: &str, value: &Bound<PyAny
         "error" => options.error = bounds(value)?,
         "missing" => options.missing = several(value)?,
         "summary" => options.summary = Some(parse(value)?),
+        "keep_exact" => options.keep_exact = value.is_truthy()?,
         "form" => options.form = parse(value)?,
         _ => return set_streamlets(&mut options.streamlets, name, value),
     }

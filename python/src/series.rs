@@ -4,8 +4,8 @@ use arrow_array::RecordBatchReader;
 use numpy::{Element, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::Error;
 use ripplestream::series::{self, DedupOptions, Selection, Value};
+use ripplestream::{Error, Observer, Stream};
 
 use crate::arrow::{self, Batches};
 use crate::error::{UsageError, raise};
@@ -91,15 +91,21 @@ pub fn read_series(
     start: Option<String>,
     stop: Option<String>,
     columns: Vec<String>,
+    exact: bool,
 ) -> PyResult<Batches> {
-    let read = work::run(py, |observer| {
-        let rows = store.read(|store| series::read(store, stream, &selection(start, stop, columns)))?;
-        observer.expect(rows.len() as u64);
-        let schema = rows.schema();
-        let batches = rows.inspect(|_| observer.advance(1)).take_while(|_| !observer.is_cancelled());
-        Ok(Batches { schema, batches: batches.collect::<Result<_, _>>()? })
-    });
-    Ok(read?.0)
+    let mut selection = selection(start, stop, columns);
+    selection.exact = exact;
+    Ok(work::run(py, |observer| {
+        collect(store.read(|store| series::read(store, stream, &selection))?, observer)
+    })?
+    .0)
+}
+
+pub fn collect(rows: series::Rows, observer: &dyn Observer) -> ripplestream::Result<Batches> {
+    observer.expect(rows.len() as u64);
+    let schema = rows.schema();
+    let batches = rows.inspect(|_| observer.advance(1)).take_while(|_| !observer.is_cancelled());
+    Ok(Batches { schema, batches: batches.collect::<Result<_, _>>()? })
 }
 
 #[pyfunction]
@@ -119,8 +125,8 @@ pub fn read_summary(
 /// A stream's columns, and none of its rows.
 #[pyfunction]
 pub fn empty_series(py: Python, store: &Store, stream: &str) -> PyResult<Batches> {
-    let rows = py
-        .detach(|| store.read(|store| series::read(store, stream, &Selection::default())))
-        .map_err(raise)?;
+    let nothing =
+        |stream: Stream| series::read_stream(stream.since(Some(stream.items()))?.1, &Selection::default());
+    let rows = py.detach(|| store.read(|store| nothing(store.stream(stream)?))).map_err(raise)?;
     Ok(Batches { schema: rows.schema(), batches: Vec::new() })
 }

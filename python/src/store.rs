@@ -21,7 +21,7 @@ thread_local! {
 #[pyclass(frozen)]
 pub struct Store {
     #[pyo3(get)]
-    path: PathBuf,
+    pub path: PathBuf,
     /// `None` once it is closed.
     open: Mutex<Option<ripplestream::Store>>,
 }
@@ -33,8 +33,21 @@ impl Store {
         py: Python,
         write: impl FnOnce(&mut ripplestream::Store, &dyn Observer) -> Result<Stats> + Send,
     ) -> PyResult<String> {
+        self.change(py, write).map(stats_json)
+    }
+
+    /// As [`write`](Self::write), for any change. Also returns its notices.
+    pub fn change<T: Send>(
+        &self,
+        py: Python,
+        change: impl FnOnce(&mut ripplestream::Store, &dyn Observer) -> Result<T> + Send,
+    ) -> PyResult<(T, Vec<String>)> {
         self.refuse_nesting()?;
-        work::run(py, |observer| self.with(|store| write(store, observer))).map(stats_json)
+        let writable = |store: &mut ripplestream::Store, observer: &dyn Observer| match store.writer() {
+            Some(_) => change(store, observer),
+            None => Err(ripplestream::StoreError::ReadOnly.into()),
+        };
+        work::run(py, |observer| self.with(|store| writable(store, observer)))
     }
 
     /// As [`write`](Self::write), for one that reads Python's iterators.
@@ -114,12 +127,7 @@ impl Store {
     }
 
     fn verify(&self, py: Python) -> PyResult<Vec<String>> {
-        let verify = |observer: &dyn Observer| {
-            self.read(|store| {
-                observer.expect(store.chains().map(|chain| chain.bytes()).sum());
-                Ok(store.verify(|bytes| observer.advance(bytes))?)
-            })
-        };
+        let verify = |observer: &dyn Observer| self.read(|store| Ok(store.verify(observer)?));
         Ok(work::run(py, verify)?.0.problems.iter().map(ToString::to_string).collect())
     }
 
@@ -134,6 +142,7 @@ impl Store {
             match name {
                 "stream" => options.stream = Some(value.extract()?),
                 "include" => options.include = several(value)?,
+                "keep_exact" => options = options.clone().keeping_exact(value.is_truthy()?),
                 "again" => options.again = value.is_truthy()?,
                 _ => {
                     return Ok(set_series(&mut options.series, name, value)?
@@ -157,6 +166,7 @@ impl Store {
         apply(keywords, |name, value| {
             match name {
                 "force" => options.force = value.is_truthy()?,
+                "exact" => options.exact = value.is_truthy()?,
                 "start" => options.from = Some(value.extract()?),
                 "stop" => options.to = Some(value.extract()?),
                 "columns" => options.series.columns = several(value)?,

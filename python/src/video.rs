@@ -41,6 +41,7 @@ pub fn set_stored_video(options: &mut video::Options, name: &str, value: &Bound<
     match name {
         "crf" => options.crf = value.extract()?,
         "start" => options.start = Some(value.str()?.to_cow()?.into()),
+        "keep_exact" => options.keep_exact = value.is_truthy()?,
         "share_with" => options.share_with = several(value)?,
         _ => return set_video(options, name, value),
     }
@@ -153,7 +154,7 @@ pub fn write_video(
 
 /// Yields each frame's seconds and pixels.
 #[pyclass(frozen)]
-pub struct FrameReader(Mutex<Frames>);
+pub struct FrameReader(pub Mutex<Frames>);
 
 #[pymethods]
 impl FrameReader {
@@ -164,8 +165,10 @@ impl FrameReader {
         stream: &str,
         start: Option<&str>,
         stop: Option<&str>,
+        exact: bool,
     ) -> PyResult<Self> {
-        let frames = py.detach(|| store.read(|store| Frames::new(store.stream(stream)?, start, stop)));
+        let open = if exact { Frames::exact } else { Frames::new };
+        let frames = py.detach(|| store.read(|store| open(store.stream(stream)?, start, stop)));
         Ok(Self(Mutex::new(frames.map_err(raise)?)))
     }
 

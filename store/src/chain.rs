@@ -1,45 +1,30 @@
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::commit::{Commit, Digest, RecordEntry};
-use crate::layout::Layout;
-use crate::pack::{self, Pack};
-use crate::{Error, Input, MAX_RECORD_BYTES, Problem, Record, RecordId, Result, Segment, StreamId};
+use crate::files::index::Index;
+use crate::folder::{Directory, Staged};
+use crate::listing::Runs;
+use crate::load::{Loaded, load, reload};
+use crate::shelf::Shelf;
+use crate::{Commit, Error, Problem, Record, RecordId, Result, StreamId};
 
-/// One writer's commits, added up: its streams and its records.
+/// One writer's commits: what they add up to, and a way to each of them and its records.
 #[derive(Clone, Debug)]
 pub struct Chain {
     pub(crate) writer: String,
-    pub(crate) layout: Layout,
-    pub(crate) identity: Digest,
-    pub(crate) head: Digest,
-    pub(crate) commits: u64,
-    pub(crate) commit_bytes: u64,
-    pub(crate) packs: Vec<PackState>,
-    pub(crate) records: Vec<Record>,
-    pub(crate) streams: Vec<StreamState>,
-    /// The streams that have not been removed.
-    pub(crate) names: BTreeMap<String, StreamId>,
+    pub(crate) directory: Directory,
+    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) index: Index,
+    pub(crate) runs: Runs,
     pub(crate) problem: Option<Problem>,
+    pub(crate) draft: Option<Draft>,
 }
 
+/// The commit that a transaction is making, and the files of its packs.
 #[derive(Clone, Debug)]
-pub(crate) enum PackState {
-    /// Written by the open transaction.
-    Staged,
-    Live(Pack),
-    /// Deleted, because no stream needed it.
-    Dropped(PathBuf),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct StreamState {
-    pub name: String,
-    pub kind: String,
-    pub segments: Vec<Segment>,
-    pub inputs: Vec<Input>,
-    /// The number of items on track 0.
-    pub items: u64,
+pub(crate) struct Draft {
+    pub commit: Arc<Commit>,
+    pub files: Vec<Arc<Staged>>,
 }
 
 impl Chain {
@@ -50,22 +35,32 @@ impl Chain {
 
     /// The random number that tells this chain from any other, whatever the writers are called.
     pub fn identity(&self) -> [u8; 16] {
-        self.identity
+        self.index.identity
     }
 
     /// The digest of the last commit, which stands for all that the chain holds.
     pub fn head(&self) -> [u8; 16] {
-        self.head
+        self.index.head
     }
 
     /// The number of the last whole commit.
     pub fn commits(&self) -> u64 {
-        self.commits
+        self.index.commits
+    }
+
+    /// The commit since which none has been pruned.
+    pub fn first_commit(&self) -> u64 {
+        self.runs.last().start
+    }
+
+    /// The commits after this one that have not been pruned.
+    pub fn commits_after(&self, number: u64) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
+        self.runs.within(number.saturating_add(1)..=self.commits()).map(|number| self.commit(number))
     }
 
     /// The size of the chain's files.
-    pub fn bytes(&self) -> u64 {
-        self.commit_bytes + self.live_packs().map(|(_, pack)| pack.length).sum::<u64>()
+    pub fn bytes(&self) -> Result<u64> {
+        self.shelf.bytes()
     }
 
     /// Why later commits, which the folder shows signs of, could not be opened.
@@ -73,152 +68,111 @@ impl Chain {
         self.problem.as_ref()
     }
 
-    /// What the commits say about a record, unless its bytes have been deleted.
-    pub fn record(&self, id: RecordId) -> Option<&Record> {
-        let record = self.records.get(usize::try_from(id.0).ok()?)?;
-        (!matches!(self.packs[record.pack], PackState::Dropped(_))).then_some(record)
+    /// The values that [`Transaction::set_memo`](crate::Transaction::set_memo) last gave, by key.
+    pub fn memos(&self) -> &std::collections::BTreeMap<String, Vec<u8>> {
+        &self.index.memos
+    }
+
+    /// Whether a stream that a commit names has not been removed since.
+    pub fn has_stream(&self, stream: StreamId) -> bool {
+        self.index.is_live(stream)
+    }
+
+    /// What the commits say about a record.
+    pub fn record(&self, id: RecordId) -> Result<Arc<Record>> {
+        match self.draft_of(id).and_then(|draft| draft.commit.records.get(id.index())) {
+            Some(record) => Ok(record.clone()),
+            None if id.commit() > self.commits() => Err(self.undecodable(id, "there is no such record")),
+            None => self.shelf.record(id),
+        }
     }
 
     /// Reads a record's bytes and checks them.
     pub fn read(&self, id: RecordId) -> Result<Vec<u8>> {
-        let absent = || Error::Damaged(Problem::new(&self.layout.folder, format!("has no record {}", id.0)));
-        let record = self.record(id).ok_or_else(absent)?;
-        match &self.packs[record.pack] {
-            PackState::Live(pack) => {
-                pack.read(&pack.path(&self.layout, record.pack), record.position, record.length)
-            }
-            _ => pack::read_range(&self.layout.staged_pack(record.pack), record.position, record.length),
+        let record = self.record(id)?;
+        match self.draft_of(id).zip(record.place) {
+            Some((draft, (pack, position))) => draft.files[pack].read(position, record.length),
+            None => self.shelf.read_record(id),
         }
+    }
+
+    /// Whether a record's bytes are here, with those of all that it needs. The exact layer's may not be.
+    pub fn holds(&self, id: RecordId) -> Result<bool> {
+        if !self.holds_alone(id)? {
+            return Ok(false);
+        }
+        self.record(id)?.needs.iter().try_fold(true, |all, need| Ok(all && self.holds_alone(*need)?))
     }
 
     /// The error to give when a record passes its checksum and still cannot be decoded.
     pub fn undecodable(&self, id: RecordId, reason: impl std::fmt::Display) -> Error {
         let fault = format!("has a record, number {}, that cannot be decoded: {reason}", id.0);
-        Error::Damaged(Problem::new(&self.layout.folder, fault))
+        Error::damaged(&self.directory.path, fault)
     }
 
-    pub(crate) fn empty(writer: &str, layout: Layout) -> Self {
-        let identity = rand::random();
-        Self {
-            writer: writer.into(),
-            layout,
-            identity,
-            head: identity,
-            commits: 0,
-            commit_bytes: 0,
-            packs: Vec::new(),
-            records: Vec::new(),
-            streams: Vec::new(),
-            names: BTreeMap::new(),
-            problem: None,
+    pub(crate) fn open(root: &Directory, writer: &str) -> Result<Self> {
+        let directory = root.join(writer);
+        let shelf = Shelf::open(Arc::new(directory.clone()))?;
+        let Loaded { index, runs, problem } = load(&shelf)?;
+        Ok(Self { writer: writer.into(), directory, shelf, index, runs, problem, draft: None })
+    }
+
+    /// The chain as it is on disk now.
+    pub(crate) fn refreshed(&self, root: &Directory) -> Result<Self> {
+        let is_known = self.problem.is_none() && self.commits() > 0;
+        match is_known.then(|| reload(&self.shelf, &self.index)).transpose()?.flatten() {
+            Some(Loaded { index, runs, problem }) => Ok(Self { index, runs, problem, ..self.clone() }),
+            None => Self::open(root, &self.writer),
         }
     }
 
-    pub(crate) fn live_packs(&self) -> impl Iterator<Item = (usize, &Pack)> {
-        self.packs.iter().enumerate().filter_map(|(number, state)| match state {
-            PackState::Live(pack) => Some((number, pack)),
-            _ => None,
-        })
+    pub(crate) fn require_whole(&self) -> Result<()> {
+        self.problem.clone().map_or(Ok(()), |problem| Err(Error::Incomplete(problem)))
     }
 
-    /// The records that reading a stream takes, some more than once.
-    pub(crate) fn records_of(&self, stream: StreamId) -> impl Iterator<Item = &Record> {
-        let record = |id: &RecordId| &self.records[id.0 as usize];
-        let own = self.streams[stream.0].segments.iter().map(move |segment| record(&segment.record));
-        own.flat_map(move |own| own.needs.iter().map(record).chain([own]))
-    }
-
-    pub(crate) fn add_stream(&mut self, name: &str, kind: &str) -> StreamId {
-        let id = StreamId(self.streams.len());
-        let (segments, inputs) = (Vec::new(), Vec::new());
-        self.streams.push(StreamState { name: name.into(), kind: kind.into(), segments, inputs, items: 0 });
-        self.names.insert(name.into(), id);
-        id
-    }
-
-    pub(crate) fn check_record(&self, entry: &RecordEntry) -> Result<()> {
-        require(entry.length <= MAX_RECORD_BYTES as u64, "a record may hold at most 1 GiB")?;
-        require(entry.needs.iter().all(|id| self.record(*id).is_some()), "a record needs one that is absent")
-    }
-
-    /// Adds a record, which has been checked, to the newest pack.
-    pub(crate) fn add_record(&mut self, entry: &RecordEntry, position: u64) -> RecordId {
-        let (needs, note, pack) = (entry.needs.clone(), entry.note.clone(), self.packs.len() - 1);
-        self.records.push(Record { role: entry.role, length: entry.length, needs, note, pack, position });
-        RecordId(self.records.len() as u64 - 1)
-    }
-
-    pub(crate) fn add_segment(&mut self, stream: StreamId, segment: Segment) -> Result<()> {
-        let present = |record: &Record| record.needs.iter().all(|id| self.record(*id).is_some());
-        require(self.record(segment.record).is_some_and(present), "a segment's record is absent")?;
-        let stream = self.stream_mut(stream)?;
-        let end = stream
-            .items
-            .checked_add(segment.items)
-            .filter(|_| segment.offset.checked_add(segment.items).is_some());
-        let end = end.ok_or(Error::Invalid("a segment has too many items"))?;
-        if segment.track == 0 {
-            stream.items = end;
+    pub(crate) fn commit(&self, number: u64) -> Result<Arc<Commit>> {
+        match self.draft.as_ref().filter(|draft| draft.commit.number == number) {
+            Some(draft) => Ok(draft.commit.clone()),
+            None => self.shelf.commit(number),
         }
-        stream.segments.push(segment);
-        Ok(())
     }
 
-    pub(crate) fn stream_mut(&mut self, id: StreamId) -> Result<&mut StreamState> {
-        self.streams.get_mut(id.0).ok_or(Error::Invalid("the stream is not in this chain"))
+    pub(crate) fn holds_alone(&self, id: RecordId) -> Result<bool> {
+        match self.draft_of(id) {
+            Some(draft) => Ok(id.index() < draft.commit.records.len()),
+            None => Ok(id.commit() <= self.commits() && self.shelf.holds(id)?),
+        }
     }
 
-    pub(crate) fn remove_stream(&mut self, id: StreamId) -> Result<()> {
-        let stream = self.stream_mut(id)?;
-        (stream.segments, stream.inputs, stream.items) = (Vec::new(), Vec::new(), 0);
-        let name = stream.name.clone();
-        if self.names.get(&name) == Some(&id) {
-            self.names.remove(&name);
+    /// Tells `visit` of each record that reading a commit's segments takes, and for which stream. It may come
+    /// more than once. Streams that have been removed are left out.
+    pub(crate) fn visit_needs(
+        &self,
+        commit: &Commit,
+        mut visit: impl FnMut(StreamId, RecordId),
+    ) -> Result<()> {
+        let mut last: Option<(RecordId, Arc<Record>)> = None;
+        for (stream, segment) in commit.segments.iter().filter(|(stream, _)| self.index.is_live(*stream)) {
+            visit(*stream, segment.record);
+            let (_, record) = match last.take().filter(|(id, _)| *id == segment.record) {
+                Some(same) => last.insert(same),
+                None => last.insert((segment.record, self.record(segment.record)?)),
+            };
+            record.needs.iter().for_each(|need| visit(*stream, *need));
         }
         Ok(())
     }
 
-    pub(crate) fn drop_pack(&mut self, number: usize) -> Result<()> {
-        let Some(PackState::Live(pack)) = self.packs.get(number) else {
-            return Err(Error::Invalid("a pack that is absent is dropped"));
-        };
-        self.packs[number] = PackState::Dropped(pack.path(&self.layout, number));
-        Ok(())
+    /// The records that the streams need, of those that are `is_wanted`.
+    pub(crate) fn needed(&self, is_wanted: impl Fn(RecordId) -> bool) -> Result<BTreeSet<RecordId>> {
+        let mut needed: BTreeSet<RecordId> = self.index.pins().filter(|id| is_wanted(*id)).collect();
+        for number in self.runs.within(1..=u64::MAX) {
+            self.visit_needs(&*self.commit(number)?, |_, id| needed.extend(is_wanted(id).then_some(id)))?;
+        }
+        Ok(needed)
     }
 
-    /// Replays a commit that was read from disk.
-    pub(crate) fn apply(&mut self, commit: &Commit) -> Result<()> {
-        for (name, kind) in &commit.streams {
-            self.add_stream(name, kind);
-        }
-        for (pack, records) in &commit.packs {
-            self.packs.push(PackState::Live(pack.clone()));
-            let mut position = pack::HEADER.len() as u64;
-            for entry in records {
-                self.check_record(entry)?;
-                self.add_record(entry, position);
-                position += entry.length;
-            }
-            require(pack.is_consistent() && position == pack.length, "a pack's records do not fill it")?;
-        }
-        commit.segments().try_for_each(|(stream, segment)| self.add_segment(stream, segment))?;
-        for (stream, input) in commit.inputs() {
-            self.stream_mut(stream)?.inputs.push(input);
-        }
-        commit.removed_streams.iter().try_for_each(|&stream| self.remove_stream(StreamId(stream)))?;
-        commit.dropped_packs.iter().try_for_each(|&pack| self.drop_pack(pack))
+    fn draft_of(&self, id: RecordId) -> Option<&Draft> {
+        self.draft.as_ref().filter(|draft| draft.commit.number == id.commit())
     }
-
-    /// Notes that a commit, whose changes have been made, is on disk.
-    pub(crate) fn advance(&mut self, commit: &Commit, digest: Digest, bytes: usize) {
-        if commit.number == 1 {
-            self.identity = commit.parent;
-        }
-        (self.head, self.commits) = (digest, commit.number);
-        self.commit_bytes += bytes as u64;
-    }
-}
-
-fn require(condition: bool, otherwise: &'static str) -> Result<()> {
-    if condition { Ok(()) } else { Err(Error::Invalid(otherwise)) }
 }

@@ -1,59 +1,116 @@
-//! The steps that make a change durable, and the lock that keeps a chain to one writer.
+//! All that a store asks of a file system.
 
+use std::fmt::Debug;
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::error::At;
-use crate::layout::Layout;
-use crate::{Error, Result};
+/// A file system. Tests put one in its place that fails, or loses power, at any operation.
+///
+/// Nothing is taken to be durable until it is synced: a file's bytes by syncing the file, and the
+/// names in a folder by syncing the folder.
+pub trait Disk: Debug + Send + Sync {
+    /// The names in a folder, in any order.
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
 
-/// The kernel's lock on a writer's folder. It ends with the process, so it is never stale.
+    /// The size of a file.
+    fn length(&self, file: &Path) -> io::Result<u64>;
+
+    /// Some bytes of a file: fewer than `length` only where the file ends.
+    fn read(&self, file: &Path, position: u64, length: u64) -> io::Result<Vec<u8>>;
+
+    /// Adds to the end of a file, and creates it if it is absent.
+    fn append(&self, file: &Path, bytes: &[u8]) -> io::Result<()>;
+
+    /// Makes a file's bytes, or a folder's names, durable.
+    fn sync(&self, path: &Path) -> io::Result<()>;
+
+    /// Renames a file or folder in one step. Unless it may `replace` one, it fails if the name is taken.
+    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()>;
+
+    /// Deletes a file, or a folder that is empty.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Creates a folder in one that exists.
+    fn create_folder(&self, folder: &Path) -> io::Result<()>;
+
+    /// Locks a folder until the result is dropped or the process ends. Fails with `WouldBlock` if it is taken.
+    fn lock(&self, folder: &Path) -> io::Result<Box<dyn Debug + Send + Sync>>;
+
+    /// Something that stays the same when a folder is renamed, and differs in a copy of it.
+    fn birthmark(&self, folder: &Path) -> io::Result<String>;
+}
+
+/// The operating system's.
 #[derive(Debug)]
-pub(crate) struct Lock {
-    handle: File,
-    layout: Layout,
-}
+pub(crate) struct RealDisk;
 
-impl Lock {
-    pub fn take(layout: &Layout) -> Result<Self> {
-        create_folder(&layout.folder)?;
-        let handle = File::open(&layout.folder).at(&layout.folder)?;
-        match handle.try_lock() {
-            Ok(()) => Ok(Self { handle, layout: layout.clone() }),
-            Err(TryLockError::WouldBlock) => Err(Error::Locked(layout.folder.clone())),
-            Err(TryLockError::Error(error)) => Err(error).at(&layout.folder),
-        }
-    }
-}
+#[derive(Debug)]
+struct Flock(File);
 
-impl Drop for Lock {
+impl Drop for Flock {
     fn drop(&mut self) {
-        // Only empty folders go: a writer that committed nothing leaves no trace.
-        for folder in [&self.layout.packs(), &self.layout.commits(), &self.layout.folder] {
-            let _ = fs::remove_dir(folder);
-        }
         // Closing is not enough while a forked child still shares the handle.
-        let _ = self.handle.unlock();
+        let _ = self.0.unlock();
     }
 }
 
-/// Creates a folder and its missing parents, so that they survive a power cut.
-pub(crate) fn create_folder(folder: &Path) -> Result<()> {
-    let absent: Vec<&Path> = folder.ancestors().take_while(|path| !path.exists()).collect();
-    fs::create_dir_all(folder).at(folder)?;
-    absent.iter().filter_map(|path| path.parent()).try_for_each(sync_folder)
-}
+impl Disk for RealDisk {
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
 
-pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|handle| handle.sync_all()).at(folder)
-}
+    fn length(&self, file: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(file)?.len())
+    }
 
-/// Gives `path` these bytes, whole or not at all, and never in place of another file.
-/// The name is durable once its folder is synced.
-pub(crate) fn publish(staging: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = tempfile::Builder::new().make_in(staging, |path| File::create_new(path)).at(staging)?;
-    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).at(path)?;
-    file.persist_noclobber(path).map_err(|failure| failure.error).at(path)?;
-    Ok(())
+    fn read(&self, file: &Path, position: u64, length: u64) -> io::Result<Vec<u8>> {
+        let mut file = File::open(file)?;
+        let length = length.min(file.metadata()?.len().saturating_sub(position));
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(position))?;
+        file.take(length).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn append(&self, file: &Path, bytes: &[u8]) -> io::Result<()> {
+        File::options().append(true).create(true).open(file)?.write_all(bytes)
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+        if replace {
+            return fs::rename(from, to);
+        }
+        let mut from = tempfile::TempPath::try_from_path(from)?;
+        from.disable_cleanup(true);
+        from.persist_noclobber(to).map_err(|failure| failure.error)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir(folder)
+    }
+
+    fn lock(&self, folder: &Path) -> io::Result<Box<dyn Debug + Send + Sync>> {
+        let handle = File::open(folder)?;
+        match handle.try_lock() {
+            Ok(()) => Ok(Box::new(Flock(handle))),
+            Err(TryLockError::WouldBlock) => Err(io::ErrorKind::WouldBlock.into()),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn birthmark(&self, folder: &Path) -> io::Result<String> {
+        let metadata = fs::metadata(folder)?;
+        let born = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        Ok(format!("{}.{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
+    }
 }

@@ -23,10 +23,12 @@ pub enum Error {
     #[error("{} is in format {version}, and this release reads up to format {FORMAT_VERSION}; upgrade RippleStream", path.display())]
     NewerFormat { path: PathBuf, version: u8 },
 
-    #[error("{0}; restore the file from another copy of the store")]
+    #[error("{0}; `pull` repairs it from a replica")]
     Damaged(Problem),
 
-    #[error("cannot append, because {0}; finish copying the store, or restore the file from another copy")]
+    #[error(
+        "the store cannot be changed, because {0}; finish copying the store, or repair it with `pull` from a replica"
+    )]
     Incomplete(Problem),
 
     #[error("{} is already open for writing; close the other writer, or choose another writer name", .0.display())]
@@ -53,8 +55,56 @@ pub enum Error {
     #[error("stream {name:?} belongs to writer {owner:?}, and only that writer can change it")]
     OtherWriter { name: String, owner: String },
 
+    #[error("commit {commit} of {} has been pruned; open the store again to read what is left", folder.display())]
+    PrunedCommit { folder: PathBuf, commit: u64 },
+
+    #[error("stream {name:?} has been pruned at offset {offset}; it goes on from offset {next}")]
+    PrunedOffset { name: String, offset: u64, next: u64 },
+
+    #[error("stream {0:?} was removed or replaced, so its offsets have started again")]
+    Replaced(String),
+
+    #[error("the exact layer's file {} is not here; `push --exact` sends it from the edge, and `pull --exact` fetches it", .0.display())]
+    NoExact(PathBuf),
+
+    #[error(
+        "writer {writer:?} has one history here and another at {replica}, so nothing of it was copied. If this machine \
+         is a clone of another, or shares its name, run `ripplestream rename STORE {writer} NEW` on it, and write as \
+         NEW from then on. If it replaces a gateway, do the same to keep what it has written; then \
+         `ripplestream pull {replica} STORE --writer {writer} --take-over` lets it carry on as {writer:?}"
+    )]
+    Diverged { writer: String, replica: String },
+
+    #[error("another machine has made a different commit {0} under the same name")]
+    Forked(u64),
+
+    /// Trying again may help if it `is_transient`.
+    #[error("{replica}: {reason}")]
+    Replica { replica: String, reason: String, is_transient: bool },
+
+    /// The settings are wrong.
+    #[error("{0}")]
+    Usage(String),
+
+    #[error("cancelled")]
+    Cancelled,
+
     #[error("the store cannot take this change: {0}")]
     Invalid(&'static str),
+}
+
+impl Error {
+    pub(crate) fn damaged(path: impl Into<PathBuf>, fault: impl Into<String>) -> Self {
+        Self::Damaged(Problem::new(path, fault))
+    }
+}
+
+/// Tells damage, which a caller may be able to work around, from other failures.
+pub(crate) fn catch<T>(result: Result<T>) -> Result<std::result::Result<T, Problem>> {
+    match result {
+        Err(Error::Damaged(problem)) => Ok(Err(problem)),
+        other => other.map(Ok),
+    }
 }
 
 /// Names the file in an I/O error.

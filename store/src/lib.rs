@@ -1,8 +1,8 @@
-//! The on-disk format of RippleStream: records, commits and verification.
+//! The on-disk format of RippleStream: records, commits, replication and retention.
 //!
 //! A [`Store`] is a directory in which each writer owns a [`Chain`] of commits. A commit adds opaque
 //! [`Record`]s, and [`Segment`]s that give runs of a record's items to a [`Stream`]. Files never change
-//! once they have their names, so any tool that copies files can replicate a store. `docs/format.md`
+//! once they have their names, so a [`Replica`] needs only those that it lacks. `docs/format.md`
 //! specifies the bytes.
 //!
 //! ```
@@ -17,28 +17,46 @@
 //! transaction.commit()?;
 //!
 //! let stream = Store::open(directory.path())?.stream("edge/greetings")?;
-//! assert_eq!(stream.chain().read(stream.segments()[0].record)?, b"hello");
+//! for segment in stream.track(0) {
+//!     assert_eq!(stream.chain().read(segment?.record)?, b"hello");
+//! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bookmark;
 mod chain;
 mod commit;
 mod disk;
 mod error;
-mod layout;
+mod files;
+mod folder;
+mod follow;
+mod history;
+mod listing;
 mod load;
 mod model;
-mod pack;
+mod observer;
+mod outbox;
+mod replica;
+mod shelf;
 mod store;
 mod stream;
+mod tidy;
 mod transaction;
 mod verify;
 
+pub use bookmark::Bookmark;
 pub use chain::Chain;
+pub use commit::Commit;
+pub use disk::Disk;
 pub use error::{Error, Result};
-pub use model::{Input, Problem, Record, RecordId, Segment, StreamId};
+pub use follow::Follower;
+pub use model::{Input, Layer, Problem, Record, RecordId, Segment, StreamId};
+pub use observer::Observer;
+pub use replica::{Exact, PullOptions, PushOptions, Replica, Transferred};
 pub use store::Store;
 pub use stream::Stream;
+pub use tidy::{Compacted, PruneOptions, Pruned, Unreplicated};
 pub use transaction::{Committed, Transaction};
 pub use verify::Verification;
 

@@ -1,72 +1,162 @@
 //! Opening a chain at its last whole commit.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
 
-use crate::commit::Commit;
-use crate::error::At;
-use crate::layout::Layout;
-use crate::{Chain, Error, Problem, Result};
+use crate::error::catch;
+use crate::files::index::Index;
+use crate::files::{Name, PackId};
+use crate::listing::{Listing, Runs};
+use crate::shelf::Shelf;
+use crate::{Commit, Error, Layer, Problem, Result};
 
-/// A commit is whole when it and all before it are sound, and every pack that has not been dropped by then
-/// is there at its full length.
-pub(crate) fn load(writer: &str, layout: &Layout) -> Result<Chain> {
-    let (chain, mut problem, last_whole) = replay(writer, layout, layout.last_commit()?)?;
-    if problem.is_none() {
-        return Ok(chain);
-    }
-    // The replay went past the last whole commit, which shows what the missing data belongs to.
-    if let Some(problem) = &mut problem
-        && let Some((pack, _)) =
-            chain.live_packs().find(|(number, pack)| pack.path(layout, *number) == problem.path)
-    {
-        problem.streams = chain.streams_using(|record| record.pack == pack);
-    }
-    Ok(Chain { problem, ..replay(writer, layout, last_whole)?.0 })
+/// A chain as far as it is whole.
+#[derive(Clone, Debug)]
+pub(crate) struct Loaded {
+    pub index: Index,
+    pub runs: Runs,
+    /// Why later commits, which the folder shows signs of, could not be opened.
+    pub problem: Option<Problem>,
 }
 
-/// Replays as many of the first `commits` as can be read. Returns the result, the first problem, and the
-/// number of the last whole commit.
-fn replay(writer: &str, layout: &Layout, commits: u64) -> Result<(Chain, Option<Problem>, u64)> {
-    let mut chain = Chain::empty(writer, layout.clone());
-    let mut absent_packs = BTreeMap::new();
-    let (mut last_whole, mut unreadable) = (0, None);
-    for number in 1..=commits {
-        let first_pack = chain.packs.len();
-        let commit = match replay_one(&mut chain, number) {
-            Err(Error::Damaged(problem)) => {
+/// A commit is whole when it and all before it are sound, and every pack of the view that has not been dropped
+/// by then is there at its full length. Of those that an index covers, only the names are looked for.
+pub(crate) fn load(shelf: &Shelf) -> Result<Loaded> {
+    let mut listing = shelf.listing();
+    // A listing that was taken during a write may have a file and lack an earlier one.
+    for _ in 0..3 {
+        match load_listed(shelf, &listing) {
+            Ok(loaded) if loaded.problem.is_none() => return Ok(loaded),
+            Err(Error::PrunedCommit { .. }) => listing = shelf.relist()?,
+            loaded if std::mem::replace(&mut listing, shelf.relist()?).names == listing.names => {
+                return loaded;
+            }
+            _ => {}
+        }
+    }
+    load_listed(shelf, &listing)
+}
+
+/// Catches up from a chain that was whole, without reading its commits again.
+pub(crate) fn reload(shelf: &Shelf, known: &Index) -> Result<Option<Loaded>> {
+    let listing = shelf.relist()?;
+    let runs = listing.runs();
+    let stored = catch(shelf.read(Name::Commit(known.commits), 0, u64::MAX))?.ok().flatten();
+    if runs.top() < known.commits || !stored.is_some_and(|bytes| bytes.ends_with(&known.head)) {
+        return Ok(None);
+    }
+    Ok(replay(shelf, known, &runs, listing.last_commit()).ok().filter(|loaded| loaded.problem.is_none()))
+}
+
+/// What the commits up to this one add up to, if that can still be told.
+pub(crate) fn state_at(shelf: &Shelf, commits: u64) -> Result<Option<Index>> {
+    let earlier =
+        shelf.listing().indexes().rev().filter(|index| *index <= commits).find_map(|it| shelf.index(it).ok());
+    let mut index = earlier.unwrap_or_else(Index::empty);
+    match (index.commits + 1..=commits).try_for_each(|number| replay_one(shelf, &mut index, number).map(drop))
+    {
+        Err(Error::Damaged(_) | Error::PrunedCommit { .. }) => Ok(None),
+        replayed => replayed.map(|()| Some(index)),
+    }
+}
+
+fn load_listed(shelf: &Shelf, listing: &Listing) -> Result<Loaded> {
+    let (runs, mut fallback, mut damage) = (listing.runs(), None, None);
+    for commits in listing.indexes().rev().filter(|commits| *commits <= runs.top()) {
+        let index = match catch(shelf.index(commits))? {
+            Ok(index) if is_of_this_copy(shelf, listing, &index)? => index,
+            Ok(_) => continue,
+            Err(problem) => {
+                damage.get_or_insert(problem);
+                continue;
+            }
+        };
+        // The later commits come first, since they may drop packs that the index counts on.
+        let loaded = replay(shelf, &index, &runs, listing.last_commit())?;
+        match listing.first_lacking(&loaded.index, &runs).filter(|lacking| *lacking <= commits) {
+            None => return Ok(loaded),
+            Some(lacking) => _ = fallback.get_or_insert((loaded, lacking)),
+        }
+    }
+    if !runs.is_pruned() || (listing.has_commit(1) && fallback.is_none()) {
+        return replay(shelf, &Index::empty(), &runs, listing.last_commit());
+    }
+    // Without its first commits the chain can be opened only from an index, so at no earlier commit.
+    let Some((loaded, lacking)) = fallback else {
+        let fault = "has been pruned, and lacks the index that stands for its first commits";
+        let problem = damage.or(Some(Problem::new(shelf.folder.path(""), fault)));
+        return Ok(Loaded { index: Index::empty(), runs: Runs::default(), problem });
+    };
+    let problem = match catch(shelf.commit(lacking))? {
+        Ok(commit) => absent_packs(shelf, &commit)?.into_iter().map(|(_, problem)| problem).next(),
+        Err(problem) => Some(problem),
+    };
+    Ok(Loaded { problem: loaded.problem.clone().or(problem), ..loaded })
+}
+
+/// Damage to the index's last commit is left for a read or `verify` to report.
+fn is_of_this_copy(shelf: &Shelf, listing: &Listing, index: &Index) -> Result<bool> {
+    let last = listing.has_commit(index.commits).then(|| catch(shelf.commit(index.commits))).transpose()?;
+    Ok(last.and_then(std::result::Result::ok).is_none_or(|last| last.digest == index.head))
+}
+
+/// Adds the commits after an index, up to `last` or as far as they are whole.
+fn replay(shelf: &Shelf, start: &Index, runs: &Runs, last: u64) -> Result<Loaded> {
+    let (mut index, mut absent) = (start.clone(), BTreeMap::new());
+    let (mut last_whole, mut unreadable) = (start.commits, None);
+    for number in start.commits + 1..=last {
+        let commit = match catch(replay_one(shelf, &mut index, number))? {
+            Ok(commit) => commit,
+            Err(problem) => {
                 unreadable = Some(problem);
                 break;
             }
-            commit => commit?,
         };
-        for (number, (pack, _)) in (first_pack..).zip(&commit.packs) {
-            absent_packs.extend(pack.find(&pack.path(layout, number))?.map(|problem| (number, problem)));
+        if number >= runs.last().start || runs.shows(number) {
+            absent.extend(absent_packs(shelf, &commit)?);
         }
-        for number in &commit.dropped_packs {
-            absent_packs.remove(number);
-        }
-        if absent_packs.is_empty() {
+        commit.dropped_packs.iter().for_each(|pack| _ = absent.remove(pack));
+        if absent.is_empty() {
             last_whole = number;
         }
     }
     // An unreadable commit comes first: it may be the one that drops the absent packs.
-    Ok((chain, unreadable.or(absent_packs.into_values().next()), last_whole))
+    let problem = unreadable.or(absent.into_values().next());
+    if problem.is_some() {
+        index = start.clone();
+        (start.commits + 1..=last_whole)
+            .try_for_each(|number| replay_one(shelf, &mut index, number).map(drop))?;
+    }
+    Ok(Loaded { runs: runs.ending_at(index.commits), index, problem })
 }
 
-fn replay_one(chain: &mut Chain, number: u64) -> Result<Commit> {
-    let path = chain.layout.commit(number);
-    let damaged = |fault: &str| Error::Damaged(Problem::new(&path, fault));
-    let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Err(damaged("is missing")),
-        bytes => bytes.at(&path)?,
-    };
-    let (commit, digest) = Commit::decode(&path, &bytes)?;
-    if commit.number != number || (number > 1 && commit.parent != chain.head) {
-        return Err(damaged("does not follow the commit before it: it comes from another copy of the store"));
+fn replay_one(shelf: &Shelf, index: &mut Index, number: u64) -> Result<std::sync::Arc<Commit>> {
+    let commit = shelf.commit(number)?;
+    if number > 1 && commit.parent != index.head {
+        return Err(foreign(shelf, number));
     }
-    chain.apply(&commit).map_err(|_| damaged("is not a valid commit"))?;
-    chain.advance(&commit, digest, bytes.len());
+    index
+        .apply(&commit)
+        .map_err(|_| Error::damaged(shelf.path(Name::Commit(number)), "is not a valid commit"))?;
     Ok(commit)
+}
+
+pub(crate) fn foreign(shelf: &Shelf, commit: u64) -> Error {
+    let fault = "does not follow the commit before it: it comes from another copy of the store";
+    Error::damaged(shelf.path(Name::Commit(commit)), fault)
+}
+
+fn absent_packs(shelf: &Shelf, commit: &Commit) -> Result<Vec<(PackId, Problem)>> {
+    let mut absent = Vec::new();
+    for (id, name, pack) in commit.named_packs().filter(|(id, ..)| id.layer == Layer::View) {
+        let problem = match catch(shelf.length(name))? {
+            Ok(Some(length)) if length == pack.length => continue,
+            Ok(Some(length)) => {
+                Problem::new(shelf.path(name), format!("has {length} bytes, not {}", pack.length))
+            }
+            Ok(None) => Problem::new(shelf.folder.path(&name.to_string()), "is missing"),
+            Err(problem) => problem,
+        };
+        absent.push((id, problem));
+    }
+    Ok(absent)
 }

@@ -5,9 +5,35 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// A record's number in its chain. Records are numbered from 0 in the order they were put.
+/// A record's number in its chain. It grows in the order that records are put, and tells their commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RecordId(pub u64);
+
+impl RecordId {
+    const INDEX_BITS: u32 = 24;
+
+    /// Of a commit's record at this place, unless a commit cannot have so many.
+    pub(crate) fn new(commit: u64, index: usize) -> Option<Self> {
+        (index < 1 << Self::INDEX_BITS).then(|| Self((commit - 1) << Self::INDEX_BITS | index as u64))
+    }
+
+    pub(crate) fn commit(self) -> u64 {
+        (self.0 >> Self::INDEX_BITS) + 1
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize % (1 << Self::INDEX_BITS)
+    }
+}
+
+/// How urgently a record is replicated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Layer {
+    /// What readers get. A commit is whole only with it.
+    View,
+    /// What restores the originals. It is sent when it is asked for, and any copy may lack it.
+    Exact,
+}
 
 /// A stream's number in its chain. A stream that is removed and written again gets a new number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,6 +43,8 @@ pub struct StreamId(pub(crate) usize);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Record {
+    /// Whether it is part of the view or of the exact layer.
+    pub layer: Layer,
     /// What the bytes are. The kind of stream gives the number its meaning.
     pub role: u8,
     /// The number of bytes.
@@ -25,8 +53,8 @@ pub struct Record {
     pub needs: Vec<RecordId>,
     /// A few opaque bytes that are kept in the commit, and so are known without reading the record.
     pub note: Vec<u8>,
-    pub(crate) pack: usize,
-    pub(crate) position: u64,
+    /// Which of its commit's packs it is in and where, unless it has a file of its own.
+    pub(crate) place: Option<(usize, u64)>,
 }
 
 /// A run of a record's items that belongs to a stream. One record can serve many streams.

@@ -1,70 +1,73 @@
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::{self, Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::disk::{self, Lock};
+use crate::disk::{Disk, RealDisk};
 use crate::error::At;
-use crate::layout::{self, Layout};
-use crate::load::load;
-use crate::{Chain, Error, Problem, Result, Stream, Transaction};
+use crate::folder::{Directory, Folder, Lock, check_writer};
+use crate::{Chain, Error, Layer, Problem, Result, Stream, Transaction};
+
+/// How long upkeep and transfers wait for each other's lock on a chain.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A directory of streams, open for reading or as one of its writers.
 #[derive(Debug)]
 pub struct Store {
-    root: PathBuf,
-    chains: BTreeMap<String, Arc<Chain>>,
+    pub(crate) root: Directory,
+    pub(crate) chains: BTreeMap<String, Arc<Chain>>,
     writer: Option<(String, Lock)>,
 }
 
 impl Store {
     /// Opens a store for reading, at each writer's last whole commit. It creates and locks nothing.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
-        let root = root.as_ref();
-        if !root.exists() {
-            return Err(Error::NoStore(root.into()));
-        }
-        let mut store = Self { root: path::absolute(root).at(root)?, chains: BTreeMap::new(), writer: None };
-        store.refresh()?;
-        Ok(store)
+        Self::open_on(Arc::new(RealDisk), root, None)
     }
 
     /// Opens or creates a store as the writer of this name, and locks that writer's chain.
     pub fn open_as(root: impl AsRef<Path>, writer: &str) -> Result<Self> {
-        let root = path::absolute(&root).at(root.as_ref())?;
-        let layout = Layout::new(&root, writer)?;
-        layout::writers(&root)?;
-        let lock = Lock::take(&layout)?;
-        disk::create_folder(&layout.commits())?;
-        disk::create_folder(&layout.packs())?;
+        Self::open_on(Arc::new(RealDisk), root, Some(writer))
+    }
 
-        let chain = load(writer, &layout)?;
-        // What a killed writer left: files that never got their names, and packs that it was deleting.
-        let _ = fs::remove_dir_all(layout.staging());
-        chain.delete_dropped_packs();
+    /// Opens or creates a store as no writer, to pull into.
+    pub fn create(root: impl AsRef<Path>) -> Result<Self> {
+        Directory::new(Arc::new(RealDisk), root.as_ref())?.create()?;
+        Self::open(root)
+    }
 
-        let chains = BTreeMap::from([(writer.into(), Arc::new(chain))]);
-        let mut store = Self { root, chains, writer: Some((writer.into(), lock)) };
+    /// As [`open`](Self::open) or [`open_as`](Self::open_as), on any file system.
+    pub fn open_on(disk: Arc<dyn Disk>, root: impl AsRef<Path>, writer: Option<&str>) -> Result<Self> {
+        let path = root.as_ref();
+        let mut store = Self { root: Directory::new(disk, path)?, chains: BTreeMap::new(), writer: None };
+        if let Some(writer) = writer {
+            check_writer(writer)?;
+            store.root.writers()?;
+            let lock = store.root.join(writer).lock(Duration::ZERO)?;
+            let chain = Chain::open(&store.root, writer)?;
+            chain.delete_orphans()?;
+            store.chains.insert(writer.into(), Arc::new(chain));
+            store.writer = Some((writer.into(), lock));
+        } else if !store.root.exists() {
+            return Err(Error::NoStore(path.into()));
+        }
         store.refresh()?;
         Ok(store)
     }
 
-    /// Catches up with the commits of other writers.
+    /// Catches up with the commits of other writers, and with what has been pruned.
     pub fn refresh(&mut self) -> Result<()> {
-        for writer in layout::writers(&self.root)? {
-            let layout = Layout::new(&self.root, &writer)?;
-            let last_commit = layout.last_commit()?;
-            let is_current = |chain: &Arc<Chain>| chain.commits == last_commit && chain.problem.is_none();
-            if self.writer() != Some(&writer) && !self.chains.get(&writer).is_some_and(is_current) {
-                self.chains.insert(writer.clone(), Arc::new(load(&writer, &layout)?));
-            }
-        }
-        Ok(())
+        let (writers, own) = (self.root.writers()?, self.writer().map(String::from));
+        self.chains.retain(|name, _| writers.contains(name) || Some(name) == own.as_ref());
+        writers
+            .iter()
+            .filter(|writer| Some(*writer) != own.as_ref())
+            .try_for_each(|writer| self.reload(writer))
     }
 
     /// The store's directory, as an absolute path.
     pub fn path(&self) -> &Path {
-        &self.root
+        &self.root.path
     }
 
     /// The name under which the store is open for writing.
@@ -112,8 +115,13 @@ impl Store {
 
     /// Starts a commit. Nothing of it is visible, or left behind, unless it is committed.
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
-        let chain = self.writer.as_ref().and_then(|(name, _)| self.chains.get_mut(name));
-        Transaction::begin(chain.ok_or(Error::ReadOnly)?)
+        let writer = self.writer().ok_or(Error::ReadOnly)?.to_owned();
+        if self.chains[&writer].problem.is_some() {
+            self.reload(&writer)?;
+        }
+        let chain = self.chains.get_mut(&writer).ok_or(Error::ReadOnly)?;
+        chain.require_whole()?;
+        Ok(Transaction::begin(chain))
     }
 
     /// Removes one of this writer's streams in a commit of its own. Returns the bytes freed: a pack is
@@ -128,6 +136,56 @@ impl Store {
         Ok(transaction.commit()?.bytes_freed)
     }
 
+    /// Gives a writer's chain another name, as a clone of a machine needs. Its replicas are forgotten, and
+    /// get the chain anew under that name.
+    pub fn rename_writer(&mut self, old: &str, new: &str) -> Result<()> {
+        check_writer(new)?;
+        self.require_writer(old)?;
+        if self.writer() == Some(old) {
+            return Err(Error::Locked(self.root.path(old)));
+        } else if self.root.join(new).exists() {
+            return Err(Error::Usage(format!("the store already has a writer {new:?}")));
+        }
+        let _lock = self.lock(old)?;
+        self.chains[old].forget_replicas()?;
+        self.root.disk.rename(&self.root.path(old), &self.root.path(new), true).at(&self.root.path(new))?;
+        self.root.sync()?;
+        self.refresh()
+    }
+
+    pub(crate) fn require_writer(&self, name: &str) -> Result<()> {
+        let known = || self.chains.keys().take(20).cloned().collect::<Vec<_>>().join(", ");
+        match self.chains.contains_key(name) {
+            true => Ok(()),
+            false => {
+                Err(Error::Usage(format!("the store has no writer {name:?}; its writers are: {}", known())))
+            }
+        }
+    }
+
+    pub(crate) fn reload(&mut self, writer: &str) -> Result<()> {
+        let chain = match self.chains.get(writer) {
+            Some(chain) => chain.refreshed(&self.root)?,
+            None => Chain::open(&self.root, writer)?,
+        };
+        self.chains.insert(writer.into(), Arc::new(chain));
+        Ok(())
+    }
+
+    /// Opens a chain anew, with nothing cached.
+    pub(crate) fn reopen(&mut self, writer: &str) -> Result<()> {
+        self.chains.insert(writer.into(), Arc::new(Chain::open(&self.root, writer)?));
+        Ok(())
+    }
+
+    /// Keeps others from changing a chain, unless this store's own lock does, and catches up with it.
+    pub(crate) fn lock(&mut self, writer: &str) -> Result<Option<Lock>> {
+        let lock =
+            (self.writer() != Some(writer)).then(|| self.root.join(writer).lock(PATIENCE)).transpose()?;
+        self.reload(writer)?;
+        Ok(lock)
+    }
+
     fn hint(&self) -> String {
         if let Some(problem) = self.problems().next() {
             return format!("it may be in a commit that cannot be opened, because {problem}");
@@ -139,5 +197,15 @@ impl Store {
             0 => format!("the store has {}", names.join(", ")),
             more => format!("the store has {} and {more} more", names.join(", ")),
         }
+    }
+}
+
+impl Chain {
+    /// Deletes the packs of a commit that a killed writer did not get to make.
+    fn delete_orphans(&self) -> Result<()> {
+        let (listing, later) = (self.shelf.listing(), self.commits() + 1..=self.commits() + 1);
+        let orphans =
+            [Layer::View, Layer::Exact].into_iter().flat_map(|layer| listing.packs(layer, later.clone()));
+        orphans.filter(|_| self.problem.is_none()).try_for_each(|name| self.delete(*name))
     }
 }

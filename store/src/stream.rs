@@ -1,22 +1,31 @@
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use crate::chain::StreamState;
-use crate::{Chain, Error, Input, Result, Segment, StreamId};
+use crate::files::index::StreamState;
+use crate::{Chain, Error, Input, RecordId, Result, Segment, StreamId};
 
 /// A stream as it was when it was looked up. Later commits do not show in it.
 #[derive(Clone, Debug)]
 pub struct Stream {
     chain: Arc<Chain>,
     id: StreamId,
+    /// The commits that it shows, and how many items it leaves out of the first.
+    commits: RangeInclusive<u64>,
+    skipped: u64,
+    seconds: Option<(i64, i64)>,
 }
 
 impl Stream {
+    pub(crate) fn new(chain: &Arc<Chain>, id: StreamId) -> Self {
+        Self { chain: chain.clone(), id, commits: 1..=u64::MAX, skipped: 0, seconds: None }
+    }
+
     pub(crate) fn find(chain: &Arc<Chain>, name: &str) -> Option<Self> {
-        chain.names.get(name).map(|&id| Self { chain: chain.clone(), id })
+        chain.index.names.get(name).map(|&id| Self::new(chain, id))
     }
 
     pub(crate) fn all(chain: &Arc<Chain>) -> impl Iterator<Item = Self> {
-        chain.names.values().map(|&id| Self { chain: chain.clone(), id })
+        chain.index.names.values().map(|&id| Self::new(chain, id))
     }
 
     /// The stream's number in its chain.
@@ -47,22 +56,34 @@ impl Stream {
         Err(Error::WrongKind { name: self.name().into(), actual: self.kind().into(), wanted: wanted.into() })
     }
 
-    /// The number of rows, frames or other items.
+    /// The number of rows, frames or other items that have ever been appended: the offset of the next.
     pub fn items(&self) -> u64 {
-        self.state().items
+        self.state().track(0).items
     }
 
-    /// The segments of every track, in the order they were appended.
-    pub fn segments(&self) -> &[Segment] {
-        &self.state().segments
+    /// The least and greatest time that a track has ever had.
+    pub fn seconds(&self, track: u8) -> Option<(i64, i64)> {
+        self.state().track(track).seconds
+    }
+
+    /// The record that was last [pinned](crate::Transaction::pin) to a track.
+    pub fn pinned(&self, track: u8) -> Option<RecordId> {
+        self.state().track(track).pinned
+    }
+
+    /// The segments of every track, in the order they were appended. Commits are read as they are reached.
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = Result<Segment>> + Send + use<> {
+        let spans = self.state().tracks.iter().filter_map(|track| track.commits);
+        self.segments_in(spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))))
     }
 
     /// The segments of one track, in order.
-    pub fn track(&self, track: u8) -> impl DoubleEndedIterator<Item = &Segment> + Clone {
-        self.segments().iter().filter(move |segment| segment.track == track)
+    pub fn track(&self, track: u8) -> impl DoubleEndedIterator<Item = Result<Segment>> + Send + use<> {
+        let segments = self.segments_in(self.state().track(track).commits);
+        segments.filter(move |segment| segment.as_ref().map_or(true, |segment| segment.track == track))
     }
 
-    /// What has been written to the stream, in order.
+    /// What has ever been written to the stream and can be recognised by its digest, in order.
     pub fn inputs(&self) -> &[Input] {
         &self.state().inputs
     }
@@ -72,7 +93,77 @@ impl Stream {
         &self.chain
     }
 
+    /// The stream without commits that are known to have none of its items in these seconds. It saves
+    /// reading them, and leaves the choice among the other segments to the caller.
+    pub fn around(&self, seconds: RangeInclusive<i64>) -> Self {
+        Self { seconds: Some(seconds.into_inner()), ..self.clone() }
+    }
+
+    /// The items from an offset on, or from the first that is here, with their offsets. In a replica that
+    /// has a gap they end at the gap. It reads only the commits from there on.
+    pub fn since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
+        let (first, last) = self.state().track(0).commits.unwrap_or((1, 0));
+        let (run, wanted) = (self.chain.runs.last(), offset.unwrap_or(0));
+        let (mut start, mut commit) = (self.items(), last + 1);
+        while start > wanted && commit > first.max(run.start) {
+            commit -= 1;
+            start = start.saturating_sub(self.items_in(commit..=commit)?);
+        }
+        let part = |commits, skipped| Self { commits, skipped, ..self.clone() };
+        if start <= wanted {
+            return Ok((wanted..self.items().max(wanted), part(commit..=u64::MAX, wanted - start)));
+        }
+        // Before a gap, offsets are known only by counting from the first commit.
+        let (mut before, mut found) = (0, None);
+        let early = self.chain.runs.0.first().filter(|early| early.start == 1 && **early != run);
+        for commit in early.cloned().into_iter().flatten() {
+            let items = self.items_in(commit..=commit)?;
+            found = found.or((before + items > wanted).then(|| (commit, wanted - before)));
+            before += items;
+        }
+        match (found, offset) {
+            (Some((commit, skipped)), _) => Ok((wanted..before, part(commit..=run.start - 1, skipped))),
+            (None, None) => Ok((start..self.items(), part(run.start..=u64::MAX, 0))),
+            (None, Some(offset)) => {
+                Err(Error::PrunedOffset { name: self.name().into(), offset, next: start })
+            }
+        }
+    }
+
+    fn items_in(&self, commits: RangeInclusive<u64>) -> Result<u64> {
+        Self { commits, ..Self::new(&self.chain, self.id) }.track(0).map(|segment| Ok(segment?.items)).sum()
+    }
+
+    fn segments_in(
+        &self,
+        span: Option<(u64, u64)>,
+    ) -> impl DoubleEndedIterator<Item = Result<Segment>> + use<> {
+        let (first, last) = span.unwrap_or((1, 0));
+        let commits =
+            self.chain.runs.within(first.max(*self.commits.start())..=last.min(*self.commits.end()));
+        let (stream, times) =
+            (self.clone(), self.seconds.and(self.chain.index.times.get(self.kind()).cloned()));
+        let wanted = times.zip(self.seconds);
+        let is_wanted = move |number: &u64| {
+            wanted.as_ref().is_none_or(|(times, seconds)| times.may_overlap(*number, *seconds))
+        };
+        commits.filter(is_wanted).flat_map(move |number| match stream.chain.commit(number) {
+            Ok(commit) => {
+                let mut skipped = if number == *stream.commits.start() { stream.skipped } else { 0 };
+                let trim = |segment: Segment| {
+                    let cut = if segment.track == 0 { skipped.min(segment.items) } else { 0 };
+                    skipped -= cut;
+                    let rest =
+                        Segment { offset: segment.offset + cut, items: segment.items - cut, ..segment };
+                    (cut == 0 || rest.items > 0).then_some(Ok(rest))
+                };
+                commit.segments_of(stream.id).filter_map(trim).collect()
+            }
+            Err(error) => vec![Err(error)],
+        })
+    }
+
     fn state(&self) -> &StreamState {
-        &self.chain.streams[self.id.0]
+        &self.chain.index.streams[self.id.0]
     }
 }

@@ -1,31 +1,36 @@
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use crate::chain::PackState;
-use crate::commit::{Commit, RecordEntry};
-use crate::error::At;
-use crate::load::load;
-use crate::pack::{Pack, PackWriter};
-use crate::{Chain, Error, Input, Problem, RecordId, Result, Segment, Stream, StreamId, disk};
+use crate::chain::Draft;
+use crate::files::Name;
+use crate::files::pack::{self, Pack, PackHasher};
+use crate::folder::Folder;
+use crate::{Chain, Commit, Error, Input, Layer, MAX_RECORD_BYTES, Problem, Record, RecordId, Result};
+use crate::{Segment, Stream, StreamId, tidy};
+
+/// A pack is closed once it has this many bytes, which bounds what a broken transfer repeats.
+const FULL: u64 = 8 << 20;
+/// The exact layer is sent by time range in whole packs. So one is closed at this share of what the commit has
+/// put there before it, which keeps packs fine and their number logarithmic.
+const EXACT_SHARE: u64 = 16;
+const LEAST_EXACT: u64 = 8 << 10;
 
 /// A commit in the making. Dropping it undoes it.
 ///
 /// Its changes show in [`chain`](Self::chain) at once, so what it has put can be read back. A [`Stream`]
-/// that is held across a change makes that change copy the chain's index, so look streams up briefly.
+/// that is held across a change makes that change copy the commit, so look streams up briefly.
 pub struct Transaction<'a> {
-    chain: &'a mut Arc<Chain>,
-    commit: Commit,
-    segments: Vec<(StreamId, Segment)>,
-    inputs: Vec<(StreamId, Input)>,
-    open_pack: Option<PackWriter>,
-    /// Packs that have their names, while no commit names them.
-    orphans: Vec<PathBuf>,
-    /// Whether the chain in memory is ahead of the disk.
+    /// The store's, which is replaced once the commit is on disk.
+    committed: &'a mut Arc<Chain>,
+    chain: Arc<Chain>,
+    /// For each layer, the place of the pack that is being written, and its checksums.
+    open_packs: [Option<(usize, PackHasher)>; 2],
+    exact_bytes: u64,
+    /// The earlier records that have been found to be here.
+    present: BTreeSet<RecordId>,
     is_changed: bool,
-    /// A write failed part-way, so the open pack's content is unknown.
+    /// A write failed part-way, so an open pack's content is unknown.
     is_broken: bool,
 }
 
@@ -40,57 +45,45 @@ pub struct Committed {
 }
 
 impl<'a> Transaction<'a> {
-    pub(crate) fn begin(chain: &'a mut Arc<Chain>) -> Result<Self> {
-        if chain.problem.is_some() {
-            *chain = Arc::new(load(&chain.writer, &chain.layout)?);
-        }
-        if let Some(problem) = &chain.problem {
-            return Err(Error::Incomplete(problem.clone()));
-        }
-        fs::create_dir_all(chain.layout.staging()).at(&chain.layout.staging())?;
-        Ok(Self {
-            chain,
-            commit: Commit::default(),
-            segments: Vec::new(),
-            inputs: Vec::new(),
-            open_pack: None,
-            orphans: Vec::new(),
+    pub(crate) fn begin(committed: &'a mut Arc<Chain>) -> Self {
+        let number = committed.commits() + 1;
+        let commit = Arc::new(Commit { number, parent: committed.head(), ..Commit::default() });
+        let (draft, runs) = (Some(Draft { commit, files: Vec::new() }), committed.runs.ending_at(number));
+        Self {
+            chain: Arc::new(Chain { draft, runs, ..Chain::clone(committed) }),
+            committed,
+            open_packs: [None, None],
+            exact_bytes: 0,
+            present: BTreeSet::new(),
             is_changed: false,
             is_broken: false,
-        })
+        }
     }
 
     /// The writer's chain, with the changes so far.
     pub fn chain(&self) -> &Chain {
-        self.chain
+        &self.chain
+    }
+
+    /// The changes so far.
+    pub fn changes(&self) -> &Commit {
+        &self.chain.draft.as_ref().expect("a transaction has a draft").commit
     }
 
     /// The writer's stream of this name, bare or as `WRITER/STREAM`, with the changes so far.
     pub fn stream(&self, name: &str) -> Option<Stream> {
         let bare = name.split_once('/').filter(|(writer, _)| *writer == self.chain.writer);
-        bare.and_then(|(_, bare)| Stream::find(self.chain, bare)).or_else(|| Stream::find(self.chain, name))
+        bare.and_then(|(_, bare)| Stream::find(&self.chain, bare)).or_else(|| Stream::find(&self.chain, name))
     }
 
     /// All of the writer's streams, with the changes so far.
     pub fn streams(&self) -> impl Iterator<Item = Stream> {
-        Stream::all(self.chain)
-    }
-
-    /// The segments that have been appended so far.
-    pub fn segments(&self) -> &[(StreamId, Segment)] {
-        &self.segments
-    }
-
-    /// The inputs that have been noted so far.
-    pub fn inputs(&self) -> &[(StreamId, Input)] {
-        &self.inputs
+        Stream::all(&self.chain)
     }
 
     /// Whether this transaction put the record.
     pub fn is_new(&self, record: RecordId) -> bool {
-        self.chain
-            .record(record)
-            .is_some_and(|record| matches!(self.chain.packs[record.pack], PackState::Staged))
+        record.commit() == self.changes().number
     }
 
     /// Finds the stream, which must be of this kind, or creates it.
@@ -101,40 +94,78 @@ impl<'a> Transaction<'a> {
         if !(1..=1024).contains(&name.len()) || name.contains(char::is_control) {
             return Err(Error::StreamName(name.into()));
         }
-        self.commit.streams.push((name.into(), kind.into()));
-        Ok(self.change().add_stream(name, kind))
+        self.draft().streams.push((name.into(), kind.into()));
+        Ok(self.change().index.add_stream(name, kind))
     }
 
-    /// Stores a record. See [`Record`](crate::Record) for the meaning of the arguments.
+    /// Stores a record of the view. See [`Record`] for the meaning of the arguments.
     pub fn put(&mut self, role: u8, bytes: &[u8], needs: &[RecordId], note: &[u8]) -> Result<RecordId> {
-        let entry = RecordEntry { role, length: bytes.len() as u64, needs: needs.into(), note: note.into() };
-        self.chain.check_record(&entry)?;
-        let position = self.write(bytes).inspect_err(|_| self.is_broken = true)?;
-        let id = self.change().add_record(&entry, position);
-        if let Some((_, records)) = self.commit.packs.last_mut() {
-            records.push(entry);
+        self.put_in(Layer::View, role, bytes, needs, note)
+    }
+
+    /// Stores a record of either layer. One of the view must need none of the exact layer.
+    pub fn put_in(
+        &mut self,
+        layer: Layer,
+        role: u8,
+        bytes: &[u8],
+        needs: &[RecordId],
+        note: &[u8],
+    ) -> Result<RecordId> {
+        let id = RecordId::new(self.changes().number, self.changes().records.len());
+        let id = id.ok_or(Error::Invalid("a commit may have at most 16 million records"))?;
+        if bytes.len() > MAX_RECORD_BYTES {
+            return Err(Error::Invalid("a record may hold at most 1 GiB"));
         }
+        needs.iter().try_for_each(|need| self.require(*need))?;
+        let place = Some(self.write(layer, bytes).inspect_err(|_| self.is_broken = true)?);
+        let (length, needs, note) = (bytes.len() as u64, needs.into(), note.into());
+        self.draft().records.push(Arc::new(Record { layer, role, length, needs, note, place }));
         Ok(id)
     }
 
     /// Appends some of a record's items to a stream. The record may be from an earlier commit.
     pub fn append(&mut self, stream: StreamId, segment: Segment) -> Result<()> {
-        self.change().add_segment(stream, segment)?;
-        self.segments.push((stream, segment));
+        self.require(segment.record)?;
+        if !self.is_new(segment.record) {
+            self.chain.record(segment.record)?.needs.iter().try_for_each(|need| self.require(*need))?;
+        }
+        self.change().index.add_segment(stream, &segment)?;
+        self.draft().segments.push((stream, segment));
+        Ok(())
+    }
+
+    /// Names the record of the view that says how a track goes on, such as its columns. It is found without
+    /// reading a commit, and it outlives any pruning, though what it needs does not.
+    pub fn pin(&mut self, stream: StreamId, track: u8, record: RecordId) -> Result<()> {
+        self.require(record)?;
+        self.change().index.pin(stream, track, record)?;
+        let pins = &mut self.draft().pins;
+        pins.pop_if(|(last, (last_track, _))| (*last, *last_track) == (stream, track));
+        pins.push((stream, (track, record)));
         Ok(())
     }
 
     /// Notes where a stream's new items came from.
     pub fn add_input(&mut self, stream: StreamId, input: Input) -> Result<()> {
-        self.change().stream_mut(stream)?.inputs.push(input);
-        self.inputs.push((stream, input));
+        self.change().index.add_input(stream, input)?;
+        self.draft().inputs.push((stream, input));
         Ok(())
+    }
+
+    /// Sets a few bytes that belong to the chain, such as how far a source has been read. They are committed
+    /// with the data, and outlive any pruning. No bytes remove the key.
+    pub fn set_memo(&mut self, key: &str, value: &[u8]) {
+        if self.chain.memos().get(key).map_or(&[][..], Vec::as_slice) != value {
+            self.change().index.set_memo(key, value);
+            self.draft().memos.push((key.into(), value.into()));
+        }
     }
 
     /// Removes a stream. Its name is free at once, and its records stay while other streams need them.
     pub fn remove(&mut self, stream: StreamId) -> Result<()> {
-        self.change().remove_stream(stream)?;
-        self.commit.removed_streams.push(stream.0);
+        self.change().index.remove_stream(stream)?;
+        self.draft().removed_streams.push(stream);
         Ok(())
     }
 
@@ -146,108 +177,135 @@ impl<'a> Transaction<'a> {
         if !self.is_changed {
             return Ok(Committed::default());
         }
-        let layout = self.chain.layout.clone();
-        let pack_bytes = self.publish_packs()?;
-        let bytes_freed = self.drop_unneeded_packs()?;
+        [Layer::View, Layer::Exact].into_iter().try_for_each(|layer| self.close_pack(layer))?;
+        self.draft().dropped_packs = self.unneeded_packs()?;
+        self.draft().unix_seconds = UNIX_EPOCH.elapsed().map_or(0, |age| age.as_secs());
+        let name = Name::Commit(self.changes().number);
+        let path = self.chain.shelf.path(name);
+        let bytes = self.draft().encode(&path)?;
 
-        let mut commit = std::mem::take(&mut self.commit);
-        (commit.number, commit.parent) = (self.chain.commits + 1, self.chain.head);
-        commit.unix_seconds = UNIX_EPOCH.elapsed().map_or(0, |age| age.as_secs());
-        commit.set_segments(&self.segments);
-        commit.set_inputs(&self.inputs);
-        let path = layout.commit(commit.number);
-        let (bytes, digest) = commit.encode(&path)?;
-        disk::publish(&layout.staging(), &path, &bytes)?;
-        self.orphans.clear();
-        disk::sync_folder(&layout.commits())?;
-
-        self.change().advance(&commit, digest, bytes.len());
-        self.is_changed = false;
-        if bytes_freed > 0 {
-            self.chain.delete_dropped_packs();
+        let mut chain = Arc::unwrap_or_clone(self.chain);
+        let draft = chain.draft.take().expect("a transaction has a draft");
+        if let Err(error) = publish(&chain, &draft, &bytes) {
+            // The commit may be there or not, so the next transaction looks.
+            let problem = Some(Problem::new(path, "could not be written"));
+            *self.committed = Arc::new(Chain { problem, ..Chain::clone(self.committed) });
+            return Err(error);
         }
-        Ok(Committed { bytes_added: pack_bytes + bytes.len() as u64, bytes_freed })
+        let commit = draft.commit;
+        chain.index.advance(&commit);
+        chain.shelf.history.remember(commit.clone());
+        // The commit stands, whatever becomes of these. They are tried again later.
+        let _ = tidy::index_if_due(&chain);
+        let freed = if commit.removed_streams.is_empty() { Ok(0) } else { tidy::sweep(&chain, 0) };
+        *self.committed = Arc::new(chain);
+        let packs: u64 = commit.packs.iter().map(|(_, pack)| pack.length).sum();
+        Ok(Committed { bytes_added: packs + bytes.len() as u64, bytes_freed: freed.unwrap_or(0) })
     }
 
     fn change(&mut self) -> &mut Chain {
         self.is_changed = true;
-        Arc::make_mut(self.chain)
+        Arc::make_mut(&mut self.chain)
     }
 
-    fn write(&mut self, bytes: &[u8]) -> Result<u64> {
-        if self.open_pack.as_ref().is_some_and(PackWriter::is_full) {
-            self.close_pack()?;
-        }
-        if let Some(pack) = &mut self.open_pack {
-            return pack.write(bytes);
-        }
-        let pack = PackWriter::create(self.chain.layout.staged_pack(self.chain.packs.len()))?;
-        self.change().packs.push(PackState::Staged);
-        self.commit.packs.push((Pack::default(), Vec::new()));
-        self.open_pack.insert(pack).write(bytes)
+    fn draft(&mut self) -> &mut Commit {
+        Arc::make_mut(&mut self.change().draft.as_mut().expect("a transaction has a draft").commit)
     }
 
-    fn close_pack(&mut self) -> Result<()> {
-        if let Some((writer, (pack, _))) = self.open_pack.take().zip(self.commit.packs.last_mut()) {
-            *pack = writer.finish()?;
+    fn require(&mut self, id: RecordId) -> Result<()> {
+        if !self.present.contains(&id) && !self.chain.holds_alone(id)? {
+            return Err(Error::Invalid("it needs a record that is absent"));
         }
+        self.present.extend((!self.is_new(id)).then_some(id));
         Ok(())
     }
 
-    /// Gives the new packs their names, durably, and returns their size.
-    fn publish_packs(&mut self) -> Result<u64> {
-        self.close_pack()?;
-        let chain = Arc::make_mut(self.chain);
-        let first = chain.packs.len() - self.commit.packs.len();
-        for (number, (pack, _)) in (first..).zip(&self.commit.packs) {
-            let path = pack.path(&chain.layout, number);
-            fs::rename(chain.layout.staged_pack(number), &path).at(&path)?;
-            self.orphans.push(path);
-            chain.packs[number] = PackState::Live(pack.clone());
+    /// Returns the pack and the position that the bytes went to.
+    fn write(&mut self, layer: Layer, bytes: &[u8]) -> Result<(usize, u64)> {
+        let full = match layer {
+            Layer::View => FULL,
+            Layer::Exact => (self.exact_bytes / EXACT_SHARE).clamp(LEAST_EXACT, FULL),
+        };
+        if self.open_packs[layer as usize].as_ref().is_some_and(|(_, hasher)| hasher.length() >= full) {
+            self.close_pack(layer)?;
         }
-        disk::sync_folder(&chain.layout.packs())?;
-        Ok(self.commit.packs.iter().map(|(pack, _)| pack.length).sum())
+        let (pack, mut hasher) = match self.open_packs[layer as usize].take() {
+            Some(open) => open,
+            None => self.start_pack(layer)?,
+        };
+        let position = hasher.length();
+        self.file(pack).append(bytes)?;
+        hasher.update(bytes);
+        self.open_packs[layer as usize] = Some((pack, hasher));
+        self.exact_bytes += if layer == Layer::Exact { bytes.len() as u64 } else { 0 };
+        Ok((pack, position))
     }
 
-    /// Returns the size of the packs dropped.
-    fn drop_unneeded_packs(&mut self) -> Result<u64> {
-        if self.commit.removed_streams.is_empty() {
-            return Ok(0);
+    fn start_pack(&mut self, layer: Layer) -> Result<(usize, PackHasher)> {
+        let (file, mut hasher) = (self.chain.directory.stage(), PackHasher::default());
+        file.append(&pack::HEADER)?;
+        hasher.update(&pack::HEADER);
+        self.change().draft.as_mut().expect("a transaction has a draft").files.push(Arc::new(file));
+        self.draft().packs.push((layer, Pack::default()));
+        Ok((self.changes().packs.len() - 1, hasher))
+    }
+
+    fn close_pack(&mut self, layer: Layer) -> Result<()> {
+        let Some((pack, hasher)) = self.open_packs[layer as usize].take() else { return Ok(()) };
+        self.draft().packs[pack].1 = hasher.finish();
+        self.file(pack).sync()
+    }
+
+    fn file(&self, pack: usize) -> &crate::folder::Staged {
+        &self.chain.draft.as_ref().expect("a transaction has a draft").files[pack]
+    }
+
+    /// Only packs since the last pruning are dropped: a replica's older commits may need the others.
+    fn unneeded_packs(&self) -> Result<Vec<crate::files::PackId>> {
+        let (chain, mut unneeded) = (&self.chain, Vec::new());
+        if self.changes().removed_streams.is_empty() {
+            return Ok(unneeded);
         }
-        let in_use = self.chain.names.values().flat_map(|&stream| self.chain.records_of(stream));
-        let needed: BTreeSet<usize> = in_use.map(|record| record.pack).collect();
-        let unneeded = self.chain.live_packs().filter(|(number, _)| !needed.contains(number));
-        let (numbers, lengths): (Vec<usize>, Vec<u64>) =
-            unneeded.map(|(number, pack)| (number, pack.length)).unzip();
-        numbers.iter().try_for_each(|&number| self.change().drop_pack(number))?;
-        self.commit.dropped_packs = numbers;
-        Ok(lengths.iter().sum())
+        let needed = chain.needed(|_| true)?;
+        for number in chain.runs.last() {
+            let commit = chain.commit(number)?;
+            let is_needed =
+                |index: &usize| RecordId::new(number, *index).is_some_and(|id| needed.contains(&id));
+            let places =
+                (0..commit.records.len()).filter(is_needed).filter_map(|index| commit.records[index].place);
+            let in_use: BTreeSet<usize> = places.map(|(pack, _)| pack).collect();
+            let packs = commit.named_packs().map(|(id, ..)| id);
+            unneeded
+                .extend(packs.filter(|id| !in_use.contains(&id.index) && !chain.index.dropped.contains(id)));
+        }
+        Ok(unneeded)
     }
 }
 
-impl Drop for Transaction<'_> {
-    fn drop(&mut self) {
-        let (writer, layout) = (self.chain.writer.clone(), self.chain.layout.clone());
-        let _ = fs::remove_dir_all(layout.staging());
-        for path in &self.orphans {
-            let _ = fs::remove_file(path);
-        }
-        if self.is_changed {
-            *self.chain = Arc::new(load(&writer, &layout).unwrap_or_else(|error| {
-                let problem = Problem::new(&layout.folder, format!("could not be read again ({error})"));
-                Chain { problem: Some(problem), ..Chain::empty(&writer, layout.clone()) }
-            }));
-        }
+/// Gives the packs their names, durably, and then the commit. If that fails, the packs go again.
+fn publish(chain: &Chain, draft: &Draft, commit: &[u8]) -> Result<()> {
+    let (directory, name) = (&chain.directory, Name::Commit(draft.commit.number));
+    let packs: Vec<Name> = draft.commit.named_packs().map(|(_, name, _)| name).collect();
+    let staged = directory.stage();
+    let prepared = staged.append(commit).and_then(|()| staged.sync()).and_then(|()| {
+        draft
+            .files
+            .iter()
+            .zip(&packs)
+            .try_for_each(|(file, name)| file.publish(&name.to_string(), true).map(drop))?;
+        if draft.commit.number == 1 { directory.mark(&Name::Start(1).to_string()) } else { directory.sync() }
+    });
+    if prepared.is_err() {
+        packs.iter().for_each(|name| _ = directory.remove(&name.to_string()));
+        return prepared;
     }
-}
-
-impl Chain {
-    /// A pack that cannot be deleted now only wastes space, and the next writer tries again.
-    pub(crate) fn delete_dropped_packs(&self) {
-        for state in &self.packs {
-            if let PackState::Dropped(path) = state {
-                let _ = fs::remove_file(path);
-            }
-        }
+    if !staged.publish(&name.to_string(), false)? {
+        return Err(Error::Locked(directory.path.clone()));
     }
+    chain.shelf.note(|listing| {
+        listing
+            .names
+            .extend(packs.into_iter().chain([name]).chain((name.commit() == 1).then_some(Name::Start(1))));
+    });
+    directory.sync()
 }

@@ -14,6 +14,8 @@ use crate::{Error, Notice, Packet, Picture, Ratio, Result, Sound};
 pub struct MovieOptions {
     /// x264's constant rate factor.
     pub crf: u8,
+    /// Codes the pictures without loss, in place of `crf`, and refuses one that the file cannot hold as it is.
+    pub is_exact: bool,
     /// The nominal time between frames.
     pub period: Ratio,
     /// The tick that frame times are rounded to.
@@ -27,6 +29,7 @@ pub struct Movie {
     encoder: Encoder,
     muxer: Muxer,
     tick: Ratio,
+    is_exact: bool,
     last_tick: Option<i64>,
     /// The time and duration of each picture that is still in the encoder.
     in_encoder: VecDeque<(i64, i64)>,
@@ -47,15 +50,26 @@ impl Movie {
         let mut layout = first.to_raster()?.layout();
         let (width, height) = layout.size;
         // Video of an odd size was not 4:2:0 to begin with. For images, playing everywhere matters more.
-        if matches!(first.form, Form::File(..)) && (width % 2 == 1 || height % 2 == 1) {
+        if !options.is_exact && matches!(first.form, Form::File(..)) && (width % 2 == 1 || height % 2 == 1) {
             layout.size = (width.next_multiple_of(2), height.next_multiple_of(2));
             let (wider, taller) = layout.size;
             notice(&format!("players need even sizes, so {width}x{height} is padded to {wider}x{taller}"));
         }
-        let encoder = Encoder::for_movie(layout.playable(), options.crf, options.period, options.tick)?;
+        let (layout, crf) =
+            if options.is_exact { (layout.lossless(), 0) } else { (layout.playable(), options.crf) };
+        let encoder = Encoder::for_movie(layout, crf, options.period, options.tick)?;
         let muxer = Muxer::create(path, &encoder, options.period, &tracks)?;
         let (in_encoder, waiting) = Default::default();
-        Ok(Self { encoder, muxer, tick: options.tick, last_tick: None, in_encoder, tracks, waiting })
+        Ok(Self {
+            encoder,
+            muxer,
+            tick: options.tick,
+            is_exact: options.is_exact,
+            last_tick: None,
+            in_encoder,
+            tracks,
+            waiting,
+        })
     }
 
     /// Adds sound. It should be given no later than the pictures that go with it.
@@ -90,6 +104,13 @@ impl Movie {
         const FADE: i64 = crate::SECOND / 2;
         let (Some(first), Some(last)) = (frames.first(), frames.last()) else { return Ok(()) };
         let raster = fit(picture, &self.encoder.layout)?;
+        if self.is_exact
+            && Picture::of_raster(raster.convert(&self.encoder.layout)?).to_rgb()? != picture.to_rgb()?
+        {
+            return Err(Error::Footage(
+                "one video file cannot hold these frames exactly; export them to a folder".into(),
+            ));
+        }
         let next =
             fade_to.filter(|_| frames.len() > 1).map(|next| fit(next, &self.encoder.layout)).transpose()?;
         let end = last.0 + last.1;

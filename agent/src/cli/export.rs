@@ -25,6 +25,9 @@ pub(super) struct Export {
     /// Stop before this time
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
+    /// Write the originals, or fail if the exact layer for them is not here
+    #[arg(long)]
+    exact: bool,
     #[command(flatten)]
     series: super::series::SeriesOut,
     #[cfg(feature = "video")]
@@ -38,6 +41,7 @@ impl Export {
             force: self.force,
             from: self.from,
             to: self.to,
+            exact: self.exact,
             series: self.series.into(),
             #[cfg(feature = "video")]
             video: self.video.into(),

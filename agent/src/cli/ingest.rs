@@ -1,4 +1,3 @@
-use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -23,6 +22,9 @@ pub(super) struct Ingest {
     /// Read an input even if its stream already holds it
     #[arg(long)]
     again: bool,
+    /// Also keep what it takes to restore the original values and frames, as an exact layer
+    #[arg(long)]
+    keep_exact: bool,
     #[command(flatten)]
     writer: Writer,
     #[command(flatten)]
@@ -41,16 +43,10 @@ impl Ingest {
             series: self.series.options()?,
             #[cfg(feature = "video")]
             video: self.video.into(),
-        };
-        let existed = self.store.exists();
-        let stats = self
-            .writer
-            .open(&self.store)
-            .and_then(|mut store| ingest(&mut store, &self.inputs, &options, terminal));
-        if stats.is_err() && !existed {
-            let _ = fs::remove_dir(&self.store);
         }
-        let stats = stats?;
+        .keeping_exact(self.keep_exact);
+        let stats =
+            self.writer.write(&self.store, |store| ingest(store, &self.inputs, &options, terminal))?;
         let text =
             if stats.streams.is_empty() { "nothing new to store".into() } else { format!("stored {stats}") };
         Ok(Reply::new(text, &stats))

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::terminal::{Reply, Terminal};
 use crate::stats::{count, grouped, size};
-use crate::{Observer, Result, Store, StreamStats};
+use crate::{Result, Store, StreamStats};
 
 pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
     let store = terminal.open(path)?;
@@ -30,8 +30,7 @@ pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
 
 pub(super) fn verify(path: &Path, terminal: &Terminal) -> Result<Reply> {
     let store = Store::open(path)?;
-    terminal.expect(store.chains().map(|chain| chain.bytes()).sum());
-    let found = store.verify(|bytes| terminal.advance(bytes))?;
+    let found = store.verify(terminal)?;
     let mut text = String::new();
     for problem in &found.problems {
         text += &format!("{problem}\n");
@@ -46,8 +45,15 @@ pub(super) fn verify(path: &Path, terminal: &Terminal) -> Result<Reply> {
             count(found.packs, "pack"),
             size(found.bytes)
         ),
-        files => format!("failed: {} to restore from another copy of the store", count(files, "file")),
+        files => format!("failed: {} to restore, which `pull` does from a replica", count(files, "file")),
     };
+    if found.exact_packs_absent > 0 {
+        text += &format!(
+            "\nthe exact layer has {} that {} not here",
+            count(found.exact_packs_absent, "pack"),
+            if found.exact_packs_absent == 1 { "is" } else { "are" }
+        );
+    }
     let mut reply = Reply::new(text, &found);
     reply.status = u8::from(!found.problems.is_empty());
     Ok(reply)

@@ -1,10 +1,14 @@
 //! The `ripplestream` command: its flags, and what it prints.
 
 mod export;
+mod follow;
 mod ingest;
 mod inspect;
+mod replicate;
 mod series;
+mod snapshot;
 mod terminal;
+mod upkeep;
 #[cfg(feature = "video")]
 mod video;
 
@@ -56,6 +60,32 @@ enum Command {
         #[command(flatten)]
         writer: Writer,
     },
+    /// Send a replica what it lacks
+    Push(Box<replicate::Push>),
+    /// Fetch what a store lacks from a replica, and repair it
+    Pull(Box<replicate::Pull>),
+    /// Print a stream's rows as they arrive
+    Follow(follow::Follow),
+    /// Store a folder as it is now, such as a broker's log, adding only its new chunks
+    Snapshot(snapshot::Snapshot),
+    /// Write a snapshot to a folder
+    Restore(snapshot::Restore),
+    /// Delete old commits from this copy of a store
+    Prune(upkeep::Prune),
+    /// Gather small commits into few files
+    Compact {
+        /// The store's folder
+        store: PathBuf,
+    },
+    /// Give a writer another name, as a clone of a machine needs
+    Rename {
+        /// The store's folder
+        store: PathBuf,
+        /// The writer's name now
+        old: String,
+        /// Its new name
+        new: String,
+    },
 }
 
 #[derive(Args)]
@@ -68,6 +98,16 @@ struct Writer {
 impl Writer {
     fn open(self, store: &std::path::Path) -> Result<Store> {
         Ok(Store::open_as(store, &self.writer.unwrap_or_else(default_writer))?)
+    }
+
+    /// If the first write to a store fails, no store is left.
+    fn write<T>(self, store: &std::path::Path, write: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        let existed = store.exists();
+        let written = self.open(store).and_then(|mut store| write(&mut store));
+        if written.is_err() && !existed {
+            let _ = std::fs::remove_dir(store);
+        }
+        written
     }
 }
 
@@ -89,6 +129,14 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Stats { store } => inspect::stats(&store, &terminal),
         Command::Verify { store } => inspect::verify(&store, &terminal),
         Command::Remove { store, stream, writer } => remove(store, &stream, writer),
+        Command::Push(push) => push.run(&terminal),
+        Command::Pull(pull) => pull.run(&terminal),
+        Command::Follow(follow) => follow.run(&terminal),
+        Command::Snapshot(snapshot) => snapshot.run(&terminal),
+        Command::Restore(restore) => restore.run(&terminal),
+        Command::Prune(prune) => prune.run(&terminal),
+        Command::Compact { store } => upkeep::compact(&store, &terminal),
+        Command::Rename { store, old, new } => upkeep::rename(&store, &old, &new),
     };
     terminal.finish(reply)
 }

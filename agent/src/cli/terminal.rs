@@ -51,6 +51,15 @@ impl Terminal {
         Ok(store)
     }
 
+    /// Prints one of many results of a command that keeps going, as a line.
+    pub fn report(&self, reply: &Reply) {
+        self.bar.reset();
+        self.bar.set_length(0);
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        let line = if self.wants_json { reply.json.to_string() } else { reply.text.clone() };
+        let _ = self.bar.suspend(|| writeln!(io::stdout(), "{line}"));
+    }
+
     /// Prints the outcome and returns the exit status.
     pub fn finish(self, outcome: Result<Reply>) -> u8 {
         self.bar.finish_and_clear();
@@ -66,7 +75,7 @@ impl Terminal {
                 status: 1 + u8::from(is_usage),
             }
         });
-        if self.wants_json {
+        if self.wants_json && !reply.json.is_null() {
             reply.json["notices"] = self.notices.into_inner().unwrap_or_else(PoisonError::into_inner).into();
             reply.text = format!("{:#}", reply.json);
         }

@@ -83,7 +83,7 @@ impl From<VideoIn> for Options {
         (rule.classes, rule.match_counts, rule.always_keep) = (classes, match_counts, always_keep);
         let VideoIn { crf, fps, start, share_with, video_memory, .. } = flags;
         let memory = video_memory.0.try_into().unwrap_or(usize::MAX);
-        Self { rule, detector, crf, fps, start, share_with, annotations, memory, cache: None }
+        Self { rule, detector, crf, fps, start, share_with, annotations, memory, ..Self::default() }
     }
 }
 

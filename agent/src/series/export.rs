@@ -11,7 +11,7 @@ use super::reader::summary_of;
 use super::{ROWS, Rows, Selection, about};
 use crate::error::At;
 use crate::output::Output;
-use crate::{Observer, Result, Stream};
+use crate::{Error, Observer, Result, Stream};
 
 /// What [`export`](crate::export) writes of a series.
 #[derive(Clone, Debug, Default)]
@@ -35,13 +35,15 @@ pub(crate) fn export(
         from: options.from.clone(),
         to: options.to.clone(),
         columns: options.series.columns.clone(),
+        exact: options.exact,
     };
     let write = |schema: SchemaRef, batches: &mut dyn ExactSizeIterator<Item = Result<RecordBatch>>| {
         let output = Output::new(path, options.force)?;
         observer.expect(batches.len() as u64);
         let mut failure = Ok(());
-        let sound =
-            batches.map_while(|rows| observer.step(1).and(rows).map_err(|error| failure = Err(error)).ok());
+        let sound = batches.map_while(|rows| {
+            observer.step(1).map_err(Error::from).and(rows).map_err(|error| failure = Err(error)).ok()
+        });
         let count = table::write(File::create(output.path()).at(path)?, format, &schema, sound)
             .map_err(about(path))?;
         failure.and_then(|()| output.finish()).map(|()| count)

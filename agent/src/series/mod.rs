@@ -21,6 +21,7 @@
 //! ```
 
 mod blocks;
+mod exact;
 mod export;
 mod ingest;
 mod keys;
@@ -46,7 +47,8 @@ pub use timeseries::{Bound, Bounds, DedupOptions, Deduplicated, Streamlets, Tran
 pub use self::export::ExportOptions;
 pub(crate) use self::export::export;
 pub(crate) use self::ingest::ingest;
-pub use self::reader::{Rows, Selection, read, read_summary};
+pub(crate) use self::reader::exact_records;
+pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
 use self::writer::Writer;
 use crate::{Error, Mode, Observer, Result, Stats, Store};
 
@@ -70,6 +72,8 @@ pub struct Options {
     pub streamlets: Streamlets,
     /// The forms that a streamlet may take.
     pub form: Form,
+    /// Also keeps the values that the bounds change, as they were, in the exact layer.
+    pub keep_exact: bool,
     /// When ingesting: splits a long table into a stream `NAME/KEY` for each value of this column.
     pub key: Option<String>,
     /// When ingesting: what a table leaves ambiguous.

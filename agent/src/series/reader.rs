@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use ripplestream_store::Segment;
+use ripplestream_store::{RecordId, Segment};
 use ripplestream_timeseries::block::Decoder;
 use ripplestream_timeseries::schema::{conform, find_column, principal};
 use ripplestream_timeseries::summary::{self, Period};
 use ripplestream_timeseries::table::TimeRange;
 
-use super::{KIND, ROWS, SUMMARIES, blocks};
+use super::{KIND, ROWS, SUMMARIES, blocks, exact};
+use crate::exact::{Layered, layered};
 use crate::{Error, Result, Store, Stream};
 
 /// Which rows and columns to read. The default is all.
@@ -23,6 +24,8 @@ pub struct Selection {
     pub to: Option<String>,
     /// Only these columns, in this order. An entry that is no column's name is split at its commas.
     pub columns: Vec<String>,
+    /// The values as they were written. Reading fails where the exact layer for them is not in the store.
+    pub exact: bool,
 }
 
 impl Selection {
@@ -39,18 +42,39 @@ impl Selection {
 /// A stream's rows in the order they were written, a block at a time.
 pub struct Rows {
     stream: Stream,
-    segments: std::vec::IntoIter<Segment>,
+    segments: std::vec::IntoIter<Layered>,
     decoder: Decoder,
     /// The schema of the whole stream, and of the columns that were asked for.
     whole: SchemaRef,
     schema: SchemaRef,
     columns: Vec<usize>,
     range: Option<TimeRange>,
+    is_exact: bool,
 }
 
 /// Reads a stream's rows. Only the blocks that overlap the time range are decoded.
 pub fn read(store: &Store, stream: &str, selection: &Selection) -> Result<Rows> {
     Rows::new(store.stream(stream)?, ROWS, selection)
+}
+
+/// As [`read`], for a stream that has been looked up, or the part of one that a [`Follower`](crate::Follower) gives.
+pub fn read_stream(stream: Stream, selection: &Selection) -> Result<Rows> {
+    Rows::new(stream, ROWS, selection)
+}
+
+/// The records of the exact layer that a time range takes.
+pub(crate) fn exact_records(
+    stream: Stream,
+    from: Option<String>,
+    to: Option<String>,
+) -> Result<Vec<RecordId>> {
+    let rows = Rows::new(stream, ROWS, &Selection { from, to, ..Selection::default() })?;
+    let pieces = rows.segments.as_slice().iter().flat_map(|layered| &layered.exact);
+    Ok(pieces.filter(|piece| is_in(rows.range.as_ref(), piece)).map(|piece| piece.record).collect())
+}
+
+fn is_in(range: Option<&TimeRange>, segment: &Segment) -> bool {
+    range.is_none_or(|range| range.overlaps(segment.seconds))
 }
 
 /// Reads a stream's exact summaries, without decoding its values: a row for each period that starts in
@@ -62,13 +86,14 @@ pub fn read_summary(store: &Store, stream: &str, selection: &Selection) -> Resul
 
 pub(super) fn summary_of(stream: Stream, selection: &Selection) -> Result<RecordBatch> {
     stream.require_kind(KIND)?;
-    if stream.track(SUMMARIES).next().is_none() {
+    if stream.pinned(SUMMARIES).is_none() {
         return Err(Error::Data(format!(
             "stream {:?} has no summaries; ask for them when it is first written, with --summary",
             stream.name()
         )));
     }
-    let partials = Rows::new(stream, SUMMARIES, &Selection { columns: Vec::new(), ..selection.clone() })?;
+    let partials =
+        Rows::new(stream, SUMMARIES, &Selection { columns: Vec::new(), exact: false, ..selection.clone() })?;
     let merged = summary::merge(&partials.schema(), &partials.collect::<Result<Vec<_>>>()?)?;
     if selection.columns.is_empty() {
         return Ok(merged);
@@ -108,9 +133,8 @@ impl Rows {
                 fields.map(|(column, _)| column).filter(|column| !columns.contains(column)).collect();
             columns.extend(new);
         }
-        let is_wanted =
-            |segment: &Segment| range.as_ref().is_none_or(|range| range.overlaps(segment.seconds));
-        let segments = stream.track(track).copied().filter(is_wanted).collect::<Vec<_>>().into_iter();
+        let near = range.as_ref().map_or(stream.clone(), |range| stream.around(range.seconds()));
+        let segments = layered(&near, track, |segment| is_in(range.as_ref(), segment))?.into_iter();
         Ok(Self {
             stream,
             segments,
@@ -119,6 +143,7 @@ impl Rows {
             whole,
             columns,
             range,
+            is_exact: selection.exact,
         })
     }
 
@@ -127,15 +152,14 @@ impl Rows {
         self.schema.clone()
     }
 
-    fn read(&mut self, segment: Segment) -> Result<RecordBatch> {
+    fn read(&mut self, layered: Layered) -> Result<RecordBatch> {
         let chain = self.stream.chain();
-        blocks::load(chain, segment.record, &mut self.decoder)?;
-        let block =
-            self.decoder.rows(segment.record.0).map_err(|error| chain.undecodable(segment.record, error))?;
-        if segment.offset + segment.items > block.num_rows() as u64 {
-            return Err(chain.undecodable(segment.record, "it has too few rows").into());
+        let mut rows = blocks::rows(chain, &layered.view, &mut self.decoder)?;
+        if self.is_exact && layered.needs_exact(&self.stream)? {
+            let is_wanted = |piece: &Segment| is_in(self.range.as_ref(), piece);
+            rows = exact::restore(chain, &rows, &layered, is_wanted, &mut self.decoder)?;
         }
-        let rows = conform(&block.slice(segment.offset as usize, segment.items as usize), &self.whole)?;
+        let rows = conform(&rows, &self.whole)?;
         let rows = match &self.range {
             Some(range) => range.filter(&rows)?,
             None => rows,

@@ -3,7 +3,7 @@
 //! A stream with many rows gets blocks of its own. Streams with few share one, so that a commit of a
 //! row or an hour from each of thousands of sensors pays for one block, not for thousands.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -13,9 +13,9 @@ use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice
 use ripplestream_timeseries::schema::{conform, unify};
 use ripplestream_timeseries::summary::{Period, summarize};
 
-use super::blocks::{self, BLOCK, LAYOUT};
+use super::blocks::{self, BLOCK, Layouts};
 use super::reader::period_of;
-use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection};
+use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
 use crate::tally::Tally;
 use crate::{Error, Mode, Result};
 
@@ -64,7 +64,7 @@ pub(super) struct Writer<'t, 'a> {
     transaction: &'t mut Transaction<'a>,
     options: &'t Options,
     decoder: Decoder,
-    layouts: HashMap<Vec<u8>, RecordId>,
+    layouts: Layouts,
     tracks: Vec<Track>,
     /// The tracks that have something to write.
     due: Vec<usize>,
@@ -80,18 +80,8 @@ pub(super) fn size(rows: &RecordBatch) -> usize {
 
 impl<'t, 'a> Writer<'t, 'a> {
     pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options) -> Result<Self> {
-        let (mut decoder, mut in_use, mut layouts) = (Decoder::default(), BTreeMap::new(), HashMap::new());
-        for stream in transaction.streams().filter(|stream| stream.kind() == KIND) {
-            // Damage to a stream that is not being written to is no reason to refuse.
-            in_use.extend(
-                [ROWS, SUMMARIES]
-                    .into_iter()
-                    .filter_map(|track| blocks::last_layout(&stream, track, &mut decoder).ok()?),
-            );
-        }
-        for (record, layout) in in_use {
-            layouts.entry(layout.to_bytes()?).or_insert(record);
-        }
+        let mut decoder = Decoder::default();
+        let layouts = Layouts::new(transaction, &mut decoder)?;
         Ok(Self {
             transaction,
             options,
@@ -218,7 +208,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
         let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
         let schema = unify(stored_schema.as_deref(), incoming)?;
-        let (last, rows) = (found.track(number).next_back().copied(), found.items());
+        let (last, rows) = (found.track(number).next_back().transpose()?, found.items());
         // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
         if stored_schema.is_some_and(|old| {
             old.fields()
@@ -230,10 +220,7 @@ impl<'t, 'a> Writer<'t, 'a> {
                 conform(&rows?, &schema)?;
             }
         }
-        let covered = found
-            .track(number)
-            .filter_map(|segment| segment.seconds)
-            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let covered = found.seconds(number);
         drop(found);
 
         let Options { error, missing, streamlets, .. } = self.options;
@@ -245,17 +232,8 @@ impl<'t, 'a> Writer<'t, 'a> {
             ROWS => Layout::new(&schema, error, &sentinels, streamlets)?,
             _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
         };
-        let (bytes, block_rows) = (layout.to_bytes()?, layout.block_rows());
-        let record = match self.layouts.get(&bytes) {
-            Some(&record) => record,
-            None => *self.layouts.entry(bytes.clone()).or_insert(self.transaction.put(
-                LAYOUT,
-                &bytes,
-                &[],
-                &[],
-            )?),
-        };
-        self.decoder.add_layout(record.0, layout);
+        let block_rows = layout.block_rows();
+        let record = self.layouts.record(layout, self.transaction, &mut self.decoder)?;
         // Thousands of streams may have one schema.
         let schema = self
             .tracks
@@ -325,6 +303,9 @@ impl<'t, 'a> Writer<'t, 'a> {
             let segment =
                 Segment { track: track.number, record, offset, items: slice.length() as u64, seconds };
             self.transaction.append(track.stream, segment)?;
+            if !track.has_layout {
+                self.transaction.pin(track.stream, track.number, track.layout)?;
+            }
             track.overlaps |=
                 seconds.zip(track.covered).is_some_and(|(new, old)| new.0 < old.1 && old.0 < new.1);
             (track.last, track.has_layout, offset) = (Some(segment), true, offset + segment.items);
@@ -332,6 +313,16 @@ impl<'t, 'a> Writer<'t, 'a> {
         dictionary.encoder.stored_as(record.0, encoded, &mut self.decoder);
         dictionary.blocks.insert(record.0);
         self.dictionaries.push(dictionary);
+        if tally.altered && self.options.keep_exact {
+            let parts = tracks.iter().map(|&index| self.tracks[index].name.as_str()).zip(&slices);
+            exact::write(
+                self.tracks[first].layout,
+                parts,
+                self.transaction,
+                &mut self.layouts,
+                &mut self.decoder,
+            )?;
+        }
         Ok(())
     }
 
@@ -354,12 +345,13 @@ impl<'t, 'a> Writer<'t, 'a> {
     fn recall(&mut self, index: usize, dictionary: &mut Dictionary) -> Result<()> {
         let track = &self.tracks[index];
         let Some(stream) = self.transaction.stream(&track.name) else { return Ok(()) };
-        let is_alike =
-            |segment: &&Segment| blocks::layout_of(stream.chain(), segment.record) == Some(track.layout);
         let (mut recent, mut rows) = (Vec::new(), 0);
-        for segment in stream.track(track.number).rev().take(RECALLED_BLOCKS).filter(is_alike) {
-            recent.extend((rows < 2 * track.block_rows as u64).then_some(segment.record));
-            rows += segment.items;
+        for segment in stream.track(track.number).rev().take(RECALLED_BLOCKS) {
+            let segment = segment?;
+            if blocks::layout_of(stream.chain(), segment.record)? == Some(track.layout) {
+                recent.extend((rows < 2 * track.block_rows as u64).then_some(segment.record));
+                rows += segment.items;
+            }
         }
         for block in recent.into_iter().rev() {
             if !dictionary.blocks.contains(&block.0) {

@@ -39,7 +39,7 @@ impl Dictionary {
                     dictionary.places.insert(dictionary.matcher.restore(representative), place);
                 }
             };
-            let reels = reels_of(stream);
+            let reels = reels_of(stream)?;
             let covered = dictionary.load_cached(stream, &reels, &mut add);
             let budget = options.memory / streams.len();
             for (place, representative) in
@@ -58,7 +58,7 @@ impl Dictionary {
 
     /// Leaves the representatives that `stream` holds or links to in the cache.
     pub fn save(&self, stream: &Stream, observer: &dyn Observer) {
-        let reels = reels_of(stream);
+        let Ok(reels) = reels_of(stream) else { return };
         let Some(&(newest, _)) = reels.last() else { return };
         let digests: HashMap<RecordId, Digest> =
             reels.into_iter().map(|(digest, reel)| (reel, digest)).collect();
@@ -129,10 +129,14 @@ impl Dictionary {
 }
 
 /// The reels that a stream shows, in the order in which it first does.
-fn reels_of(stream: &Stream) -> Vec<(Digest, RecordId)> {
-    let mut seen = HashSet::new();
-    let reels = stream.track(0).flat_map(|segment| needed(stream.chain(), segment.record, REEL));
-    reels.filter(|(_, reel)| seen.insert(*reel)).collect()
+fn reels_of(stream: &Stream) -> Result<Vec<(Digest, RecordId)>> {
+    let (mut seen, mut reels) = (HashSet::new(), Vec::new());
+    for segment in stream.track(0) {
+        reels.extend(
+            needed(stream.chain(), segment?.record, REEL)?.into_iter().filter(|(_, reel)| seen.insert(*reel)),
+        );
+    }
+    Ok(reels)
 }
 
 /// A reel's pictures as frames to analyse. There are none if that would take the caller's own annotations.

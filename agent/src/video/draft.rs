@@ -50,6 +50,11 @@ impl Pictures {
         Ok(Self::Repeated(places, Tally::of(chain, earlier)?))
     }
 
+    /// Whether they can be other than the source's.
+    pub fn may_differ(&self) -> bool {
+        !matches!(self, Self::Repeated(_, Tally { altered: false, .. }))
+    }
+
     pub fn new(recorder: Recorder, analyser: &Analyser, options: &Options) -> Self {
         Self::New(Box::new(New {
             recorder,
@@ -80,7 +85,7 @@ impl Draft {
         frame: &Frame,
         features: Option<Features>,
         dictionary: Option<&mut Dictionary>,
-    ) -> Result<()> {
+    ) -> Result<&Entry> {
         let position = self.snippet.frames.len();
         let (place, is_link) = match (&mut self.pictures, features.zip(dictionary)) {
             (Pictures::Repeated(places, _), _) if position < places.len() => (places[position], true),
@@ -105,7 +110,7 @@ impl Draft {
             place,
             is_link,
         });
-        Ok(())
+        Ok(self.snippet.last())
     }
 
     /// Stores the reel, if there is one. Returns the snippet, whose last frame lasts until `next`.

@@ -28,6 +28,8 @@ pub struct Options {
     pub share_with: Vec<String>,
     /// A JSON Lines file with an [`Annotation`](super::Annotation) for each frame.
     pub annotations: Option<PathBuf>,
+    /// Also keeps the original of every frame that is replaced or encoded again, in the exact layer.
+    pub keep_exact: bool,
     /// The dictionary's memory cap, in bytes.
     pub memory: usize,
     /// Where dictionaries wait between runs. By default `RIPPLESTREAM_CACHE`, or else the user's cache.
@@ -44,6 +46,7 @@ impl Default for Options {
             start: None,
             share_with: Vec::new(),
             annotations: None,
+            keep_exact: false,
             memory: 128 << 20,
             cache: None,
         }

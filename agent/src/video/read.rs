@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use ripplestream_store::{RecordId, Segment, Stream};
 use ripplestream_video::{Picture, SECOND};
 
-use super::KIND;
 use super::pictures::{Pictures, Shown};
 use super::records::{Entry, SnippetRecord};
 use super::timeline::Moment;
+use super::{KIND, exact};
 use crate::Result;
+use crate::exact::{Layered, layered};
 
 /// The frames of a stream from one moment, and before another.
 #[derive(Clone)]
@@ -17,30 +18,39 @@ pub(super) struct Selection {
     pub stream: Stream,
     pub from: Option<Moment>,
     pub to: Option<Moment>,
+    /// Each frame shows its original.
+    pub exact: bool,
 }
 
 impl Selection {
     pub fn new(stream: Stream, from: Option<&str>, to: Option<&str>) -> Result<Self> {
         stream.require_kind(KIND)?;
-        Ok(Self { stream, from: from.map(str::parse).transpose()?, to: to.map(str::parse).transpose()? })
+        let (from, to) = (from.map(str::parse).transpose()?, to.map(str::parse).transpose()?);
+        Ok(Self { stream, from, to, exact: false })
     }
 
     /// The snippets that may hold selected frames. For seconds, the commits alone tell which.
-    fn candidates(&self) -> Vec<RecordId> {
+    fn candidates(&self) -> Result<Vec<Layered>> {
         let second = |bound| if let Some(Moment::Offset(time)) = bound { Some(time / SECOND) } else { None };
         let (from, to) = (second(self.from).unwrap_or(i64::MIN), second(self.to).unwrap_or(i64::MAX));
         let overlaps =
-            |segment: &&Segment| segment.seconds.is_none_or(|(first, last)| last >= from && first <= to);
-        self.stream.track(0).filter(overlaps).map(|segment| segment.record).collect()
+            |segment: &Segment| segment.seconds.is_none_or(|(first, last)| last >= from && first <= to);
+        layered(&self.stream.around(from..=to), 0, overlaps)
     }
 
     /// Each snippet that has selected frames, with only those. No picture is read.
     pub fn snippets(&self) -> impl Iterator<Item = Result<(RecordId, SnippetRecord)>> + Send + use<> {
         let selection = self.clone();
-        self.candidates().into_iter().filter_map(move |record| selection.read(record).transpose())
+        let (candidates, failure) =
+            self.candidates().map_or_else(|error| (Vec::new(), Some(error)), |all| (all, None));
+        failure
+            .map(Err)
+            .into_iter()
+            .chain(candidates.into_iter().filter_map(move |it| selection.read(&it).transpose()))
     }
 
-    fn read(&self, record: RecordId) -> Result<Option<(RecordId, SnippetRecord)>> {
+    fn read(&self, layered: &Layered) -> Result<Option<(RecordId, SnippetRecord)>> {
+        let record = layered.view.record;
         let mut snippet = SnippetRecord::read(self.stream.chain(), record)?;
         let first = snippet.first().clone();
         let [from, to] =
@@ -49,9 +59,27 @@ impl Selection {
         if !range.contains(&0) {
             snippet.lead = None;
         }
-        snippet.frames.retain(|frame| range.contains(&(frame.time - first.time)));
+        let skipped = layered.view.offset;
+        snippet.frames.retain(|frame| {
+            range.contains(&(frame.time - first.time)) && frame.number - first.number >= skipped
+        });
+        if self.exact && !snippet.frames.is_empty() && layered.needs_exact(&self.stream)? {
+            exact::restore(self.stream.chain(), &mut snippet.frames, &layered.exact)?;
+        }
         Ok((!snippet.frames.is_empty()).then_some((record, snippet)))
     }
+}
+
+/// The records of the exact layer that a time range takes.
+pub(crate) fn exact_records(stream: Stream, from: Option<&str>, to: Option<&str>) -> Result<Vec<RecordId>> {
+    let (selection, mut records) = (Selection::new(stream, from, to)?, Vec::new());
+    for layered in selection.candidates()?.into_iter().filter(|layered| !layered.exact.is_empty()) {
+        let Some((_, mut snippet)) = selection.read(&layered)? else { continue };
+        exact::restore(selection.stream.chain(), &mut snippet.frames, &layered.exact)?;
+        let reels = layered.exact.iter().map(|segment| segment.record);
+        records.extend(reels.filter(|reel| snippet.frames.iter().any(|frame| frame.place.reel == *reel)));
+    }
+    Ok(records)
 }
 
 /// A frame as the store gives it back.
@@ -81,6 +109,11 @@ impl Frames {
     /// The frames from one time and before another: each is seconds into the stream, or a date and time.
     pub fn new(stream: Stream, from: Option<&str>, to: Option<&str>) -> Result<Self> {
         Ok(Self::of(&Selection::new(stream, from, to)?))
+    }
+
+    /// As [`new`](Self::new), with each frame's original. It fails where the exact layer for one is not here.
+    pub fn exact(stream: Stream, from: Option<&str>, to: Option<&str>) -> Result<Self> {
+        Ok(Self::of(&Selection { exact: true, ..Selection::new(stream, from, to)? }))
     }
 
     pub(super) fn of(selection: &Selection) -> Self {

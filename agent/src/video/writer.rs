@@ -9,6 +9,7 @@ use ripplestream_video::{Analyser, Detector, Features, Frame, Recorder};
 
 use super::dictionary::Dictionary;
 use super::draft::{Draft, Pictures};
+use super::exact::Originals;
 use super::footage::Recording;
 use super::records::{Digest, Entry, SOUND, SnippetRecord, SoundRef, digest, needed};
 use super::timeline::{self, Moment};
@@ -30,6 +31,8 @@ pub(super) struct Writer<'a, 't> {
     last: Option<Entry>,
     /// Restored when a frame first needs it.
     dictionary: Option<Dictionary>,
+    /// Of the snippet that is being written, if they are to be kept.
+    originals: Option<Originals>,
     /// The snippets and the sound that a repeat can reuse whole.
     snippets: HashMap<Digest, RecordId>,
     sound: HashMap<Digest, RecordId>,
@@ -56,18 +59,18 @@ impl<'a, 't> Writer<'a, 't> {
             start: options.start()?,
             last: None,
             dictionary: None,
+            originals: None,
             snippets: HashMap::new(),
             sound: HashMap::new(),
         };
         for stream in writer.streams() {
-            for record in stream.track(0).map(|segment| segment.record) {
-                writer.snippets.extend(SnippetRecord::key(stream.chain(), record).map(|key| (key, record)));
-                writer.sound.extend(needed(stream.chain(), record, SOUND));
+            for segment in stream.track(0) {
+                let record = segment?.record;
+                writer.snippets.extend(SnippetRecord::key(stream.chain(), record)?.map(|key| (key, record)));
+                writer.sound.extend(needed(stream.chain(), record, SOUND)?);
             }
-            if stream.id() == id
-                && let Some(segment) = stream.track(0).next_back()
-            {
-                writer.last = SnippetRecord::read(stream.chain(), segment.record)?.frames.pop();
+            if let Some(last) = stream.pinned(0).filter(|_| stream.id() == id) {
+                writer.last = SnippetRecord::read(stream.chain(), last)?.frames.pop();
             }
         }
         Ok(writer)
@@ -126,6 +129,8 @@ impl<'a, 't> Writer<'a, 't> {
                 self.seal(draft.take(), Some(frame.time))?;
                 let key = key_of(&snippet);
                 let pictures = self.pictures_for(&snippet, key.filter(|_| features.is_none()), &analyser)?;
+                let is_kept = self.options.keep_exact && pictures.may_differ();
+                self.originals = is_kept.then(|| Originals::new(&snippet, &self.name));
                 let put = |sound| SoundRef::put(sound, shift, &mut self.sound, self.transaction);
                 let sound = snippet.sound.iter().map(put).collect::<Result<_>>()?;
                 let date = date.map(|date| timeline::later(date, frame.time - start));
@@ -134,7 +139,10 @@ impl<'a, 't> Writer<'a, 't> {
                 draft = Some(Draft::new(head, first_number + count, date, key, pictures));
             }
             let draft = draft.as_mut().expect("a recording starts with a snippet");
-            draft.add(&frame, features, self.dictionary.as_mut())?;
+            let entry = draft.add(&frame, features, self.dictionary.as_mut())?;
+            if let Some(originals) = &mut self.originals {
+                originals.add(&frame, entry, self.transaction)?;
+            }
             (count, bytes) = (count + 1, bytes + frame.bytes);
             observer.step(frame.bytes)?;
         }
@@ -166,6 +174,9 @@ impl<'a, 't> Writer<'a, 't> {
         let (mut snippet, tally) =
             draft.finish(next, &self.name, self.dictionary.as_mut(), self.transaction)?;
         let record = snippet.put(&tally, key, self.id, self.transaction)?;
+        if let Some(originals) = self.originals.take().filter(|_| tally.altered) {
+            originals.append(self.id, self.transaction)?;
+        }
         self.snippets.extend(key.map(|key| (key, record)));
         self.last = snippet.frames.pop();
         Ok(())

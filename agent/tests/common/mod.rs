@@ -1,4 +1,4 @@
-//! What the tests of series and of video share.
+//! What the tests share.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,6 +19,7 @@ impl Desk {
     }
 
     /// Makes a file or folder from elsewhere available under a short name.
+    #[allow(dead_code, reason = "not every test binary reads the real data")]
     pub fn link(&self, name: &str, target: &Path) {
         std::os::unix::fs::symlink(target.canonicalize().unwrap(), self.path(name)).unwrap();
     }

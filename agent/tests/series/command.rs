@@ -153,7 +153,7 @@ fn damage_fails_verify_and_is_never_exported() {
     desk.run("ingest store day.csv");
     assert_eq!(desk.run("stats store")["bytes_stored"], desk.files().values().map(Vec::len).sum::<usize>());
     desk.run("verify store");
-    let (path, mut bytes) = desk.files().pop_last().unwrap();
+    let (path, mut bytes) = desk.files().pop_first().unwrap();
     bytes[20] ^= 1;
     std::fs::write(path, bytes).unwrap();
     assert_eq!(desk.try_run("verify store").0, 1);

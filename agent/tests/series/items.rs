@@ -1,34 +1,9 @@
 //! A third plugin, stored through the public interface.
 
-use ripplestream::similarity_core::{GridIndex, Plugin};
 use ripplestream::{Store, items};
 
+use crate::plugin::WithinOne;
 use crate::support::Desk;
-
-/// Numbers within 1 of each other are alike.
-struct WithinOne;
-
-impl Plugin for WithinOne {
-    type Item = i32;
-    type Representative = i32;
-    type Index = GridIndex;
-
-    fn index(&self) -> GridIndex {
-        GridIndex::new(1.0)
-    }
-
-    fn signature(&self, item: &i32) -> Vec<f64> {
-        vec![f64::from(*item)]
-    }
-
-    fn accept(&self, item: &i32, kept: &i32) -> bool {
-        item.abs_diff(*kept) <= 1
-    }
-
-    fn keep(&self, item: &i32) -> i32 {
-        *item
-    }
-}
 
 #[test]
 fn items_link_across_blocks_and_restarts_and_read_back_as_their_representatives() {

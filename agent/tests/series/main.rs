@@ -7,6 +7,8 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod items;
+#[path = "../common/plugin.rs"]
+mod plugin;
 mod promises;
 mod real;
 mod storage;

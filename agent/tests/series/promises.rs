@@ -148,7 +148,7 @@ proptest! {
         let packs = |threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             let files = pool.install(|| store(&rows, 2, &options).0.files());
-            files.into_iter().filter(|(path, _)| path.extension().unwrap() == "pack").map(|(_, bytes)| bytes).collect::<Vec<_>>()
+            files.into_iter().filter(|(path, _)| path.extension().is_some_and(|it| it == "pack")).map(|(_, bytes)| bytes).collect::<Vec<_>>()
         };
         prop_assert_eq!(packs(1), packs(4));
     }

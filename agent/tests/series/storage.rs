@@ -69,7 +69,7 @@ fn small_appends_from_many_sensors_share_one_block_and_what_it_learned() {
         costs
             .push(desk.run("ingest store hour.csv --key sensor --error 1")["bytes_stored"].as_u64().unwrap());
     }
-    assert_eq!(desk.files().len(), 2 * 40);
+    assert_eq!(desk.files().len(), 2 * 40 + 1, "a pack and a commit each time, and the start file");
     // 12 rows of three columns, with their share of the commit.
     assert!(costs[1..].iter().sum::<u64>() < 39 * 200 * 4, "{costs:?}");
     // Every sixteenth block starts afresh, which bounds what a read takes.
@@ -86,10 +86,13 @@ fn small_appends_from_many_sensors_share_one_block_and_what_it_learned() {
     }
     let stream = Store::open(desk.path("store")).unwrap().stream("hour/0").unwrap();
     assert!(
-        stream
-            .segments()
-            .iter()
-            .all(|segment| stream.chain().record(segment.record).unwrap().needs.len() <= 1 + MAX_NEEDS)
+        stream.segments().map(Result::unwrap).all(|segment| stream
+            .chain()
+            .record(segment.record)
+            .unwrap()
+            .needs
+            .len()
+            <= 1 + MAX_NEEDS)
     );
 }
 

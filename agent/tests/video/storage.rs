@@ -43,7 +43,7 @@ fn an_open_gop_is_cut_without_losing_or_repeating_a_frame() {
     assert_never_worse(&desk, "noise.mpg", &summary);
     assert!(desk.pictures("noise") == desk.play("noise.mpg"));
     let stream = ripplestream::Store::open(desk.path("store")).unwrap().stream("noise").unwrap();
-    assert!(stream.segments().len() >= 3);
+    assert!(stream.segments().count() >= 3);
 }
 
 #[test]
@@ -172,5 +172,5 @@ fn large_frames_from_memory_go_in_shorter_snippets() {
     options.crf = 0;
     assert_eq!(desk.write(&frames, &options).linked, 6);
     let stream = ripplestream::Store::open(desk.path("store")).unwrap().stream("camera").unwrap();
-    assert_eq!(stream.segments().len(), 2);
+    assert_eq!(stream.segments().count(), 2);
 }

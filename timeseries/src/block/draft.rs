@@ -6,6 +6,7 @@ use super::cells::Cells;
 use super::format::Origin;
 use super::stored::{Kept, Stored};
 use super::{Layout, Slice};
+use crate::kind::Kind;
 use crate::rule::Rule;
 use crate::{Error, Result};
 
@@ -89,10 +90,11 @@ pub(super) fn count_streamlets(layout: &Layout, drafts: &[Draft], stored: &Store
 pub(super) fn seconds(layout: &Layout, drafts: &[Draft]) -> impl Iterator<Item = Option<(i64, i64)>> {
     let spans = layout.time().into_iter().flat_map(move |time| {
         let (kind, mut rest) = (&layout.columns[time].kind, &drafts[time].cells.words[..]);
-        drafts[time].lengths.iter().map(move |&length| {
-            let own = rest.split_off(..length)?;
-            Some((kind.instant(*own.iter().min()?)?.0, kind.instant(*own.iter().max()?)?.0))
-        })
+        drafts[time].lengths.iter().map(move |&length| seconds_of(kind, rest.split_off(..length)?))
     });
     spans.chain(std::iter::repeat(None))
+}
+
+pub(super) fn seconds_of(kind: &Kind, times: &[i64]) -> Option<(i64, i64)> {
+    Some((kind.instant(*times.iter().min()?)?.0, kind.instant(*times.iter().max()?)?.0))
 }

@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
+use super::Slice;
+use super::cells::Cells;
+use super::draft::seconds_of;
 use crate::bound::Fitness;
 use crate::error::ensure;
 use crate::kind::Kind;
@@ -99,6 +103,18 @@ impl Layout {
     /// The values that mean "missing".
     pub fn sentinels(&self) -> Vec<f64> {
         self.sentinels.iter().copied().map(f64::from_bits).collect()
+    }
+
+    /// The places of the columns whose values may move.
+    pub fn bounded_columns(&self) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&column| self.columns[column].bound.is_some()).collect()
+    }
+
+    /// The least and greatest time of some rows in this layout, in whole seconds.
+    pub fn seconds(&self, rows: &[RecordBatch]) -> Result<Option<(i64, i64)>> {
+        let Some(time) = self.time() else { return Ok(None) };
+        let (kind, slice) = (&self.columns[time].kind, Slice { rows: rows.into(), follows: None });
+        Ok(seconds_of(kind, &Cells::gather(kind, time, &[slice], &[])?.words))
     }
 
     pub(super) fn time(&self) -> Option<usize> {

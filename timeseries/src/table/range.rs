@@ -49,6 +49,11 @@ impl TimeRange {
         seconds.is_some_and(|(first, last)| (first, 0) < self.range.end && last >= self.range.start.0)
     }
 
+    /// The whole seconds that the range reaches into.
+    pub fn seconds(&self) -> std::ops::RangeInclusive<i64> {
+        self.range.start.0..=self.range.end.0
+    }
+
     /// The rows that are in the range, in their order.
     pub fn filter(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let times = rows.column(self.column);

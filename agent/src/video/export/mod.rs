@@ -30,6 +30,11 @@ pub(crate) fn export(
     let video = &options.video;
     let is_movie = has_extension(path, &["mp4", "mkv"]);
     let misuse = match is_movie {
+        _ if options.exact
+            && (video.smooth || video.representatives || video.crf.is_some_and(|crf| crf > 0)) =>
+        {
+            Some("exact frames cannot be smoothed, given a CRF, or cut down to the representatives")
+        }
         true => video.representatives.then_some("the representatives go to a folder, not to a video file"),
         false if has_extension(path, OTHER_FILES) => {
             Some("video goes to an .mp4 or .mkv file, or to a folder")
@@ -44,6 +49,7 @@ pub(crate) fn export(
     video.crf.map_or(Ok(()), super::options::check_crf)?;
 
     let selection = Selection::new(stream, options.from.as_deref(), options.to.as_deref())?;
+    let selection = Selection { exact: options.exact, ..selection };
     if selection.snippets().next().transpose()?.is_none() {
         return Err(Error::Data(format!(
             "stream {:?} has no frames in that time range",

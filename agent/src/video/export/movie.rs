@@ -78,6 +78,7 @@ impl Survey {
     fn of(selection: &Selection, options: &ExportOptions) -> Result<Self> {
         let mut survey: Option<Self> = None;
         let mut previous_start = i64::MIN;
+        let (crf, is_exact) = (options.crf.unwrap_or(DEFAULT_CRF), selection.exact);
         for snippet in selection.snippets() {
             let (record, snippet) = snippet?;
             let (period, tick) = (snippet.timing.period, fine_tick(snippet.timing.tick));
@@ -85,7 +86,7 @@ impl Survey {
                 start: snippet.first().time - snippet.lead.unwrap_or(0),
                 end: 0,
                 frames: 0,
-                options: MovieOptions { crf: options.crf.unwrap_or(DEFAULT_CRF), period, tick },
+                options: MovieOptions { crf, is_exact, period, tick },
                 tracks: BTreeMap::new(),
                 with_sound: Vec::new(),
             });
@@ -103,20 +104,22 @@ impl Survey {
             }
         }
         let mut survey = survey.expect("the selection is not empty");
-        survey.add_neighbours(selection);
+        survey.add_neighbours(selection)?;
         survey.with_sound.reverse();
         Ok(survey)
     }
 
     /// The snippets on either side of a time range may hold some of its sound.
-    fn add_neighbours(&mut self, selection: &Selection) {
-        let records: Vec<RecordId> = selection.stream.track(0).map(|segment| segment.record).collect();
+    fn add_neighbours(&mut self, selection: &Selection) -> Result<()> {
+        let records =
+            selection.stream.track(0).map(|segment| Ok(segment?.record)).collect::<Result<Vec<_>>>()?;
         let Some((&(_, first), &(time, last))) = self.with_sound.first().zip(self.with_sound.last()) else {
-            return;
+            return Ok(());
         };
         self.with_sound
             .splice(..0, records.windows(2).find(|pair| pair[1] == first).map(|pair| (i64::MIN, pair[0])));
         self.with_sound.extend(records.windows(2).find(|pair| pair[0] == last).map(|pair| (time, pair[1])));
+        Ok(())
     }
 
     /// Gives the movie all sound that frames before the stream time `until` may need.

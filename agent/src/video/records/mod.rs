@@ -32,12 +32,13 @@ pub(super) fn digest(bytes: &[u8]) -> Digest {
 }
 
 /// The records of one role that a snippet needs, each with its digest.
-pub(super) fn needed(chain: &Chain, snippet: RecordId, role: u8) -> impl Iterator<Item = (Digest, RecordId)> {
-    let needs = chain.record(snippet).into_iter().flat_map(|record| &record.needs);
-    needs.filter_map(move |&id| {
-        let record = chain.record(id).filter(|record| record.role == role)?;
-        Some((*record.note.first_chunk()?, id))
-    })
+pub(super) fn needed(chain: &Chain, snippet: RecordId, role: u8) -> Result<Vec<(Digest, RecordId)>> {
+    let mut needed = Vec::new();
+    for &id in &chain.record(snippet)?.needs {
+        let record = chain.record(id)?;
+        needed.extend(record.note.first_chunk().filter(|_| record.role == role).map(|digest| (*digest, id)));
+    }
+    Ok(needed)
 }
 
 fn pack<'a>(table: &impl Serialize, payload: impl Iterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
@@ -63,11 +64,11 @@ fn unpack<T: DeserializeOwned, U>(
 }
 
 /// Each number as the step from the one before, and the first from 0.
-fn steps(numbers: impl Iterator<Item = i64>) -> Vec<i64> {
+pub(super) fn steps(numbers: impl Iterator<Item = i64>) -> Vec<i64> {
     numbers.scan(0, |last, number: i64| Some(number.wrapping_sub(std::mem::replace(last, number)))).collect()
 }
 
-fn sums(steps: impl IntoIterator<Item = i64>) -> impl Iterator<Item = i64> {
+pub(super) fn sums(steps: impl IntoIterator<Item = i64>) -> impl Iterator<Item = i64> {
     steps.into_iter().scan(0i64, |sum, step| {
         *sum = sum.wrapping_add(step);
         Some(*sum)

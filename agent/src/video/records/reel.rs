@@ -48,6 +48,11 @@ struct Table {
 
 impl ReelLabel {
     pub fn put(self, reel: &Reel, transaction: &mut Transaction) -> Result<RecordId> {
+        let bytes = self.into_bytes(reel)?;
+        Ok(transaction.put(REEL, &bytes, &[], &digest(&bytes))?)
+    }
+
+    pub fn into_bytes(self, reel: &Reel) -> Result<Vec<u8>> {
         let (codec, packets, pieces): (_, &[Packet], Vec<&[u8]>) = match reel {
             Reel::Files(files) => (None, &[], files.iter().map(|file| &**file).collect()),
             Reel::Coded(coded) => (
@@ -70,8 +75,7 @@ impl ReelLabel {
             setup: setup.collect(),
             hidden: packets.filter(|(_, packet)| packet.is_hidden).map(|(number, _)| number).collect(),
         };
-        let bytes = pack(&table, pieces.into_iter())?;
-        Ok(transaction.put(REEL, &bytes, &[], &digest(&bytes))?)
+        pack(&table, pieces.into_iter())
     }
 
     pub fn read(chain: &Chain, record: RecordId) -> Result<(Self, Reel)> {

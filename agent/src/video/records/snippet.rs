@@ -91,12 +91,14 @@ impl SnippetRecord {
         let seconds = Some((first.time.div_euclid(SECOND), last.time.div_euclid(SECOND)));
         transaction
             .append(stream, Segment { seconds, ..Segment::whole(record, self.frames.len() as u64) })?;
+        transaction.pin(stream, 0, record)?;
         Ok(record)
     }
 
     /// The `key` that the snippet was put with, which is known without reading it.
-    pub fn key(chain: &Chain, record: RecordId) -> Option<Digest> {
-        postcard::from_bytes::<(Tally, Option<Digest>)>(&chain.record(record)?.note).ok()?.1
+    pub fn key(chain: &Chain, record: RecordId) -> Result<Option<Digest>> {
+        let note = postcard::from_bytes::<(Tally, Option<Digest>)>(&chain.record(record)?.note);
+        Ok(note.ok().and_then(|(_, key)| key))
     }
 
     pub fn read(chain: &Chain, record: RecordId) -> Result<Self> {

@@ -23,7 +23,7 @@ impl Observer for () {}
 
 impl dyn Observer + '_ {
     /// Reports work done, and stops if that is wanted.
-    pub(crate) fn step(&self, work: u64) -> Result<()> {
+    pub fn step(&self, work: u64) -> Result<()> {
         self.advance(work);
         if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }

@@ -1,12 +1,12 @@
-//! Committed means safe: what a store does with copies, damage and several writers.
-#![allow(clippy::unwrap_used)]
+//! Commits, writers and half-finished copies.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ripplestream_store::{Error, Input, RecordId, Result, Segment, Store};
 use tempfile::{TempDir, tempdir};
+
+use crate::log::files;
 
 fn write(store: &mut Store, name: &str, bytes: &[u8], needs: &[RecordId]) -> RecordId {
     let mut transaction = store.begin().unwrap();
@@ -20,7 +20,7 @@ fn write(store: &mut Store, name: &str, bytes: &[u8], needs: &[RecordId]) -> Rec
 fn read(root: &Path, name: &str) -> Result<Vec<u8>> {
     let stream = Store::open(root)?.stream(name)?;
     let records: Result<Vec<_>> =
-        stream.track(0).map(|segment| stream.chain().read(segment.record)).collect();
+        stream.track(0).map(|segment| stream.chain().read(segment?.record)).collect();
     Ok(records?.concat())
 }
 
@@ -32,17 +32,6 @@ fn three_commits() -> TempDir {
         write(&mut store, "s", word.as_bytes(), &[]);
     }
     root
-}
-
-fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(
-            |path| {
-                if path.is_dir() { files(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() }
-            },
-        )
-        .collect()
 }
 
 #[test]
@@ -66,7 +55,8 @@ fn segments_and_inputs_come_back_as_written() {
     let added = transaction.commit().unwrap().bytes_added;
 
     let stream = Store::open(root.path()).unwrap().stream("../a/b").unwrap();
-    assert_eq!((stream.segments(), stream.inputs(), stream.items()), (&segments[..], &[input][..], 11));
+    assert_eq!(stream.segments().collect::<Result<Vec<_>>>().unwrap(), segments);
+    assert_eq!((stream.inputs(), stream.items()), (&[input][..], 11));
     assert_eq!(stream.chain().read(records[1]).unwrap(), big);
     assert_eq!(stream.chain().read(records[2]).unwrap(), b"");
     assert_eq!(stream.chain().record(records[3]).unwrap().note, b"note");
@@ -109,52 +99,29 @@ fn a_dropped_transaction_leaves_the_store_as_it_was() {
 fn any_partial_copy_opens_at_its_last_whole_commit() {
     let root = three_commits();
     let all = files(root.path());
-    // In path order the files are commits 1 to 3, then their packs.
-    for present in 0..64u32 {
+    // In path order each pack comes before its commit, and the start file last.
+    for present in 0..128u32 {
         let copy = tempdir().unwrap();
         for (_, (path, bytes)) in all.iter().enumerate().filter(|(i, _)| present >> i & 1 == 1) {
             let path = copy.path().join(path.strip_prefix(root.path()).unwrap());
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, bytes).unwrap();
         }
-        let whole = (present & present >> 3).trailing_ones() as usize;
+        let whole = (present & 63).trailing_ones() as usize / 2;
         let expected = ["", "one", "onetwo", "onetwothree"][whole];
         assert_eq!(read(copy.path(), "s").unwrap_or_default(), expected.as_bytes());
 
-        let has_later_commit = (present & 7) >> whole != 0;
+        let has_later_commit = (present & 0b101010) >> (2 * whole) != 0;
         let mut store = Store::open_as(copy.path(), "edge").unwrap();
-        assert_eq!(!store.verify(|_| {}).unwrap().problems.is_empty(), has_later_commit);
+        assert_eq!(!store.verify(&()).unwrap().problems.is_empty(), has_later_commit);
         assert_eq!(matches!(store.begin(), Err(Error::Incomplete(_))), has_later_commit);
-    }
-}
-
-#[test]
-fn every_cut_and_every_flipped_bit_is_reported_and_never_returned() {
-    let root = three_commits();
-    for (path, sound) in files(root.path()) {
-        let cuts = (0..sound.len()).map(|length| sound[..length].to_vec());
-        let flips = (0..sound.len() * 8).map(|bit| {
-            let mut bytes = sound.clone();
-            bytes[bit / 8] ^= 1 << (bit % 8);
-            bytes
-        });
-        for damaged in cuts.chain(flips) {
-            fs::write(&path, damaged).unwrap();
-            let problems = Store::open(root.path()).unwrap().verify(|_| {}).unwrap().problems;
-            assert_eq!(problems[0].path, path);
-            if path.extension().unwrap() == "pack" {
-                assert_eq!(problems[0].streams, ["edge/s"]);
-            }
-            assert!([&b""[..], b"one", b"onetwo"].contains(&&read(root.path(), "s").unwrap_or_default()[..]));
-        }
-        fs::write(&path, sound).unwrap();
     }
 }
 
 #[test]
 fn a_commit_from_another_chain_is_not_accepted() {
     let (ours, theirs) = (three_commits(), three_commits());
-    let last = "edge/commits/000000000003.commit";
+    let last = "edge/000000000003.commit";
     fs::copy(theirs.path().join(last), ours.path().join(last)).unwrap();
     assert_eq!(read(ours.path(), "s").unwrap(), b"onetwo");
     assert!(Store::open(ours.path()).unwrap().problems().next().unwrap().fault.contains("another copy"));
@@ -194,8 +161,8 @@ fn removing_frees_only_the_packs_that_nothing_needs() {
     let reopened = Store::open(root.path()).unwrap();
     assert_eq!(reopened.stream("new").unwrap().chain().read(shared).unwrap(), b"shared");
     assert!(matches!(reopened.stream("old"), Err(Error::NoStream { .. })));
-    assert_eq!(reopened.verify(|_| {}).unwrap().problems, []);
-    assert_eq!(files(&root.path().join("edge/packs")).len(), 2);
+    assert_eq!(reopened.verify(&()).unwrap().problems, []);
+    assert_eq!(files(root.path()).keys().filter(|path| path.extension() == Some("pack".as_ref())).count(), 2);
 }
 
 #[test]
@@ -205,4 +172,42 @@ fn a_folder_of_other_things_is_left_alone() {
     assert!(matches!(Store::open_as(root.path(), "edge"), Err(Error::NotAStore(_))));
     assert!(matches!(Store::open(root.path().join("absent")), Err(Error::NoStore(_))));
     assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let root = three_commits();
+    let mut bytes = b"RPLC\x09anything".to_vec();
+    bytes.extend(&blake3::hash(&bytes).as_bytes()[..16]);
+    fs::write(root.path().join("edge/000000000004.commit"), bytes).unwrap();
+    let message = Store::open(root.path()).unwrap_err().to_string();
+    assert!(
+        message.contains("000000000004.commit is in format 9") && message.contains("upgrade"),
+        "{message}"
+    );
+}
+
+#[test]
+fn opening_and_a_time_range_read_few_commits_however_many_there_are() {
+    let disk = crate::disk::Simulated::new();
+    crate::log::grow(&mut Store::open_on(disk.shared(), "/store", Some("edge")).unwrap(), 2_050);
+    let disk = disk.fork();
+    let stream = Store::open_on(disk.shared(), "/store", None).unwrap().stream("s").unwrap();
+    assert!(disk.operations() < 20, "{}", disk.operations());
+    let near = crate::log::items(&stream.around(1_000..=1_001), 0).unwrap();
+    assert!(near.contains(&1_000) && near.contains(&1_001) && near.len() <= 32, "{near:?}");
+    assert!(disk.operations() < 200, "{}", disk.operations());
+}
+
+#[test]
+fn memos_are_committed_with_the_data() {
+    let root = three_commits();
+    let mut store = Store::open_as(root.path(), "edge").unwrap();
+    for (value, is_committed) in [(&b"7"[..], true), (b"8", false)] {
+        let mut transaction = store.begin().unwrap();
+        transaction.set_memo("offset", value);
+        is_committed.then(|| transaction.commit().unwrap());
+    }
+    crate::log::prune_to(&mut store, 4).unwrap();
+    assert_eq!(Store::open(root.path()).unwrap().chains().next().unwrap().memos()["offset"], b"7");
 }

@@ -1,0 +1,160 @@
+//! `push` and `pull`.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use super::terminal::{Reply, Terminal};
+use crate::stats::{count, size};
+use crate::units::{parse_duration, parse_rate};
+use crate::{
+    Error, Observer, PullOptions, PushOptions, Replica, Result, Store, StoreError, Stretch, Transferred,
+};
+
+#[derive(Args)]
+pub(super) struct Push {
+    /// The store's folder
+    store: PathBuf,
+    /// A directory, or s3://BUCKET/PREFIX with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
+    #[arg(value_name = "DEST")]
+    replica: PathBuf,
+    #[command(flatten)]
+    transfer: Transfer,
+}
+
+#[derive(Args)]
+pub(super) struct Pull {
+    /// A directory, or s3://BUCKET/PREFIX with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
+    #[arg(value_name = "SOURCE")]
+    replica: PathBuf,
+    /// The store's folder, which is created if absent
+    store: PathBuf,
+    /// Do not read the whole store first to find damage
+    #[arg(long)]
+    no_verify: bool,
+    /// Fetch only what it takes to go on writing as --writer, for a gateway that replaces another
+    #[arg(long, requires = "writer", conflicts_with_all = ["exact", "every"])]
+    take_over: bool,
+    #[command(flatten)]
+    transfer: Transfer,
+}
+
+#[derive(Args)]
+struct Transfer {
+    /// Only this writer's commits [default: every writer's]
+    #[arg(long, value_name = "NAME")]
+    writer: Vec<String>,
+    /// Keep under this rate, such as 200kB/s or 2Mbit/s
+    #[arg(long, visible_alias = "bwlimit", value_name = "RATE", value_parser = parse_rate)]
+    limit: Option<NonZero<u64>>,
+    /// How often to try a failed link again while nothing gets through
+    #[arg(long, value_name = "TIMES", default_value_t = 5)]
+    retries: u32,
+    /// Keep going, at this interval, such as 10s
+    #[arg(long, value_name = "INTERVAL", value_parser = parse_duration)]
+    every: Option<Duration>,
+    /// After the view, the exact layer too
+    #[arg(long, help_heading = "Exact layer")]
+    exact: bool,
+    /// Only this stream's
+    #[arg(long, value_name = "NAME", requires = "exact", help_heading = "Exact layer")]
+    stream: Vec<String>,
+    /// Only from this time: ISO 8601 or, for video, seconds into the stream
+    #[arg(long, value_name = "TIME", requires = "exact", help_heading = "Exact layer")]
+    from: Option<String>,
+    /// Only before this time
+    #[arg(long, value_name = "TIME", requires = "exact", help_heading = "Exact layer")]
+    to: Option<String>,
+}
+
+impl Push {
+    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
+        let (mut store, mut options) = (Store::open(&self.store)?, PushOptions::default());
+        options.writers = self.transfer.writer.clone();
+        self.transfer.run("sent", &self.replica, terminal, |replica, exact, is_first| {
+            if !is_first {
+                store.refresh()?;
+            }
+            options.must_remain = !is_first;
+            crate::push(&store, replica, &options, exact, terminal)
+        })
+    }
+}
+
+impl Pull {
+    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
+        let (existed, mut store, mut options) = (self.store.exists(), None, PullOptions::default());
+        (options.writers, options.take_over) = (self.transfer.writer.clone(), self.take_over);
+        let reply = self.transfer.run("fetched", &self.replica, terminal, |replica, exact, is_first| {
+            options.verify = is_first && !self.no_verify;
+            let store = match &mut store {
+                Some(store) => store,
+                None => store.insert(Store::create(&self.store)?),
+            };
+            let moved = crate::pull(replica, store, &options, exact, terminal)?;
+            let has = |writer: &&String| store.chains().any(|chain| chain.writer() == *writer);
+            match options.writers.iter().find(|writer| !has(writer)).filter(|_| self.transfer.every.is_none())
+            {
+                Some(absent) => Err(Error::Data(format!("{} has no writer {absent:?}", replica.name()))),
+                None => Ok(moved),
+            }
+        });
+        if reply.is_err() && !existed {
+            let _ = std::fs::remove_dir(&self.store);
+        }
+        reply
+    }
+}
+
+impl Transfer {
+    /// Makes one transfer or, with `--every`, one after another for good. `once` is told if it is the first.
+    fn run(
+        &self,
+        verb: &str,
+        location: &Path,
+        terminal: &Terminal,
+        mut once: impl FnMut(&mut Replica, Option<&Stretch>, bool) -> Result<Transferred>,
+    ) -> Result<Reply> {
+        let mut replica = Replica::open(location)?.with_limit(self.limit).with_retries(self.retries);
+        let stretch = Stretch { streams: self.stream.clone(), from: self.from.clone(), to: self.to.clone() };
+        let mut is_first = true;
+        loop {
+            let started = Instant::now();
+            let moved = once(&mut replica, self.exact.then_some(&stretch), std::mem::take(&mut is_first));
+            let Some(every) = self.every else { return Ok(describe(verb, &moved?)) };
+            match moved {
+                Ok(moved) if moved.files == 0 => {}
+                Ok(moved) => terminal.report(&describe(verb, &moved)),
+                Err(error @ (Error::Usage(_) | Error::Store(StoreError::WriterName(_)))) => {
+                    return Err(error);
+                }
+                Err(error) => terminal.notice(&error.to_string()),
+            }
+            std::thread::sleep(every.saturating_sub(started.elapsed()).max(Duration::from_millis(10)));
+        }
+    }
+}
+
+fn describe(verb: &str, moved: &Transferred) -> Reply {
+    let mut text = match moved.files {
+        0 => "up to date".into(),
+        files => format!(
+            "{verb} {} in {}, {}",
+            count(moved.commits, "commit"),
+            count(files, "file"),
+            size(moved.bytes)
+        ),
+    };
+    if moved.exact_bytes > 0 {
+        text += &format!(", of which {} is the exact layer", size(moved.exact_bytes));
+    }
+    if moved.repaired > 0 {
+        text += &format!("\nrepaired {}", count(moved.repaired, "file"));
+    }
+    if moved.exact_files_absent > 0 {
+        text += &format!("\nneither side has {} of the exact layer", count(moved.exact_files_absent, "file"));
+    }
+    Reply::new(text, moved)
+}

@@ -1,0 +1,136 @@
+use std::fs::{self, File, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use ripplestream_store::Chain;
+use serde::Serialize;
+
+use super::manifest::{Content, Entry, Manifest, Stamp, as_path};
+use super::{KIND, chunks};
+use crate::error::At;
+use crate::{Error, Observer, Result, Store};
+
+/// Starts the name of the folders in which a restore works.
+const WORK: &str = ".ripplestream-";
+
+/// Which snapshot [`restore`] writes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RestoreOptions {
+    /// Its offset in the stream, from 0. The default is the latest.
+    pub number: Option<u64>,
+    /// Replaces all that the folder holds. Otherwise it must be empty or absent.
+    pub force: bool,
+}
+
+/// What [`restore`] wrote.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Restored {
+    /// The folder.
+    pub path: PathBuf,
+    /// The snapshot's offset in the stream.
+    pub number: u64,
+    /// When it was taken, in ISO 8601.
+    pub taken: String,
+    /// The number of files.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+/// Makes a folder hold what a snapshot does, and nothing else. It writes nowhere but in that folder, and
+/// follows no link there. What the folder held is replaced only once the whole snapshot is on disk.
+pub fn restore(
+    store: &Store,
+    stream: &str,
+    folder: impl AsRef<Path>,
+    options: &RestoreOptions,
+    observer: &dyn Observer,
+) -> Result<Restored> {
+    let (stream, folder) = (store.stream(stream)?, folder.as_ref());
+    stream.require_kind(KIND)?;
+    let number = options.number.unwrap_or(stream.items().saturating_sub(1));
+    let segment = stream.since(Some(number))?.1.track(0).next().transpose()?;
+    let absent = || {
+        Error::Data(format!(
+            "stream {:?} has no snapshot {number}; its last is {}",
+            stream.name(),
+            stream.items().saturating_sub(1)
+        ))
+    };
+    let manifest = Manifest::read(stream.chain(), segment.ok_or_else(absent)?.record)?;
+
+    crate::output::refuse_inside(store.path(), folder)?;
+    let is_occupied = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        names => names.at(folder)?.flatten().any(|it| !it.file_name().to_string_lossy().starts_with(WORK)),
+    };
+    if is_occupied && !options.force {
+        return Err(Error::in_file(folder, "it is not empty; --force replaces all that it holds"));
+    }
+    fs::create_dir_all(folder).at(folder)?;
+    if store.path().canonicalize().at(store.path())?.starts_with(folder.canonicalize().at(folder)?) {
+        return Err(Error::Usage(format!("the store is inside {}; choose another place", folder.display())));
+    }
+
+    let files = || manifest.entries.iter().filter(|entry| matches!(entry.content, Content::File(_)));
+    let bytes = files().fold(0u64, |sum, file| sum.saturating_add(file.stamp.length));
+    observer.expect(bytes);
+    let [new, old] = [(); 2].map(|()| tempfile::Builder::new().prefix(WORK).tempdir_in(folder).at(folder));
+    let (new, old) = (new?, old?);
+    manifest.entries.iter().try_for_each(|entry| create(stream.chain(), entry, new.path(), observer))?;
+    // Should the exchange fail halfway, what was moved aside must not be deleted.
+    let old = old.keep();
+    move_all(folder, &old, &[new.path(), &old])?;
+    move_all(new.path(), folder, &[])?;
+    drop(new);
+    fs::remove_dir_all(&old).at(&old)?;
+    // Folders come last, since they may not be writable, and since filling one changes its time.
+    for entry in manifest.entries.iter().rev().filter(|entry| matches!(entry.content, Content::Folder)) {
+        let path = folder.join(as_path(&entry.path));
+        File::open(&path).and_then(|folder| finish(&folder, entry.stamp)).at(&path)?;
+    }
+    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)?;
+    let taken = jiff::Timestamp::from_second(manifest.started).unwrap_or_default().to_string();
+    Ok(Restored { path: folder.into(), number, taken, files: files().count() as u64, bytes })
+}
+
+/// Each call fails if the name is taken, so nothing is written through a link.
+fn create(chain: &Chain, entry: &Entry, root: &Path, observer: &dyn Observer) -> Result<()> {
+    let path = root.join(as_path(&entry.path));
+    let chunks = match &entry.content {
+        Content::Folder => return fs::create_dir(&path).at(&path),
+        Content::Link(to) => return symlink(as_path(to), &path).at(&path),
+        Content::File(chunks) => chunks,
+    };
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path).at(&path)?;
+    for &chunk in chunks {
+        let bytes = chunks::read(chain, chunk)?;
+        file.write_all(&bytes).at(&path)?;
+        observer.step(bytes.len() as u64)?;
+    }
+    finish(&file, entry.stamp).at(&path)
+}
+
+fn finish(file: &File, stamp: Stamp) -> std::io::Result<()> {
+    let (seconds, nanoseconds) = stamp.modified;
+    if let Ok(time) = jiff::Timestamp::new(seconds, nanoseconds as i32).and_then(SystemTime::try_from) {
+        file.set_modified(time)?;
+    }
+    file.set_permissions(Permissions::from_mode(stamp.permissions & 0o777))?;
+    file.sync_all()
+}
+
+fn move_all(from: &Path, to: &Path, except: &[&Path]) -> Result<()> {
+    let names = fs::read_dir(from)
+        .and_then(|all| all.map(|it| Ok(it?.file_name())).collect::<std::io::Result<Vec<_>>>());
+    let is_moved = |name: &std::ffi::OsString| !except.iter().any(|path| path.file_name() == Some(name));
+    names
+        .at(from)?
+        .into_iter()
+        .filter(is_moved)
+        .try_for_each(|name| fs::rename(from.join(&name), to.join(&name)).at(&from.join(name)))
+}

@@ -1,0 +1,182 @@
+//! Against SeaweedFS. One server serves all of these, so they are steps of one test.
+
+use std::time::Instant;
+
+use ripplestream::{PushOptions, Replica, Store};
+use ripplestream_datasets::proxy::Proxy;
+use ripplestream_datasets::replicas::{Daemon, s3_settings};
+use ripplestream_datasets::testing::program;
+use serde_json::Value;
+
+use crate::support::{Desk, noise, notices, table};
+
+const EDGES: usize = 200;
+
+struct Site {
+    desk: Desk,
+    line: Proxy,
+}
+
+impl Site {
+    fn try_as(&self, user: &str, arguments: &str) -> (i32, Value) {
+        let output =
+            self.desk.ours(arguments).envs(s3_settings(self.line.port, user)).arg("--json").output().unwrap();
+        (output.status.code().unwrap(), serde_json::from_slice(&output.stdout).unwrap())
+    }
+
+    /// Also gives the requests and the bytes that crossed the line.
+    #[track_caller]
+    fn run(&self, arguments: &str) -> (Value, u64, u64) {
+        let (requests, bytes) = (self.line.requests(), self.line.bytes());
+        let (status, json) = self.try_as("admin", arguments);
+        assert_eq!(status, 0, "{arguments}: {json}");
+        (json, self.line.requests() - requests, self.line.bytes() - bytes)
+    }
+}
+
+#[test]
+fn replication_through_a_real_s3_server() {
+    let Some(_) = program("weed") else { return };
+    let (folder, edges) =
+        (tempfile::tempdir().unwrap(), Vec::from_iter((0..EDGES).map(|edge| format!("edge-{edge}"))));
+    let server = Daemon::s3(folder.path(), &edges).unwrap();
+    let site = || Site { desk: Desk::new(), line: Proxy::to(server.port).unwrap() };
+    a_further_commit_costs_its_bytes_and_four_requests(&site());
+    the_exact_layer_and_a_repair_come_through(&site());
+    a_cut_push_is_tried_again_and_sends_only_what_is_missing(&site());
+    a_limit_is_kept(&site());
+    a_clone_is_refused_and_a_new_gateway_takes_over(&site());
+    each_of_many_edges_needs_only_its_own_prefix(&site(), &edges);
+    refusals_name_their_cause_and_no_secret(&site());
+}
+
+fn a_further_commit_costs_its_bytes_and_four_requests(site: &Site) {
+    let (desk, mut rows) = (&site.desk, 0);
+    for backlog in [1, 60] {
+        for _ in 0..backlog {
+            desk.ingest("edge", rows..rows + 10, "");
+            rows += 10;
+        }
+        assert!(site.run("push edge s3://core/further").1 < 12);
+        let stored = desk.ingest("edge", rows..rows + 10, "")["bytes_stored"].clone();
+        rows += 10;
+        let (moved, requests, bytes) = site.run("push edge s3://core/further/");
+        assert_eq!((&moved["bytes"], requests), (&stored, 4));
+        assert!(bytes < stored.as_u64().unwrap() + 6_000, "{bytes}");
+        assert!(site.run("pull s3://core/further core").1 < 25);
+        assert_eq!(desk.csv("core", ""), table(0..rows));
+    }
+    assert_eq!(site.run("push edge s3://core/further").0["files"], 0);
+}
+
+fn the_exact_layer_and_a_repair_come_through(site: &Site) {
+    let desk = &site.desk;
+    desk.ingest("edge", 0..60_000, "--error 0.5 --keep-exact");
+    let day = "--exact --from 2026-01-20 --to 2026-01-21";
+    site.run(&format!("push edge s3://core/exact {day}"));
+    site.run(&format!("pull s3://core/exact core {day}"));
+    assert_eq!(desk.csv("core", day), table(19 * 1_440..20 * 1_440));
+    assert!(site.run("pull s3://core/exact core --exact").0["exact_files_absent"].as_u64() > Some(0));
+    site.run("push edge s3://core/exact --exact");
+
+    for (path, mut bytes) in desk.files("core").into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        bytes[20] ^= 4;
+        desk.save(&format!("core/{}", path.display()), bytes);
+    }
+    site.run("pull s3://core/exact core --exact");
+    assert_eq!(desk.files("core"), desk.files("edge"));
+}
+
+fn a_cut_push_is_tried_again_and_sends_only_what_is_missing(site: &Site) {
+    const FILE: u64 = 1_500_000;
+    for seed in 0..4 {
+        site.desk.save(&format!("logs/{seed}"), noise(seed, FILE as usize));
+        site.desk.run("snapshot edge logs");
+    }
+    site.line.cut_after(FILE * 5 / 2, true);
+    let (status, json) = site.try_as("admin", "push edge s3://core/cut --retries 1");
+    assert!(status == 1 && notices(&json).matches("trying again").count() == 1, "{json}");
+    site.line.mend();
+    assert_eq!(site.run("pull s3://core/cut core").0["commits"], 2);
+
+    site.line.cut_after(FILE * 3 / 2, false);
+    let (moved, _, bytes) = site.run("push edge s3://core/cut");
+    assert!(
+        moved["commits"] == 2 && notices(&moved).contains("trying again") && bytes < FILE * 27 / 10,
+        "{bytes}: {moved}"
+    );
+    site.line.cut_after(FILE * 3 / 2, false);
+    assert!(site.run("pull s3://core/cut core").2 < FILE * 27 / 10);
+    assert_eq!(site.desk.files("core"), site.desk.files("edge"));
+}
+
+/// A slow machine can only make it take longer.
+fn a_limit_is_kept(site: &Site) {
+    site.desk.save("logs/1", noise(9, 300_000));
+    site.desk.run("snapshot edge logs");
+    for transfer in
+        ["push edge s3://core/limit", "pull s3://core/limit core", "push edge folder", "pull folder far"]
+    {
+        let start = Instant::now();
+        site.run(&format!("{transfer} --limit 8Mbit/s"));
+        assert!(start.elapsed().as_secs_f64() > 0.29, "{transfer}");
+    }
+}
+
+fn a_clone_is_refused_and_a_new_gateway_takes_over(site: &Site) {
+    let desk = &site.desk;
+    desk.ingest("edge", 0..10, "");
+    site.run("push edge s3://core/clones");
+    assert!(desk.command("cp", "-a edge clone").status().unwrap().success());
+    desk.ingest("edge", 10..20, "");
+    site.run("push edge s3://core/clones");
+    desk.ingest("clone", 50..60, "");
+    let (status, json) = site.try_as("admin", "push clone s3://core/clones");
+    assert!(
+        status == 1
+            && json["error"]
+                .as_str()
+                .unwrap()
+                .contains("pull s3://core/clones STORE --writer edge --take-over"),
+        "{json}"
+    );
+
+    desk.run("rename clone edge second");
+    site.run("pull s3://core/clones clone --writer edge --take-over");
+    desk.ingest("clone", 20..30, "");
+    site.run("push clone s3://core/clones");
+    site.run("pull s3://core/clones core");
+    assert_eq!(desk.csv("core", "--stream edge/boiler"), table(0..30));
+    assert_eq!(desk.csv("core", "--stream second/boiler").lines().count(), 21);
+}
+
+fn each_of_many_edges_needs_only_its_own_prefix(site: &Site, edges: &[String]) {
+    site.desk.save("boiler.csv", table(0..5));
+    for edge in edges {
+        let mut store = Store::open_as(site.desk.path(edge), edge).unwrap();
+        ripplestream::ingest(&mut store, &[site.desk.path("boiler.csv")], &Default::default(), &()).unwrap();
+        let mut replica = Replica::open_with("s3://core/site", s3_settings(site.line.port, edge)).unwrap();
+        assert_eq!(replica.push(&store, &PushOptions::default(), &()).unwrap().commits, 1);
+    }
+    let (status, json) = site.try_as("edge-1", "push edge-2 s3://core/site");
+    assert!(status == 1 && json["error"].as_str().unwrap().contains("AccessDenied"), "{json}");
+    site.run("pull s3://core/site core");
+    assert_eq!(site.desk.run("stats core")["items"], 5 * EDGES);
+}
+
+fn refusals_name_their_cause_and_no_secret(site: &Site) {
+    site.desk.ingest("edge", 0..5, "");
+    for (user, place, status, cause) in [
+        ("stranger", "s3://core/x", 1, "InvalidAccessKeyId"),
+        ("", "s3://core/x", 2, "AWS_ACCESS_KEY_ID"),
+        ("admin", "s3://admin:secret-of-admin@core/x", 2, "s3://BUCKET/PREFIX"),
+        ("admin", "s3://core/a/../b", 2, ".."),
+        ("admin", "https://admin:secret-of-admin@127.0.0.1/core", 2, "directory"),
+    ] {
+        let (actual, json) = site.try_as(user, &format!("push edge {place}"));
+        assert!(actual == status && json["error"].as_str().unwrap().contains(cause), "{place}: {json}");
+        assert!(!json.to_string().contains("secret-of"), "{json}");
+    }
+    let (status, json) = site.try_as("admin", "pull s3://core/nothing-here nowhere");
+    assert!(status == 1 && json["error"].as_str().unwrap().contains("no store"), "{json}");
+}

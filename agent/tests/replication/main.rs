@@ -1,0 +1,18 @@
+//! Replication, the exact layer, snapshots and retention, through the command and against real servers.
+
+#![allow(clippy::unwrap_used)]
+
+mod bucket;
+#[path = "../common/mod.rs"]
+mod common;
+mod crashes;
+#[path = "../../../store/tests/store/disk.rs"]
+mod disk;
+mod exact;
+mod frozen;
+#[path = "../common/plugin.rs"]
+mod plugin;
+mod retention;
+mod snapshots;
+mod streaming;
+mod support;

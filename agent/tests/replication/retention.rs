@@ -1,0 +1,92 @@
+//! Pruning real streams.
+
+use std::fmt::Write;
+
+use crate::support::{Desk, frame, notices, table};
+
+#[test]
+fn rows_that_link_to_pruned_ones_still_read_on_both_sides() {
+    let desk = Desk::new();
+    let pattern = ripplestream_datasets::series::walk(1, 5_120, 1.0);
+    for day in 0..5 {
+        let values = ripplestream_datasets::series::recurring(day, &pattern, 2, 0.02);
+        desk.save(
+            "day.csv",
+            values.iter().fold("value\n".to_owned(), |mut text, value| {
+                writeln!(text, "{value}").map(|()| text).unwrap()
+            }),
+        );
+        let stored = desk.run("ingest edge day.csv --error 0.1");
+        assert!(day == 0 || stored["linked"].as_u64() > Some(250), "{stored}");
+        desk.run("push edge core");
+        // The core keeps less than the edge, whose next rows link to what the core has pruned.
+        (day == 2).then(|| desk.run("prune core --older-than 0s --discard unreplicated"));
+    }
+    let (all, size) = (desk.csv("edge", "--stream day"), desk.size("edge"));
+    assert!(desk.run(&format!("prune edge --max-size {}", size - 1))["commits"].as_u64() > Some(0));
+    for store in ["edge", "core"] {
+        let left = desk.csv(store, "--stream day");
+        assert!(all.ends_with(&left["value\n".len()..]) && left.len() < all.len());
+        desk.run(&format!("verify {store}"));
+    }
+    assert_eq!(desk.csv("core", "--stream day").lines().count(), 1 + 2 * 10_240);
+}
+
+#[test]
+fn frames_that_link_to_pruned_ones_still_read_and_the_stream_goes_on() {
+    let desk = Desk::new();
+    let record = |trip: u64, flags: &str| {
+        std::fs::create_dir(desk.path(&format!("{trip}"))).unwrap();
+        (0..20).for_each(|number| {
+            frame(number + trip % 2).save(desk.path(&format!("{trip}/{trip}-{number:02}.png"))).unwrap()
+        });
+        desk.run(&format!("ingest edge {trip} --stream camera {flags}"))
+    };
+    record(0, "");
+    desk.run("push edge core");
+    assert_eq!(record(1, "")["linked"], 20);
+    desk.run("export edge --stream camera --from 2 -o before");
+    assert_eq!(desk.run("prune edge --older-than 0s")["commits"], 1);
+    desk.run("export edge --stream camera -o after");
+    assert_eq!(desk.files("after"), desk.files("before"));
+
+    desk.run("push edge core");
+    desk.run("prune edge --older-than 0s");
+    record(2, "");
+    desk.run("push edge core");
+    assert_eq!(desk.run("export core --stream camera --from 4 -o third")["items"], 20);
+    assert_eq!(desk.run("stats edge")["streams"][0]["pruned"], 40);
+}
+
+#[test]
+fn a_stream_that_is_wholly_pruned_takes_no_space_and_remembers_its_columns_and_inputs() {
+    let desk = Desk::new();
+    desk.ingest("edge", 0..50_000, "--summary 1d");
+    desk.run("push edge core");
+    desk.run("prune edge --older-than 0s");
+    assert!(desk.size("edge") < 1_200 && desk.size("core") > 10_000, "{}", desk.size("edge"));
+    assert_eq!(desk.csv("edge", ""), table(0..0));
+    assert!(notices(&desk.ingest("edge", 0..50_000, "")).contains("holds it already"));
+    assert_eq!(desk.ingest("edge", 0..50_010, "")["items"], 10);
+    desk.run("push edge core");
+    assert_eq!(desk.csv("core", ""), table(0..50_010));
+    let last_day = desk.csv("core", "--summary --from 2026-02-04");
+    assert!(last_day.contains(&format!(",{},", 50_010 % 1_440)), "{last_day}");
+}
+
+#[test]
+fn limits_that_could_be_misread_are_refused() {
+    let desk = Desk::new();
+    desk.ingest("edge", 0..5, "");
+    for arguments in [
+        "prune edge",
+        "prune edge --older-than 30",
+        "prune edge --older-than 6M",
+        "prune edge --max-size lots",
+        "push edge core --limit 1Mb",
+        "push edge core --from 2026-01-01",
+    ] {
+        assert_eq!(desk.ours(arguments).output().unwrap().status.code(), Some(2), "{arguments}");
+    }
+    assert_eq!(desk.run("prune edge --max-size 0")["commits"], 0);
+}

@@ -1,0 +1,176 @@
+"""The methods of a store that move it, trim it and follow it."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _native
+from ._errors import warn
+from ._options import Time, TransferOptions, time_text
+from ._stats import Pruned, Stats, Transferred
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+PathLike = str | os.PathLike[str]
+
+_POLL_SECONDS = 0.2
+
+
+class Replication:
+    _store: _native.Store
+
+    def push(
+        self,
+        replica: PathLike,
+        *,
+        exact: bool = False,
+        start: Time | float | None = None,
+        stop: Time | float | None = None,
+        **options: Unpack[TransferOptions],
+    ) -> Transferred:
+        """Sends a replica the commits that it lacks, as `ripplestream push` does.
+
+        >>> from ripplestream import Store
+        >>> with Store(folder / "edge") as edge:
+        ...     stats = edge.write_series("boiler", [60, 61, 59, 75])
+        ...     edge.push(folder / "core").commits, edge.push(folder / "core").commits
+        (1, 0)
+
+        Args:
+            replica: A directory, or "s3://bucket/prefix" with the endpoint and keys in the AWS_ variables.
+            exact: After the view, the exact layer too.
+            start, stop: Only the exact layer of this time range.
+            **options: The command's other flags, such as limit="2Mbit/s" or stream="boiler".
+        """
+        keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
+        moved, notices = _native.push(self._store, os.path.expanduser(replica), keywords)
+        warn(notices)
+        return Transferred(**json.loads(moved))
+
+    def pull(
+        self,
+        replica: PathLike,
+        *,
+        exact: bool = False,
+        start: Time | float | None = None,
+        stop: Time | float | None = None,
+        verify: bool = True,
+        take_over: bool = False,
+        **options: Unpack[TransferOptions],
+    ) -> Transferred:
+        """Fetches the commits that this store lacks, and repairs its damaged files.
+
+        Args:
+            replica, exact, start, stop, **options: As for `push`.
+            verify: Reads the whole store first, to find damage.
+            take_over: Fetches only what it takes to go on writing under this store's writer name.
+        """
+        keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
+        moved, notices = _native.pull(self._store, os.path.expanduser(replica), verify, take_over, keywords)
+        warn(notices)
+        return Transferred(**json.loads(moved))
+
+    def follow(
+        self,
+        name: str,
+        *,
+        offset: int | None = None,
+        consumer: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[tuple[int, Any]]:
+        """Yields what a stream holds, and then whole commits as they arrive, each after its first offset.
+
+        A series comes as `read_series` gives it, and video as `read_frames` does. Of any other stream comes
+        the number of new items. The stream need not exist yet.
+
+        >>> from ripplestream import Store
+        >>> with Store(folder) as store:
+        ...     stats = store.write_series("boiler", [60, 61, 59, 75])
+        ...     list(store.follow("boiler", offset=2, timeout=0))
+        [(2, array([59, 75]))]
+
+        Args:
+            offset: The first row or frame, counted from 0. The default is the first that is there.
+            consumer: Keeps the place in the store under this name, each time that more is asked for. It goes
+                on from there the next time, and `prune` leaves what it has yet to read.
+            timeout: Stops once nothing has arrived for this many seconds. The default is never.
+        """
+        import pyarrow as pa
+
+        from . import _tables
+
+        follower, last = _native.Follower(self._store, name, offset, consumer), time.monotonic()
+        while True:
+            if new := follower.poll():
+                first, kind, items = new
+                yield first, _tables.from_arrow(pa.table(items), is_whole=True) if kind == "series" else items
+                last = time.monotonic()
+            elif timeout is not None and time.monotonic() - last >= timeout:
+                return
+            else:
+                time.sleep(_POLL_SECONDS)
+
+    def prune(
+        self,
+        *,
+        older_than: timedelta | str | None = None,
+        max_size: int | str | None = None,
+        only_exact: bool = False,
+        discard: Literal["exact", "unreplicated"] | None = None,
+        forget: PathLike | Iterable[PathLike] | None = None,
+    ) -> Pruned:
+        """Deletes the oldest commits from this copy, as far as its replicas and consumers have got.
+
+        Args:
+            older_than: Those written longer ago than this, such as "30d", whatever times their data has.
+            max_size: Until the store has at most this many bytes, such as "2GB".
+            only_exact: Deletes from the exact layer alone.
+            discard: What may go though it has not been pushed.
+            forget: Replicas or consumers to stop waiting for.
+        """
+        keywords = {"older_than": older_than, "max_size": max_size, "only_exact": only_exact}
+        reply, notices = _native.prune(self._store, {**keywords, "discard": discard, "forget": forget})
+        pruned = Pruned(**json.loads(reply))
+        warn(notices + [f"kept more, because {reason}" for reason in pruned.held_back])
+        return pruned
+
+    def compact(self) -> int:
+        """Gathers small commits into few files, and returns how many the store then has. No data changes."""
+        files, notices = _native.compact(self._store)
+        warn(notices)
+        return files
+
+    def snapshot(
+        self,
+        name: str,
+        folder: PathLike,
+        *,
+        before: str | None = None,
+        after: str | None = None,
+        strict: bool = False,
+    ) -> Stats:
+        """Appends a folder as it is now, such as a broker's log, and stores only its new chunks.
+
+        Args:
+            before, after: Shell commands that make the application flush or pause, and let it go on.
+            strict: Stores nothing if any file changes meanwhile.
+        """
+        reply = _native.take_snapshot(self._store, name, os.path.expanduser(folder), [before, after], strict)
+        stats = Stats._from_json(reply)
+        warn(stats.notices)
+        return stats
+
+    def restore(self, name: str, folder: PathLike, *, number: int | None = None, force: bool = False) -> int:
+        """Writes a snapshot to a folder, and returns its number.
+
+        Args:
+            number: The snapshot, counted from 0. The default is the latest.
+            force: Replaces all that the folder holds. Otherwise it must be empty or absent.
+        """
+        return _native.restore(self._store, name, os.path.expanduser(folder), number, force)

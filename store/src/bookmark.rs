@@ -1,0 +1,144 @@
+//! How far each replica and each named reader has got, which is how far a chain may be pruned.
+//!
+//! A bookmark is an empty hidden file whose name says it all, so that a push can be noted on a full disk. It
+//! counts only in the folder that it was made in: a copy must not take the edge's replicas for its own.
+
+use crate::error::At;
+use crate::files::name_hash;
+use crate::folder::Folder;
+use crate::{Chain, Error, Result};
+
+const PREFIX: &str = ".bookmark~";
+/// So that a file's name stays under 255 bytes.
+const MAX_NAME_BYTES: usize = 160;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Replica,
+    Reader,
+}
+
+/// A place in a chain that [pruning](crate::Store::prune) does not pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bookmark {
+    /// Its holder needs nothing more of the commits up to this one.
+    pub commit: u64,
+    /// A number of the holder's own, such as an offset in a stream.
+    pub position: u64,
+}
+
+/// A bookmark, and whose it is.
+pub(crate) struct Held {
+    pub holder: Holder,
+    /// As it is shown, and as it is given to `forget`.
+    pub name: String,
+    pub bookmark: Bookmark,
+    key: String,
+    file: String,
+}
+
+fn key(name: &str, topic: &str) -> String {
+    format!("{:016x}", name_hash(format!("{name}\0{topic}").as_bytes()))
+}
+
+/// A name that can be part of a file's. Of a long one it is the end.
+fn escape(name: &str) -> String {
+    let escaped = name.replace('%', "%25").replace('/', "%2F");
+    escaped[escaped.ceil_char_boundary(escaped.len().saturating_sub(MAX_NAME_BYTES))..].into()
+}
+
+fn unescape(name: &str) -> String {
+    name.replace("%2F", "/").replace("%25", "%")
+}
+
+impl Chain {
+    /// Where a named reader is. One reader may keep a bookmark for each `topic`, such as a stream.
+    pub fn bookmark(&self, reader: &str, topic: &str) -> Result<Option<Bookmark>> {
+        self.bookmark_of(Holder::Reader, reader, topic)
+    }
+
+    /// Moves a named reader's bookmark, durably. It takes no lock, and is the one way in which reading changes
+    /// a store.
+    pub fn set_bookmark(&self, reader: &str, topic: &str, bookmark: Bookmark) -> Result<()> {
+        if reader.is_empty() || reader.contains(char::is_control) {
+            return Err(Error::Usage(format!("{reader:?} cannot name a consumer")));
+        }
+        self.move_bookmark(Holder::Reader, reader, topic, bookmark)
+    }
+
+    pub(crate) fn bookmark_of(&self, holder: Holder, name: &str, topic: &str) -> Result<Option<Bookmark>> {
+        let own = self
+            .bookmarks()?
+            .into_iter()
+            .filter(|held| held.holder == holder && held.key == key(name, topic));
+        Ok(own.map(|held| held.bookmark).min_by_key(|bookmark| (bookmark.commit, bookmark.position)))
+    }
+
+    pub(crate) fn move_bookmark(&self, holder: Holder, name: &str, topic: &str, to: Bookmark) -> Result<()> {
+        let key = key(name, topic);
+        let file =
+            format!("{}{holder:?}~{key}~{}~{}~{}", self.prefix()?, to.commit, to.position, escape(name));
+        let mut old = self.bookmarks()?;
+        old.retain(|held| held.holder == holder && held.key == key);
+        if !old.iter().any(|held| held.file == file) {
+            self.directory.disk.append(&self.directory.path(&file), &[]).at(&self.directory.path)?;
+            self.shelf.note(|listing| listing.hidden.push(file.clone()));
+        } else if old.len() == 1 {
+            return Ok(());
+        }
+        // The old one must not be gone before the new one is durable. While both are there, the lower counts.
+        self.directory.sync()?;
+        self.delete_hidden(old.into_iter().map(|held| held.file).filter(|old| *old != file).collect())
+    }
+
+    pub(crate) fn bookmarks(&self) -> Result<Vec<Held>> {
+        let listing = self.shelf.listing();
+        if listing.hidden.is_empty() {
+            return Ok(Vec::new());
+        }
+        let prefix = self.prefix()?;
+        let parse = |file: &String| {
+            let mut parts = file.strip_prefix(&prefix)?.splitn(5, '~');
+            let holder = if parts.next()? == "Replica" { Holder::Replica } else { Holder::Reader };
+            let key = parts.next()?.into();
+            let bookmark =
+                Bookmark { commit: parts.next()?.parse().ok()?, position: parts.next()?.parse().ok()? };
+            Some(Held { holder, name: unescape(parts.next()?), bookmark, key, file: file.clone() })
+        };
+        Ok(listing.hidden.iter().filter_map(parse).collect())
+    }
+
+    /// Returns whether there was a replica or reader of this name.
+    pub(crate) fn forget(&self, name: &str) -> Result<bool> {
+        self.forget_if(|held| held.name == name || held.name == unescape(&escape(name)))
+    }
+
+    pub(crate) fn forget_replicas(&self) -> Result<bool> {
+        self.forget_if(|held| held.holder == Holder::Replica)
+    }
+
+    /// Deletes those that were copied here from another folder.
+    pub(crate) fn delete_foreign_bookmarks(&self) -> Result<()> {
+        let (prefix, mut files) = (self.prefix()?, self.shelf.listing().hidden.clone());
+        files.retain(|file| file.starts_with(PREFIX) && !file.starts_with(&prefix));
+        self.delete_hidden(files)
+    }
+
+    fn forget_if(&self, is_chosen: impl Fn(&Held) -> bool) -> Result<bool> {
+        let files: Vec<String> =
+            self.bookmarks()?.into_iter().filter(is_chosen).map(|held| held.file).collect();
+        let is_any = !files.is_empty();
+        self.delete_hidden(files).map(|()| is_any)
+    }
+
+    fn delete_hidden(&self, files: Vec<String>) -> Result<()> {
+        files.iter().try_for_each(|file| self.directory.remove(file))?;
+        self.shelf.note(|listing| listing.hidden.retain(|file| !files.contains(file)));
+        if files.is_empty() { Ok(()) } else { self.directory.sync() }
+    }
+
+    fn prefix(&self) -> Result<String> {
+        let birthmark = self.directory.disk.birthmark(&self.directory.path).at(&self.directory.path)?;
+        Ok(format!("{PREFIX}{:08x}~", name_hash(birthmark.as_bytes()) as u32))
+    }
+}

@@ -1,0 +1,218 @@
+//! Commit files: a [`Commit`] as steps that compress well.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::pack::{self, Pack};
+use super::seal::{Digest, Sealed};
+use super::{Name, PackId};
+use crate::{Commit, Error, Input, Layer, MAX_RECORD_BYTES, Record, RecordId, Result, Segment, StreamId};
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    number: u64,
+    parent: Digest,
+    unix_seconds: u64,
+    streams: Vec<(String, String)>,
+    packs: Vec<(Layer, Pack)>,
+    records: Vec<RecordEntry>,
+    segments: Vec<SegmentEntry>,
+    /// Each after the step from the previous one's stream number, as are the pins.
+    inputs: Vec<(i64, Input)>,
+    pins: Vec<(i64, (u8, RecordId))>,
+    memos: Vec<(String, Vec<u8>)>,
+    removed_streams: Vec<usize>,
+    dropped_packs: Vec<PackId>,
+}
+
+impl Sealed for Body {
+    const MAGIC: &[u8; 4] = b"RPLC";
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordEntry {
+    pack: usize,
+    role: u8,
+    length: u64,
+    /// Each from the one before, and the first from 0.
+    need_steps: Vec<i64>,
+    note: Vec<u8>,
+}
+
+/// A segment as steps from the one before, so that those of a wide commit look alike and compress away.
+#[derive(Serialize, Deserialize)]
+struct SegmentEntry {
+    stream_step: i64,
+    track: u8,
+    record_step: i64,
+    /// From the end of the previous segment if that is in the same record, and otherwise from 0.
+    offset_step: i64,
+    items: u64,
+    second_steps: Option<(i64, i64)>,
+}
+
+/// Where the previous segment left off.
+#[derive(Default)]
+struct Cursor {
+    stream: i64,
+    record: i64,
+    offset: i64,
+    seconds: (i64, i64),
+}
+
+/// Moves `last` to `value`, and returns the step.
+fn step_to(last: &mut i64, value: i64) -> i64 {
+    value.wrapping_sub(std::mem::replace(last, value))
+}
+
+/// Moves `last` by `step`, and returns where that leads.
+fn step_by(last: &mut i64, step: i64) -> i64 {
+    *last = last.wrapping_add(step);
+    *last
+}
+
+impl Cursor {
+    fn offset(&mut self, record_step: i64) -> &mut i64 {
+        if record_step != 0 {
+            self.offset = 0;
+        }
+        &mut self.offset
+    }
+
+    fn pack(&mut self, stream: StreamId, segment: &Segment) -> SegmentEntry {
+        let record_step = step_to(&mut self.record, segment.record.0 as i64);
+        let offset_step = step_to(self.offset(record_step), segment.offset as i64);
+        step_by(&mut self.offset, segment.items as i64);
+        let (first, last) = &mut self.seconds;
+        SegmentEntry {
+            stream_step: step_to(&mut self.stream, stream.0 as i64),
+            track: segment.track,
+            record_step,
+            offset_step,
+            items: segment.items,
+            second_steps: segment.seconds.map(|(from, to)| (step_to(first, from), step_to(last, to))),
+        }
+    }
+
+    fn unpack(&mut self, entry: &SegmentEntry) -> (StreamId, Segment) {
+        let offset = step_by(self.offset(entry.record_step), entry.offset_step) as u64;
+        step_by(&mut self.offset, entry.items as i64);
+        let (first, last) = &mut self.seconds;
+        let segment = Segment {
+            track: entry.track,
+            record: RecordId(step_by(&mut self.record, entry.record_step) as u64),
+            offset,
+            items: entry.items,
+            seconds: entry.second_steps.map(|(from, to)| (step_by(first, from), step_by(last, to))),
+        };
+        (StreamId(step_by(&mut self.stream, entry.stream_step) as usize), segment)
+    }
+}
+
+fn to_steps<T: Copy>(items: &[(StreamId, T)]) -> Vec<(i64, T)> {
+    let mut last = 0;
+    items.iter().map(|(stream, item)| (step_to(&mut last, stream.0 as i64), *item)).collect()
+}
+
+fn from_steps<T>(items: Vec<(i64, T)>) -> Vec<(StreamId, T)> {
+    let mut last = 0;
+    items.into_iter().map(|(step, item)| (StreamId(step_by(&mut last, step) as usize), item)).collect()
+}
+
+impl Commit {
+    /// The bytes of the file at `path`. It also sets the digest.
+    pub(crate) fn encode(&mut self, path: &Path) -> Result<Vec<u8>> {
+        let entry = |record: &Arc<Record>| {
+            let mut last = 0;
+            RecordEntry {
+                pack: record.place.map_or(0, |(pack, _)| pack),
+                role: record.role,
+                length: record.length,
+                need_steps: record.needs.iter().map(|need| step_to(&mut last, need.0 as i64)).collect(),
+                note: record.note.clone(),
+            }
+        };
+        let mut cursor = Cursor::default();
+        let body = Body {
+            number: self.number,
+            parent: self.parent,
+            unix_seconds: self.unix_seconds,
+            streams: self.streams.clone(),
+            packs: self.packs.clone(),
+            records: self.records.iter().map(entry).collect(),
+            segments: self.segments.iter().map(|(stream, segment)| cursor.pack(*stream, segment)).collect(),
+            inputs: to_steps(&self.inputs),
+            pins: to_steps(&self.pins),
+            memos: self.memos.clone(),
+            removed_streams: self.removed_streams.iter().map(|stream| stream.0).collect(),
+            dropped_packs: self.dropped_packs.clone(),
+        };
+        let (bytes, digest) = body.seal(path)?;
+        self.digest = digest;
+        self.sort();
+        Ok(bytes)
+    }
+
+    pub(crate) fn decode(path: &Path, number: u64, bytes: &[u8]) -> Result<Self> {
+        let (body, digest) = Body::unseal(path, bytes)?;
+        let records =
+            (body.number == number).then(|| place_records(number, body.records, &body.packs)).flatten();
+        let mut cursor = Cursor::default();
+        let mut commit = Self {
+            number,
+            parent: body.parent,
+            digest,
+            unix_seconds: body.unix_seconds,
+            streams: body.streams,
+            packs: body.packs,
+            records: records.ok_or_else(|| Error::damaged(path, "is not a valid commit"))?,
+            segments: body.segments.iter().map(|entry| cursor.unpack(entry)).collect(),
+            is_sorted: false,
+            inputs: from_steps(body.inputs),
+            pins: from_steps(body.pins),
+            memos: body.memos,
+            removed_streams: body.removed_streams.into_iter().map(StreamId).collect(),
+            dropped_packs: body.dropped_packs,
+        };
+        commit.sort();
+        Ok(commit)
+    }
+
+    /// Each pack, with its file's name.
+    pub(crate) fn named_packs(&self) -> impl Iterator<Item = (PackId, Name, &Pack)> {
+        (0..self.packs.len()).map(|index| self.named_pack(index))
+    }
+
+    pub(crate) fn named_pack(&self, index: usize) -> (PackId, Name, &Pack) {
+        let (layer, pack) = &self.packs[index];
+        let id = PackId { layer: *layer, commit: self.number, index };
+        (id, Name::Pack(id, pack.hash()), pack)
+    }
+}
+
+/// The records, if they fill their packs and need only earlier ones.
+fn place_records(
+    commit: u64,
+    entries: Vec<RecordEntry>,
+    packs: &[(Layer, Pack)],
+) -> Option<Vec<Arc<Record>>> {
+    let mut ends = vec![pack::HEADER.len() as u64; packs.len()];
+    let record = |(index, RecordEntry { pack, role, length, need_steps, note })| {
+        let (own, end, mut last) = (RecordId::new(commit, index)?, ends.get_mut(pack)?, 0);
+        let needs: Vec<_> =
+            need_steps.into_iter().map(|step| RecordId(step_by(&mut last, step) as u64)).collect();
+        if length > MAX_RECORD_BYTES as u64 || needs.iter().any(|need| *need >= own) {
+            return None;
+        }
+        let place = Some((pack, std::mem::replace(end, *end + length)));
+        Some(Arc::new(Record { layer: packs[pack].0, role, length, needs, note, place }))
+    };
+    let records = entries.into_iter().enumerate().map(record).collect::<Option<_>>()?;
+    packs
+        .iter()
+        .zip(ends)
+        .all(|((_, pack), end)| pack.is_consistent() && pack.length == end)
+        .then_some(records)
+}

@@ -1,0 +1,132 @@
+//! The names of a writer's files.
+//!
+//! As text they sort by commit, with data before the commit that names it. So a tool that copies in order
+//! copies safely, and one listing of a bucket from a known commit shows all that is newer.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Layer, RecordId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Name {
+    Commit(u64),
+    /// The name depends on the content, so a commit that is abandoned and made again cannot give one name
+    /// to two different files.
+    Pack(PackId, u64),
+    /// A record that has outlived its commit.
+    Record(RecordId),
+    /// What the commits up to this one add up to.
+    Index(u64),
+    Bundle(BundleName),
+    /// An empty file that says that the commits before this one may have been pruned.
+    Start(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct PackId {
+    pub layer: Layer,
+    pub commit: u64,
+    /// Its place among the commit's packs.
+    pub index: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct BundleName {
+    pub cargo: Cargo,
+    pub last: u64,
+    pub first: u64,
+    pub hash: u64,
+}
+
+/// What a bundle holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Cargo {
+    /// Every commit of its range, and their small packs of the view.
+    Commits,
+    Exact,
+    Records,
+}
+
+impl BundleName {
+    pub fn commits(&self) -> RangeInclusive<u64> {
+        self.first..=self.last
+    }
+}
+
+impl Name {
+    /// Other names, such as those of rsync's unfinished files, are not the store's.
+    pub fn parse(text: &str) -> Option<Self> {
+        let number = |digits: &str| digits.parse().ok().filter(|number| digits.len() == 12 && *number > 0);
+        let hash = |digits: &str| u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 16);
+        if let Some(first) = text.strip_prefix("start-") {
+            return number(first).map(Self::Start);
+        }
+        let (stem, extension) = text.split_once('.')?;
+        let mut parts = stem.split('-');
+        let (commit, second, third) = (number(parts.next()?)?, parts.next(), parts.next());
+        let pack =
+            |layer| Some(Self::Pack(PackId { layer, commit, index: second?.parse().ok()? }, hash(third?)?));
+        let bundle = |cargo| {
+            let first = number(second?).filter(|first| *first <= commit)?;
+            Some(Self::Bundle(BundleName { cargo, last: commit, first, hash: hash(third?)? }))
+        };
+        match (extension, second, third, parts.next()) {
+            (.., Some(_)) => None,
+            ("commit", None, ..) => Some(Self::Commit(commit)),
+            ("index", None, ..) => Some(Self::Index(commit)),
+            ("record", Some(index), None, _) => RecordId::new(commit, index.parse().ok()?).map(Self::Record),
+            ("pack", ..) => pack(Layer::View),
+            ("exact", ..) => pack(Layer::Exact),
+            ("commits", ..) => bundle(Cargo::Commits),
+            ("exacts", ..) => bundle(Cargo::Exact),
+            ("records", ..) => bundle(Cargo::Records),
+            _ => None,
+        }
+    }
+
+    /// The last commit that the file belongs to.
+    pub fn commit(&self) -> u64 {
+        match *self {
+            Self::Commit(commit) | Self::Index(commit) | Self::Start(commit) => commit,
+            Self::Pack(pack, _) => pack.commit,
+            Self::Record(record) => record.commit(),
+            Self::Bundle(bundle) => bundle.last,
+        }
+    }
+
+    pub fn pack(&self) -> Option<PackId> {
+        if let Self::Pack(pack, _) = self { Some(*pack) } else { None }
+    }
+
+    /// The kind of bundle that may hold the file.
+    pub fn cargo(&self) -> Option<Cargo> {
+        match self {
+            Self::Commit(_) | Self::Pack(PackId { layer: Layer::View, .. }, _) => Some(Cargo::Commits),
+            Self::Pack(..) => Some(Cargo::Exact),
+            Self::Record(_) => Some(Cargo::Records),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Commit(commit) => write!(f, "{commit:012}.commit"),
+            Self::Index(commit) => write!(f, "{commit:012}.index"),
+            Self::Record(record) => write!(f, "{:012}-{}.record", record.commit(), record.index()),
+            Self::Start(commit) => write!(f, "start-{commit:012}"),
+            Self::Pack(PackId { layer, commit, index }, hash) => {
+                let extension = if layer == Layer::View { "pack" } else { "exact" };
+                write!(f, "{commit:012}-{index}-{hash:016x}.{extension}")
+            }
+            Self::Bundle(BundleName { cargo, last, first, hash }) => {
+                let extension = ["commits", "exacts", "records"][cargo as usize];
+                write!(f, "{last:012}-{first:012}-{hash:016x}.{extension}")
+            }
+        }
+    }
+}

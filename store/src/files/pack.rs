@@ -1,0 +1,88 @@
+//! Packs: records end to end, checked in pages so that a record can be read alone.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{digest, name_hash};
+use crate::FORMAT_VERSION;
+
+pub(crate) const HEADER: [u8; 5] = [b'R', b'P', b'L', b'P', FORMAT_VERSION];
+const PAGE: u64 = 64 << 10;
+/// A pack of this many bytes is never put in a bundle.
+pub(crate) const LARGE: u64 = 1 << 20;
+
+type Checksum = [u8; 8];
+
+/// What a commit says about a pack's bytes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Pack {
+    pub length: u64,
+    pages: Vec<Checksum>,
+}
+
+impl Pack {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { length: bytes.len() as u64, pages: bytes.chunks(PAGE as usize).map(digest).collect() }
+    }
+
+    /// The hash in its name.
+    pub fn hash(&self) -> u64 {
+        name_hash(self.pages.as_flattened())
+    }
+
+    pub fn is_consistent(&self) -> bool {
+        self.length.div_ceil(PAGE) == self.pages.len() as u64
+    }
+
+    /// The whole pages that some bytes lie in.
+    pub fn pages_around(&self, position: u64, length: u64) -> Range<u64> {
+        position - position % PAGE..(position + length).next_multiple_of(PAGE).min(self.length)
+    }
+
+    /// Those of some pages that `bytes`, as they were read, get wrong or lack.
+    pub fn bad_pages(&self, pages: Range<u64>, bytes: &[u8]) -> impl Iterator<Item = Range<u64>> {
+        let mut read = bytes.chunks(PAGE as usize).map(digest);
+        let starts = pages.step_by(PAGE as usize);
+        starts
+            .filter(move |start| read.next() != Some(self.pages[(start / PAGE) as usize]))
+            .map(|start| start..start + PAGE)
+    }
+}
+
+/// Makes a [`Pack`] of bytes that come a few at a time.
+#[derive(Debug, Default)]
+pub(crate) struct PackHasher {
+    pack: Pack,
+    page: blake3::Hasher,
+}
+
+impl PackHasher {
+    pub fn length(&self) -> u64 {
+        self.pack.length
+    }
+
+    pub fn update(&mut self, mut bytes: &[u8]) {
+        self.pack.length += bytes.len() as u64;
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min((PAGE - self.page.count()) as usize));
+            if self.page.update(now).count() == PAGE {
+                self.close_page();
+            }
+            bytes = later;
+        }
+    }
+
+    pub fn finish(mut self) -> Pack {
+        if self.page.count() > 0 {
+            self.close_page();
+        }
+        self.pack
+    }
+
+    fn close_page(&mut self) {
+        let hash = self.page.finalize();
+        self.pack.pages.push(std::array::from_fn(|i| hash.as_bytes()[i]));
+        self.page.reset();
+    }
+}

@@ -1,0 +1,164 @@
+//! What the names in a writer's folder say, with no file read.
+
+use std::collections::BTreeSet;
+use std::ops::{Range, RangeInclusive};
+
+use crate::files::index::Index;
+use crate::files::{BundleName, Cargo, Name, PackId};
+use crate::{Layer, RecordId};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Listing {
+    pub names: BTreeSet<Name>,
+    /// The hidden names, among which are the bookmarks.
+    pub hidden: Vec<String>,
+    /// The commits before this one were not listed, and are taken to be there.
+    pub unlisted: u64,
+}
+
+/// The commits that a copy shows: one run of them, or several if it missed some that were then pruned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Runs(pub Vec<Range<u64>>);
+
+impl Runs {
+    pub fn last(&self) -> Range<u64> {
+        self.0.last().cloned().unwrap_or(1..1)
+    }
+
+    /// The newest commit, which may itself have been pruned.
+    pub fn top(&self) -> u64 {
+        self.last().end - 1
+    }
+
+    pub fn shows(&self, commit: u64) -> bool {
+        self.0.iter().any(|run| run.contains(&commit))
+    }
+
+    pub fn is_pruned(&self) -> bool {
+        self.last().start > 1
+    }
+
+    pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> + Clone + use<> {
+        let (start, end) = (*range.start(), range.end().saturating_add(1));
+        self.0.clone().into_iter().flat_map(move |run| run.start.max(start)..run.end.min(end))
+    }
+
+    /// The same runs, ending with this commit.
+    pub fn ending_at(&self, commit: u64) -> Self {
+        let mut runs: Vec<_> = self.0.iter().filter(|run| run.start <= commit + 1).cloned().collect();
+        match runs.last_mut() {
+            Some(last) => last.end = commit + 1,
+            None => runs.push(commit + 1..commit + 1),
+        }
+        Self(runs)
+    }
+}
+
+impl Listing {
+    pub fn new(all: Vec<String>, unlisted: u64) -> Self {
+        let names = all.iter().filter_map(|name| Name::parse(name)).collect();
+        Self { names, hidden: all.into_iter().filter(|name| name.starts_with('.')).collect(), unlisted }
+    }
+
+    /// The commits that are files of their own.
+    pub fn commits(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> {
+        self.between(range, Name::Commit, Name::Commit).map(Name::commit)
+    }
+
+    pub fn indexes(&self) -> impl DoubleEndedIterator<Item = u64> {
+        self.between(0..=u64::MAX, Name::Index, Name::Index).map(Name::commit)
+    }
+
+    pub fn starts(&self) -> impl Iterator<Item = u64> {
+        self.between(0..=u64::MAX, Name::Start, Name::Start).map(Name::commit)
+    }
+
+    /// The packs that are files of their own.
+    pub fn packs(&self, layer: Layer, commits: RangeInclusive<u64>) -> impl Iterator<Item = &Name> {
+        let pack = move |commit, index| Name::Pack(PackId { layer, commit, index }, index as u64);
+        self.between(commits, move |first| pack(first, 0), move |last| pack(last, usize::MAX))
+    }
+
+    /// The bundles that reach into some commits.
+    pub fn bundles(&self, cargo: Cargo, commits: RangeInclusive<u64>) -> impl Iterator<Item = BundleName> {
+        let bound = move |last| Name::Bundle(BundleName { cargo, last, first: last, hash: last });
+        let least = move |last| Name::Bundle(BundleName { cargo, last, first: 0, hash: 0 });
+        self.between(*commits.start()..=u64::MAX, least, bound).filter_map(move |name| match name {
+            Name::Bundle(bundle) if bundle.first <= *commits.end() => Some(*bundle),
+            _ => None,
+        })
+    }
+
+    /// Whether any record may have a file of its own.
+    pub fn has_records(&self) -> bool {
+        let record = |id| Name::Record(RecordId(id));
+        self.between(0..=u64::MAX, record, record).next().is_some()
+            || self.bundles(Cargo::Records, 0..=u64::MAX).next().is_some()
+    }
+
+    pub fn has_commit(&self, commit: u64) -> bool {
+        self.names.contains(&Name::Commit(commit)) || self.is_bundled(commit)
+    }
+
+    /// The greatest number of a commit that the folder shows signs of.
+    pub fn last_commit(&self) -> u64 {
+        let bundled = self.bundles(Cargo::Commits, 0..=u64::MAX).map(|bundle| bundle.last);
+        let before_starts = self.starts().map(|start| start - 1);
+        let others = [self.commits(0..=u64::MAX).next_back(), self.indexes().next_back()];
+        bundled.chain(before_starts).chain(others.into_iter().flatten()).max().unwrap_or(0)
+    }
+
+    /// The commits start at the lowest start file. So an edge's own start, once rsync has brought it to a
+    /// replica, hides nothing there. Past a missing commit they go on at the next start file.
+    pub fn runs(&self) -> Runs {
+        let (mut runs, mut start) = (Vec::new(), self.starts().next().or(Some(1)));
+        while let Some(first) = start {
+            let mut end = first.max(self.unlisted);
+            loop {
+                end += self.commits(end..=u64::MAX).zip(end..).take_while(|(a, b)| a == b).count() as u64;
+                let Some(bundle) = self.bundles(Cargo::Commits, end..=end).next() else { break };
+                end = bundle.last + 1;
+            }
+            runs.push(first..end);
+            start = self.starts().find(|start| *start > end);
+        }
+        Runs(runs)
+    }
+
+    /// The first commit in `runs`, of those that an index covers, of which a pack of the view is not listed.
+    pub fn first_lacking(&self, index: &Index, runs: &Runs) -> Option<u64> {
+        let ends = index.packs.iter().skip(1).map(|(next, _)| next.saturating_sub(1)).chain([index.commits]);
+        index.packs.iter().zip(ends).find_map(|(&(first, (large, small)), last)| {
+            let commits = first.max(self.unlisted)..=last;
+            let lacks = |&commit: &u64| {
+                let pack = |index| PackId { layer: Layer::View, commit, index };
+                let dropped = index.dropped.range(pack(0)..=pack(usize::MAX)).count();
+                let mut listed: Vec<_> = self.packs(Layer::View, commit..=commit).map(Name::pack).collect();
+                listed.dedup();
+                let found =
+                    dropped + listed.iter().flatten().filter(|id| !index.dropped.contains(id)).count();
+                found < large || (found < large + small && !self.is_bundled(commit))
+            };
+            match large {
+                0 => self.commits(commits).filter(|commit| runs.shows(*commit)).find(lacks),
+                _ => runs.within(commits).find(lacks),
+            }
+        })
+    }
+
+    fn is_bundled(&self, commit: u64) -> bool {
+        self.bundles(Cargo::Commits, commit..=commit).next().is_some()
+    }
+
+    fn between(
+        &self,
+        range: RangeInclusive<u64>,
+        least: impl Fn(u64) -> Name,
+        greatest: impl Fn(u64) -> Name,
+    ) -> impl DoubleEndedIterator<Item = &Name> {
+        (!range.is_empty())
+            .then(|| self.names.range(least(*range.start())..=greatest(*range.end())))
+            .into_iter()
+            .flatten()
+    }
+}

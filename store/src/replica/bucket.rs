@@ -1,0 +1,206 @@
+//! A store in an S3-compatible bucket.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use futures_executor::block_on;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::path::Path;
+use object_store::{GetOptions, GetRange, ListResult, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+
+use super::Link;
+use super::http::{Outage, Wire};
+use crate::folder::{Folder, check_writer};
+use crate::shelf::locked;
+use crate::{Error, Result};
+
+/// A prefix in a bucket.
+#[derive(Clone, Debug)]
+pub(super) struct Bucket {
+    client: AmazonS3,
+    name: String,
+    prefix: Path,
+}
+
+/// One writer's prefix. A listing gives each file's size, so few are asked for.
+#[derive(Debug)]
+pub(super) struct BucketFolder {
+    bucket: Bucket,
+    /// Where the last listing started, and the sizes of the files that are known.
+    listed: Mutex<(String, HashMap<String, u64>)>,
+}
+
+impl fmt::Display for Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("s3://{}/{}", self.name, self.prefix).trim_end_matches('/'))
+    }
+}
+
+impl Bucket {
+    pub fn open(
+        location: &str,
+        settings: impl IntoIterator<Item = (String, String)>,
+        link: &Arc<Link>,
+    ) -> Result<Self> {
+        let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+        {
+            let advice = "the host goes in AWS_ENDPOINT_URL, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+            return Err(Error::Usage(format!("a bucket is given as s3://BUCKET/PREFIX; {advice}")));
+        }
+        let usage = |reason: &dyn fmt::Display| Error::Usage(format!("s3://{location}: {reason}"));
+        let prefix = Path::parse(prefix).map_err(|error| usage(&error))?;
+        let settings =
+            settings.into_iter().filter(|(key, value)| key.starts_with("AWS_") && !value.is_empty());
+        let known =
+            settings.filter_map(|(key, value)| Some((key.to_ascii_lowercase().parse::<Key>().ok()?, value)));
+        let builder =
+            known.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+
+        // With none of these it would ask the cloud's metadata address, which an edge does not have.
+        let ways_in = [
+            Key::AccessKeyId,
+            Key::WebIdentityTokenFile,
+            Key::ContainerCredentialsRelativeUri,
+            Key::ContainerCredentialsFullUri,
+            Key::MetadataEndpoint,
+        ];
+        if ways_in.iter().all(|key| builder.get_config_value(key).is_none()) {
+            return Err(usage(&"there are no keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
+        }
+        let is_url = |text: &String| {
+            text.parse::<ureq::http::Uri>()
+                .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        };
+        if ![Key::Endpoint, Key::S3Endpoint]
+            .iter()
+            .filter_map(|key| builder.get_config_value(key))
+            .all(|text| is_url(&text))
+        {
+            return Err(usage(&"AWS_ENDPOINT_URL must be a URL that starts with https:// or http://"));
+        }
+        let is_plain = |key| {
+            builder.get_config_value(key).is_none_or(|text| text.bytes().all(|byte| byte.is_ascii_graphic()))
+        };
+        if ![Key::AccessKeyId, Key::Token, Key::Region].iter().all(is_plain) {
+            return Err(usage(&"the key, the token or the region has a space or a line break in it"));
+        }
+        // A whole transfer is tried again, so single requests are not.
+        let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+        let client =
+            builder.with_bucket_name(name).with_retry(once).with_http_connector(Wire::new(link)).build();
+        Ok(Self { client: client.map_err(|error| usage(&error))?, name: name.into(), prefix })
+    }
+
+    pub fn folder(&self, writer: &str) -> BucketFolder {
+        BucketFolder { bucket: Self { prefix: self.key(writer), ..self.clone() }, listed: Mutex::default() }
+    }
+
+    pub fn writers(&self) -> Result<Vec<String>> {
+        let prefixes = self.list("")?.into_iter().flat_map(|page| page.common_prefixes);
+        let names = prefixes.filter_map(|prefix| prefix.filename().map(String::from));
+        let writers: Vec<String> = names.filter(|name| check_writer(name).is_ok()).collect();
+        if writers.is_empty() { Err(Error::NoStore(self.to_string().into())) } else { Ok(writers) }
+    }
+
+    fn key(&self, name: &str) -> Path {
+        Path::from_iter(self.prefix.parts().chain([name.into()]))
+    }
+
+    fn list(&self, after: &str) -> Result<Vec<ListResult>> {
+        let prefix = (!self.prefix.as_ref().is_empty()).then(|| format!("{}/", self.prefix));
+        let offset = (!after.is_empty()).then(|| self.key(after).to_string());
+        let mut options = PaginatedListOptions { offset, delimiter: Some("/".into()), ..Default::default() };
+        let mut pages = Vec::new();
+        loop {
+            let page = block_on(self.client.list_paginated(prefix.as_deref(), options.clone()));
+            let page = page.map_err(|error| self.failure(&error))?;
+            pages.push(page.result);
+            options.page_token = page.page_token;
+            if options.page_token.is_none() {
+                return Ok(pages);
+            }
+        }
+    }
+
+    fn failure(&self, error: &object_store::Error) -> Error {
+        let causes = std::iter::successors(error.source(), |&cause| cause.source());
+        let (outage, text) =
+            (causes.filter_map(|cause| cause.downcast_ref::<Outage>()).next(), error.to_string());
+        let tag = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once("</")?.0);
+        let reason = match (outage, tag("Code").zip(tag("Message"))) {
+            (Some(outage), _) => outage.to_string(),
+            (None, Some((code, message))) => format!("the server refuses, with {code}: {message}"),
+            (None, None) => text.clone(),
+        };
+        Error::Replica { replica: self.to_string(), reason, is_transient: outage.is_some() }
+    }
+
+    fn unless_absent<T>(&self, result: object_store::Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            result => result.map(Some).map_err(|error| self.failure(&error)),
+        }
+    }
+}
+
+impl Folder for BucketFolder {
+    fn path(&self, name: &str) -> PathBuf {
+        format!("{}/{name}", self.bucket).trim_end_matches('/').into()
+    }
+
+    fn list(&self, after: &str) -> Result<(Vec<String>, bool)> {
+        let objects = self.bucket.list(after)?.into_iter().flat_map(|page| page.objects);
+        let sizes: HashMap<String, u64> =
+            objects.filter_map(|it| Some((it.location.filename()?.into(), it.size))).collect();
+        let names = sizes.keys().cloned().collect();
+        *locked(&self.listed) = (after.into(), sizes);
+        Ok((names, after.is_empty()))
+    }
+
+    fn length(&self, name: &str) -> Result<Option<u64>> {
+        let (after, sizes) = &mut *locked(&self.listed);
+        if name < after.as_str() && !sizes.contains_key(name) {
+            let found =
+                self.bucket.unless_absent(block_on(self.bucket.client.head(&self.bucket.key(name))))?;
+            sizes.extend(found.map(|object| (name.into(), object.size)));
+        }
+        Ok(sizes.get(name).copied())
+    }
+
+    fn read(&self, name: &str, position: u64, length: u64) -> Result<Option<Vec<u8>>> {
+        let size = locked(&self.listed).1.get(name).copied();
+        let range = match position.saturating_add(length).min(size.unwrap_or(u64::MAX)) {
+            end if end <= position => return Ok(Some(Vec::new())),
+            _ if position == 0 && length >= size.unwrap_or(u64::MAX) => None,
+            u64::MAX => Some(GetRange::Offset(position)),
+            end => Some(GetRange::Bounded(position..end)),
+        };
+        let (key, options) = (self.bucket.key(name), GetOptions { range, ..GetOptions::default() });
+        let bytes = block_on(async { self.bucket.client.get_opts(&key, options).await?.bytes().await });
+        Ok(self.bucket.unless_absent(bytes)?.map(Vec::from))
+    }
+
+    fn put(&self, name: &str, bytes: &[u8], replace: bool) -> Result<bool> {
+        // Only a commit's name can stand for two different files.
+        let mode = if replace || !name.ends_with(".commit") { PutMode::Overwrite } else { PutMode::Create };
+        match block_on(self.bucket.client.put_opts(
+            &self.bucket.key(name),
+            bytes.to_vec().into(),
+            mode.into(),
+        )) {
+            Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
+            put => put.map_err(|error| self.bucket.failure(&error))?,
+        };
+        locked(&self.listed).1.insert(name.into(), bytes.len() as u64);
+        Ok(true)
+    }
+
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+}

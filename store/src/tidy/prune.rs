@@ -1,0 +1,236 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::Serialize;
+
+use super::sweep;
+use crate::bookmark::Holder;
+use crate::files::Name;
+use crate::folder::{Folder, Lock};
+use crate::{Chain, Error, Layer, Observer, Result, Store};
+
+/// What [`Store::prune`] deletes. Commits go oldest first, until both limits are met.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PruneOptions {
+    /// Deletes what was written longer ago than this, whatever times its data has.
+    pub older_than: Option<Duration>,
+    /// Deletes until the store's files take at most this many bytes.
+    pub max_bytes: Option<u64>,
+    /// Deletes from the exact layer alone, and leaves every row and frame.
+    pub only_exact: bool,
+    /// What may go though it has not been pushed.
+    pub discard: Unreplicated,
+}
+
+/// What of the data that has not been replicated may be pruned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unreplicated {
+    /// None of it.
+    #[default]
+    Nothing,
+    /// The exact layer.
+    Exact,
+    /// All of it. A core, which has no replica, needs this.
+    All,
+}
+
+/// What [`Store::prune`] did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// The number of commits that were pruned.
+    pub commits: u64,
+    /// By how much the store's files have shrunk.
+    pub bytes_freed: u64,
+    /// Their size now.
+    pub bytes: u64,
+    /// Why more could not go, though a limit asked for it.
+    pub held_back: Vec<String>,
+}
+
+/// How far one chain is to be pruned.
+struct Cut {
+    writer: String,
+    /// The last commit to go.
+    last: u64,
+    /// The last that may go, and why no later one may.
+    limit: (u64, Option<String>),
+    is_held_back: bool,
+}
+
+impl Store {
+    /// Deletes old commits from this copy of the store, and from no other. What later commits link to stays,
+    /// and offsets do not change. It stops at what a replica has yet to get, or a named reader to read.
+    pub fn prune(&mut self, options: &PruneOptions, observer: &dyn Observer) -> Result<Pruned> {
+        let (writers, _locks) = self.lock_all(observer)?;
+        let cut = |writer: String| {
+            let (chain, only_exact) = (&self.chains[&writer], options.only_exact);
+            let last =
+                chain.runs.within(1..=u64::MAX).next().filter(|_| !only_exact).map_or(0, |first| first - 1);
+            Ok(Cut { last, limit: limit(chain, options)?, writer, is_held_back: false })
+        };
+        let mut cuts = writers.into_iter().map(cut).collect::<Result<Vec<_>>>()?;
+        let count =
+            |store: &Self| store.chains().map(|it| it.runs.within(1..=u64::MAX).count() as u64).sum::<u64>();
+        let (commits_before, bytes_before) = (count(self), self.bytes()?);
+
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        if let Some(newest) = options.older_than.and_then(|age| now.checked_sub(age)) {
+            self.advance(&mut cuts, options, |time, _| time <= newest.as_secs())?;
+        }
+        // What later commits need is known only by sweeping, so a size may take several rounds.
+        let bytes = loop {
+            cuts.iter().try_for_each(|cut| observer.step(0).and_then(|()| self.apply(cut, options)))?;
+            let bytes = self.bytes()?;
+            let mut excess = bytes.saturating_sub(options.max_bytes.unwrap_or(u64::MAX));
+            let is_over = |_, bytes: u64| {
+                let before = excess;
+                excess = excess.saturating_sub(bytes);
+                before > 0
+            };
+            if !self.advance(&mut cuts, options, is_over)? {
+                break bytes;
+            }
+        };
+        let held_back =
+            cuts.into_iter().filter(|cut| cut.is_held_back).filter_map(|cut| cut.limit.1).collect();
+        let commits = commits_before - count(self);
+        Ok(Pruned { commits, bytes_freed: bytes_before.saturating_sub(bytes), bytes, held_back })
+    }
+
+    /// Stops waiting for a replica or a named reader that is gone for good.
+    pub fn forget(&mut self, name: &str) -> Result<()> {
+        self.chains.keys().cloned().collect::<Vec<_>>().iter().try_for_each(|writer| self.reload(writer))?;
+        let path = std::fs::canonicalize(name).or_else(|_| std::path::absolute(name)).unwrap_or_default();
+        for name in [name, name.trim_end_matches('/'), path.to_string_lossy().trim_end_matches('/')] {
+            if self.chains().try_fold(false, |any, chain| Ok::<_, Error>(chain.forget(name)? || any))? {
+                return Ok(());
+            }
+        }
+        let known = self.chains().map(Chain::bookmarks).collect::<Result<Vec<_>>>()?;
+        let known: std::collections::BTreeSet<String> =
+            known.into_iter().flatten().map(|held| held.name).collect();
+        Err(Error::Usage(format!(
+            "the store knows no replica or consumer {name:?}; it knows {:?}",
+            Vec::from_iter(known)
+        )))
+    }
+
+    /// The size of the store's files.
+    pub fn bytes(&self) -> Result<u64> {
+        self.chains().map(Chain::bytes).sum()
+    }
+
+    /// Locks the chains that can be changed now, and returns their writers. It fails only if none can.
+    pub(super) fn lock_all(&mut self, observer: &dyn Observer) -> Result<(Vec<String>, Vec<Lock>)> {
+        self.refresh()?;
+        let (mut writers, mut locks, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+        for writer in self.chains.keys().cloned().collect::<Vec<_>>() {
+            match self.lock(&writer).and_then(|lock| self.chains[&writer].require_whole().map(|()| lock)) {
+                Err(error @ (Error::Locked(_) | Error::Incomplete(_))) => refusals.push((writer, error)),
+                lock => {
+                    locks.extend(lock?);
+                    self.chains[&writer].delete_foreign_bookmarks()?;
+                    writers.push(writer);
+                }
+            }
+        }
+        if let Some((_, error)) = refusals.pop_if(|_| writers.is_empty()) {
+            return Err(error);
+        }
+        refusals
+            .iter()
+            .for_each(|(writer, error)| observer.notice(&format!("left {writer:?} as it is: {error}")));
+        Ok((writers, locks))
+    }
+
+    /// Moves the cuts on, the oldest commit of any chain first, while one's time and size are `is_due`.
+    /// Returns whether any moved.
+    fn advance(
+        &self,
+        cuts: &mut [Cut],
+        options: &PruneOptions,
+        mut is_due: impl FnMut(u64, u64) -> bool,
+    ) -> Result<bool> {
+        let next = |place: usize, cut: &Cut| {
+            let commit = self.chains[&cut.writer].commits_after(cut.last).next();
+            commit.map(|commit| commit.map(|commit| ((commit.unix_seconds, place), commit))).transpose()
+        };
+        let firsts = cuts.iter().enumerate().filter_map(|(place, cut)| next(place, cut).transpose());
+        let (mut queue, mut has_moved) = (firsts.collect::<Result<BTreeMap<_, _>>>()?, false);
+        while let Some(((time, place), commit)) = queue.pop_first() {
+            let (cut, mut bytes) = (&mut cuts[place], 0);
+            let packs =
+                commit.named_packs().filter(|(pack, ..)| !options.only_exact || pack.layer == Layer::Exact);
+            for name in packs
+                .map(|(_, name, _)| name)
+                .chain((!options.only_exact).then_some(Name::Commit(commit.number)))
+            {
+                bytes += self.chains[&cut.writer].shelf.length(name)?.unwrap_or(0);
+            }
+            let may_go = commit.number <= cut.limit.0;
+            if !is_due(time, if may_go { bytes } else { 0 }) {
+                break;
+            } else if may_go {
+                (cut.last, has_moved) = (commit.number, true);
+                queue.extend(next(place, cut)?);
+            }
+            cut.is_held_back |= !may_go;
+        }
+        Ok(has_moved)
+    }
+
+    fn apply(&mut self, cut: &Cut, options: &PruneOptions) -> Result<()> {
+        let chain = &self.chains[&cut.writer];
+        if options.only_exact {
+            return sweep(chain, cut.last).map(drop);
+        }
+        // The lowest start file counts, so the commits are hidden once the last of the older ones is gone.
+        let older: Vec<u64> = chain.shelf.listing().starts().filter(|start| *start <= cut.last).collect();
+        if chain.runs.shows(cut.last) {
+            let next = chain.runs.within(cut.last + 1..=u64::MAX).next().unwrap_or(chain.commits() + 1);
+            chain.directory.mark(&Name::Start(next).to_string())?;
+            older.into_iter().try_for_each(|start| chain.delete(Name::Start(start)))?;
+            chain.directory.sync()?;
+            self.reload(&cut.writer)?;
+        }
+        self.chains[&cut.writer].require_whole()?;
+        sweep(&self.chains[&cut.writer], 0).map(drop)
+    }
+}
+
+/// The last commit that may be pruned, and why no later one may.
+fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)> {
+    let (held, writer) = (chain.bookmarks()?, chain.writer());
+    let replicas = || held.iter().filter(|held| held.holder == Holder::Replica);
+    let keeps_view = options.discard != Unreplicated::All && !options.only_exact;
+    let mut limits = vec![(chain.commits(), None)];
+    for held in held
+        .iter()
+        .filter(|held| if held.holder == Holder::Replica { keeps_view } else { !options.only_exact })
+    {
+        let kind = if held.holder == Holder::Replica { "replica" } else { "consumer" };
+        let (name, commit) = (&held.name, held.bookmark.commit);
+        let reason = format!(
+            "the {kind} {name} has the commits of {writer:?} only up to {commit}; let it catch up, or give --forget with its name"
+        );
+        limits.push((commit, Some(reason)));
+    }
+    if keeps_view && replicas().next().is_none() {
+        let reason =
+            format!("{writer:?} has not been pushed from here; push it, or give --discard unreplicated");
+        limits.push((0, Some(reason)));
+    }
+    let exact_sent = replicas().map(|held| held.bookmark.position).max().unwrap_or(0);
+    if options.discard == Unreplicated::Nothing
+        && let Some(first) = chain.shelf.first_exact(exact_sent + 1)?
+    {
+        let reason = format!(
+            "the exact layer of {writer:?} has not been pushed from commit {first} on; use push --exact, or give --discard exact"
+        );
+        limits.push((first - 1, Some(reason)));
+    }
+    Ok(limits.into_iter().min_by_key(|(commit, _)| *commit).unwrap_or_default())
+}

@@ -1,0 +1,124 @@
+//! Deleting what a chain no longer shows or needs.
+
+use std::collections::BTreeSet;
+
+use crate::error::catch;
+use crate::files::{Cargo, Name};
+use crate::folder::Folder;
+use crate::outbox::Outbox;
+use crate::{Chain, Layer, RecordId, Result};
+
+/// Records are moved out of pruned packs this many bytes at a time, so that little free space is needed.
+const BATCH_BYTES: u64 = 16 << 20;
+
+struct Sweep<'a> {
+    chain: &'a Chain,
+    /// The records of pruned commits that the streams still need.
+    needed: BTreeSet<RecordId>,
+    /// Those that do not have files of their own yet, each with the pack that it is in.
+    unsaved: Vec<(RecordId, Name)>,
+    /// The exact packs up to this commit go, but for these.
+    exact_until: u64,
+    needed_exact: BTreeSet<Name>,
+}
+
+/// Returns the bytes freed. It starts with what takes no writing, so that it makes room on a full disk.
+pub(crate) fn sweep(chain: &Chain, exact_until: u64) -> Result<u64> {
+    if !chain.runs.is_pruned() && chain.index.dropped.is_empty() && exact_until == 0 {
+        return Ok(0);
+    }
+    let (before, mut sweep) = (chain.bytes()?, Sweep::new(chain, exact_until)?);
+    sweep.delete(false)?;
+    if sweep.indexed()? + 1 < chain.first_commit() {
+        super::index(chain)?;
+    }
+    while !sweep.unsaved.is_empty() {
+        sweep.save_some()?;
+        sweep.delete(false)?;
+    }
+    sweep.delete(true)?;
+    Ok(before.saturating_sub(chain.bytes()?))
+}
+
+impl<'a> Sweep<'a> {
+    fn new(chain: &'a Chain, exact_until: u64) -> Result<Self> {
+        let is_pruned = |id: RecordId| !chain.runs.shows(id.commit());
+        let needed = if chain.runs.is_pruned() { chain.needed(is_pruned)? } else { BTreeSet::new() };
+        let mut unsaved = Vec::new();
+        for &id in &needed {
+            if !chain.shelf.has_record_file(id)? && chain.shelf.holds(id)? {
+                unsaved.extend(chain.shelf.pack_of(id)?.map(|(pack, _)| (id, pack)));
+            }
+        }
+        let mut older = BTreeSet::new();
+        for commit in chain.commits_after(exact_until).take_while(|_| exact_until > 0) {
+            chain.visit_needs(&*commit?, |_, id| older.extend((id.commit() <= exact_until).then_some(id)))?;
+        }
+        let packs = older.into_iter().filter_map(|id| chain.shelf.pack_of(id).transpose());
+        let needed_exact = packs.map(|pack| Ok(pack?.0)).collect::<Result<_>>()?;
+        Ok(Self { chain, needed, unsaved, exact_until, needed_exact })
+    }
+
+    /// The last commit that a sound index stands for. Opening the chain takes those after it.
+    fn indexed(&self) -> Result<u64> {
+        let newest = self.chain.shelf.listing().indexes().rfind(|index| *index <= self.chain.commits());
+        let index = newest.map(|newest| catch(self.chain.shelf.index(newest))).transpose()?;
+        Ok(index.and_then(std::result::Result::ok).map_or(0, |index| index.commits))
+    }
+
+    /// Deletes the files in which nothing is live. Those in which something is, it may `rewrite`.
+    fn delete(&self, rewrite: bool) -> Result<()> {
+        let (chain, indexed) = (self.chain, self.indexed()?);
+        let sources: BTreeSet<Name> =
+            self.unsaved.iter().flat_map(|(id, pack)| [Name::Commit(id.commit()), *pack]).collect();
+        let is_live = |name: &Name| match *name {
+            _ if sources.contains(name) => true,
+            // The last commit stays, so that a replica can be compared with it.
+            Name::Commit(commit) => chain.runs.shows(commit) || commit > indexed || commit >= chain.commits(),
+            Name::Pack(pack, _) if pack.commit > chain.commits() => true,
+            Name::Pack(pack, _) => {
+                let is_discarded = pack.layer == Layer::Exact && pack.commit <= self.exact_until;
+                chain.runs.shows(pack.commit)
+                    && !chain.index.dropped.contains(&pack)
+                    && (!is_discarded || self.needed_exact.contains(name))
+            }
+            Name::Record(id) => self.needed.contains(&id),
+            Name::Index(commits) => commits >= indexed,
+            Name::Bundle(_) | Name::Start(_) => true,
+        };
+        let files: Vec<Name> =
+            chain.shelf.listing().names.iter().copied().filter(|file| self.may_hold_dead(file)).collect();
+        for file in files {
+            let members = chain.shelf.members(file)?;
+            if !members.iter().any(is_live) {
+                chain.delete(file)?;
+            } else if rewrite && !members.iter().all(is_live) {
+                chain.repack(&[file], is_live)?;
+            }
+        }
+        chain.directory.sync()
+    }
+
+    /// This saves reading the table of every bundle.
+    fn may_hold_dead(&self, file: &Name) -> bool {
+        let Name::Bundle(bundle) = file else { return true };
+        bundle.cargo == Cargo::Records
+            || bundle.first < self.chain.first_commit()
+            || (bundle.cargo == Cargo::Exact && bundle.first <= self.exact_until)
+            || self.chain.index.dropped.iter().any(|pack| bundle.commits().contains(&pack.commit))
+    }
+
+    fn save_some(&mut self) -> Result<()> {
+        let (mut outbox, mut saved) = (Outbox::repacking(&self.chain.shelf), 0);
+        for &(id, _) in &self.unsaved {
+            if outbox.bytes >= BATCH_BYTES {
+                break;
+            }
+            outbox.add(vec![(Name::Record(id), self.chain.shelf.record_file(id)?)])?;
+            saved += 1;
+        }
+        outbox.flush()?;
+        self.unsaved.drain(..saved);
+        Ok(())
+    }
+}

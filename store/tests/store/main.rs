@@ -1,0 +1,12 @@
+//! Committed means safe: what a store does with crashes, damage, copies and several writers.
+#![allow(clippy::unwrap_used)]
+
+mod commits;
+mod crashes;
+mod damage;
+mod disk;
+mod following;
+mod log;
+mod replication;
+mod retention;
+mod wandering;
