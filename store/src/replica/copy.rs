@@ -142,7 +142,10 @@ impl Copy<'_> {
                     let Some(is_cut) = copy.lacking(name, pack.length)? else { continue };
                     copy.observer.expect(pack.length);
                     match copy.source.fetch(name)? {
-                        Some(bytes) if pack.length >= LARGE => outbox.put(&[(name, bytes)], is_cut)?,
+                        // The commits that wait need not wait for this.
+                        Some(bytes) if pack.length >= LARGE => {
+                            outbox.flush().and_then(|()| outbox.put(&[(name, bytes)], is_cut))?
+                        }
                         Some(bytes) => unit.push((is_cut, (name, bytes))),
                         None if copy.is_dropped(id, &mut dropped)? => {}
                         None => return Err(copy.source.missing(name)),
