@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use ripplestream_store::Chain;
 use serde::Serialize;
 
 use crate::{Error, Observer, Result, Store};
@@ -45,6 +46,7 @@ pub fn export(
 ) -> Result<Exported> {
     let (stream, path) = (store.stream(stream)?, output.as_ref());
     crate::output::refuse_inside(store.path(), path)?;
+    gaps(stream.chain()).for_each(|gap| observer.notice(&gap));
     let items = match stream.kind() {
         "series" => crate::series::export(stream, path, options, observer)?,
         #[cfg(feature = "video")]
@@ -63,4 +65,12 @@ pub fn export(
         }
     };
     Ok(Exported { path: path.into(), items })
+}
+
+/// Says which commits a copy has missed.
+pub(crate) fn gaps(chain: &Chain) -> impl Iterator<Item = String> {
+    chain.gaps().map(|gap| {
+        let (writer, first, last) = (chain.writer(), gap.start, gap.end - 1);
+        format!("this copy lacks commits {first} to {last} of {writer:?}, which were pruned before they reached it")
+    })
 }

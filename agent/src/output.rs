@@ -1,8 +1,9 @@
 //! Output that appears whole or not at all, and never silently in place of something else.
 
 use std::fs;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use ripplestream_store::resolve;
 use tempfile::TempDir;
 
 use crate::error::At;
@@ -16,11 +17,12 @@ pub(crate) struct Output {
 
 impl Output {
     pub fn new(target: &Path, force: bool) -> Result<Self> {
-        let is_empty_folder = fs::read_dir(target).is_ok_and(|mut entries| entries.next().is_none());
-        if target.exists() && !is_empty_folder && !force {
+        let real = resolve(target)?;
+        let is_empty_folder = fs::read_dir(&real).is_ok_and(|mut entries| entries.next().is_none());
+        if real.exists() && !is_empty_folder && !force {
             return Err(Error::in_file(target, "it exists; use --force to overwrite it"));
         }
-        let target = target.canonicalize().or_else(|_| path::absolute(target)).at(target)?;
+        let target = real;
         if target.exists() && !target.is_file() && !target.is_dir() {
             return Err(Error::in_file(&target, "this is neither a file nor a folder"));
         }
@@ -54,12 +56,7 @@ fn merge(work: &Path, target: &Path) -> Result<()> {
 
 /// A store's folder holds nothing but the store.
 pub(crate) fn refuse_inside(store: &Path, output: &Path) -> Result<()> {
-    let (store, absolute) = (store.canonicalize().at(store)?, path::absolute(output).at(output)?);
-    if absolute
-        .ancestors()
-        .find_map(|path| path.canonicalize().ok())
-        .is_some_and(|path| path.starts_with(&store))
-    {
+    if resolve(output)?.starts_with(resolve(store)?) {
         return Err(Error::Usage(format!("{} is inside the store; choose another place", output.display())));
     }
     Ok(())

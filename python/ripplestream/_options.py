@@ -72,6 +72,8 @@ class TransferOptions(TypedDict, total=False):
     writer: str | Iterable[str]
     limit: int | str
     retries: int
+    verify: bool
+    trust: bool
     stream: str | Iterable[str]
 
 

@@ -60,19 +60,25 @@ class Replication:
         exact: bool = False,
         start: Time | float | None = None,
         stop: Time | float | None = None,
-        verify: bool = True,
         take_over: bool = False,
         **options: Unpack[TransferOptions],
     ) -> Transferred:
         """Fetches the commits that this store lacks, and repairs its damaged files.
 
+        To find those it reads the whole store first, unless `verify=False`.
+
         Args:
             replica, exact, start, stop, **options: As for `push`.
-            verify: Reads the whole store first, to find damage.
             take_over: Fetches only what it takes to go on writing under this store's writer name.
         """
-        keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
-        moved, notices = _native.pull(self._store, os.path.expanduser(replica), verify, take_over, keywords)
+        keywords = {
+            "exact": exact,
+            "start": time_text(start),
+            "stop": time_text(stop),
+            "verify": True,
+            **options,
+        }
+        moved, notices = _native.pull(self._store, os.path.expanduser(replica), take_over, keywords)
         warn(notices)
         return Transferred(**json.loads(moved))
 

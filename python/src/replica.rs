@@ -29,6 +29,8 @@ fn unit<T>(value: &Bound<PyAny>, parse: fn(&str) -> ripplestream::Result<T>) -> 
 struct Transfer {
     writers: Vec<String>,
     exact: Option<Stretch>,
+    verify: bool,
+    trust: bool,
 }
 
 impl Transfer {
@@ -39,6 +41,8 @@ impl Transfer {
             match name {
                 "writer" => transfer.writers = several(value)?,
                 "limit" => limit = Some(unit(value, parse_rate)?),
+                "verify" => transfer.verify = value.is_truthy()?,
+                "trust" => transfer.trust = value.is_truthy()?,
                 "retries" => retries = Some(value.extract()?),
                 "exact" => transfer.exact = value.is_truthy()?.then(Stretch::default),
                 "stream" => stretch.streams = several(value)?,
@@ -62,7 +66,7 @@ impl Transfer {
 #[pyfunction]
 pub fn push(store: &Store, location: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Reply> {
     let ((mut replica, transfer), mut options) = (Transfer::new(location, keywords)?, PushOptions::default());
-    options.writers = transfer.writers;
+    (options.writers, options.verify, options.trust) = (transfer.writers, transfer.verify, transfer.trust);
     work::run(keywords.py(), |observer| {
         // A store of its own, so that other threads can write meanwhile.
         let own = store.read(|store| Ok(ripplestream::Store::open(store.path())?))?;
@@ -72,15 +76,10 @@ pub fn push(store: &Store, location: PathBuf, keywords: &Bound<PyDict>) -> PyRes
 }
 
 #[pyfunction]
-pub fn pull(
-    store: &Store,
-    location: PathBuf,
-    verify: bool,
-    take_over: bool,
-    keywords: &Bound<PyDict>,
-) -> PyResult<Reply> {
+pub fn pull(store: &Store, location: PathBuf, take_over: bool, keywords: &Bound<PyDict>) -> PyResult<Reply> {
     let ((mut replica, transfer), mut options) = (Transfer::new(location, keywords)?, PullOptions::default());
-    (options.writers, options.verify, options.take_over) = (transfer.writers, verify, take_over);
+    (options.writers, options.verify, options.trust) = (transfer.writers, transfer.verify, transfer.trust);
+    options.take_over = take_over;
     store.change(keywords.py(), |store, observer| {
         if take_over && options.writers.is_empty() {
             options.writers.extend(store.writer().map(String::from));

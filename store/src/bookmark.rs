@@ -4,18 +4,21 @@
 //! counts only in the folder that it was made in: a copy must not take the edge's replicas for its own.
 
 use crate::error::At;
+use crate::files::index::Fingerprint;
 use crate::files::name_hash;
 use crate::folder::Folder;
-use crate::{Chain, Error, Result};
+use crate::{Chain, Error, Result, StreamId};
 
 const PREFIX: &str = ".bookmark~";
 /// So that a file's name stays under 255 bytes.
-const MAX_NAME_BYTES: usize = 160;
+const MAX_NAME_BYTES: usize = 140;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holder {
     Replica,
     Reader,
+    /// A reader of one stream. Its bookmark holds nothing once that is removed.
+    Follower(StreamId),
 }
 
 /// A place in a chain that [pruning](crate::Store::prune) does not pass.
@@ -33,6 +36,8 @@ pub(crate) struct Held {
     /// As it is shown, and as it is given to `forget`.
     pub name: String,
     pub bookmark: Bookmark,
+    /// That of the bookmark's commit, in a replica's.
+    pub fingerprint: Fingerprint,
     key: String,
     file: String,
 }
@@ -54,30 +59,42 @@ fn unescape(name: &str) -> String {
 impl Chain {
     /// Where a named reader is. One reader may keep a bookmark for each `topic`, such as a stream.
     pub fn bookmark(&self, reader: &str, topic: &str) -> Result<Option<Bookmark>> {
-        self.bookmark_of(Holder::Reader, reader, topic)
+        Ok(self.held_by(Holder::Reader, reader, topic)?.map(|held| held.bookmark))
     }
 
     /// Moves a named reader's bookmark, durably. It takes no lock, and is the one way in which reading changes
     /// a store.
     pub fn set_bookmark(&self, reader: &str, topic: &str, bookmark: Bookmark) -> Result<()> {
-        if reader.is_empty() || reader.contains(char::is_control) {
-            return Err(Error::Usage(format!("{reader:?} cannot name a consumer")));
-        }
-        self.move_bookmark(Holder::Reader, reader, topic, bookmark)
+        self.move_bookmark(Holder::Reader, reader, topic, bookmark, Fingerprint::default())
     }
 
-    pub(crate) fn bookmark_of(&self, holder: Holder, name: &str, topic: &str) -> Result<Option<Bookmark>> {
+    pub(crate) fn held_by(&self, holder: Holder, name: &str, topic: &str) -> Result<Option<Held>> {
         let own = self
             .bookmarks()?
             .into_iter()
             .filter(|held| held.holder == holder && held.key == key(name, topic));
-        Ok(own.map(|held| held.bookmark).min_by_key(|bookmark| (bookmark.commit, bookmark.position)))
+        Ok(own.min_by_key(|held| (held.bookmark.commit, held.bookmark.position)))
     }
 
-    pub(crate) fn move_bookmark(&self, holder: Holder, name: &str, topic: &str, to: Bookmark) -> Result<()> {
-        let key = key(name, topic);
-        let file =
-            format!("{}{holder:?}~{key}~{}~{}~{}", self.prefix()?, to.commit, to.position, escape(name));
+    pub(crate) fn move_bookmark(
+        &self,
+        holder: Holder,
+        name: &str,
+        topic: &str,
+        to: Bookmark,
+        fingerprint: Fingerprint,
+    ) -> Result<()> {
+        let kind = match holder {
+            Holder::Replica => "replica".into(),
+            _ if name.is_empty() || name.contains(char::is_control) => {
+                return Err(Error::Usage(format!("{name:?} cannot name a consumer")));
+            }
+            Holder::Reader => "reader".into(),
+            Holder::Follower(StreamId(number)) => number.to_string(),
+        };
+        let (key, Bookmark { commit, position }, print) =
+            (key(name, topic), to, u32::from_be_bytes(fingerprint));
+        let file = format!("{}{kind}~{key}~{commit}~{position}~{print:x}~{}", self.prefix()?, escape(name));
         let mut old = self.bookmarks()?;
         old.retain(|held| held.holder == holder && held.key == key);
         if !old.iter().any(|held| held.file == file) {
@@ -98,12 +115,24 @@ impl Chain {
         }
         let prefix = self.prefix()?;
         let parse = |file: &String| {
-            let mut parts = file.strip_prefix(&prefix)?.splitn(5, '~');
-            let holder = if parts.next()? == "Replica" { Holder::Replica } else { Holder::Reader };
+            let mut parts = file.strip_prefix(&prefix)?.splitn(6, '~');
+            let holder = match parts.next()? {
+                "replica" => Holder::Replica,
+                "reader" => Holder::Reader,
+                number => Holder::Follower(StreamId(number.parse().ok()?)),
+            };
             let key = parts.next()?.into();
             let bookmark =
                 Bookmark { commit: parts.next()?.parse().ok()?, position: parts.next()?.parse().ok()? };
-            Some(Held { holder, name: unescape(parts.next()?), bookmark, key, file: file.clone() })
+            let fingerprint = u32::from_str_radix(parts.next()?, 16).ok()?.to_be_bytes();
+            Some(Held {
+                holder,
+                name: unescape(parts.next()?),
+                bookmark,
+                fingerprint,
+                key,
+                file: file.clone(),
+            })
         };
         Ok(listing.hidden.iter().filter_map(parse).collect())
     }
@@ -117,11 +146,13 @@ impl Chain {
         self.forget_if(|held| held.holder == Holder::Replica)
     }
 
-    /// Deletes those that were copied here from another folder.
-    pub(crate) fn delete_foreign_bookmarks(&self) -> Result<()> {
+    /// Deletes those that were copied here from another folder, and those of streams that have been removed.
+    pub(crate) fn delete_stale_bookmarks(&self) -> Result<()> {
         let (prefix, mut files) = (self.prefix()?, self.shelf.listing().hidden.clone());
         files.retain(|file| file.starts_with(PREFIX) && !file.starts_with(&prefix));
-        self.delete_hidden(files)
+        self.delete_hidden(files)?;
+        self.forget_if(|held| matches!(held.holder, Holder::Follower(stream) if !self.has_stream(stream)))
+            .map(drop)
     }
 
     fn forget_if(&self, is_chosen: impl Fn(&Held) -> bool) -> Result<bool> {

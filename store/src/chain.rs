@@ -53,6 +53,11 @@ impl Chain {
         self.runs.last().start
     }
 
+    /// The runs of commits that this copy missed, because they were pruned before they reached it.
+    pub fn gaps(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.runs.gaps()
+    }
+
     /// The commits after this one that have not been pruned.
     pub fn commits_after(&self, number: u64) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
         self.runs.within(number.saturating_add(1)..=self.commits()).map(|number| self.commit(number))

@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::At;
 
 /// A file system. Tests put one in its place that fails, or loses power, at any operation.
 ///
@@ -40,6 +42,18 @@ pub trait Disk: Debug + Send + Sync {
 
     /// Something that stays the same when a folder is renamed, and differs in a copy of it.
     fn birthmark(&self, folder: &Path) -> io::Result<String>;
+}
+
+/// The one name of a place that may not exist yet: an absolute path with no links and no dots.
+pub fn resolve(path: &Path) -> crate::Result<PathBuf> {
+    let step = |mut known: PathBuf, part| {
+        match part {
+            Component::ParentDir => _ = known.pop(),
+            part => known.push(part),
+        }
+        known.canonicalize().unwrap_or(known)
+    };
+    Ok(std::path::absolute(path).at(path)?.components().fold(PathBuf::new(), step))
 }
 
 /// The operating system's.

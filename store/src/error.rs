@@ -64,7 +64,7 @@ pub enum Error {
     #[error("stream {0:?} was removed or replaced, so its offsets have started again")]
     Replaced(String),
 
-    #[error("the exact layer's file {} is not here; `push --exact` sends it from the edge, and `pull --exact` fetches it", .0.display())]
+    #[error("{}: that part of the exact layer is not here; `push --exact` sends it from the edge, and `pull --exact` fetches it", .0.display())]
     NoExact(PathBuf),
 
     #[error(
@@ -74,6 +74,13 @@ pub enum Error {
          `ripplestream pull {replica} STORE --writer {writer} --take-over` lets it carry on as {writer:?}"
     )]
     Diverged { writer: String, replica: String },
+
+    #[error(
+        "writer {writer:?} may have one history here and another at {replica}: one of them has pruned too much to tell, \
+         so nothing of it was copied. Give --trust if no other machine has written under that name; otherwise \
+         `ripplestream rename STORE {writer} NEW`"
+    )]
+    Unproven { writer: String, replica: String },
 
     #[error("another machine has made a different commit {0} under the same name")]
     Forked(u64),

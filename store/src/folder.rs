@@ -77,6 +77,11 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 impl Directory {
     pub fn new(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
+        if path.iter().next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("s3:")) {
+            return Err(Error::Usage(
+                "a bucket is only pushed to and pulled from; a store is a folder".into(),
+            ));
+        }
         Ok(Self { disk, path: std::path::absolute(path).at(path)?, link: None })
     }
 

@@ -1,7 +1,8 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::{Bookmark, Error, Result, Store, Stream, StreamId};
+use crate::bookmark::Holder;
+use crate::{Bookmark, Error, Result, Store, Stream};
 
 /// Reads a stream as it grows, by whole commits, while a writer or a transfer goes on.
 ///
@@ -71,16 +72,9 @@ impl Follower {
     /// Notes, under the consumer's name, that all items so far have been dealt with.
     pub fn save(&mut self) -> Result<()> {
         match (&self.consumer, &self.stream, self.given.take()) {
-            (Some(consumer), Some(stream), Some(given)) => {
-                stream.chain().set_bookmark(consumer, &topic(stream), given)
-            }
+            (Some(consumer), Some(stream), Some(given)) => save(stream, consumer, given),
             _ => Ok(()),
         }
-    }
-
-    /// Whether the stream has been found.
-    pub fn has_started(&self) -> bool {
-        self.stream.is_some()
     }
 
     fn look_up(&mut self) -> Result<Option<Stream>> {
@@ -108,18 +102,20 @@ impl Follower {
             found => found?,
         };
         if let Some(consumer) = &self.consumer {
-            let saved = stream.chain().bookmark(consumer, &topic(&stream))?;
+            let saved = stream
+                .chain()
+                .held_by(Holder::Follower(stream.id()), consumer, "")?
+                .map(|held| held.bookmark);
             let commit = saved.filter(|_| self.offset.is_none()).map_or(0, |saved| saved.commit);
             self.offset = self.offset.or(saved.map(|saved| saved.position));
             let position = self.offset.map_or_else(|| stream.since(None).map(|(all, _)| all.start), Ok)?;
-            stream.chain().set_bookmark(consumer, &topic(&stream), Bookmark { commit, position })?;
+            save(&stream, consumer, Bookmark { commit, position })?;
         }
         Ok(Some(self.stream.insert(stream).clone()))
     }
 }
 
 /// A stream that is replaced has a new number, and so is read from its start.
-fn topic(stream: &Stream) -> String {
-    let StreamId(number) = stream.id();
-    number.to_string()
+fn save(stream: &Stream, consumer: &str, bookmark: Bookmark) -> Result<()> {
+    stream.chain().move_bookmark(Holder::Follower(stream.id()), consumer, "", bookmark, Default::default())
 }

@@ -48,7 +48,7 @@ mod verify;
 pub use bookmark::Bookmark;
 pub use chain::Chain;
 pub use commit::Commit;
-pub use disk::Disk;
+pub use disk::{Disk, resolve};
 pub use error::{Error, Result};
 pub use follow::Follower;
 pub use model::{Input, Layer, Problem, Record, RecordId, Segment, StreamId};

@@ -38,6 +38,16 @@ impl Runs {
         self.last().start > 1
     }
 
+    /// The commits that are missing between the runs.
+    pub fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
+        self.0.windows(2).map(|pair| pair[0].end..pair[1].start)
+    }
+
+    /// Whether an index is what the offsets of a run before a gap are counted from.
+    pub fn is_anchor(&self, index: u64) -> bool {
+        self.0.iter().rev().skip(1).any(|run| (run.start - 1..run.end).contains(&index))
+    }
+
     pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> + Clone + use<> {
         let (start, end) = (*range.start(), range.end().saturating_add(1));
         self.0.clone().into_iter().flat_map(move |run| run.start.max(start)..run.end.min(end))
@@ -144,6 +154,17 @@ impl Listing {
                 _ => runs.within(commits).find(lacks),
             }
         })
+    }
+
+    /// The first commit with an exact pack of its own here that the other listing shows no sign of.
+    pub fn first_exact_absent_from(&self, other: &Self, runs: &Runs) -> Option<u64> {
+        let is_there = |name: &&Name| {
+            other.names.contains(name)
+                || other.bundles(Cargo::Exact, name.commit()..=name.commit()).next().is_some()
+        };
+        let mut packs =
+            self.packs(Layer::Exact, other.unlisted..=u64::MAX).filter(|name| runs.shows(name.commit()));
+        packs.find(|name| !is_there(name)).map(Name::commit)
     }
 
     fn is_bundled(&self, commit: u64) -> bool {

@@ -40,8 +40,11 @@ pub(crate) fn load(shelf: &Shelf) -> Result<Loaded> {
 pub(crate) fn reload(shelf: &Shelf, known: &Index) -> Result<Option<Loaded>> {
     let listing = shelf.relist()?;
     let runs = listing.runs();
+    if runs.top() < known.commits || !listing.has_commit(known.commits) {
+        return Ok(None);
+    }
     let stored = catch(shelf.read(Name::Commit(known.commits), 0, u64::MAX))?.ok().flatten();
-    if runs.top() < known.commits || !stored.is_some_and(|bytes| bytes.ends_with(&known.head)) {
+    if !stored.is_some_and(|bytes| bytes.ends_with(&known.head)) {
         return Ok(None);
     }
     Ok(replay(shelf, known, &runs, listing.last_commit()).ok().filter(|loaded| loaded.problem.is_none()))

@@ -103,31 +103,41 @@ impl Stream {
     /// has a gap they end at the gap. It reads only the commits from there on.
     pub fn since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
         let (first, last) = self.state().track(0).commits.unwrap_or((1, 0));
-        let (run, wanted) = (self.chain.runs.last(), offset.unwrap_or(0));
-        let (mut start, mut commit) = (self.items(), last + 1);
-        while start > wanted && commit > first.max(run.start) {
-            commit -= 1;
-            start = start.saturating_sub(self.items_in(commit..=commit)?);
-        }
-        let part = |commits, skipped| Self { commits, skipped, ..self.clone() };
-        if start <= wanted {
-            return Ok((wanted..self.items().max(wanted), part(commit..=u64::MAX, wanted - start)));
-        }
-        // Before a gap, offsets are known only by counting from the first commit.
-        let (mut before, mut found) = (0, None);
-        let early = self.chain.runs.0.first().filter(|early| early.start == 1 && **early != run);
-        for commit in early.cloned().into_iter().flatten() {
-            let items = self.items_in(commit..=commit)?;
-            found = found.or((before + items > wanted).then(|| (commit, wanted - before)));
-            before += items;
-        }
-        match (found, offset) {
-            (Some((commit, skipped)), _) => Ok((wanted..before, part(commit..=run.start - 1, skipped))),
-            (None, None) => Ok((start..self.items(), part(run.start..=u64::MAX, 0))),
-            (None, Some(offset)) => {
-                Err(Error::PrunedOffset { name: self.name().into(), offset, next: start })
+        let (wanted, mut later) = (offset.unwrap_or(0), None);
+        for run in self.chain.runs.0.iter().rev() {
+            let is_last = later.is_none();
+            let Some(end) = (if is_last { Some(self.items()) } else { self.items_before(run.end)? }) else {
+                continue;
+            };
+            if !is_last && end <= wanted {
+                break;
+            }
+            let (mut start, mut commit) = (end, run.end.min(last + 1));
+            while start > wanted && commit > first.max(run.start) {
+                commit -= 1;
+                start = start.saturating_sub(self.items_in(commit..=commit)?);
+            }
+            let part =
+                Self { commits: commit..=run.end - 1, skipped: wanted.saturating_sub(start), ..self.clone() };
+            if start <= wanted {
+                return Ok((wanted..end.max(wanted), part));
+            } else if start < end || is_last {
+                later = Some((start..end, part));
             }
         }
+        let (offsets, part) = later.unwrap_or((0..0, self.clone()));
+        match offset {
+            None => Ok((offsets, part)),
+            Some(offset) => {
+                Err(Error::PrunedOffset { name: self.name().into(), offset, next: offsets.start })
+            }
+        }
+    }
+
+    /// How many items had been appended before a commit, if that can still be told.
+    fn items_before(&self, commit: u64) -> Result<Option<u64>> {
+        let state = crate::load::state_at(&self.chain.shelf, commit - 1)?;
+        Ok(state.map(|state| state.streams.get(self.id.0).map_or(0, |stream| stream.track(0).items)))
     }
 
     fn items_in(&self, commits: RangeInclusive<u64>) -> Result<u64> {

@@ -197,7 +197,8 @@ impl<'a> Transaction<'a> {
         chain.shelf.history.remember(commit.clone());
         // The commit stands, whatever becomes of these. They are tried again later.
         let _ = tidy::index_if_due(&chain);
-        let freed = if commit.removed_streams.is_empty() { Ok(0) } else { tidy::sweep(&chain, 0) };
+        let freed =
+            if commit.removed_streams.is_empty() { Ok(0) } else { tidy::sweep(&chain, tidy::Scope::Dropped) };
         *self.committed = Arc::new(chain);
         let packs: u64 = commit.packs.iter().map(|(_, pack)| pack.length).sum();
         Ok(Committed { bytes_added: packs + bytes.len() as u64, bytes_freed: freed.unwrap_or(0) })

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::terminal::{Reply, Terminal};
 use crate::stats::{count, grouped, size};
-use crate::{Result, Store, StreamStats};
+use crate::{Observer, Result, Store, StreamStats};
 
 pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
     let store = terminal.open(path)?;
@@ -30,6 +30,7 @@ pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
 
 pub(super) fn verify(path: &Path, terminal: &Terminal) -> Result<Reply> {
     let store = Store::open(path)?;
+    store.chains().flat_map(crate::export::gaps).for_each(|gap| terminal.notice(&gap));
     let found = store.verify(terminal)?;
     let mut text = String::new();
     for problem in &found.problems {

@@ -20,6 +20,9 @@ pub(super) struct Push {
     /// A directory, or s3://BUCKET/PREFIX with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
     #[arg(value_name = "DEST")]
     replica: PathBuf,
+    /// Read all that the replica has, and send again what is damaged or lost
+    #[arg(long)]
+    verify: bool,
     #[command(flatten)]
     transfer: Transfer,
 }
@@ -55,6 +58,9 @@ struct Transfer {
     /// Keep going, at this interval, such as 10s
     #[arg(long, value_name = "INTERVAL", value_parser = parse_duration)]
     every: Option<Duration>,
+    /// Take the two for one history where too much has been pruned to check that
+    #[arg(long)]
+    trust: bool,
     /// After the view, the exact layer too
     #[arg(long, help_heading = "Exact layer")]
     exact: bool,
@@ -72,12 +78,12 @@ struct Transfer {
 impl Push {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         let (mut store, mut options) = (Store::open(&self.store)?, PushOptions::default());
-        options.writers = self.transfer.writer.clone();
+        (options.writers, options.trust) = (self.transfer.writer.clone(), self.transfer.trust);
         self.transfer.run("sent", &self.replica, terminal, |replica, exact, is_first| {
             if !is_first {
                 store.refresh()?;
             }
-            options.must_remain = !is_first;
+            (options.must_remain, options.verify) = (!is_first, is_first && self.verify);
             crate::push(&store, replica, &options, exact, terminal)
         })
     }
@@ -87,6 +93,7 @@ impl Pull {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         let (existed, mut store, mut options) = (self.store.exists(), None, PullOptions::default());
         (options.writers, options.take_over) = (self.transfer.writer.clone(), self.take_over);
+        options.trust = self.transfer.trust;
         let reply = self.transfer.run("fetched", &self.replica, terminal, |replica, exact, is_first| {
             options.verify = is_first && !self.no_verify;
             let store = match &mut store {

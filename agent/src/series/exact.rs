@@ -12,7 +12,7 @@ use super::blocks::{self, BLOCK, Layouts};
 use super::{Bounds, Form, Streamlets};
 use crate::exact::{EXACT, Layered};
 use crate::tally::Tally;
-use crate::{Error, Result};
+use crate::{Error, Result, StoreError};
 
 /// A long part is cut into pieces of about this many rows, so that a time range takes little else with it.
 const PIECE_ROWS: usize = 2 * SMALL_PART;
@@ -126,7 +126,11 @@ pub(super) fn restore(
         let cut = skipped.min(piece.items);
         let piece = Segment { offset: piece.offset + cut, items: piece.items - cut, ..*piece };
         if piece.items > 0 && is_wanted(&piece) {
-            let originals = blocks::rows(chain, &piece, decoder)?;
+            let originals = blocks::rows(chain, &piece, decoder).map_err(|error| match error {
+                // The view has been read, so what is gone is an older block that this one needs.
+                Error::Store(StoreError::PrunedCommit { folder, .. }) => StoreError::NoExact(folder).into(),
+                other => other,
+            })?;
             let mut columns = view.slice(start, originals.num_rows()).columns().to_vec();
             for (field, original) in originals.schema_ref().fields().iter().zip(originals.columns()) {
                 columns[view.schema_ref().index_of(field.name()).map_err(|_| misfit())?] = original.clone();

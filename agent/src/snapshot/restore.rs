@@ -1,10 +1,10 @@
 use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ripplestream_store::Chain;
+use ripplestream_store::{Chain, resolve};
 use serde::Serialize;
 
 use super::manifest::{Content, Entry, Manifest, Stamp, as_path};
@@ -64,17 +64,13 @@ pub fn restore(
     let manifest = Manifest::read(stream.chain(), segment.ok_or_else(absent)?.record)?;
 
     crate::output::refuse_inside(store.path(), folder)?;
-    let is_occupied = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => false,
-        names => names.at(folder)?.flatten().any(|it| !it.file_name().to_string_lossy().starts_with(WORK)),
-    };
-    if is_occupied && !options.force {
-        return Err(Error::in_file(folder, "it is not empty; --force replaces all that it holds"));
+    let (given, folder) = (folder, &resolve(folder)?);
+    if resolve(store.path())?.starts_with(folder) {
+        return Err(Error::Usage(format!("the store is inside {}; choose another place", given.display())));
+    } else if !options.force && fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some()) {
+        return Err(Error::in_file(given, "it is not empty; --force replaces all that it holds"));
     }
-    fs::create_dir_all(folder).at(folder)?;
-    if store.path().canonicalize().at(store.path())?.starts_with(folder.canonicalize().at(folder)?) {
-        return Err(Error::Usage(format!("the store is inside {}; choose another place", folder.display())));
-    }
+    fs::create_dir_all(folder).at(given)?;
 
     let files = || manifest.entries.iter().filter(|entry| matches!(entry.content, Content::File(_)));
     let bytes = files().fold(0u64, |sum, file| sum.saturating_add(file.stamp.length));
@@ -95,7 +91,7 @@ pub fn restore(
     }
     File::open(folder).and_then(|folder| folder.sync_all()).at(folder)?;
     let taken = jiff::Timestamp::from_second(manifest.started).unwrap_or_default().to_string();
-    Ok(Restored { path: folder.into(), number, taken, files: files().count() as u64, bytes })
+    Ok(Restored { path: given.into(), number, taken, files: files().count() as u64, bytes })
 }
 
 /// Each call fails if the name is taken, so nothing is written through a link.

@@ -3,7 +3,7 @@ use std::fs::{self, File, FileType};
 use std::io::{self, ErrorKind, Read, Seek};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use ripplestream_store::Input;
 use walkdir::WalkDir;
@@ -23,7 +23,7 @@ const ATTEMPTS: usize = 3;
 pub struct Options {
     /// A shell command that makes the application flush or pause. If it fails, nothing is stored.
     pub before: Option<String>,
-    /// A shell command that lets it go on. It runs once the folder has been read, and after any failure.
+    /// A shell command that lets it go on. It runs once the folder has been read, and after any failure or signal.
     pub after: Option<String>,
     /// Fails if anything in the folder changes meanwhile. Otherwise that is a notice.
     pub strict: bool,
@@ -61,9 +61,10 @@ pub fn take(
         last.map(|last| Manifest::read(transaction.chain(), last.record)).transpose()?.unwrap_or_default();
 
     let mut chunker = Chunker::new(&mut transaction, stream, observer)?;
-    let read =
-        run_hook(options.before.as_deref()).and_then(|()| read(&real, &previous, &mut chunker, observer));
-    let resumed = run_hook(options.after.as_deref());
+    let after = options.after.as_deref().map(Hook::arm).transpose()?;
+    let before = options.before.as_deref().map_or(Ok(()), |command| Hook::arm(command)?.run());
+    let read = before.and_then(|()| read(&real, &previous, &mut chunker, observer));
+    let resumed = after.map_or(Ok(()), Hook::run);
     let (manifest, changed) = read?;
     resumed?;
     if !changed.is_empty() {
@@ -87,14 +88,28 @@ pub fn take(
     crate::write::commit(transaction)
 }
 
-/// What the command prints goes to standard error, since standard output may be JSON.
-fn run_hook(command: Option<&str>) -> Result<()> {
-    let Some(command) = command else { return Ok(()) };
-    let status = Command::new("sh").args(["-c", command]).stdin(Stdio::null()).stdout(io::stderr()).status();
-    match status.at(Path::new("sh"))? {
-        status if status.success() => Ok(()),
-        status => {
-            Err(Error::Data(format!("the hook {command:?} failed with {status}, so nothing was stored")))
+/// A shell command that runs once its pipe is closed. So it runs even if this process is killed, and an
+/// application that was paused goes on.
+struct Hook<'a>(&'a str, Child);
+
+impl<'a> Hook<'a> {
+    /// What the command prints goes to standard error, since standard output may be JSON.
+    fn arm(command: &'a str) -> Result<Self> {
+        let script = r#"trap '' HUP INT TERM; read -r _; trap - HUP INT TERM; eval "$0""#;
+        let shell = Command::new("sh")
+            .args(["-c", script, command])
+            .stdin(Stdio::piped())
+            .stdout(io::stderr())
+            .spawn();
+        Ok(Self(command, shell.at(Path::new("sh"))?))
+    }
+
+    fn run(mut self) -> Result<()> {
+        match self.1.wait().at(Path::new("sh"))? {
+            status if status.success() => Ok(()),
+            status => {
+                Err(Error::Data(format!("the hook {:?} failed with {status}, so nothing was stored", self.0)))
+            }
         }
     }
 }

@@ -177,6 +177,7 @@ fn refusals_name_their_cause_and_no_secret(site: &Site) {
         assert!(actual == status && json["error"].as_str().unwrap().contains(cause), "{place}: {json}");
         assert!(!json.to_string().contains("secret-of"), "{json}");
     }
+    site.desk.refuses("ingest s3://core/x boiler.csv", 2, &["only pushed to and pulled from"]);
     let (status, json) = site.try_as("admin", "pull s3://core/nothing-here nowhere");
     assert!(status == 1 && json["error"].as_str().unwrap().contains("no store"), "{json}");
 }

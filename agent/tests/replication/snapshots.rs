@@ -91,7 +91,8 @@ fn hooks_run_around_the_snapshot_and_a_failed_one_stores_nothing() {
     assert_eq!(take("exit 3").status.code(), Some(1));
     assert!(!desk.path("edge").exists());
     assert!(take("printf ' two' >> logs/1.log").stdout.starts_with(b"{"));
-    assert_eq!(fs::read(desk.path("resumed")).unwrap(), b"resumed\nresumed\n");
+    assert_eq!(take("kill -KILL $PPID").status.code(), None);
+    assert_eq!(fs::read(desk.path("resumed")).unwrap(), b"resumed\n".repeat(3));
     desk.run("restore edge --stream logs -o out");
     assert_eq!(fs::read(desk.path("out/1.log")).unwrap(), b"one two");
 }
@@ -163,6 +164,11 @@ fn a_restore_follows_no_link_and_spares_the_store() {
     assert_eq!(desk.files("out"), desk.files("logs"));
     desk.refuses("restore site/edge --stream logs -o site --force", 2, &["the store is inside"]);
     desk.refuses("restore site/edge --stream logs -o site/edge/x", 2, &["inside the store"]);
+    desk.refuses(
+        "restore site/edge --stream logs -o absent/../site/edge/edge --force",
+        2,
+        &["inside the store"],
+    );
     desk.refuses("snapshot logs/edge logs", 2, &["apart"]);
 }
 

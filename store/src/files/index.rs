@@ -1,6 +1,6 @@
 //! Indexes: what a chain's commits add up to, so that opening it does not replay them all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,16 @@ use super::pack::LARGE;
 use super::seal::{Digest, Sealed};
 use crate::{Commit, Error, Input, Layer, RecordId, Result, Segment, StreamId};
 
-/// It depends on the commits alone, so it is the same in every copy of the chain. Its size does not depend
+const RECENT_COMMITS: usize = 4096;
+
+/// The start of a commit's digest. It is there to tell clones apart, and not to withstand a forger.
+pub(crate) type Fingerprint = [u8; 4];
+
+pub(crate) fn fingerprint(digest: Digest) -> Fingerprint {
+    std::array::from_fn(|i| digest[i])
+}
+
+/// It depends on the commits alone, so it is the same in every copy of the chain. Its size hardly depends
 /// on their number.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Index {
@@ -18,6 +27,8 @@ pub(crate) struct Index {
     /// The digest and the number of the last commit.
     pub head: Digest,
     pub commits: u64,
+    /// The fingerprints of the last commits, by which a copy that ends at one of them is known once it is pruned.
+    pub recent: VecDeque<Fingerprint>,
     pub streams: Vec<Arc<StreamState>>,
     pub memos: BTreeMap<String, Vec<u8>>,
     /// From each of these commits until the next, the numbers of large and of small packs that a commit has
@@ -108,6 +119,10 @@ impl Index {
         self
     }
 
+    pub fn fingerprint_of(&self, commit: u64) -> Option<Fingerprint> {
+        self.recent.iter().nth_back(self.commits.checked_sub(commit)?.try_into().ok()?).copied()
+    }
+
     pub fn is_live(&self, stream: StreamId) -> bool {
         self.streams.get(stream.0).is_some_and(|stream| !stream.is_removed)
     }
@@ -192,6 +207,8 @@ impl Index {
             self.identity = commit.parent;
         }
         (self.head, self.commits) = (commit.digest, commit.number);
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_COMMITS - 1));
+        self.recent.push_back(fingerprint(commit.digest));
         self.dropped.extend(&commit.dropped_packs);
         let view = commit.packs.iter().filter(|(layer, _)| *layer == Layer::View);
         let large = view.clone().filter(|(_, pack)| pack.length >= LARGE).count();

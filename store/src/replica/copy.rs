@@ -1,7 +1,7 @@
 //! Copying one chain from one shelf to another, whichever of the two is the local one.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ops::RangeInclusive;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Transferred;
@@ -9,7 +9,7 @@ use crate::error::catch;
 use crate::files::bundle::Member;
 use crate::files::index::Index;
 use crate::files::pack::LARGE;
-use crate::files::seal::{Digest, Sealed};
+use crate::files::seal::Sealed;
 use crate::files::{Name, PackId};
 use crate::listing::Runs;
 use crate::outbox::Outbox;
@@ -21,68 +21,46 @@ pub(super) struct Copy<'a> {
     pub target: &'a Shelf,
     /// The one of the two that is cheap to read.
     pub local: &'a Shelf,
+    /// Whether a file that the target has is read, to see that it is sound.
+    pub distrusts: bool,
     pub moved: &'a mut Transferred,
     pub observer: &'a dyn Observer,
 }
 
 impl Copy<'_> {
-    /// Fails unless both sides have one history as far as both go. Returns false if that cannot be told,
-    /// because the side that is ahead has pruned the place where the other ends.
-    pub fn compare(&self, mut commit: u64) -> Result<bool> {
-        // A file that was cut short says nothing, so the one before it is asked.
-        while commit > 0 {
-            match (catch(digest_at(self.source, commit))?, catch(digest_at(self.target, commit))?) {
-                (Ok(Some(ours)), Ok(Some(theirs))) => {
-                    return if ours == theirs { Ok(true) } else { Err(Error::Forked(commit)) };
-                }
-                (Ok(_), Ok(_)) => break,
-                _ => commit -= 1,
-            }
-        }
-        match (identity(self.source)?, identity(self.target)?) {
-            (Some(ours), Some(theirs)) if ours != theirs => Err(Error::Forked(1)),
-            _ => Ok(commit == 0),
-        }
-    }
-
-    /// Sends what the target lacks of some of the source's commits, data first. `state` is what they add up to,
-    /// and is asked for only if the source has pruned some that the target lacks.
-    pub fn commits(
-        &mut self,
-        range: RangeInclusive<u64>,
-        runs: &Runs,
-        state: impl FnOnce() -> Result<Index>,
-    ) -> Result<()> {
-        let (listing, mut shown) = (self.target.listing(), self.target.listing().runs());
-        let top = shown.top();
-        let gaps: Vec<u64> = runs.0.iter().map(|run| run.start).filter(|start| *start > top + 1).collect();
-        let numbers = runs.within(range).filter(|number| *number > top || shown.shows(*number));
-        let numbers: Vec<u64> = numbers.collect();
-        if numbers.is_empty() && gaps.is_empty() {
+    /// Sends what the target lacks of the source's `runs`, data first: those after a commit, and any that fall in
+    /// a gap. `state` is what they add up to, and is asked for only if they start a new run at the target.
+    pub fn commits(&mut self, after: u64, runs: &Runs, state: impl FnOnce() -> Result<Index>) -> Result<()> {
+        let (listing, had) = (self.target.listing(), self.target.listing().runs());
+        let (floor, top) = (had.0[0].start, had.top());
+        let in_gaps = had.gaps().flat_map(|gap| runs.within(gap.start..=after.min(gap.end - 1)));
+        let numbers: Vec<u64> = in_gaps.chain(runs.within(floor.max(after + 1)..=u64::MAX)).collect();
+        let is_apart = |run: &&Range<u64>| {
+            let is_wanted = !run.is_empty() || run.start > top + 1;
+            is_wanted
+                && run.start > floor
+                && !had.0.iter().any(|old| (old.start..=old.end).contains(&run.start))
+        };
+        let starts: Vec<u64> = runs.0.iter().filter(is_apart).map(|run| run.start).collect();
+        if numbers.is_empty() && starts.is_empty() {
             return Ok(());
         }
         if listing.starts().next().is_none() && (top > 0 || runs.shows(1)) {
             self.put(Name::Start(1), Vec::new(), false)?;
         }
-        shown.0.extend(runs.0.iter().map(|run| run.start.max(top + 1)..run.end));
-        let state = (!gaps.is_empty()).then(state).transpose()?;
-        if listing.runs().is_pruned() || state.is_some() {
-            let pins = state.iter().flat_map(Index::pins);
-            let needs = self.needs_of(&numbers, pins, |id| !shown.shows(id.commit()))?;
-            self.records(needs, &shown)?;
+        let state = starts.iter().any(|start| *start > top).then(state).transpose()?;
+        if had.is_pruned() || !starts.is_empty() {
+            let mut shown = had.clone();
+            shown.0.extend(runs.0.iter().map(|run| run.start.max(floor)..run.end));
+            let mut needs = self.needs_of(&numbers, runs, |id| !shown.shows(id.commit()))?;
+            needs.extend(state.iter().flat_map(Index::pins).filter(|id| !shown.shows(id.commit())));
+            self.records(needs, &shown, Layer::View)?;
         }
         self.send(&numbers)?;
 
         // The start files come last: until then the target goes on showing what it had.
-        let Some(state) = state else { return Ok(()) };
-        let head = Name::Commit(state.commits);
-        if self.target.length(head)?.is_none()
-            && let Some(bytes) = self.source.fetch(head)?
-        {
-            self.put(head, bytes, false)?;
-        }
-        self.index(&state)?;
-        gaps.into_iter().try_for_each(|start| self.put(Name::Start(start), Vec::new(), false))
+        state.map_or(Ok(()), |state| self.index(&state))?;
+        starts.into_iter().try_for_each(|start| self.put(Name::Start(start), Vec::new(), false))
     }
 
     /// Sends these records of the exact layer, and those that they need.
@@ -92,27 +70,25 @@ impl Copy<'_> {
             wanted.extend(self.record(id)?.iter().flat_map(|record| &record.needs).chain([&id]));
         }
         let before = self.moved.bytes;
-        let sent = self.records(wanted, &self.target.listing().runs());
+        let sent = self.records(wanted, &self.target.listing().runs(), Layer::Exact);
         self.moved.exact_bytes += self.moved.bytes - before;
         sent
     }
 
-    /// The records of the exact layer that some commits have, but for those that have been dropped.
+    /// The records of the exact layer that some commits of the local chain gave to its streams.
     pub fn exact_records(
         &self,
         commits: impl Iterator<Item = u64>,
-        dropped: &BTreeSet<PackId>,
-    ) -> Result<Vec<RecordId>> {
-        let mut records = Vec::new();
+        index: &Index,
+    ) -> Result<BTreeSet<RecordId>> {
+        let mut records = BTreeSet::new();
         for number in commits {
             let commit = self.local.commit(number)?;
-            let is_exact = |index: &usize| {
-                let pack = commit.records[*index].place.map(|(pack, _)| commit.named_pack(pack).0);
-                pack.is_some_and(|pack| pack.layer == Layer::Exact && !dropped.contains(&pack))
-            };
-            records.extend(
-                (0..commit.records.len()).filter(is_exact).filter_map(|index| RecordId::new(number, index)),
-            );
+            let used =
+                commit.segments.iter().filter(|(stream, _)| index.is_live(*stream)).map(|(_, it)| it.record);
+            let is_exact =
+                |id: &RecordId| commit.records.get(id.index()).is_some_and(|it| it.layer == Layer::Exact);
+            records.extend(used.filter(|id| id.commit() == number).filter(is_exact));
         }
         Ok(records)
     }
@@ -166,12 +142,16 @@ impl Copy<'_> {
         })
     }
 
-    /// Whether the target's file is cut short, unless it is whole.
+    /// Whether the target's file is damaged, rather than absent, unless it is whole.
     fn lacking(&self, name: Name, length: u64) -> Result<Option<bool>> {
         Ok(match catch(self.target.length(name))? {
-            Ok(Some(found)) if found == length => None,
+            Ok(Some(found)) if found == length && (!self.distrusts || self.is_sound(name)?) => None,
             found => Some(found != Ok(None)),
         })
+    }
+
+    fn is_sound(&self, name: Name) -> Result<bool> {
+        Ok(catch(self.target.fetch(name))?.is_ok_and(|bytes| bytes.is_some()))
     }
 
     /// A pack may be absent from the source if a later commit drops it.
@@ -184,32 +164,36 @@ impl Copy<'_> {
         Ok(dropped.as_ref().is_some_and(|dropped| dropped.contains(&pack)))
     }
 
-    /// The records of the view that some commits need, of those that are `is_wanted`.
+    /// The records of the view that some commits need, of those that are `is_wanted`. Those of a stream that is
+    /// removed later are left out, as they may be gone.
     fn needs_of(
         &self,
         commits: &[u64],
-        pins: impl Iterator<Item = RecordId>,
+        runs: &Runs,
         is_wanted: impl Fn(&RecordId) -> bool,
     ) -> Result<BTreeSet<RecordId>> {
-        let mut needs: BTreeSet<RecordId> = pins.filter(&is_wanted).collect();
-        for &number in commits {
+        let (mut needs, mut removed) = (BTreeSet::new(), HashSet::new());
+        for number in runs.within(commits.first().copied().unwrap_or(u64::MAX)..=u64::MAX).rev() {
             let commit = self.source.commit(number)?;
-            let reused =
-                commit.segments.iter().map(|(_, segment)| segment.record).filter(|id| id.commit() < number);
-            let mut records = commit.records.clone();
-            for id in reused.collect::<BTreeSet<_>>() {
-                needs.extend(Some(id).filter(&is_wanted));
-                records.extend(self.record(id)?);
+            removed.extend(commit.removed_streams.iter().copied());
+            if commits.binary_search(&number).is_err() {
+                continue;
             }
-            let view =
-                records.iter().filter(|record| record.layer == Layer::View).flat_map(|record| &record.needs);
-            needs.extend(view.chain(commit.pins.iter().map(|(_, (_, id))| id)).filter(|id| is_wanted(id)));
+            let pins =
+                commit.pins.iter().filter(|(stream, _)| !removed.contains(stream)).map(|(_, (_, id))| id);
+            needs.extend(pins.filter(|id| is_wanted(id)));
+            let used = commit.segments.iter().filter(|(stream, _)| !removed.contains(stream));
+            for id in used.map(|(_, segment)| segment.record).collect::<BTreeSet<_>>() {
+                let record = self.source.record(id)?;
+                let all = record.needs.iter().chain([&id]);
+                needs.extend(all.filter(|id| record.layer == Layer::View && is_wanted(id)));
+            }
         }
         Ok(needs)
     }
 
     /// Sends each record in its pack if the target shows its commit, and otherwise as a file of its own.
-    fn records(&mut self, records: BTreeSet<RecordId>, shown: &Runs) -> Result<()> {
+    fn records(&mut self, records: BTreeSet<RecordId>, shown: &Runs, layer: Layer) -> Result<()> {
         let (mut packs, mut alone) = (std::collections::BTreeMap::new(), Vec::new());
         for id in records {
             let pack = if shown.shows(id.commit()) { self.local.pack_of(id)? } else { None };
@@ -227,7 +211,7 @@ impl Copy<'_> {
         self.with_outbox(|copy, outbox| {
             for (id, pack) in alone {
                 match copy.source.record_file(id) {
-                    Err(Error::NoExact(_) | Error::PrunedCommit { .. }) => {
+                    Err(Error::NoExact(_) | Error::PrunedCommit { .. }) if layer == Layer::Exact => {
                         _ = absent.insert(pack.map_or(Name::Record(id), |it| it.0))
                     }
                     bytes => outbox.add(vec![(Name::Record(id), bytes?)])?,
@@ -274,23 +258,5 @@ impl Copy<'_> {
         self.moved.files += outbox.written.len() as u64;
         self.moved.bytes += outbox.bytes;
         outcome
-    }
-}
-
-/// A commit's digest, from itself or from the commit after it.
-fn digest_at(shelf: &Shelf, commit: u64) -> Result<Option<Digest>> {
-    match [commit, commit + 1].map(|number| shelf.listing().has_commit(number)) {
-        [true, _] => Ok(Some(shelf.commit(commit)?.digest)),
-        [_, true] => Ok(Some(shelf.commit(commit + 1)?.parent)),
-        _ => Ok(None),
-    }
-}
-
-fn identity(shelf: &Shelf) -> Result<Option<Digest>> {
-    let indexed =
-        shelf.listing().indexes().next_back().map(|newest| catch(shelf.index(newest))).transpose()?;
-    match indexed {
-        Some(Ok(index)) => Ok(Some(index.identity)),
-        _ => Ok(catch(digest_at(shelf, 0))?.ok().flatten()),
     }
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "s3")]
 mod bucket;
+mod compare;
 mod copy;
 #[cfg(feature = "s3")]
 mod http;
@@ -23,8 +24,8 @@ use serde::Serialize;
 pub(crate) use self::link::Link;
 pub use self::pull::PullOptions;
 pub use self::push::PushOptions;
-use crate::disk::{Disk, RealDisk};
-use crate::files::seal::Digest;
+use crate::disk::{Disk, RealDisk, resolve};
+use crate::files::index::Fingerprint;
 use crate::folder::{Directory, Folder};
 use crate::{Error, Observer, Result, Store};
 
@@ -41,7 +42,7 @@ pub struct Replica {
     link: Arc<Link>,
     retries: u32,
     /// For each writer, the last commit that was seen to be the same on both sides.
-    agreed: BTreeMap<String, (u64, Digest)>,
+    agreed: BTreeMap<String, (u64, Fingerprint)>,
 }
 
 #[derive(Debug)]
@@ -140,9 +141,9 @@ impl Replica {
 
     /// A directory on any file system.
     pub fn open_on(disk: Arc<dyn Disk>, path: impl AsRef<Path>) -> Result<Self> {
-        let (mut directory, link) = (Directory::new(disk, path.as_ref())?, Arc::<Link>::default());
-        directory.link = Some(link.clone());
-        Ok(Self::new(resolved(&directory.path).to_string_lossy().into(), Place::Directory(directory), link))
+        let (path, link) = (resolve(path.as_ref())?, Arc::<Link>::default());
+        let directory = Directory { disk, path, link: Some(link.clone()) };
+        Ok(Self::new(directory.path.to_string_lossy().into(), Place::Directory(directory), link))
     }
 
     /// Keeps transfers under this many bytes a second.
@@ -191,8 +192,12 @@ impl Replica {
         }
     }
 
+    fn unproven(&self, writer: &str) -> Error {
+        Error::Unproven { writer: writer.into(), replica: self.name.clone() }
+    }
+
     fn refuse_nesting(&self, store: &Store) -> Result<()> {
-        let (store, replica) = (resolved(store.path()), Path::new(&self.name));
+        let (store, replica) = (resolve(store.path())?, Path::new(&self.name));
         match store.starts_with(replica) || replica.starts_with(&store) {
             true => Err(Error::Usage(format!(
                 "{} and the store must be apart, and neither inside the other",
@@ -220,6 +225,7 @@ impl Replica {
                 }
                 Err(
                     error @ (Error::Damaged(_)
+                    | Error::Unproven { .. }
                     | Error::Incomplete(_)
                     | Error::Locked(_)
                     | Error::NewerFormat { .. }),
@@ -299,11 +305,4 @@ fn is_transient(error: &Error) -> bool {
         ),
         _ => false,
     }
-}
-
-/// A path without links and dots, as far as it exists, so that a directory has one name.
-fn resolved(path: &Path) -> std::path::PathBuf {
-    let real =
-        path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
-    real.as_deref().unwrap_or(path).components().collect()
 }

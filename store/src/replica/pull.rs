@@ -1,11 +1,13 @@
+use super::compare::is_same_until;
 use super::copy::Copy;
 use super::repair::repair;
 use super::{Exact, Replica, Transferred};
+use crate::files::Name;
 use crate::folder::check_writer;
 use crate::listing::Runs;
-use crate::load::load;
+use crate::load::state_at;
 use crate::shelf::Shelf;
-use crate::{Error, Observer, Problem, Result, Store, Verification, tidy};
+use crate::{Chain, Error, Observer, Problem, Result, Store, Verification, tidy};
 
 /// What [`Replica::pull`] fetches.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +19,10 @@ pub struct PullOptions {
     pub exact: Exact,
     /// Reads all that the store has, to find damage. Otherwise only what keeps it from opening is repaired.
     pub verify: bool,
-    /// Fetches only what it takes to go on writing the chains, as if all their commits had been pruned.
+    /// Of a chain that the store has nothing of, fetches only what it takes to go on writing it.
     pub take_over: bool,
+    /// Takes the two for one history where so much has been pruned that this cannot be checked.
+    pub trust: bool,
 }
 
 impl Replica {
@@ -59,9 +63,19 @@ impl Replica {
             Vec::new()
         };
         let is_damaged = !problems.is_empty();
-        let list_from =
-            if is_damaged || options.exact != Exact::Nothing { 0 } else { store.chains[writer].commits() };
+        let has_gap = store.chains[writer].gaps().next().is_some();
+        let list_from = if is_damaged || has_gap || options.exact != Exact::Nothing {
+            0
+        } else {
+            store.chains[writer].commits()
+        };
         let source = Shelf::open_from(self.folder(writer), list_from)?;
+        let (ours, theirs) =
+            (store.chains[writer].shelf.listing().last_commit(), source.listing().runs().top());
+        if !is_same_until(&store.chains[writer].shelf, &source, ours.min(theirs), None)? && !options.trust {
+            // A source that is long behind has nothing to give.
+            return if theirs < ours && !is_damaged { Ok(()) } else { Err(self.unproven(writer)) };
+        }
         // A commit that is restored can bring more damage to light.
         while !problems.is_empty() {
             store.reopen(writer)?;
@@ -75,50 +89,60 @@ impl Replica {
             }
         }
 
-        let chain = store.chains[writer].clone();
-        let (mut runs, head) = (source.listing().runs(), chain.commits());
-        let top = runs.top();
-        let mut copy = Copy { source: &source, target: &chain.shelf, local: &chain.shelf, moved, observer };
-        copy.compare(top.min(head))?;
-        // The whole commits of the source are known only by opening it, which is done if there is a gap.
-        let is_gap = top > head && (options.take_over || runs.last().start > head + 1);
-        let opened = is_gap.then(|| load(&*Shelf::open(self.folder(writer))?)).transpose()?;
-        if let Some(opened) = &opened {
-            opened.problem.clone().map_or(Ok(()), |problem| Err(Error::Damaged(problem)))?;
-            runs = if options.take_over {
-                Runs::default().ending_at(opened.index.commits)
-            } else {
-                opened.runs.clone()
-            };
+        let copied = self.fetch_commits(&store.chains[writer], &source, options, moved, observer);
+        store.reload(writer)?;
+        let chain = &store.chains[writer];
+        copied.and(chain.require_whole())?;
+        let problems = if problems.is_empty() { problems } else { problems_of(store, writer)? };
+        tidy::index_if_due(chain)?;
+        let mut copy = Copy {
+            source: &source,
+            target: &chain.shelf,
+            local: &chain.shelf,
+            distrusts: false,
+            moved,
+            observer,
+        };
+        match &options.exact {
+            Exact::Nothing => {}
+            Exact::Records(records) => copy.exact(records.get(writer).into_iter().flatten().copied())?,
+            Exact::All => copy.exact(copy.exact_records(chain.runs.within(1..=u64::MAX), &chain.index)?)?,
         }
-        if is_gap && head > 0 && !options.take_over {
+        let lacked = problems.first().map(|problem| format!("{problem}, and this replica has no sound copy"));
+        lacked.map_or(Ok(()), |reason| {
+            Err(Error::Replica { replica: self.name.clone(), reason, is_transient: false })
+        })
+    }
+
+    fn fetch_commits(
+        &self,
+        chain: &Chain,
+        source: &Shelf,
+        options: &PullOptions,
+        moved: &mut Transferred,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let (writer, head, listing) = (chain.writer(), chain.commits(), source.listing());
+        let (mut runs, top) = (listing.runs(), listing.runs().top());
+        if options.take_over && head == 0 {
+            runs = Runs::default().ending_at(listing.last_commit());
+        } else if head > 0 && runs.last().start > head + 1 {
             observer.notice(&format!(
                 "{} has pruned some commits of {writer:?} after {head}, so this store will lack them",
                 self.name
             ));
         }
         let state = || {
-            opened.map(|opened| opened.index).ok_or(Error::Invalid("the replica changed while it was read"))
+            let whole = Shelf::open(source.folder.clone())?;
+            state_at(&whole, runs.top())?
+                .ok_or_else(|| Error::damaged(whole.folder.path(""), "lacks a commit or an index"))
         };
-        let copied = copy.commits(head + 1..=u64::MAX, &runs, state);
-
-        store.reload(writer)?;
-        let chain = &store.chains[writer];
-        copied.and(chain.require_whole())?;
-        let problems = if problems.is_empty() { problems } else { problems_of(store, writer)? };
-        tidy::index_if_due(chain)?;
-        let mut copy = Copy { source: &source, target: &chain.shelf, local: &chain.shelf, moved, observer };
-        match &options.exact {
-            Exact::Nothing => {}
-            Exact::Records(records) => copy.exact(records.get(writer).into_iter().flatten().copied())?,
-            Exact::All => {
-                copy.exact(copy.exact_records(chain.runs.within(1..=u64::MAX), &chain.index.dropped)?)?
-            }
-        }
-        let lacked = problems.first().map(|problem| format!("{problem}, and this replica has no sound copy"));
-        lacked.map_or(Ok(()), |reason| {
-            Err(Error::Replica { replica: self.name.clone(), reason, is_transient: false })
-        })
+        let mut copy =
+            Copy { source, target: &chain.shelf, local: &chain.shelf, distrusts: false, moved, observer };
+        copy.commits(head, &runs, state)?;
+        // A later file may only have been listed before an earlier one had arrived.
+        let is_stuck = listing.last_commit() > runs.top().max(head) && source.relist()?.runs().top() == top;
+        if is_stuck { Err(source.missing(Name::Commit(top + 1))) } else { Ok(()) }
     }
 }
 

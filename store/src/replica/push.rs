@@ -1,6 +1,8 @@
+use super::compare::{fingerprint_at, is_same_until};
 use super::copy::Copy;
 use super::{Exact, Replica, Transferred};
 use crate::bookmark::Holder;
+use crate::files::index::{Fingerprint, fingerprint};
 use crate::files::seal::Sealed;
 use crate::folder::{Directory, Lock};
 use crate::shelf::Shelf;
@@ -21,6 +23,10 @@ pub struct PushOptions {
     /// Fails if a replica that had commits is now empty, as a directory is while it is not mounted. Otherwise
     /// it is filled again, unless some of them have been pruned.
     pub must_remain: bool,
+    /// Reads all that the replica has of the store's commits, and sends again what is damaged or lost.
+    pub verify: bool,
+    /// Takes the two for one history where so much has been pruned that this cannot be checked.
+    pub trust: bool,
 }
 
 impl Replica {
@@ -63,9 +69,12 @@ impl Replica {
         // A commit that a power cut could still undo here must not reach the replica.
         chain.directory.settle(&chain.directory.path)?;
         let (writer, head) = (chain.writer(), chain.commits());
-        let known = chain.bookmark_of(Holder::Replica, &self.name, "")?;
-        let Bookmark { commit: sent, position: exact_sent } = known.unwrap_or_default();
+        let known = chain.held_by(Holder::Replica, &self.name, "")?;
+        let remembered = known.as_ref().map(|held| (held.bookmark.commit, held.fingerprint));
+        let Bookmark { commit: sent, position: exact_sent } =
+            known.map(|held| held.bookmark).unwrap_or_default();
         let list_from = match &options.exact {
+            _ if options.verify => 0,
             Exact::Nothing => sent,
             Exact::All => sent.min(exact_sent),
             Exact::Records(_) => 0,
@@ -80,74 +89,95 @@ impl Replica {
         }
         let _lock = self.directory().map(|root| lock(root, writer, &target)).transpose()?;
 
-        let (listing, mut copy) = (
-            target.listing(),
-            Copy { source: &chain.shelf, target: &target, local: &chain.shelf, moved, observer },
-        );
+        let listing = target.listing();
         let (runs, top) = (listing.runs(), listing.runs().top());
-        let is_agreed = self.agreed.get(writer).is_some_and(|(commit, digest)| {
-            *commit == top
-                && *commit <= head
-                && chain.shelf.commit(top).is_ok_and(|ours| ours.digest == *digest)
-        });
-        let is_same = is_agreed || copy.compare(top.min(head))?;
-        if top > head {
+        let is_agreed =
+            chain.index.fingerprint_of(top).is_some_and(|ours| self.agreed.get(writer) == Some(&(top, ours)));
+        if !is_agreed && !is_same_until(&chain.shelf, &target, top.min(head), remembered)? && !options.trust {
+            return Err(self.unproven(writer));
+        } else if top > head {
             observer.notice(&format!(
                 "{} is ahead of this store, with commit {top} of {writer:?}; pull to catch up",
                 self.name
             ));
-            if !is_same {
-                return Ok(());
-            }
         } else if chain.first_commit() > top + 1 {
+            let (first, last) = (top + 1, chain.first_commit() - 1);
             observer.notice(&format!(
-                "commits {} to {} of {writer:?} were pruned here, so {} will lack them",
-                top + 1,
-                chain.first_commit() - 1,
+                "commits {first} to {last} of {writer:?} were pruned here, so {} will lack them",
                 self.name
             ));
         }
 
         // What the replica had when it was last seen is looked at again only if its names show a hole.
-        let whole = listing.first_lacking(&chain.index, &runs).map_or(top, |lacking| lacking - 1).min(sent);
-        let mut bookmark = Bookmark { commit: whole, position: if top < sent { 0 } else { exact_sent } };
-        self.note(chain, bookmark, observer);
-        copy.commits(whole + 1..=head, &chain.runs, || Ok(chain.index.clone()))?;
-        if top / INDEX_EVERY < head / INDEX_EVERY {
-            let every = (chain.index.seal(&chain.directory.path)?.0.len() as u64 / 64)
-                .max(INDEX_EVERY)
-                .next_power_of_two();
-            if top / every < head / every && !target.listing().indexes().any(|index| index == head) {
-                copy.index(&chain.index)?;
-            }
+        let before = |hole: Option<u64>| {
+            if options.verify || top < sent { 0 } else { hole.map_or(u64::MAX, |it| it - 1) }
+        };
+        let whole = before(listing.first_lacking(&chain.index, &runs)).min(sent);
+        let exact_whole =
+            before(chain.shelf.listing().first_exact_absent_from(&listing, &runs)).min(exact_sent);
+        let first_gap = runs.gaps().find_map(|gap| chain.runs.within(gap.start..=gap.end - 1).next());
+        let [commit, position] =
+            [whole, exact_whole].map(|whole| first_gap.map_or(whole, |gap| whole.min(gap - 1)));
+        let print = remembered.filter(|(sent, _)| *sent == commit).map(|(_, print)| print);
+        let print = print.or(fingerprint_at(&chain.shelf, commit).ok().flatten());
+        self.note(chain, Bookmark { commit, position }, print.unwrap_or_default(), observer);
+
+        let (source, distrusts) = (&*chain.shelf, options.verify);
+        let mut copy = Copy { source, target: &target, local: source, distrusts, moved, observer };
+        copy.commits(whole, &chain.runs, || Ok(chain.index.clone()))?;
+        if is_index_due(chain, top)? && !target.listing().indexes().any(|index| index == head) {
+            copy.index(&chain.index)?;
         }
         // Files that another tool copied there may not be durable yet.
         target.folder.sync()?;
-        self.agreed.insert(writer.into(), (head, chain.head()));
-        bookmark.commit = head;
-        self.note(chain, bookmark, observer);
+        let print = fingerprint(chain.head());
+        self.agreed.insert(writer.into(), (head, print));
+        self.note(chain, Bookmark { commit: head, position }, print, observer);
 
-        match &options.exact {
-            Exact::Nothing => {}
-            Exact::Records(records) => copy.exact(records.get(writer).into_iter().flatten().copied())?,
-            Exact::All => {
-                let (shown, commits) =
-                    (target.listing().runs(), chain.runs.within(bookmark.position + 1..=head));
-                copy.exact(
-                    copy.exact_records(commits.filter(|commit| shown.shows(*commit)), &chain.index.dropped)?,
-                )?;
-                self.note(chain, Bookmark { position: head, ..bookmark }, observer);
-            }
-        }
+        let position = self.push_exact(chain, &options.exact, position, &mut copy)?;
+        self.note(chain, Bookmark { commit: head, position }, print, observer);
         Ok(())
     }
 
+    /// Returns the commit up to which the replica has all of the exact layer that is here. It had it up to `sent`.
+    fn push_exact(&self, chain: &Chain, exact: &Exact, sent: u64, copy: &mut Copy) -> Result<u64> {
+        match exact {
+            Exact::Nothing => Ok(sent),
+            Exact::Records(records) => {
+                copy.exact(records.get(chain.writer()).into_iter().flatten().copied()).map(|()| sent)
+            }
+            Exact::All => {
+                let shown = copy.target.listing().runs();
+                let commits = chain.runs.within(sent + 1..=u64::MAX).filter(|commit| shown.shows(*commit));
+                copy.exact(copy.exact_records(commits, &chain.index)?)?;
+                let Some(unsent) = chain
+                    .shelf
+                    .first_exact(sent + 1)?
+                    .filter(|first| chain.runs.shows(*first) && !shown.shows(*first))
+                else {
+                    return Ok(chain.commits());
+                };
+                let (name, writer) = (&self.name, chain.writer());
+                copy.observer.notice(&format!(
+                    "{name} has pruned commit {unsent} of {writer:?}, so its exact layer is not sent"
+                ));
+                Ok(unsent - 1)
+            }
+        }
+    }
+
     /// A store that cannot be written, such as a backup, can still be pushed.
-    fn note(&self, chain: &Chain, bookmark: Bookmark, observer: &dyn Observer) {
-        if let Err(error) = chain.move_bookmark(Holder::Replica, &self.name, "", bookmark) {
+    fn note(&self, chain: &Chain, bookmark: Bookmark, print: Fingerprint, observer: &dyn Observer) {
+        if let Err(error) = chain.move_bookmark(Holder::Replica, &self.name, "", bookmark, print) {
             observer.notice(&format!("prune will not know what has been pushed: {error}"));
         }
     }
+}
+
+fn is_index_due(chain: &Chain, replica_has: u64) -> Result<bool> {
+    let crosses = |every: u64| replica_has / every < chain.commits() / every;
+    let bytes = || chain.index.seal(&chain.directory.path).map(|(bytes, _)| bytes.len() as u64);
+    Ok(crosses(INDEX_EVERY) && crosses((bytes()? / 64).max(INDEX_EVERY).next_power_of_two()))
 }
 
 /// Keeps a directory from being pruned or compacted during the push, and lists it as it then is.

@@ -19,9 +19,6 @@ pub(super) fn repair(
     let named = |problem: &Problem| Name::parse(problem.path.file_name()?.to_str()?);
     let damaged: Vec<Name> = problems.iter().filter_map(named).collect();
     let target = &store.chains[writer].shelf.clone();
-    super::copy::Copy { source, target, local: target, moved: &mut Default::default(), observer }
-        .compare(source.listing().runs().top().min(target.listing().last_commit()))?;
-
     let mut members = restore_commits(source, target, &damaged, observer)?;
     store.reopen(writer)?;
     if store.chains[writer].commits() + 1 < target.listing().runs().last().start {
@@ -72,12 +69,7 @@ fn restore_commits(
         damaged.contains(&name) || damaged.iter().any(holds)
     };
     let hidden = listing.commits(1..=u64::MAX).filter(|commit| *commit <= runs.top() && !runs.shows(*commit));
-    let in_bundles = (runs.top()..=runs.top()).filter(|last| !runs.shows(*last) && listing.has_commit(*last));
-    for number in hidden
-        .chain(in_bundles)
-        .chain(runs.within(1..=u64::MAX))
-        .chain(runs.top() + 1..=listing.last_commit())
-    {
+    for number in hidden.chain(runs.within(1..=u64::MAX)).chain(runs.top() + 1..=listing.last_commit()) {
         observer.step(0)?;
         let name = Name::Commit(number);
         // One that is sound and still reported comes from another history.

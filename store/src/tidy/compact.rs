@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::{index, sweep};
+use super::{Scope, index, sweep};
 use crate::files::bundle::FULL;
 use crate::files::pack::LARGE;
 use crate::files::{Cargo, Name};
@@ -37,7 +37,7 @@ impl Store {
         let files_before = count(self);
         for chain in writers.iter().map(|writer| &self.chains[writer]) {
             index(chain)?;
-            sweep(chain, 0)?;
+            sweep(chain, Scope::Dropped)?;
             for group in [Cargo::Commits, Cargo::Exact].into_iter().map(|cargo| groups(chain, cargo)) {
                 for Group { files, .. } in group?.into_iter().filter(Group::is_worth_writing) {
                     observer.step(0)?;

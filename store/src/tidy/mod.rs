@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 pub use self::compact::Compacted;
 pub use self::prune::{PruneOptions, Pruned, Unreplicated};
-pub(crate) use self::sweep::sweep;
+pub(crate) use self::sweep::{Scope, sweep};
 use crate::files::Name;
 use crate::folder::Folder;
 use crate::outbox::Outbox;
@@ -29,8 +29,24 @@ pub(crate) fn index(chain: &Chain) -> Result<()> {
     if chain.commits() > 0 && chain.shelf.index(chain.commits()).is_err() {
         chain.shelf.put_index(&chain.index)?;
     }
-    let older: Vec<u64> = chain.shelf.listing().indexes().filter(|index| *index < chain.commits()).collect();
+    let older: Vec<u64> = chain
+        .shelf
+        .listing()
+        .indexes()
+        .filter(|index| *index < chain.commits() && !chain.runs.is_anchor(*index))
+        .collect();
     older.into_iter().try_for_each(|index| chain.delete(Name::Index(index)))
+}
+
+/// Writes an index at the end of each run before a gap, so that its offsets stay known as its start is pruned.
+fn anchor(chain: &Chain) -> Result<()> {
+    for last in chain.runs.gaps().map(|gap| gap.start - 1).filter(|last| chain.runs.shows(*last)) {
+        if !chain.shelf.listing().names.contains(&Name::Index(last)) {
+            crate::load::state_at(&chain.shelf, last)?
+                .map_or(Ok(()), |index| chain.shelf.put_index(&index))?;
+        }
+    }
+    Ok(())
 }
 
 impl Chain {

@@ -3,7 +3,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::sweep;
+use super::{Scope, sweep};
 use crate::bookmark::Holder;
 use crate::files::Name;
 use crate::folder::{Folder, Lock};
@@ -103,7 +103,7 @@ impl Store {
     /// Stops waiting for a replica or a named reader that is gone for good.
     pub fn forget(&mut self, name: &str) -> Result<()> {
         self.chains.keys().cloned().collect::<Vec<_>>().iter().try_for_each(|writer| self.reload(writer))?;
-        let path = std::fs::canonicalize(name).or_else(|_| std::path::absolute(name)).unwrap_or_default();
+        let path = crate::resolve(name.as_ref()).unwrap_or_default();
         for name in [name, name.trim_end_matches('/'), path.to_string_lossy().trim_end_matches('/')] {
             if self.chains().try_fold(false, |any, chain| Ok::<_, Error>(chain.forget(name)? || any))? {
                 return Ok(());
@@ -132,7 +132,7 @@ impl Store {
                 Err(error @ (Error::Locked(_) | Error::Incomplete(_))) => refusals.push((writer, error)),
                 lock => {
                     locks.extend(lock?);
-                    self.chains[&writer].delete_foreign_bookmarks()?;
+                    self.chains[&writer].delete_stale_bookmarks()?;
                     writers.push(writer);
                 }
             }
@@ -185,11 +185,12 @@ impl Store {
     fn apply(&mut self, cut: &Cut, options: &PruneOptions) -> Result<()> {
         let chain = &self.chains[&cut.writer];
         if options.only_exact {
-            return sweep(chain, cut.last).map(drop);
+            return sweep(chain, Scope::Exact(cut.last)).map(drop);
         }
         // The lowest start file counts, so the commits are hidden once the last of the older ones is gone.
         let older: Vec<u64> = chain.shelf.listing().starts().filter(|start| *start <= cut.last).collect();
         if chain.runs.shows(cut.last) {
+            super::anchor(chain)?;
             let next = chain.runs.within(cut.last + 1..=u64::MAX).next().unwrap_or(chain.commits() + 1);
             chain.directory.mark(&Name::Start(next).to_string())?;
             older.into_iter().try_for_each(|start| chain.delete(Name::Start(start)))?;
@@ -197,7 +198,7 @@ impl Store {
             self.reload(&cut.writer)?;
         }
         self.chains[&cut.writer].require_whole()?;
-        sweep(&self.chains[&cut.writer], 0).map(drop)
+        sweep(&self.chains[&cut.writer], Scope::Pruned).map(drop)
     }
 }
 

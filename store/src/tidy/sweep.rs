@@ -13,6 +13,7 @@ const BATCH_BYTES: u64 = 16 << 20;
 
 struct Sweep<'a> {
     chain: &'a Chain,
+    prunes: bool,
     /// The records of pruned commits that the streams still need.
     needed: BTreeSet<RecordId>,
     /// Those that do not have files of their own yet, each with the pack that it is in.
@@ -22,14 +23,26 @@ struct Sweep<'a> {
     needed_exact: BTreeSet<Name>,
 }
 
+/// What may go, beside the packs that commits have dropped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Dropped,
+    /// The commits that the chain no longer shows. Only a prune deletes those.
+    Pruned,
+    /// The exact layer up to this commit.
+    Exact(u64),
+}
+
 /// Returns the bytes freed. It starts with what takes no writing, so that it makes room on a full disk.
-pub(crate) fn sweep(chain: &Chain, exact_until: u64) -> Result<u64> {
-    if !chain.runs.is_pruned() && chain.index.dropped.is_empty() && exact_until == 0 {
+pub(crate) fn sweep(chain: &Chain, scope: Scope) -> Result<u64> {
+    let prunes = scope == Scope::Pruned && chain.runs.is_pruned();
+    let exact_until = if let Scope::Exact(commit) = scope { commit } else { 0 };
+    if !prunes && chain.index.dropped.is_empty() && exact_until == 0 {
         return Ok(0);
     }
-    let (before, mut sweep) = (chain.bytes()?, Sweep::new(chain, exact_until)?);
+    let (before, mut sweep) = (chain.bytes()?, Sweep::new(chain, prunes, exact_until)?);
     sweep.delete(false)?;
-    if sweep.indexed()? + 1 < chain.first_commit() {
+    if prunes && sweep.indexed()? + 1 < chain.first_commit() {
         super::index(chain)?;
     }
     while !sweep.unsaved.is_empty() {
@@ -41,9 +54,9 @@ pub(crate) fn sweep(chain: &Chain, exact_until: u64) -> Result<u64> {
 }
 
 impl<'a> Sweep<'a> {
-    fn new(chain: &'a Chain, exact_until: u64) -> Result<Self> {
+    fn new(chain: &'a Chain, prunes: bool, exact_until: u64) -> Result<Self> {
         let is_pruned = |id: RecordId| !chain.runs.shows(id.commit());
-        let needed = if chain.runs.is_pruned() { chain.needed(is_pruned)? } else { BTreeSet::new() };
+        let needed = if prunes { chain.needed(is_pruned)? } else { BTreeSet::new() };
         let mut unsaved = Vec::new();
         for &id in &needed {
             if !chain.shelf.has_record_file(id)? && chain.shelf.holds(id)? {
@@ -56,7 +69,7 @@ impl<'a> Sweep<'a> {
         }
         let packs = older.into_iter().filter_map(|id| chain.shelf.pack_of(id).transpose());
         let needed_exact = packs.map(|pack| Ok(pack?.0)).collect::<Result<_>>()?;
-        Ok(Self { chain, needed, unsaved, exact_until, needed_exact })
+        Ok(Self { chain, prunes, needed, unsaved, exact_until, needed_exact })
     }
 
     /// The last commit that a sound index stands for. Opening the chain takes those after it.
@@ -73,17 +86,16 @@ impl<'a> Sweep<'a> {
             self.unsaved.iter().flat_map(|(id, pack)| [Name::Commit(id.commit()), *pack]).collect();
         let is_live = |name: &Name| match *name {
             _ if sources.contains(name) => true,
-            // The last commit stays, so that a replica can be compared with it.
-            Name::Commit(commit) => chain.runs.shows(commit) || commit > indexed || commit >= chain.commits(),
-            Name::Pack(pack, _) if pack.commit > chain.commits() => true,
-            Name::Pack(pack, _) => {
-                let is_discarded = pack.layer == Layer::Exact && pack.commit <= self.exact_until;
-                chain.runs.shows(pack.commit)
-                    && !chain.index.dropped.contains(&pack)
-                    && (!is_discarded || self.needed_exact.contains(name))
+            Name::Pack(pack, _) if chain.index.dropped.contains(&pack) => false,
+            Name::Pack(pack, _) if pack.layer == Layer::Exact && pack.commit <= self.exact_until => {
+                self.needed_exact.contains(name)
             }
-            Name::Record(id) => self.needed.contains(&id),
-            Name::Index(commits) => commits >= indexed,
+            _ if !self.prunes => true,
+            Name::Commit(commit) => chain.runs.shows(commit) || commit > indexed,
+            Name::Pack(pack, _) => chain.runs.shows(pack.commit) || pack.commit > chain.commits(),
+            // Where a gap has been filled, the record's pack may be of the exact layer, and absent.
+            Name::Record(id) => self.needed.contains(&id) || chain.runs.shows(id.commit()),
+            Name::Index(commits) => commits >= indexed || chain.runs.is_anchor(commits),
             Name::Bundle(_) | Name::Start(_) => true,
         };
         let files: Vec<Name> =
@@ -102,8 +114,7 @@ impl<'a> Sweep<'a> {
     /// This saves reading the table of every bundle.
     fn may_hold_dead(&self, file: &Name) -> bool {
         let Name::Bundle(bundle) = file else { return true };
-        bundle.cargo == Cargo::Records
-            || bundle.first < self.chain.first_commit()
+        (self.prunes && (bundle.cargo == Cargo::Records || bundle.first < self.chain.first_commit()))
             || (bundle.cargo == Cargo::Exact && bundle.first <= self.exact_until)
             || self.chain.index.dropped.iter().any(|pack| bundle.commits().contains(&pack.commit))
     }

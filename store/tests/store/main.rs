@@ -6,6 +6,7 @@ mod crashes;
 mod damage;
 mod disk;
 mod following;
+mod gaps;
 mod log;
 mod replication;
 mod retention;

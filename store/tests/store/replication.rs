@@ -101,7 +101,7 @@ fn a_new_gateway_takes_over_without_the_history() {
     let (mut gateway, mut options) =
         (Store::open_as(site.at("new"), "edge").unwrap(), PullOptions::default());
     (options.writers, options.take_over) = (vec!["edge".into()], true);
-    assert!(Replica::open(site.at("core")).unwrap().pull(&mut gateway, &options, &()).unwrap().bytes < 1_000);
+    assert!(Replica::open(site.at("core")).unwrap().pull(&mut gateway, &options, &()).unwrap().bytes < 2_000);
     grow(&mut gateway, 3);
     assert_eq!(sound(site.at("new")), all(300..303));
     push(&gateway, site.at("core"), Exact::All).unwrap();

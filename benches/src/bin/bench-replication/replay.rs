@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use csv::StringRecord;
 use serde_json::{Map, Value};
 
 /// The longest replay.
@@ -23,33 +24,47 @@ pub enum Payload {
 type Object = Map<String, Value>;
 
 /// Each sensor's description, and its first rows.
-pub struct Traffic(Vec<(Object, Vec<Object>)>);
+pub struct Traffic(Vec<(Object, Table)>);
+
+struct Table {
+    names: StringRecord,
+    rows: Vec<StringRecord>,
+}
 
 pub struct Message {
     pub subject: String,
     pub json: String,
 }
 
-fn objects(path: &Path, most: usize) -> Result<Vec<Object>> {
-    let mut reader = csv::Reader::from_path(path)?;
-    let names = reader.headers()?.clone();
-    let value = |cell: &str| cell.parse().map_or_else(|_| cell.into(), Value::Number);
-    let object = |row: csv::StringRecord| names.iter().map(String::from).zip(row.iter().map(value)).collect();
-    reader.records().take(most).map(|row| Ok(object(row?))).collect()
+impl Table {
+    fn read(path: &Path) -> Result<Self> {
+        let mut reader = csv::Reader::from_path(path)?;
+        Ok(Self {
+            names: reader.headers()?.clone(),
+            rows: reader.records().take(SECONDS).collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn row(&self, number: usize) -> Option<Object> {
+        let value = |cell: &str| cell.parse().map_or_else(|_| cell.into(), Value::Number);
+        Some(self.names.iter().map(String::from).zip(self.rows.get(number)?.iter().map(value)).collect())
+    }
 }
 
 impl Traffic {
     pub fn load(folder: &Path) -> Result<Self> {
-        let described = objects(&folder.join("trafficMetaData.csv"), usize::MAX)?;
+        let described = Table::read(&folder.join("trafficMetaData.csv"))?;
+        let described = (0..).map_while(|number| described.row(number));
         let described: HashMap<String, Object> =
-            described.into_iter().map(|it| (it["REPORT_ID"].to_string(), it)).collect();
+            described.map(|it| (it["REPORT_ID"].to_string(), it)).collect();
         let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
         files.retain(|file| file.extension().is_some_and(|extension| extension == "stream"));
         files.sort();
-        let sensor = |rows: Vec<Object>| {
-            (described.get(&rows[0]["REPORT_ID"].to_string()).cloned().unwrap_or_default(), rows)
+        let sensor = |table: Table| {
+            let description = table.row(0).and_then(|row| described.get(&row["REPORT_ID"].to_string()));
+            (description.cloned().unwrap_or_default(), table)
         };
-        Ok(Self(files.iter().map(|file| objects(file, SECONDS).map(sensor)).collect::<Result<_>>()?))
+        Ok(Self(files.iter().map(|file| Table::read(file).map(sensor)).collect::<Result<_>>()?))
     }
 
     /// The messages of some seconds, in the order in which they arrive.
@@ -75,7 +90,9 @@ impl Traffic {
             }
         };
         seconds.flat_map(move |second| {
-            self.0.iter().filter_map(move |(description, rows)| Some(message(description, rows.get(second)?)))
+            self.0
+                .iter()
+                .filter_map(move |(description, rows)| Some(message(description, &rows.row(second)?)))
         })
     }
 }

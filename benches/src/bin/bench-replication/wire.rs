@@ -30,29 +30,20 @@ const CASES: [(Payload, usize, usize); 7] = [
 struct Edge {
     store: Store,
     line: Proxy,
-    bucket: String,
+    replica: Replica,
     _folder: TempDir,
 }
 
 impl Edge {
     fn new(s3: u16, name: String) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        Ok(Self {
-            store: Store::open_as(folder.path(), "edge")?,
-            line: Proxy::to(s3)?,
-            bucket: format!("s3://core/{name}"),
-            _folder: folder,
-        })
+        let (folder, line) = (tempfile::tempdir()?, Proxy::to(s3)?);
+        let replica = Replica::open_with(format!("s3://core/{name}"), s3_settings(line.port, "admin"))?;
+        Ok(Self { store: Store::open_as(folder.path(), "edge")?, line, replica, _folder: folder })
     }
 
-    /// With a new connection each time, as the command has.
-    fn push(&self) -> Result<()> {
-        Replica::open_with(&self.bucket, s3_settings(self.line.port, "admin"))?.push(
-            &self.store,
-            &PushOptions::default(),
-            &(),
-        )?;
-        Ok(())
+    /// Over one connection, as `push --every` does.
+    fn push(&mut self) -> Result<()> {
+        Ok(self.replica.push(&self.store, &PushOptions::default(), &()).map(drop)?)
     }
 }
 

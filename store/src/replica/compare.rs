@@ -1,0 +1,57 @@
+//! Whether two copies of a chain have one history. Each commit names the one before, so one commit tells.
+
+use crate::error::catch;
+use crate::files::index::{Fingerprint, Index, fingerprint};
+use crate::files::seal::Digest;
+use crate::shelf::Shelf;
+use crate::{Error, Result};
+
+/// Fails if they differ at this commit. Returns false if that cannot be told, because one side has pruned it
+/// long ago. `remembered` is the fingerprint that a commit had in `ours`.
+pub(super) fn is_same_until(
+    ours: &Shelf,
+    theirs: &Shelf,
+    mut commit: u64,
+    remembered: Option<(u64, Fingerprint)>,
+) -> Result<bool> {
+    while commit > 0 {
+        let recalled = remembered.filter(|(number, _)| *number == commit).map(|(_, print)| print);
+        match (
+            catch(fingerprint_at(ours, commit))?.map(|own| own.or(recalled)),
+            catch(fingerprint_at(theirs, commit))?,
+        ) {
+            (Ok(Some(ours)), Ok(Some(theirs))) if ours == theirs => return Ok(true),
+            (Ok(Some(_)), Ok(Some(_))) => return Err(Error::Forked(commit)),
+            (Ok(_), Ok(_)) => break,
+            // A file that was cut short says nothing, so the one before it is asked.
+            _ => commit -= 1,
+        }
+    }
+    match (identity(ours)?, identity(theirs)?) {
+        (Some(ours), Some(theirs)) if ours != theirs => Err(Error::Forked(1)),
+        _ => Ok(commit == 0),
+    }
+}
+
+/// From the commit itself, the one after it, or an index.
+pub(super) fn fingerprint_at(shelf: &Shelf, commit: u64) -> Result<Option<Fingerprint>> {
+    let listing = shelf.listing();
+    if listing.has_commit(commit) {
+        return Ok(Some(fingerprint(shelf.commit(commit)?.digest)));
+    } else if listing.has_commit(commit + 1) {
+        return Ok(Some(fingerprint(shelf.commit(commit + 1)?.parent)));
+    }
+    Ok(sound_index(shelf, listing.indexes().find(|index| *index >= commit))?
+        .and_then(|index| index.fingerprint_of(commit)))
+}
+
+fn identity(shelf: &Shelf) -> Result<Option<Digest>> {
+    match sound_index(shelf, shelf.listing().indexes().next_back())? {
+        None if shelf.listing().has_commit(1) => Ok(catch(shelf.commit(1))?.ok().map(|first| first.parent)),
+        index => Ok(index.map(|index| index.identity)),
+    }
+}
+
+fn sound_index(shelf: &Shelf, number: Option<u64>) -> Result<Option<Index>> {
+    Ok(number.map(|number| catch(shelf.index(number))).transpose()?.and_then(|index| index.ok()))
+}
