@@ -86,6 +86,12 @@ impl<'a> Transaction<'a> {
         record.commit() == self.changes().number
     }
 
+    /// The number that the next record will get.
+    pub fn next_record(&self) -> Result<RecordId> {
+        let id = RecordId::new(self.changes().number, self.changes().records.len());
+        id.ok_or(Error::Invalid("a commit may have at most 16 million records"))
+    }
+
     /// Finds the stream, which must be of this kind, or creates it.
     pub fn open_stream(&mut self, name: &str, kind: &str) -> Result<StreamId> {
         if let Some(stream) = self.stream(name) {
@@ -112,8 +118,7 @@ impl<'a> Transaction<'a> {
         needs: &[RecordId],
         note: &[u8],
     ) -> Result<RecordId> {
-        let id = RecordId::new(self.changes().number, self.changes().records.len());
-        let id = id.ok_or(Error::Invalid("a commit may have at most 16 million records"))?;
+        let id = self.next_record()?;
         if bytes.len() > MAX_RECORD_BYTES {
             return Err(Error::Invalid("a record may hold at most 1 GiB"));
         }

@@ -1,76 +1,131 @@
 //! Bytes as chunks that are cut by their content, so that a change costs only the chunks that it touches.
+//!
+//! New chunks are compressed together, in batches, since a log repeats itself over more than a chunk's length.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read};
 
 use fastcdc::v2020::StreamCDC;
-use ripplestream_store::{Chain, RecordId, Stream, Transaction};
+use ripplestream_store::{Chain, RecordId, Transaction};
+use serde::{Deserialize, Serialize};
 
+use crate::tally::to_bytes;
 use crate::{Observer, Result};
 
-const CHUNK: u8 = 1;
-/// The least, usual and greatest size. A log's last chunk is stored again each time that it grows.
+const BATCH: u8 = 1;
+/// The least, usual and greatest size of a chunk. A log's last chunk is stored again each time that it grows.
 const SIZES: (usize, usize, usize) = (8 << 10, 32 << 10, 128 << 10);
+/// A batch has at most this many bytes. It stays whole for as long as any of its chunks is needed.
+const BATCH_BYTES: usize = 2 << 20;
 const LEVEL: i32 = 12;
-/// The chunks of this many earlier snapshots are recognised.
+/// The batches that this many earlier snapshots need are recognised.
 const RECALLED: usize = 16;
 
-/// Stores the chunks of one snapshot.
+type Digest = [u8; 16];
+/// A batch's note: the digest and the length of each chunk.
+type Note = Vec<(Digest, usize)>;
+
+/// Where a chunk is in a batch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub batch: RecordId,
+    offset: usize,
+    pub length: usize,
+}
+
+/// Stores the chunks of one snapshot. It must be the only one to put records until it is flushed.
 pub(super) struct Chunker<'a, 't> {
     pub transaction: &'a mut Transaction<'t>,
     observer: &'a dyn Observer,
-    compressor: zstd::bulk::Compressor<'static>,
-    /// By the digest of their bytes, which is their note.
-    known: HashMap<Vec<u8>, RecordId>,
+    known: HashMap<Digest, Chunk>,
+    /// The batch that is to be the next record.
+    waiting: (Vec<u8>, Note),
 }
 
 /// Some bytes that have been stored.
 pub(super) struct Chunked {
-    pub chunks: Vec<RecordId>,
+    pub chunks: Vec<Chunk>,
     pub length: u64,
     pub hash: blake3::Hash,
 }
 
 impl<'a, 't> Chunker<'a, 't> {
     pub fn new(transaction: &'a mut Transaction<'t>, name: &str, observer: &'a dyn Observer) -> Result<Self> {
-        let (mut records, mut known) = (BTreeSet::new(), HashMap::new());
-        for segment in
-            transaction.stream(name).iter().flat_map(|stream: &Stream| stream.track(0).rev().take(RECALLED))
+        let (chain, mut batches, mut known) = (transaction.chain(), BTreeSet::new(), HashMap::new());
+        for segment in transaction.stream(name).iter().flat_map(|stream| stream.track(0).rev().take(RECALLED))
         {
-            records.extend(&transaction.chain().record(segment?.record)?.needs);
+            batches.extend(&chain.record(segment?.record)?.needs);
         }
-        for id in records {
-            known.insert(transaction.chain().record(id)?.note.clone(), id);
+        for batch in batches {
+            let note = postcard::from_bytes::<Note>(&chain.record(batch)?.note);
+            let mut offset = 0;
+            for (digest, length) in note.map_err(|error| chain.undecodable(batch, error))? {
+                known.insert(digest, Chunk { batch, offset, length });
+                offset = offset.saturating_add(length);
+            }
         }
-        let compressor = zstd::bulk::Compressor::new(LEVEL).expect("the level is valid");
-        Ok(Self { transaction, observer, compressor, known })
+        Ok(Self { transaction, observer, known, waiting: Default::default() })
     }
 
     /// The inner result is that of reading.
     pub fn add(&mut self, bytes: impl Read) -> Result<io::Result<Chunked>> {
         let (mut chunks, mut hasher) = (Vec::new(), blake3::Hasher::new());
         for chunk in StreamCDC::new(bytes, SIZES.0, SIZES.1, SIZES.2) {
-            let chunk = match chunk {
+            let bytes = match chunk {
                 Ok(chunk) => chunk.data,
                 Err(error) => return Ok(Err(error.into())),
             };
-            let digest = blake3::hash(&chunk).as_bytes()[..16].to_vec();
-            hasher.update(&chunk);
-            chunks.push(match self.known.get(&digest) {
-                Some(&record) => record,
-                None => {
-                    let packed = self.compressor.compress(&chunk).expect("any bytes can be compressed");
-                    let record = self.transaction.put(CHUNK, &packed, &[], &digest)?;
-                    *self.known.entry(digest).or_insert(record)
-                }
-            });
-            self.observer.step(chunk.len() as u64)?;
+            hasher.update(&bytes);
+            chunks.push(self.add_chunk(&bytes)?);
+            self.observer.step(bytes.len() as u64)?;
         }
         Ok(Ok(Chunked { chunks, length: hasher.count(), hash: hasher.finalize() }))
     }
+
+    /// Puts the chunks that wait.
+    pub fn flush(&mut self) -> Result<()> {
+        let (bytes, note) = std::mem::take(&mut self.waiting);
+        if !note.is_empty() {
+            let packed = zstd::bulk::compress(&bytes, LEVEL).expect("any bytes can be compressed");
+            self.transaction.put(BATCH, &packed, &[], &to_bytes(&note))?;
+        }
+        Ok(())
+    }
+
+    fn add_chunk(&mut self, bytes: &[u8]) -> Result<Chunk> {
+        let hash = blake3::hash(bytes);
+        let (digest, length) = (std::array::from_fn(|i| hash.as_bytes()[i]), bytes.len());
+        if let Some(&known) = self.known.get(&digest) {
+            return Ok(known);
+        } else if self.waiting.0.len() + length > BATCH_BYTES {
+            self.flush()?;
+        }
+        let chunk = Chunk { batch: self.transaction.next_record()?, offset: self.waiting.0.len(), length };
+        self.waiting.0.extend(bytes);
+        self.waiting.1.push((digest, length));
+        self.known.insert(digest, chunk);
+        Ok(chunk)
+    }
 }
 
-pub(super) fn read(chain: &Chain, chunk: RecordId) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::decompress(&chain.read(chunk)?, SIZES.2)
-        .map_err(|error| chain.undecodable(chunk, error))?)
+/// Reads chunks, and keeps the last batch.
+pub(super) struct Reader<'a>(&'a Chain, Option<(RecordId, Vec<u8>)>);
+
+impl<'a> Reader<'a> {
+    pub fn new(chain: &'a Chain) -> Self {
+        Self(chain, None)
+    }
+
+    pub fn read(&mut self, Chunk { batch, offset, length }: Chunk) -> Result<&[u8]> {
+        let chain = self.0;
+        let (_, bytes) = match self.1.take().filter(|(held, _)| *held == batch) {
+            Some(held) => self.1.insert(held),
+            None => {
+                let bytes = zstd::bulk::decompress(&chain.read(batch)?, BATCH_BYTES);
+                self.1.insert((batch, bytes.map_err(|error| chain.undecodable(batch, error))?))
+            }
+        };
+        let chunk = bytes.get(offset..).and_then(|rest| rest.get(..length));
+        Ok(chunk.ok_or_else(|| chain.undecodable(batch, "a chunk is not in it"))?)
+    }
 }

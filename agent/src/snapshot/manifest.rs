@@ -10,7 +10,7 @@ use std::path::Path;
 use ripplestream_store::{Chain, RecordId, Segment, StreamId};
 use serde::{Deserialize, Serialize};
 
-use super::chunks::{self, Chunker};
+use super::chunks::{Chunk, Chunker, Reader};
 use crate::Result;
 use crate::tally::{Tally, to_bytes};
 
@@ -37,7 +37,7 @@ pub(super) struct Entry {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
     Folder,
-    File(Vec<RecordId>),
+    File(Vec<Chunk>),
     /// A symbolic link, to this path.
     Link(Vec<u8>),
 }
@@ -65,17 +65,20 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
 }
 
 impl Manifest {
-    /// Appends the snapshot. Its list of entries is stored as chunks too, so a long one that changes little costs little.
+    /// Appends the snapshot. Its list of entries is stored as chunks too, so a long one that changes little costs
+    /// little. Those are in batches apart, which keep no file's chunks from being pruned.
     pub fn put(&self, stream: StreamId, chunker: &mut Chunker) -> Result<()> {
+        chunker.flush()?;
         let listed = chunker.add(&to_bytes(&self.entries)[..])?.expect("memory can be read").chunks;
+        chunker.flush()?;
         let all = || {
             self.entries
                 .iter()
                 .flat_map(|entry| if let Content::File(own) = &entry.content { &own[..] } else { &[] })
         };
-        let needs: BTreeSet<RecordId> = all().chain(&listed).copied().collect();
+        let needs: BTreeSet<RecordId> = all().chain(&listed).map(|chunk| chunk.batch).collect();
         let (transaction, decided) = (&mut *chunker.transaction, all().count() as u64);
-        let new: BTreeSet<_> = all().filter(|chunk| transaction.is_new(**chunk)).collect();
+        let new: BTreeSet<_> = all().filter(|chunk| transaction.is_new(chunk.batch)).collect();
         let tally = Tally { items: 1, decided, linked: decided - new.len() as u64, ..Tally::default() };
         let record = transaction.put(
             SNAPSHOT,
@@ -92,11 +95,11 @@ impl Manifest {
     /// Reads a snapshot, and checks that no entry can lead out of the folder.
     pub fn read(chain: &Chain, record: RecordId) -> Result<Self> {
         let invalid = |reason: &dyn std::fmt::Display| chain.undecodable(record, reason);
-        let (started, listed): (i64, Vec<RecordId>) =
+        let (started, listed): (i64, Vec<Chunk>) =
             postcard::from_bytes(&chain.read(record)?).map_err(|it| invalid(&it))?;
-        let mut bytes = Vec::new();
+        let (mut bytes, mut reader) = (Vec::new(), Reader::new(chain));
         for chunk in listed {
-            bytes.extend(chunks::read(chain, chunk)?);
+            bytes.extend(reader.read(chunk)?);
             if bytes.len() > MAX_BYTES {
                 return Err(invalid(&"its list of files is too long").into());
             }

@@ -1,14 +1,15 @@
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ripplestream_store::{Chain, resolve};
+use ripplestream_store::resolve;
 use serde::Serialize;
 
+use super::KIND;
+use super::chunks::Reader;
 use super::manifest::{Content, Entry, Manifest, Stamp, as_path};
-use super::{KIND, chunks};
 use crate::error::At;
 use crate::{Error, Observer, Result, Store};
 
@@ -77,7 +78,8 @@ pub fn restore(
     observer.expect(bytes);
     let [new, old] = [(); 2].map(|()| tempfile::Builder::new().prefix(WORK).tempdir_in(folder).at(folder));
     let (new, old) = (new?, old?);
-    manifest.entries.iter().try_for_each(|entry| create(stream.chain(), entry, new.path(), observer))?;
+    let mut reader = Reader::new(stream.chain());
+    manifest.entries.iter().try_for_each(|entry| create(&mut reader, entry, new.path(), observer))?;
     // Should the exchange fail halfway, what was moved aside must not be deleted.
     let old = old.keep();
     move_all(folder, &old, &[new.path(), &old])?;
@@ -95,18 +97,21 @@ pub fn restore(
 }
 
 /// Each call fails if the name is taken, so nothing is written through a link.
-fn create(chain: &Chain, entry: &Entry, root: &Path, observer: &dyn Observer) -> Result<()> {
+fn create(reader: &mut Reader, entry: &Entry, root: &Path, observer: &dyn Observer) -> Result<()> {
     let path = root.join(as_path(&entry.path));
     let chunks = match &entry.content {
         Content::Folder => return fs::create_dir(&path).at(&path),
         Content::Link(to) => return symlink(as_path(to), &path).at(&path),
         Content::File(chunks) => chunks,
     };
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path).at(&path)?;
-    for &chunk in chunks {
-        let bytes = chunks::read(chain, chunk)?;
-        file.write_all(&bytes).at(&path)?;
-        observer.step(bytes.len() as u64)?;
+    let file = File::options().write(true).create_new(true).mode(0o600).open(&path).at(&path)?;
+    // In order of their batches, so that each is decompressed once.
+    let positions = chunks
+        .iter()
+        .scan(0u64, |end, chunk| Some(std::mem::replace(end, end.saturating_add(chunk.length as u64))));
+    for (chunk, position) in chunks.iter().zip(positions).collect::<BTreeSet<_>>() {
+        file.write_all_at(reader.read(*chunk)?, position).at(&path)?;
+        observer.step(chunk.length as u64)?;
     }
     finish(&file, entry.stamp).at(&path)
 }

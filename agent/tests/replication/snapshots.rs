@@ -199,11 +199,10 @@ fn a_snapshot_whose_paths_lead_outside_is_refused() {
             entries.into_iter().map(|(path, content)| (path.as_bytes(), stamp, content)).collect();
         let mut store = Store::open_as(desk.path("edge"), "edge").unwrap();
         let mut transaction = store.begin().unwrap();
-        let chunk = transaction
-            .put(1, &zstd::bulk::compress(&postcard::to_stdvec(&list).unwrap(), 1).unwrap(), &[], &[])
-            .unwrap();
-        let root =
-            transaction.put(0, &postcard::to_stdvec(&(0i64, vec![chunk])).unwrap(), &[chunk], &[]).unwrap();
+        let list = postcard::to_stdvec(&list).unwrap();
+        let batch = transaction.put(1, &zstd::bulk::compress(&list, 1).unwrap(), &[], &[]).unwrap();
+        let root = postcard::to_stdvec(&(0i64, vec![(batch, 0u64, list.len())])).unwrap();
+        let root = transaction.put(0, &root, &[batch], &[]).unwrap();
         let stream = transaction.open_stream("logs", "files").unwrap();
         transaction.append(stream, ripplestream_store::Segment::whole(root, 1)).unwrap();
         transaction.commit().unwrap();

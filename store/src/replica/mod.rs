@@ -27,7 +27,7 @@ pub use self::push::PushOptions;
 use crate::disk::{Disk, RealDisk, resolve};
 use crate::files::index::Fingerprint;
 use crate::folder::{Directory, Folder};
-use crate::{Error, Observer, Result, Store};
+use crate::{Chain, Error, Observer, Result, Store};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -190,6 +190,14 @@ impl Replica {
             #[cfg(feature = "s3")]
             Place::Bucket(bucket) => bucket.writers(),
         }
+    }
+
+    /// Whether an earlier transfer saw this commit to be the same on both sides.
+    fn agrees_at(&self, chain: &Chain, commit: u64) -> bool {
+        chain
+            .index
+            .fingerprint_of(commit)
+            .is_some_and(|ours| self.agreed.get(chain.writer()) == Some(&(commit, ours)))
     }
 
     fn unproven(&self, writer: &str) -> Error {

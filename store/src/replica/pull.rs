@@ -72,7 +72,11 @@ impl Replica {
         let source = Shelf::open_from(self.folder(writer), list_from)?;
         let (ours, theirs) =
             (store.chains[writer].shelf.listing().last_commit(), source.listing().runs().top());
-        if !is_same_until(&store.chains[writer].shelf, &source, ours.min(theirs), None)? && !options.trust {
+        let is_agreed = !is_damaged && self.agrees_at(&store.chains[writer], ours.min(theirs));
+        if !is_agreed
+            && !is_same_until(&store.chains[writer].shelf, &source, ours.min(theirs), None)?
+            && !options.trust
+        {
             // A source that is long behind has nothing to give.
             return if theirs < ours && !is_damaged { Ok(()) } else { Err(self.unproven(writer)) };
         }
@@ -95,6 +99,7 @@ impl Replica {
         copied.and(chain.require_whole())?;
         let problems = if problems.is_empty() { problems } else { problems_of(store, writer)? };
         tidy::index_if_due(chain)?;
+        self.agreed.extend(chain.index.fingerprint_of(theirs).map(|print| (writer.into(), (theirs, print))));
         let mut copy = Copy {
             source: &source,
             target: &chain.shelf,

@@ -91,8 +91,7 @@ impl Replica {
 
         let listing = target.listing();
         let (runs, top) = (listing.runs(), listing.runs().top());
-        let is_agreed =
-            chain.index.fingerprint_of(top).is_some_and(|ours| self.agreed.get(writer) == Some(&(top, ours)));
+        let is_agreed = self.agrees_at(chain, top);
         if !is_agreed && !is_same_until(&chain.shelf, &target, top.min(head), remembered)? && !options.trust {
             return Err(self.unproven(writer));
         } else if top > head {

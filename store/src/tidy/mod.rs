@@ -26,7 +26,8 @@ pub(crate) fn index_if_due(chain: &Chain) -> Result<()> {
 
 /// Writes an index of the whole chain in place of the older ones.
 pub(crate) fn index(chain: &Chain) -> Result<()> {
-    if chain.commits() > 0 && chain.shelf.index(chain.commits()).is_err() {
+    let is_listed = chain.shelf.listing().names.contains(&Name::Index(chain.commits()));
+    if chain.commits() > 0 && !(is_listed && chain.shelf.index(chain.commits()).is_ok()) {
         chain.shelf.put_index(&chain.index)?;
     }
     let older: Vec<u64> = chain
