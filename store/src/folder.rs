@@ -60,7 +60,8 @@ impl Drop for Lock {
     }
 }
 
-pub(crate) fn check_writer(name: &str) -> Result<()> {
+/// Fails unless a writer can have this name.
+pub fn check_writer(name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     match (1..=64).contains(&name.len()) && !name.starts_with('.') && name.bytes().all(allowed) {
         true => Ok(()),

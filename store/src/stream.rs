@@ -4,6 +4,14 @@ use std::sync::Arc;
 use crate::files::index::StreamState;
 use crate::{Chain, Error, Input, RecordId, Result, Segment, StreamId};
 
+/// Fails unless a stream can have this name.
+pub fn check_stream(name: &str) -> Result<()> {
+    match (1..=1024).contains(&name.len()) && !name.contains(char::is_control) {
+        true => Ok(()),
+        false => Err(Error::StreamName(name.into())),
+    }
+}
+
 /// A stream as it was when it was looked up. Later commits do not show in it.
 #[derive(Clone, Debug)]
 pub struct Stream {

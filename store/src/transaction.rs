@@ -6,6 +6,7 @@ use crate::chain::Draft;
 use crate::files::Name;
 use crate::files::pack::{self, Pack, PackHasher};
 use crate::folder::Folder;
+use crate::stream::check_stream;
 use crate::{Chain, Commit, Error, Input, Layer, MAX_RECORD_BYTES, Problem, Record, RecordId, Result};
 use crate::{Segment, Stream, StreamId, tidy};
 
@@ -97,8 +98,14 @@ impl<'a> Transaction<'a> {
         if let Some(stream) = self.stream(name) {
             return stream.require_kind(kind).map(|()| stream.id());
         }
-        if !(1..=1024).contains(&name.len()) || name.contains(char::is_control) {
-            return Err(Error::StreamName(name.into()));
+        self.create_stream(name, kind)
+    }
+
+    /// Creates a stream of just this name, even if that starts with the writer's.
+    pub fn create_stream(&mut self, name: &str, kind: &str) -> Result<StreamId> {
+        check_stream(name)?;
+        if Stream::find(&self.chain, name).is_some() {
+            return Err(Error::Invalid("a stream of that name exists"));
         }
         self.draft().streams.push((name.into(), kind.into()));
         Ok(self.change().index.add_stream(name, kind))
