@@ -1,0 +1,99 @@
+//! MQTT, Kafka and NATS, behind one blocking [`Consumer`] and one [`Publisher`].
+//!
+//! Neither reconnects. After an error the caller drops it and makes another, and the broker sends again
+//! whatever was not acknowledged. Kafka and NATS are cargo features.
+
+mod broker;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod mqtt;
+#[cfg(feature = "nats")]
+mod nats;
+mod tls;
+mod topics;
+
+use std::time::Duration;
+
+pub use broker::{Broker, Protocol, Secret};
+pub use tls::Tls;
+pub use topics::matches_stars;
+
+/// A longer payload is cut after one byte more than this, so that it shows and memory stays bounded.
+pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
+/// The most messages that a broker is asked to send ahead of their acknowledgements.
+const WINDOW: u16 = 4096;
+/// How long a broker may take to answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The result of talking to a broker.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong, for people. It never holds a password.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    fn of(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// A message from a broker.
+#[derive(Clone, Debug, Default)]
+pub struct Message {
+    /// Its topic or subject.
+    pub topic: String,
+    /// Its key, in Kafka.
+    pub key: Option<Vec<u8>>,
+    /// Its bytes.
+    pub payload: Vec<u8>,
+    /// Its place in the broker's log. MQTT has none.
+    pub position: Option<Position>,
+}
+
+/// A place in a Kafka partition or a JetStream stream.
+#[derive(Clone, Debug)]
+pub struct Position {
+    /// The partition or stream.
+    pub log: String,
+    /// The offset or sequence number. No message is handed over before an unacknowledged one with a lower.
+    pub offset: u64,
+    /// The highest offset that the log is known to have reached.
+    pub newest: u64,
+    /// The broker's time for the message, in milliseconds since 1970.
+    pub stamp: i64,
+}
+
+/// A message for a broker.
+#[derive(Clone, Debug, Default)]
+pub struct Outgoing {
+    /// A topic that the protocol allows, as from [`Protocol::topic`].
+    pub topic: String,
+    /// Its key. Only Kafka has keys.
+    pub key: Option<Vec<u8>>,
+    /// Its bytes.
+    pub payload: Vec<u8>,
+    /// JetStream drops a message whose identifier it has lately seen.
+    pub id: Option<String>,
+}
+
+/// A durable subscription.
+pub trait Consumer: Send {
+    /// The next message, or `None` if there is none after about this long.
+    fn receive(&mut self, wait: Duration) -> Result<Option<Message>>;
+
+    /// Tells the broker that every message received so far is safe.
+    fn acknowledge(&mut self) -> Result<()>;
+}
+
+/// A connection for sending.
+pub trait Publisher: Send {
+    /// Sends messages in order, and returns once the broker has them all. Calling it with none, every few
+    /// seconds, keeps an idle connection alive.
+    fn publish(&mut self, messages: &[Outgoing]) -> Result<()>;
+}
+
+fn bounded(payload: &[u8]) -> Vec<u8> {
+    payload[..payload.len().min(MAX_PAYLOAD_BYTES + 1)].into()
+}
