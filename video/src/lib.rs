@@ -37,7 +37,7 @@ mod rule;
 pub mod source;
 
 pub use analyser::{Analyser, Features};
-pub use av::{Codec, Packet, Ratio, Setup, Sound};
+pub use av::{Camera, Codec, Packet, Ratio, Setup, Sound};
 pub use detector::{Detector, use_runtime};
 pub use error::{Error, Result};
 pub use image::RgbImage;

@@ -1,5 +1,6 @@
 //! Everything that touches FFmpeg. No FFmpeg type leaves the crate.
 
+mod camera;
 mod codec;
 mod decoder;
 mod demuxer;
@@ -13,6 +14,7 @@ mod raster;
 use std::path::Path;
 use std::sync::Once;
 
+pub use camera::Camera;
 pub use codec::Codec;
 pub(crate) use decoder::{Decoded, Decoder};
 pub(crate) use demuxer::{Demuxer, Read};
