@@ -89,7 +89,7 @@ impl Stretch {
         Ok(Exact::Records(records))
     }
 
-    fn records_of(&self, stream: &Stream) -> Result<Vec<RecordId>> {
+    pub(crate) fn records_of(&self, stream: &Stream) -> Result<Vec<RecordId>> {
         match stream.kind() {
             "series" => crate::series::exact_records(stream.clone(), self.from.clone(), self.to.clone()),
             #[cfg(feature = "video")]

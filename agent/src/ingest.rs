@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use crate::inputs::{Feed, Plan};
+use crate::series::ChooseBounds;
 use crate::stats::count;
 use crate::{Observer, Result, Stats, Store, write};
 
@@ -42,8 +43,17 @@ pub fn ingest(
     options: &IngestOptions,
     observer: &dyn Observer,
 ) -> Result<Stats> {
-    let inputs: Vec<&Path> = inputs.iter().map(AsRef::as_ref).collect();
-    let plan = Plan::new(&inputs, &options.include, options.stream.as_deref(), store.path())?;
+    ingest_with(store, &inputs.iter().map(AsRef::as_ref).collect::<Vec<_>>(), options, None, observer)
+}
+
+pub(crate) fn ingest_with(
+    store: &mut Store,
+    inputs: &[&Path],
+    options: &IngestOptions,
+    choose_bounds: Option<ChooseBounds>,
+    observer: &dyn Observer,
+) -> Result<Stats> {
+    let plan = Plan::new(inputs, &options.include, options.stream.as_deref(), store.path())?;
     if !plan.skipped.is_empty() {
         let list: String = plan.skipped.iter().map(|path| format!("\n  {}", path.display())).collect();
         observer
@@ -54,7 +64,14 @@ pub fn ingest(
     observer.expect(files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum());
 
     let mut transaction = store.begin()?;
-    crate::series::ingest(&mut transaction, &tables, options.again, &options.series, observer)?;
+    crate::series::ingest(
+        &mut transaction,
+        &tables,
+        options.again,
+        &options.series,
+        choose_bounds,
+        observer,
+    )?;
 
     // Footage advances the observer by the bytes of its files.
     #[cfg(feature = "video")]

@@ -188,7 +188,7 @@ impl Plan {
 }
 
 /// `2.jpg` comes before `10.jpg`.
-fn natural(a: &Path, b: &Path) -> std::cmp::Ordering {
+pub(crate) fn natural(a: &Path, b: &Path) -> std::cmp::Ordering {
     natord::compare_ignore_case(&a.to_string_lossy(), &b.to_string_lossy()).then_with(|| a.cmp(b))
 }
 
@@ -217,7 +217,7 @@ fn kind_of_named_file(path: &Path) -> Result<Kind> {
 }
 
 /// A file that was only found is read if its name or its first lines show what it is.
-fn kind_in_folder(path: &Path) -> Result<Option<Kind>> {
+pub(crate) fn kind_in_folder(path: &Path) -> Result<Option<Kind>> {
     let is_frame_times = path.ends_with("timestamps.txt") && path.with_file_name("data").is_dir();
     let is_table = has_extension(path, TABLES)
         || (!is_frame_times && starts_like_a_table(path)? && Table::is_recognised(path));

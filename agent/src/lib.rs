@@ -4,6 +4,7 @@
 //! them once. This crate puts reading, deciding and writing together; the `ripplestream` command and the
 //! Python package both call it.
 
+pub mod agent;
 pub mod cli;
 mod error;
 mod exact;
@@ -11,7 +12,10 @@ mod export;
 mod ingest;
 mod inputs;
 pub mod items;
+mod message;
 mod output;
+pub mod relay;
+mod requests;
 pub mod series;
 pub mod snapshot;
 mod stats;
@@ -25,6 +29,7 @@ pub use error::{Error, Result};
 pub use exact::{Stretch, pull, push};
 pub use export::{ExportOptions, Exported, export};
 pub use ingest::{IngestOptions, ingest};
+pub use requests::{Requests, request};
 pub use ripplestream_store::{
     Bookmark, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions, Pruned,
     PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,

@@ -24,7 +24,8 @@ impl Bound {
     /// Every bit is kept.
     pub const EXACT: Self = Self::Absolute(0.0);
 
-    pub(crate) fn checked(self) -> Result<Self> {
+    /// Fails if it is negative, not finite, or a share of 100% or more.
+    pub fn checked(self) -> Result<Self> {
         match self {
             _ if self.is_exact() => Ok(Self::EXACT),
             Self::Absolute(error) if error.is_finite() && error > 0.0 => Ok(self),
@@ -47,7 +48,7 @@ impl Bound {
     }
 
     /// Whether whatever meets this bound meets the other.
-    pub(crate) fn is_within(self, other: Self) -> bool {
+    pub fn is_within(self, other: Self) -> bool {
         match (self, other) {
             (Self::Absolute(a), Self::Absolute(b)) | (Self::Relative(a), Self::Relative(b)) => a <= b,
             _ => self.is_exact(),

@@ -20,6 +20,8 @@ pub const TIME: &str = "ripplestream.time";
 pub const OFFSET_OF: &str = "ripplestream.offset_of";
 /// A field with this key holds the text, such as `unavailable`, found in the numeric column that it names.
 pub const TEXT_OF: &str = "ripplestream.text_of";
+/// A field with this key says how the message of each row was spelled. It names the time column.
+pub const FORM_OF: &str = "ripplestream.form_of";
 /// A field with this key names its rows, as a key or an index does. It is no measurement, so it stays exact.
 pub const LABEL: &str = "ripplestream.label";
 
@@ -47,7 +49,7 @@ pub(crate) fn companion(schema: &Schema, key: &str, of: &str) -> Option<usize> {
 
 /// The name of the column that this one goes with.
 pub fn principal(field: &Field) -> Option<&String> {
-    field.metadata().get(OFFSET_OF).or(field.metadata().get(TEXT_OF))
+    [OFFSET_OF, TEXT_OF, FORM_OF].into_iter().find_map(|key| field.metadata().get(key))
 }
 
 /// Whether numbers in this field are measurements, which can take a bound and have summaries.

@@ -1,11 +1,16 @@
 //! The `ripplestream` command: its flags, and what it prints.
 
+mod agent;
 mod export;
 mod follow;
 mod ingest;
 mod inspect;
+mod relay;
 mod replicate;
+mod request;
 mod series;
+mod service;
+pub(crate) mod settings;
 mod snapshot;
 mod terminal;
 mod upkeep;
@@ -66,6 +71,20 @@ enum Command {
     Pull(Box<replicate::Pull>),
     /// Print a stream's rows as they arrive
     Follow(follow::Follow),
+    /// Keep reading brokers, folders and cameras into a store, and pushing that to a core
+    Agent(agent::Run),
+    /// Publish a store's rows to a broker as they arrive
+    Relay(Box<relay::Relay>),
+    /// Ask an edge for other bounds, a budget or the exact layer
+    Request(Box<request::Request>),
+    /// Show which bounds each stretch of a series was stored with
+    Bounds {
+        /// The store's folder
+        store: PathBuf,
+        /// The series
+        #[arg(long, value_name = "NAME")]
+        stream: String,
+    },
     /// Store a folder as it is now, such as a broker's log, adding only its new chunks
     Snapshot(snapshot::Snapshot),
     /// Write a snapshot to a folder
@@ -132,6 +151,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Push(push) => push.run(&terminal),
         Command::Pull(pull) => pull.run(&terminal),
         Command::Follow(follow) => follow.run(&terminal),
+        Command::Agent(agent) => agent.run(cli.json),
+        Command::Relay(relay) => relay.run(cli.json),
+        Command::Request(request) => request.run(&terminal),
+        Command::Bounds { store, stream } => request::bounds(&store, &stream, &terminal),
         Command::Snapshot(snapshot) => snapshot.run(&terminal),
         Command::Restore(restore) => restore.run(&terminal),
         Command::Prune(prune) => prune.run(&terminal),

@@ -11,6 +11,7 @@ use ripplestream_timeseries::block::{Decoder, Layout};
 use super::{KIND, ROWS, SUMMARIES};
 use crate::Result;
 use crate::exact::EXACT;
+use crate::tally::Tally;
 
 /// The roles of a series' records.
 pub(super) const BLOCK: u8 = 0;
@@ -54,6 +55,31 @@ pub(super) fn load(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Res
 pub(super) fn rows(chain: &Chain, segment: &Segment, decoder: &mut Decoder) -> Result<RecordBatch> {
     load(chain, segment.record, decoder)?;
     let block = decoder.rows(segment.record.0).map_err(|error| chain.undecodable(segment.record, error))?;
+    part_of(&block, chain, segment)
+}
+
+/// Reads the segments of one chain's commits, where thousands in a row may be of one block.
+#[derive(Default)]
+pub(crate) struct Segments {
+    decoder: Decoder,
+    block: Option<(RecordId, RecordBatch)>,
+}
+
+impl Segments {
+    /// A segment's rows, in its block's layout.
+    pub fn read(&mut self, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
+        let (record, block) = match self.block.take().filter(|(record, _)| *record == segment.record) {
+            Some(same) => same,
+            None => {
+                let whole = Segment::whole(segment.record, Tally::of(chain, segment.record)?.items);
+                (segment.record, rows(chain, &whole, &mut self.decoder)?)
+            }
+        };
+        part_of(&self.block.insert((record, block)).1, chain, segment)
+    }
+}
+
+fn part_of(block: &RecordBatch, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
     if segment.offset.saturating_add(segment.items) > block.num_rows() as u64 {
         return Err(chain.undecodable(segment.record, "it has too few rows").into());
     }

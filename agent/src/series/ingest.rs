@@ -19,7 +19,7 @@ use tempfile::NamedTempFile;
 use super::keys::{self, MAX_KEYS};
 use super::notices::Notices;
 use super::reader::period_of;
-use super::writer::{Target, Writer};
+use super::writer::{ChooseBounds, Target, Writer};
 use super::{KIND, Options, Period, ROWS, about, blocks};
 use crate::error::At;
 use crate::inputs::Feed;
@@ -62,6 +62,7 @@ pub(crate) fn ingest(
     feeds: &[Feed],
     again: bool,
     options: &Options,
+    choose_bounds: Option<ChooseBounds>,
     observer: &dyn Observer,
 ) -> Result<()> {
     let mut decoder = Decoder::default();
@@ -99,6 +100,7 @@ pub(crate) fn ingest(
     );
 
     let mut writer = Writer::new(transaction, options)?;
+    writer.choose_bounds = choose_bounds.map(|choose| choose as _);
     thread::scope(|scope| {
         let (sender, receiver) = mpsc::sync_channel(4);
         // If the writer fails, the receiver goes, and the next send stops this thread.

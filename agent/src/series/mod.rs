@@ -20,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod appender;
 mod blocks;
 mod exact;
 mod export;
@@ -27,6 +28,7 @@ mod ingest;
 mod keys;
 mod notices;
 mod reader;
+mod stretches;
 mod writer;
 
 use std::path::Path;
@@ -44,16 +46,20 @@ pub use timeseries::summary::Period;
 pub use timeseries::table::{DateOrder, ReadOptions, TimeUnit};
 pub use timeseries::{Bound, Bounds, DedupOptions, Deduplicated, Streamlets, Transform, Value, dedup_series};
 
+pub(crate) use self::appender::Appender;
+pub(crate) use self::blocks::Segments;
 pub use self::export::ExportOptions;
 pub(crate) use self::export::export;
 pub(crate) use self::ingest::ingest;
 pub(crate) use self::reader::exact_records;
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
+pub use self::stretches::{BoundStretch, stretches};
+pub(crate) use self::writer::ChooseBounds;
 use self::writer::Writer;
 use crate::{Error, Mode, Observer, Result, Stats, Store};
 
 /// The kind of a stream of rows.
-const KIND: &str = "series";
+pub(crate) const KIND: &str = "series";
 /// The tracks of such a stream.
 const ROWS: u8 = 0;
 const SUMMARIES: u8 = 1;
@@ -113,6 +119,7 @@ pub fn write(
     }
     writer.add_input(target, input)?;
     writer.finish()?;
+    drop(writer);
     crate::write::commit(transaction)
 }
 

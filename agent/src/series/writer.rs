@@ -7,7 +7,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use ripplestream_store::{Input, RecordId, Segment, StreamId, Transaction};
 use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice};
 use ripplestream_timeseries::schema::{conform, unify};
@@ -25,6 +25,9 @@ const MAX_WAITING_BYTES: usize = 40 << 20;
 const MAX_ENCODERS: usize = 2;
 /// The dictionary starts from at most this many of a stream's last blocks, and those they link to.
 const RECALLED_BLOCKS: usize = 16;
+
+/// Gives the bounds of a stream's new rows, from its name and the schema that it will have.
+pub(crate) type ChooseBounds<'a> = Box<dyn FnMut(&str, &Schema) -> Bounds + 'a>;
 
 /// An open stream.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,9 +64,13 @@ struct Dictionary {
 }
 
 pub(super) struct Writer<'t, 'a> {
-    transaction: &'t mut Transaction<'a>,
+    pub transaction: &'t mut Transaction<'a>,
     options: &'t Options,
-    decoder: Decoder,
+    /// Takes the place of the options' bounds.
+    pub choose_bounds: Option<ChooseBounds<'t>>,
+    /// Recalling stops once its blocks have this many rows, of any stream.
+    pub recalled_rows: u64,
+    pub decoder: Decoder,
     layouts: Layouts,
     tracks: Vec<Track>,
     /// The tracks that have something to write.
@@ -85,6 +92,8 @@ impl<'t, 'a> Writer<'t, 'a> {
         Ok(Self {
             transaction,
             options,
+            choose_bounds: None,
+            recalled_rows: u64::MAX,
             decoder,
             layouts,
             tracks: Vec::new(),
@@ -221,6 +230,8 @@ impl<'t, 'a> Writer<'t, 'a> {
             }
         }
         let covered = found.seconds(number);
+        let choose = self.choose_bounds.as_mut().filter(|_| number == ROWS);
+        let chosen = choose.map(|choose| choose(found.name(), &schema));
         drop(found);
 
         let Options { error, missing, streamlets, .. } = self.options;
@@ -229,7 +240,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             _ => missing.clone(),
         };
         let layout = match number {
-            ROWS => Layout::new(&schema, error, &sentinels, streamlets)?,
+            ROWS => Layout::new(&schema, chosen.as_ref().unwrap_or(error), &sentinels, streamlets)?,
             _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
         };
         let block_rows = layout.block_rows();
@@ -345,12 +356,16 @@ impl<'t, 'a> Writer<'t, 'a> {
     fn recall(&mut self, index: usize, dictionary: &mut Dictionary) -> Result<()> {
         let track = &self.tracks[index];
         let Some(stream) = self.transaction.stream(&track.name) else { return Ok(()) };
-        let (mut recent, mut rows) = (Vec::new(), 0);
+        let (mut recent, mut rows, mut room) = (Vec::new(), 0, self.recalled_rows);
         for segment in stream.track(track.number).rev().take(RECALLED_BLOCKS) {
             let segment = segment?;
             if blocks::layout_of(stream.chain(), segment.record)? == Some(track.layout) {
                 recent.extend((rows < 2 * track.block_rows as u64).then_some(segment.record));
                 rows += segment.items;
+                room = room.saturating_sub(Tally::of(stream.chain(), segment.record)?.items);
+            }
+            if room == 0 {
+                break;
             }
         }
         for block in recent.into_iter().rev() {

@@ -40,8 +40,8 @@ pub use options::{ExportOptions, Options};
 pub(crate) use read::exact_records;
 pub use read::{Frames, StoredFrame};
 pub use ripplestream_video::{Mask, Object, Picture, Preset, Rule, use_runtime};
-pub(crate) use write::ingest;
 pub use write::write;
+pub(crate) use write::{append_piece, ingest};
 
 use crate::Error;
 

@@ -54,7 +54,7 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.rule.check()?;
         self.period()?;
         self.start()?;

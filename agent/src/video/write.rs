@@ -1,6 +1,7 @@
 //! The ways in: `ingest` for files, and `write` for one recording.
 
 use std::fs::File;
+use std::path::Path;
 
 use ripplestream_store::{Input, Transaction};
 use ripplestream_video::Detector;
@@ -11,7 +12,10 @@ use super::{Footage, KIND, Options};
 use crate::error::At;
 use crate::inputs::{Feed, Kind, Source};
 use crate::stats::count;
-use crate::{Error, Mode, Observer, Result, Stats, Store};
+use crate::{Error, Mode, Observer, Result, Stats, Store, Stream};
+
+/// A live stream links only to what its last snippets show, so that a commit does not cost more with age.
+const RECALLED_SNIPPETS: usize = 8192;
 
 /// Deduplicates one recording and adds it to a stream, in one commit.
 ///
@@ -27,8 +31,14 @@ pub fn write(
     options.check()?;
     let mut transaction = store.begin()?;
     mode.open(&mut transaction, stream, KIND)?;
-    let mut writer =
-        Writer::open(&mut transaction, stream, options, &Detector::new(options.detector.clone()), observer)?;
+    let mut writer = Writer::open(
+        &mut transaction,
+        stream,
+        None,
+        options,
+        &Detector::new(options.detector.clone()),
+        observer,
+    )?;
     let Footage { origin, annotations } = footage;
     let frames = match origin {
         Origin::Path(path) => {
@@ -51,6 +61,34 @@ pub fn write(
     crate::write::commit(transaction)
 }
 
+/// Appends a piece of a live stream. It is not noted by its digest, since the pieces never end.
+pub(crate) fn append_piece(
+    transaction: &mut Transaction,
+    stream: &str,
+    path: &Path,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let source = Source { path: path.into(), kind: Kind::Video };
+    let first_recent = |stream: Stream| {
+        let recent = stream.track(0).rev().take(RECALLED_SNIPPETS).map(|segment| Ok(segment?.items));
+        recent.sum::<Result<u64>>().map(|frames| stream.items() - frames)
+    };
+    let since = transaction.stream(stream).map(first_recent).transpose()?;
+    let mut writer = Writer::open(
+        transaction,
+        stream,
+        since,
+        options,
+        &Detector::new(options.detector.clone()),
+        observer,
+    )?;
+    let (frames, _) = writer.append(Footage { origin: Origin::Source(&source, 0), annotations: None })?;
+    writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: frames })?;
+    writer.finish();
+    Ok(())
+}
+
 /// Appends the footage of an `ingest`. It advances the observer by the bytes of the files.
 pub(crate) fn ingest(
     transaction: &mut Transaction,
@@ -65,7 +103,7 @@ pub(crate) fn ingest(
     }
     let detector = Detector::new(options.detector.clone());
     for feed in feeds {
-        let mut writer = Writer::open(transaction, &feed.stream, options, &detector, observer)?;
+        let mut writer = Writer::open(transaction, &feed.stream, None, options, &detector, observer)?;
         for source in &feed.sources {
             let digests = digests(source, observer)?;
             let held = if again { 0 } else { files_held(&writer.inputs(), &digests) };

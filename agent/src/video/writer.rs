@@ -21,6 +21,8 @@ pub(super) struct Writer<'a, 't> {
     transaction: &'a mut Transaction<'t>,
     id: StreamId,
     name: String,
+    /// The first frame of this stream whose representative may be used, unless all may.
+    since: Option<u64>,
     /// The other streams whose representatives may be used.
     shared: Vec<String>,
     options: &'a Options,
@@ -42,6 +44,7 @@ impl<'a, 't> Writer<'a, 't> {
     pub fn open(
         transaction: &'a mut Transaction<'t>,
         name: &str,
+        since: Option<u64>,
         options: &'a Options,
         detector: &Detector,
         observer: &'a dyn Observer,
@@ -53,6 +56,7 @@ impl<'a, 't> Writer<'a, 't> {
             transaction,
             id,
             name,
+            since,
             options,
             observer,
             detector: detector.clone(),
@@ -63,7 +67,7 @@ impl<'a, 't> Writer<'a, 't> {
             snippets: HashMap::new(),
             sound: HashMap::new(),
         };
-        for stream in writer.streams() {
+        for stream in writer.streams()? {
             for segment in stream.track(0) {
                 let record = segment?.record;
                 writer.snippets.extend(SnippetRecord::key(stream.chain(), record)?.map(|key| (key, record)));
@@ -92,7 +96,9 @@ impl<'a, 't> Writer<'a, 't> {
 
     /// Leaves the dictionary in the cache for the next run.
     pub fn finish(self) {
-        if let (Some(dictionary), Some(stream)) = (&self.dictionary, self.transaction.stream(&self.name)) {
+        if let (Some(dictionary), Some(stream)) =
+            (&self.dictionary, self.streams().ok().and_then(|mut all| all.pop()))
+        {
             dictionary.save(&stream, self.observer);
         }
     }
@@ -162,7 +168,7 @@ impl<'a, 't> Writer<'a, 't> {
         }
         if self.dictionary.is_none() {
             self.dictionary =
-                Some(Dictionary::restore(&self.streams(), analyser, self.options, self.observer)?);
+                Some(Dictionary::restore(&self.streams()?, analyser, self.options, self.observer)?);
         }
         Ok(Pictures::new(Recorder::new(snippet, analyser, self.options.crf), analyser, self.options))
     }
@@ -183,8 +189,13 @@ impl<'a, 't> Writer<'a, 't> {
     }
 
     /// The shared streams, and then this one.
-    fn streams(&self) -> Vec<Stream> {
-        self.shared.iter().chain([&self.name]).filter_map(|name| self.transaction.stream(name)).collect()
+    fn streams(&self) -> Result<Vec<Stream>> {
+        let mut all: Vec<Stream> =
+            self.shared.iter().chain([&self.name]).filter_map(|name| self.transaction.stream(name)).collect();
+        if let Some(own) = all.last_mut().filter(|_| self.since.is_some()) {
+            *own = own.since(self.since)?.1;
+        }
+        Ok(all)
     }
 }
 

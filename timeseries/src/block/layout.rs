@@ -100,6 +100,11 @@ impl Layout {
         (rows - rows % self.window).max(self.window)
     }
 
+    /// The columns that have a bound, by name.
+    pub fn bounds(&self) -> impl Iterator<Item = (&str, Bound)> {
+        self.columns.iter().filter_map(|column| Some((column.name.as_str(), column.bound?)))
+    }
+
     /// The values that mean "missing".
     pub fn sentinels(&self) -> Vec<f64> {
         self.sentinels.iter().copied().map(f64::from_bits).collect()

@@ -40,7 +40,8 @@ pub use self::range::TimeRange;
 use self::records::Extent;
 use self::rows::Rows;
 use self::survey::{Survey, SurveyedColumn};
-pub use self::write::{Format, write};
+pub use self::time::parse_time;
+pub use self::write::{Format, write, write_json_lines};
 use crate::schema::time_column;
 use crate::{Bounds, Result};
 

@@ -85,7 +85,7 @@ impl TimeUnit {
         [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
 
     /// The digits of a second that the unit counts.
-    pub(super) fn digits(self) -> u8 {
+    pub fn digits(self) -> u8 {
         3 * self as u8
     }
 }

@@ -35,6 +35,17 @@ pub(super) enum Zone {
     Offset(i32),
 }
 
+/// Reads a time that needs no other to be understood, as 01/02/2024 would.
+///
+/// Returns nanoseconds since 1970, which are in UTC if the text has a zone, and the zone's offset in seconds.
+pub fn parse_time(text: &str) -> Option<(i128, Option<i32>)> {
+    let Stamp { day: Day::Known(days), clock } = Stamp::parse(text.trim().as_bytes())? else { return None };
+    let clock = clock.unwrap_or_default();
+    let offset = clock.zone.map(|zone| if let Zone::Offset(east) = zone { east } else { 0 });
+    let seconds = i128::from(days) * 86_400 + i128::from(clock.seconds - offset.unwrap_or(0));
+    Some((seconds * 1_000_000_000 + i128::from(clock.nanoseconds), offset))
+}
+
 /// Whether a column's name suggests that it holds times.
 pub(super) fn is_time_name(name: &str) -> bool {
     let name = name.to_lowercase();

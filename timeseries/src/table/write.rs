@@ -63,7 +63,7 @@ pub fn write(
     match format {
         Format::Csv => delimited(output, b',', schema, batches),
         Format::Tsv => delimited(output, b'\t', schema, batches),
-        Format::JsonLines => json_lines(BufWriter::new(output), schema, batches),
+        Format::JsonLines => write_json_lines(BufWriter::new(output), schema, batches),
         Format::Parquet => parquet(output, schema, batches),
     }?;
     Ok(count)
@@ -144,7 +144,8 @@ fn is_formula(text: &str) -> bool {
     (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])) && !is_harmless()
 }
 
-fn json_lines(
+/// Writes each row as a JSON object on a line of its own.
+pub fn write_json_lines(
     mut output: impl Write,
     schema: &Schema,
     batches: impl Iterator<Item = RecordBatch>,

@@ -1,0 +1,264 @@
+//! A watched folder: finding the files that are new or have grown, once their writer has paused.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
+
+use globset::{Glob, GlobSet};
+use serde::{Deserialize, Serialize};
+use tracing::{info, warn};
+use walkdir::WalkDir;
+
+use super::config::Source;
+use super::metrics::SOURCE_UP;
+use super::signal::{Retry, Signal, lock};
+use super::{Shared, frames};
+use crate::error::At;
+use crate::inputs::{Kind, has_extension, kind_in_folder, natural};
+use crate::{Error, Observer, Result};
+
+/// A file that does not show where it ends is taken once it has stayed the same for this long.
+const SETTLE: Duration = Duration::from_secs(5);
+/// A logger's buffer may end in the middle of a line and be written out much later.
+const SETTLE_LINE: Duration = Duration::from_secs(600);
+/// What programs call a file until it is whole.
+const UNFINISHED: [&str; 6] = ["tmp", "temp", "part", "partial", "filepart", "crdownload"];
+const MAX_TOLD: usize = 1000;
+
+/// A file's length and the time of its last change.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Version(u64, SystemTime);
+
+/// What is known of a file that has not been dealt with as it is now.
+struct Pending {
+    version: Version,
+    since: Instant,
+    /// Whether it was ever seen to change. A file that appears whole is no log.
+    has_grown: bool,
+    /// Whether all but its last line has been offered.
+    is_started: bool,
+    /// It is of no use as it is. A restart tries again, since the settings may have been put right.
+    has_failed: bool,
+}
+
+/// A file to store.
+pub(super) struct Find {
+    pub path: PathBuf,
+    pub stream: String,
+    /// For a table of text, how much of it to take.
+    pub length: Option<u64>,
+    key: String,
+    version: Version,
+}
+
+pub(super) struct Watch {
+    folder: PathBuf,
+    include: GlobSet,
+    stream: Option<String>,
+    /// The store and the replica, in case they are in the folder.
+    own: Vec<PathBuf>,
+    /// By path within the folder. It is saved, so that a restart does not read every file again.
+    done: BTreeMap<String, Version>,
+    saved_at: PathBuf,
+    is_saved: bool,
+    pending: BTreeMap<String, Pending>,
+    retry: Retry,
+    is_up: bool,
+    pub told: Told,
+}
+
+impl Watch {
+    pub fn new(shared: &Shared, source: &Source, folder: &Path) -> Result<Self> {
+        let saved_at = shared.path_for(source);
+        let globs = source.options.include.iter().filter_map(|glob| Glob::new(glob).ok());
+        Ok(Self {
+            folder: folder.into(),
+            include: GlobSet::new(globs).map_err(|error| Error::Usage(error.to_string()))?,
+            stream: source.options.stream.clone(),
+            own: shared.config.push.iter().map(PathBuf::from).chain([shared.config.store.clone()]).collect(),
+            done: frames::read(&frames::bytes_of(&saved_at)?).0.pop().unwrap_or_default(),
+            saved_at,
+            is_saved: true,
+            pending: BTreeMap::new(),
+            retry: Retry::up_to(Duration::ZERO),
+            is_up: false,
+            told: Told::default(),
+        })
+    }
+
+    /// The files that are ready, in natural order. A folder that is away is waited for.
+    pub fn look(&mut self, shared: &Shared, source: &Source) -> Vec<Find> {
+        let finds = self.scan();
+        shared.metrics.set(SOURCE_UP, &source.name, finds.is_ok());
+        match (&finds, std::mem::replace(&mut self.is_up, finds.is_ok())) {
+            (Ok(_), false) => {
+                self.retry.succeed();
+                info!(source = source.name, "connected");
+            }
+            (Err(fault), _) if self.retry.fail(fault) => {
+                warn!(
+                    source = source.name,
+                    error = fault.to_string(),
+                    "cannot read the source; trying again"
+                );
+            }
+            _ => {}
+        }
+        finds.unwrap_or_default()
+    }
+
+    fn scan(&mut self) -> Result<Vec<Find>> {
+        fs::read_dir(&self.folder).at(&self.folder)?;
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+            !is_hidden && !self.own.iter().any(|own| own == entry.path())
+        };
+        let walk = WalkDir::new(&self.folder).follow_links(true).sort_by(|a, b| natural(a.path(), b.path()));
+        let (mut done, mut pending, mut finds) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        for entry in walk.into_iter().filter_entry(is_wanted).flatten() {
+            let (path, relative) =
+                (entry.path(), entry.path().strip_prefix(&self.folder).unwrap_or(entry.path()));
+            let is_included = match self.include.is_empty() {
+                true => !has_extension(path, &UNFINISHED),
+                false => self.include.is_match(relative) || self.include.is_match(entry.file_name()),
+            };
+            let Some(file) = entry.metadata().ok().filter(|file| file.is_file() && is_included) else {
+                continue;
+            };
+            let (key, version) =
+                (relative.to_string_lossy().into_owned(), Version(file.len(), file.modified().at(path)?));
+            let before = self.done.get(&key).inspect(|&&before| _ = done.insert(key.clone(), before));
+            if before == Some(&version) || file.len() == 0 {
+                continue;
+            }
+            let state = match self.pending.remove(&key) {
+                Some(state) if state.version == version => state,
+                earlier => {
+                    let has_grown = earlier.is_some() || before.is_some();
+                    Pending {
+                        version,
+                        since: Instant::now(),
+                        has_grown,
+                        is_started: false,
+                        has_failed: false,
+                    }
+                }
+            };
+            let stream = self.stream.clone().unwrap_or(relative.with_extension("").to_string_lossy().into());
+            // A file that cannot be looked into is offered, so that its fault is reported.
+            if let Some(length) =
+                (!state.has_failed).then(|| state.readiness(path).unwrap_or(Some(None))).flatten()
+            {
+                finds.push(Find { path: path.into(), stream, length, key: key.clone(), version });
+            } else if state.since.elapsed() > SETTLE && kind_in_folder(path).is_ok_and(|kind| kind.is_none())
+            {
+                done.insert(key.clone(), version);
+            }
+            pending.insert(key, state);
+        }
+        self.is_saved &= done == self.done;
+        (self.done, self.pending) = (done, pending);
+        Ok(finds)
+    }
+
+    /// Notes that a file has been stored, or is of no use as it is.
+    pub fn finish(&mut self, find: Find, is_stored: bool) {
+        match self.pending.get_mut(&find.key) {
+            Some(state) if !is_stored => state.has_failed = true,
+            Some(state) if find.length.is_some_and(|length| length < find.version.0) => {
+                state.is_started = true
+            }
+            _ => {
+                self.done.insert(find.key, find.version);
+                self.is_saved = false;
+            }
+        }
+    }
+
+    pub fn save(&mut self) -> Result<()> {
+        if !self.is_saved {
+            frames::replace(&self.saved_at, &self.done)?;
+            self.is_saved = true;
+        }
+        Ok(())
+    }
+}
+
+impl Pending {
+    /// Whether to take the file now and, if it is a table of text, how much of it.
+    fn readiness(&self, path: &Path) -> Result<Option<Option<u64>>> {
+        let (Some(kind), quiet, size) = (kind_in_folder(path)?, self.since.elapsed(), self.version.0) else {
+            return Ok(None);
+        };
+        let Some(whole) = if kind == Kind::Table { whole_lines(path, size).at(path)? } else { None }
+            .filter(|&whole| whole > 0)
+        else {
+            return Ok((quiet > SETTLE).then_some(None));
+        };
+        let may_go_on = self.has_grown || size.is_multiple_of(512);
+        Ok(match whole == size || quiet > if may_go_on { SETTLE_LINE } else { SETTLE } {
+            true => Some(Some(size)),
+            false => (may_go_on && !self.is_started).then_some(Some(whole)),
+        })
+    }
+}
+
+/// The length up to the last line break, unless the file is Parquet or UTF-16.
+fn whole_lines(path: &Path, size: u64) -> io::Result<Option<u64>> {
+    let (mut file, mut head, mut tail) = (File::open(path)?, Vec::new(), Vec::new());
+    (&file).take(8).read_to_end(&mut head)?;
+    if head.starts_with(b"PAR1") || head.contains(&0) {
+        return Ok(None);
+    }
+    let start =
+        file.seek(SeekFrom::Start(size.saturating_sub(ripplestream_timeseries::MAX_LINE_BYTES as u64)))?;
+    file.take(size - start).read_to_end(&mut tail)?;
+    Ok(tail.iter().rposition(|byte| b"\r\n".contains(byte)).map(|last| start + last as u64 + 1))
+}
+
+impl Find {
+    /// Copies what is to be taken of a table, since its writer may add half a line at any moment.
+    pub fn copy_into(&self, folder: &Path) -> Result<Option<PathBuf>> {
+        let Some(length) = self.length else { return Ok(None) };
+        let copy = folder.join("table.csv");
+        let mut table = File::open(&self.path).at(&self.path)?.take(length);
+        File::create(&copy).and_then(|mut file| io::copy(&mut table, &mut file)).at(&copy)?;
+        Ok(Some(copy))
+    }
+}
+
+/// The notices that have been logged, without their numbers. A table that grows would repeat its own for ever.
+pub(super) type Told = Mutex<HashSet<String>>;
+
+/// Hears the reading of a file, which may be a copy of the one that the user knows.
+pub(super) struct Reader<'a> {
+    pub read: &'a Path,
+    pub shown: &'a Path,
+    pub told: &'a Told,
+    pub stop: &'a Signal,
+}
+
+impl Reader<'_> {
+    pub fn reword(&self, message: &str) -> String {
+        message.replace(&*self.read.to_string_lossy(), &self.shown.to_string_lossy())
+    }
+}
+
+impl Observer for Reader<'_> {
+    fn notice(&self, message: &str) {
+        let (notice, mut told) = (self.reword(message), lock(self.told));
+        if told.len() >= MAX_TOLD {
+            told.clear();
+        }
+        if told.insert(notice.replace(|c: char| c.is_ascii_digit(), "")) {
+            info!(notice);
+        }
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.stop.is_raised()
+    }
+}

@@ -1,0 +1,269 @@
+//! The one thread that writes to the store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::{error, info, warn};
+
+use super::commit::{Progress, Sorter};
+use super::config::{Origin, Source};
+use super::folder::{Find, Reader, Told, Watch};
+use super::log::{Batch, Sealed};
+use super::metrics::{BYTES_IN, BYTES_STORED, FAULTS, LINK_RATE, MESSAGES, REJECTED, SOURCE_UP, WORST_ERROR};
+use super::rejected::{self, Rejected};
+use super::signal::{Retry, lock};
+use super::steering::Steering;
+use super::upkeep::Upkeep;
+use super::{Shared, frames, now};
+use crate::error::At;
+use crate::{Error, Result, Stats, Store};
+
+/// A commit that fails is tried again after an interval, or after this long.
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+pub(super) struct Keeper {
+    shared: Arc<Shared>,
+    store: Store,
+    sorter: Sorter,
+    upkeep: Upkeep,
+    /// By the place of their source.
+    watches: BTreeMap<usize, Watch>,
+    /// When messages are next committed.
+    due: Instant,
+    /// Streamlets and frames, and those that became links.
+    decided: u64,
+    linked: u64,
+}
+
+impl Keeper {
+    pub fn new(shared: Arc<Shared>, mut store: Store) -> Result<Self> {
+        // A store that cannot be appended to is better refused now than after messages are acknowledged.
+        drop(store.begin()?);
+        let mut watches = BTreeMap::new();
+        for (place, source) in shared.config.sources.iter().enumerate() {
+            match &source.origin {
+                Origin::Folder(folder) => {
+                    watches.insert(place, Watch::new(&shared, source, folder)?);
+                }
+                #[cfg(feature = "video")]
+                Origin::Camera(_) => super::camera::prepare(&shared, source)?,
+                Origin::Embedded => shared.metrics.set(SOURCE_UP, &source.name, true),
+                Origin::Broker { .. } => {}
+            }
+        }
+        let sorter = Sorter::new(Steering::new(Progress::of(&store).steps, shared.config.interval));
+        let mut upkeep = Upkeep::default();
+        upkeep.make_room(&shared, &mut store)?;
+        Ok(Self { shared, store, sorter, upkeep, watches, due: Instant::now(), decided: 0, linked: 0 })
+    }
+
+    /// Works until the log is closed. Returns the outcome of the last commit.
+    pub fn run(mut self) -> Result<()> {
+        let (shared, mut retry) = (self.shared.clone(), Retry::up_to(LONGEST_RETRY));
+        loop {
+            let (is_last, callers) = (shared.log.is_closed(), std::mem::take(&mut *lock(&shared.callers)));
+            self.sorter.steering.requests = lock(&shared.requests).clone();
+            // A fault in one step must not hold up the others: pruning may be the cure for a failed commit.
+            let outcomes = [
+                self.commit_messages(),
+                self.store_recordings(is_last),
+                self.store_files(),
+                self.upkeep.run(&shared, &mut self.store),
+            ];
+            let outcome = outcomes
+                .into_iter()
+                .filter(|it| !matches!(it, Err(Error::Cancelled)))
+                .collect::<Result<()>>();
+            callers.iter().for_each(|caller| _ = caller.send(outcome.as_ref().err().map(Error::to_string)));
+            if is_last {
+                return outcome;
+            }
+            let mut wait = self.due.saturating_duration_since(Instant::now());
+            match outcome {
+                Ok(()) if retry.succeed() => info!("the store can be written again"),
+                Ok(()) => {}
+                Err(fault) => {
+                    shared.metrics.add(FAULTS, "", 1);
+                    shared.note_fault(&fault);
+                    if retry.fail(&fault) {
+                        error!(
+                            error = fault.to_string(),
+                            "cannot write to the store; the data waits on disk"
+                        );
+                    }
+                    wait = wait.min(retry.pause());
+                }
+            }
+            shared.work.take(wait);
+        }
+    }
+
+    fn commit_messages(&mut self) -> Result<()> {
+        let (interval, start) = (self.shared.config.interval, Instant::now());
+        if self.due <= start {
+            self.due = if self.due + interval > start { self.due + interval } else { start + interval };
+        }
+        // The open file is ended only once the others have gone, so that failures do not breed files.
+        self.shared.log.sealed().into_iter().try_for_each(|file| self.commit_file(file))?;
+        self.shared.log.seal();
+        self.shared.log.sealed().into_iter().try_for_each(|file| self.commit_file(file))
+    }
+
+    fn commit_file(&mut self, file: Sealed) -> Result<()> {
+        let (shared, path) = (self.shared.clone(), self.shared.log.path(file.number));
+        let bytes = frames::bytes_of(&path)?;
+        let (batches, is_damaged) = frames::read::<Batch>(&bytes);
+        if is_damaged {
+            error!(file = ?path, "the disk has damaged a file of the log, and some of its messages are lost");
+        }
+        // Beginning settles whether a commit that seemed to fail is there after all.
+        drop(self.store.begin()?);
+        if file.number > Progress::of(&self.store).file && !batches.is_empty() {
+            let mut transaction = self.store.begin()?;
+            let refused = self.sorter.write(&mut transaction, &batches, &shared.config.sources)?;
+            Progress { file: file.number, steps: self.sorter.steering.steps }.save(&mut transaction);
+            let stats = crate::write::commit(transaction)?;
+            self.count(&stats, file.since);
+            self.count_rejected(&refused);
+        }
+        shared.log.retire(file.number, batches)
+    }
+
+    /// Lets messages go first if their time has come, since footage can take long.
+    fn give_way(&mut self) -> Result<()> {
+        if self.due <= Instant::now() {
+            self.commit_messages()?;
+            self.upkeep.run(&self.shared, &mut self.store)?;
+        }
+        Ok(())
+    }
+
+    /// When the agent stops, a camera that has fallen behind is left to catch up at the next start.
+    #[cfg(feature = "video")]
+    fn store_recordings(&mut self, is_last: bool) -> Result<()> {
+        let shared = self.shared.clone();
+        for source in shared.config.sources.iter().filter(|source| matches!(source.origin, Origin::Camera(_)))
+        {
+            let most = if is_last { 2 } else { usize::MAX };
+            for (start, path) in super::camera::waiting(&shared, source).into_iter().take(most) {
+                let never = super::signal::Signal::default();
+                let observer = super::shared::Until(if is_last { &never } else { &shared.stop });
+                let outcome = super::camera::store(&mut self.store, source, start, &path, &observer);
+                self.conclude(
+                    source,
+                    source.options.stream.as_deref().unwrap_or_default(),
+                    start.as_millisecond(),
+                    outcome,
+                )?;
+                std::fs::remove_file(&path).at(&path)?;
+                self.give_way()?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg(not(feature = "video"))]
+    fn store_recordings(&mut self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn store_files(&mut self) -> Result<()> {
+        let (shared, mut watches) = (self.shared.clone(), std::mem::take(&mut self.watches));
+        let outcome = watches.iter_mut().try_for_each(|(&place, watch)| {
+            let outcome = self.store_finds(&shared, &shared.config.sources[place], watch);
+            outcome.and(watch.save())
+        });
+        self.watches = watches;
+        outcome
+    }
+
+    fn store_finds(&mut self, shared: &Shared, source: &Source, watch: &mut Watch) -> Result<()> {
+        for find in watch.look(shared, source).into_iter().take_while(|_| shared.has_room()) {
+            let outcome = self.store_file(source, &find, &watch.told);
+            let is_stored = outcome.is_ok();
+            self.conclude(source, &find.stream, now(), outcome)?;
+            watch.finish(find, is_stored);
+            self.upkeep.make_room(shared, &mut self.store)?;
+            self.give_way()?;
+        }
+        Ok(())
+    }
+
+    fn store_file(&mut self, source: &Source, find: &Find, told: &Told) -> Result<Stats> {
+        let mut options = source.options.clone();
+        (options.stream, options.include) = (Some(find.stream.clone()), Vec::new());
+        let copy = find.copy_into(&self.shared.folder)?;
+        let path = copy.as_deref().unwrap_or(&find.path);
+        let reader = Reader { read: path, shown: &find.path, told, stop: &self.shared.stop };
+        let bounds = Some(self.sorter.bounds(&source.limits));
+        let outcome = crate::ingest::ingest_with(&mut self.store, &[path], &options, bounds, &reader);
+        copy.iter().try_for_each(|copy| std::fs::remove_file(copy).at(copy))?;
+        let stats = outcome.map_err(|error| match error {
+            Error::Data(message) | Error::Usage(message) => Error::Data(reader.reword(&message)),
+            other => other,
+        })?;
+        self.shared.metrics.add(MESSAGES, &source.name, 1);
+        self.shared.metrics.add(BYTES_IN, &source.name, stats.total.bytes_in);
+        Ok(stats)
+    }
+
+    /// Counts a file that has been stored, or notes why it never can be. Fails only if the store is at fault.
+    fn conclude(
+        &mut self,
+        source: &Source,
+        stream: &str,
+        arrival: i64,
+        outcome: Result<Stats>,
+    ) -> Result<()> {
+        use crate::StoreError::{StreamName, WrongKind};
+        let stats = match outcome {
+            Err(Error::Io { path, source }) if path.starts_with(self.store.path()) => {
+                return Err(Error::Io { path, source });
+            }
+            Err(
+                fault @ (Error::Data(_)
+                | Error::Usage(_)
+                | Error::Io { .. }
+                | Error::Store(StreamName(_) | WrongKind { .. })),
+            ) => {
+                let refused = [Rejected {
+                    arrival,
+                    source: &source.name,
+                    topic: stream,
+                    reason: fault.to_string(),
+                    payload: None,
+                }];
+                let mut transaction = self.store.begin()?;
+                rejected::append(&mut transaction, &refused)?;
+                crate::write::commit(transaction).inspect(|_| self.count_rejected(&refused))?
+            }
+            outcome => outcome?,
+        };
+        self.count(&stats, arrival);
+        Ok(())
+    }
+
+    fn count(&mut self, stats: &Stats, since: i64) {
+        let (metrics, total) = (&self.shared.metrics, &stats.total);
+        if total.bytes_stored == 0 {
+            return;
+        }
+        (self.decided, self.linked) = (self.decided + total.decided, self.linked + total.linked);
+        metrics.set(LINK_RATE, "", self.linked as f64 / self.decided.max(1) as f64);
+        metrics.add(BYTES_STORED, "", total.bytes_stored);
+        for (field, error) in &total.worst_error {
+            metrics.change(WORST_ERROR, field, |worst| worst.max(*error));
+        }
+        self.sorter.steering.spend(total.bytes_stored.saturating_sub(total.bytes_exact));
+        self.shared.note_commit(since);
+    }
+
+    fn count_rejected(&self, refused: &[Rejected]) {
+        refused.iter().for_each(|it| self.shared.metrics.add(REJECTED, it.source, 1));
+        if let Some(Rejected { source, topic, reason, .. }) = refused.first() {
+            let (count, topic) = (refused.len(), &topic[..topic.floor_char_boundary(200)]);
+            warn!(count, source, topic, reason, "kept aside in the stream {}", rejected::STREAM);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Compacting and pruning, so that the store stays small and quick to open.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use ripplestream_store::{PruneOptions, Unreplicated};
+use tracing::{error, info, warn};
+
+use super::Shared;
+use super::shared::Until;
+use crate::{Result, Store};
+
+/// How many commits may pile up as files of their own.
+pub(super) const COMPACT_EVERY: u64 = 256;
+/// How many times the age is checked within `keep`, and the longest between two checks.
+const CHECKS_PER_KEEP: u32 = 20;
+const LONGEST_CHECK: Duration = Duration::from_secs(3600);
+/// Shares of the quota. Past the first, the store is pruned to the second. If it stays past the first, the
+/// agent is full. What is above is left for the log.
+const HIGH: f64 = 0.9;
+const LOW: f64 = 0.8;
+
+#[derive(Default)]
+pub(super) struct Upkeep {
+    /// When old data was last pruned, and at which commit the store was last compacted.
+    aged: Option<Instant>,
+    compacted: Option<u64>,
+}
+
+/// The number of a writer's last commit.
+pub(super) fn commits(store: &Store, writer: &str) -> u64 {
+    store.chains().find(|chain| chain.writer() == writer).map_or(0, |chain| chain.commits())
+}
+
+impl Upkeep {
+    pub fn run(&mut self, shared: &Shared, store: &mut Store) -> Result<()> {
+        if shared.stop.is_raised() {
+            return Ok(());
+        }
+        if shared.has_no_space.swap(false, Relaxed) {
+            // Another program may be to blame, so this never costs data that the core lacks.
+            let mut options = PruneOptions::default();
+            (options.max_bytes, options.discard) =
+                (Some((LOW * store.bytes()? as f64) as u64), Unreplicated::Exact);
+            // Keeping what later commits need takes room too. Without any, all that the core has must go.
+            let pruned = store.prune(&options, &Until(&shared.stop)).or_else(|_| {
+                options.older_than = Some(Duration::ZERO);
+                store.prune(&options, &Until(&shared.stop))
+            });
+            if pruned?.bytes_freed > 0 {
+                warn!("the disk is full before the quota; pruned data that the core has");
+            }
+        }
+        self.make_room(shared, store)?;
+        let is_due = |keep: &Duration| {
+            self.aged.is_none_or(|then| then.elapsed() > (*keep / CHECKS_PER_KEEP).min(LONGEST_CHECK))
+        };
+        if let Some(keep) = shared.config.keep.filter(is_due) {
+            self.aged = Some(Instant::now());
+            let mut options = PruneOptions::default();
+            (options.older_than, options.discard) = (Some(keep), Unreplicated::Exact);
+            store.prune(&options, &Until(&shared.stop))?;
+        }
+        let commits = commits(store, &shared.config.writer);
+        if self.compacted.is_none_or(|last| commits >= last + COMPACT_EVERY) {
+            store.compact(&Until(&shared.stop))?;
+            self.compacted = Some(commits);
+        }
+        Ok(())
+    }
+
+    /// Prunes if the quota is near, and says whether the agent is full.
+    pub fn make_room(&mut self, shared: &Shared, store: &mut Store) -> Result<()> {
+        let (quota, waiting) = (shared.config.quota, shared.recording_bytes());
+        let [high, low] = [HIGH, LOW].map(|share| (share * quota as f64) as u64);
+        let mut bytes = store.bytes()? + waiting;
+        let mut options = PruneOptions::default();
+        options.max_bytes = Some(low.saturating_sub(waiting));
+        let may_drop = shared.config.drops_when_full.then_some(Unreplicated::All);
+        for discard in [Unreplicated::Exact].into_iter().chain(may_drop) {
+            if bytes > high {
+                options.discard = discard;
+                let pruned = store.prune(&options, &Until(&shared.stop))?;
+                bytes = pruned.bytes + waiting;
+                match (pruned.commits, discard) {
+                    (0, _) => {}
+                    (commits, Unreplicated::All) => {
+                        warn!(commits, "at the quota; dropped data that the core lacks")
+                    }
+                    (commits, _) => {
+                        info!(commits, bytes_freed = pruned.bytes_freed, "pruned data that the core has")
+                    }
+                }
+            }
+        }
+        shared.kept_bytes.store(bytes, Relaxed);
+        match (shared.is_full.swap(bytes > high, Relaxed), bytes > high) {
+            (false, true) => error!(
+                bytes,
+                quota,
+                "at the quota, with nothing more that may be dropped; not acknowledging until the core catches up"
+            ),
+            (true, false) => info!(bytes, quota, "there is room again"),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! Live streams that `ffmpeg` serves, and recordings in a watched folder.
+
+use std::fs;
+
+use ripplestream::Store;
+use ripplestream::video::Frames;
+use ripplestream_datasets::servers::free_port;
+use ripplestream_datasets::testing::program;
+
+use crate::support::{Desk, until};
+
+/// A grey scene that turns white after two seconds, at 10 frames a second.
+const SCENE: &str = "-v error -f lavfi -i color=gray:s=160x120:r=10,drawbox=c=white:t=fill:enable='gte(t,2)'";
+
+/// The time and the brightness of each frame at the core.
+fn frames(desk: &Desk, stream: &str) -> Vec<(f64, u8)> {
+    let frames =
+        Frames::new(Store::open(desk.path("core")).unwrap().stream(stream).unwrap(), None, None).unwrap();
+    frames
+        .map(Result::unwrap)
+        .map(|frame| (frame.time as f64 / 1e9, frame.picture.to_rgb().unwrap().as_raw()[0]))
+        .collect()
+}
+
+#[test]
+fn every_frame_of_a_live_stream_arrives_and_the_camera_may_come_and_go() {
+    let (desk, port) = (Desk::new(), free_port());
+    let Some(_) = program("ffmpeg") else { return };
+    let url = format!("127.0.0.1:{port}/live");
+    desk.configure(&format!(
+        "interval = \"1s\"\n[[source]]\ncamera = \"http://me:s3cret@{url}\"\nstream = \"door\""
+    ));
+    let agent = desk.spawn("agent agent.toml");
+    desk.until_logged("cannot read the source");
+    for round in 1..=2 {
+        let serve = format!("-re {SCENE} -frames 40 -c:v libx264 -g 5 -f mpegts -listen 1 http://{url}");
+        let _camera = desk.spawn_command(desk.command("ffmpeg", &serve));
+        desk.until_at_core("door", 40 * round);
+    }
+    agent.terminate();
+
+    let frames = frames(&desk, "door");
+    assert_eq!(frames.len(), 80);
+    for (number, (time, brightness)) in frames.iter().enumerate() {
+        assert_eq!(*brightness > 200, number % 40 >= 20, "frame {number}");
+        let since_first = time - frames[number / 40 * 40].0;
+        assert!((since_first - (number % 40) as f64 / 10.0).abs() < 1e-6, "frame {number} is at {time}");
+    }
+    assert!(desk.run("stats core")["linked"].as_u64().unwrap() >= 50);
+    assert!(!desk.log().contains("s3cret"));
+}
+
+#[test]
+fn a_kill_keeps_the_frames_that_had_come() {
+    let (desk, port) = (Desk::new(), free_port());
+    let Some(_) = program("ffmpeg") else { return };
+    let url = format!("http://127.0.0.1:{port}/live");
+    let _camera =
+        desk.spawn_command(desk.command("ffmpeg", &format!("-re {SCENE} -t 60 -f mpjpeg -listen 1 {url}")));
+    desk.configure(&format!("interval = \"1h\"\n[[source]]\ncamera = {url:?}\nstream = \"door\""));
+    let agent = desk.agent(1);
+    let files = || walkdir::WalkDir::new(desk.path("edge/.agent")).into_iter().flatten();
+    let pictures = |path: &std::path::Path| {
+        fs::read(path).map_or(0, |bytes| bytes.windows(2).filter(|it| it == b"\xFF\xD9").count())
+    };
+    until("ten frames were recorded", || files().any(|file| pictures(file.path()) >= 10));
+    drop(agent);
+
+    let _agent = desk.spawn("agent agent.toml");
+    desk.until_at_core("door", 10);
+    assert!(frames(&desk, "door")[0].1.abs_diff(128) < 4);
+}
+
+#[test]
+fn a_recording_in_a_folder_is_stored_once_it_is_whole() {
+    let desk = Desk::new();
+    let Some(_) = program("ffmpeg") else { return };
+    fs::create_dir(desk.path("in")).unwrap();
+    desk.configure("[[source]]\nfolder = \"in\"\nstream = \"yard\"\ninclude = \"*.mp4\"\nblock_limit = 10");
+    let _agent = desk.agent(1);
+    assert!(desk.command("ffmpeg", &format!("{SCENE} -frames 30 in/1.mp4")).status().unwrap().success());
+    desk.until_at_core("yard", 30);
+    assert_eq!(frames(&desk, "yard").iter().filter(|(_, brightness)| *brightness > 200).count(), 10);
+}

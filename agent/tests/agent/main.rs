@@ -1,0 +1,18 @@
+//! The agent, the relay and the core's requests, against real servers on loopback.
+
+#![allow(clippy::unwrap_used, reason = "this is all test code")]
+
+mod brokers;
+#[cfg(feature = "video")]
+mod camera;
+#[path = "../common/mod.rs"]
+#[allow(dead_code, reason = "other tests use the rest")]
+mod common;
+mod config;
+mod feedback;
+mod folder;
+mod kills;
+mod messages;
+mod quota;
+mod relay;
+mod support;

@@ -1,0 +1,178 @@
+//! What messages become.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Desk, metric, readings};
+
+/// Hands each list to an agent of its own, so that each is a commit.
+fn submit(desk: &Desk, settings: &str, topic: &str, commits: &[&[&str]]) {
+    desk.configure(&format!("interval = \"1h\"\n[[source]]\nembedded = true\n{settings}"));
+    for payloads in commits {
+        let agent = desk.embed();
+        agent.submit(payloads.iter().map(|payload| (topic, payload))).unwrap();
+        agent.stop().unwrap();
+    }
+}
+
+fn reasons(desk: &Desk) -> Vec<String> {
+    desk.column("core", "rejected-messages", "reason").iter().map(|it| it.as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn a_stream_grows_with_its_messages() {
+    let desk = Desk::new();
+    let commits: [&[&str]; 3] = [
+        &[r#"{"time": "2026-01-01T00:00:00Z", "value": 21, "wind": "unavailable"}"#],
+        &[r#"{"time": "2026-01-01T02:00:01.5+02:00", "value": 21.5, "wind": 3, "door": {"open": true}}"#],
+        &[
+            r#"{"value": "unavailable", "wind": 4, "time": 1767225602000, "tags": ["a", 1], "id": 9007199254740993}"#,
+        ],
+    ];
+    submit(&desk, "", "room", &commits);
+    let expected = [
+        json!({"time": "2026-01-01T00:00:00.000Z", "value": 21.0, "wind": "unavailable", "door.open": null, "tags": null, "id": null}),
+        json!({"time": "2026-01-01T02:00:01.500+02:00", "value": 21.5, "wind": 3, "door.open": true, "tags": null, "id": null}),
+        json!({"time": "2026-01-01T00:00:02.000Z", "value": "unavailable", "wind": 4, "door.open": null, "tags": r#"["a", 1]"#, "id": "9007199254740993"}),
+    ];
+    assert_eq!(desk.rows("core", "room"), expected);
+}
+
+#[test]
+fn a_message_without_a_time_gets_its_arrival() {
+    let (desk, before) = (Desk::new(), jiff::Timestamp::now().as_millisecond());
+    submit(
+        &desk,
+        "",
+        "t",
+        &[&["21.5", " -3e2\r\n", "7\0", "unavailable", r#"{"value": 1, "time": null}"#, "21.5"]],
+    );
+    assert_eq!(
+        desk.column("core", "t", "value"),
+        json!([21.5, -300.0, 7.0, "unavailable", 1.0, 21.5]).as_array().unwrap()[..]
+    );
+    for time in desk.column("core", "t", "time") {
+        let time = time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
+        assert!((before..=jiff::Timestamp::now().as_millisecond()).contains(&time));
+    }
+}
+
+#[test]
+fn times_are_read_as_they_were_meant() {
+    let cases = [
+        ("", r#"{"ts": 1767225600.123456}"#, json!({"ts": "2026-01-01T00:00:00.123456Z"})),
+        (
+            "",
+            r#"{"Timestamp": "1767225600000000001"}"#,
+            json!({"Timestamp": "2026-01-01T00:00:00.000000001Z"}),
+        ),
+        ("", r#"{"time": 1.7672256e9}"#, json!({"time": "2026-01-01T00:00:00Z"})),
+        ("", r#"{"Time": "2026-01-01 08:00:00"}"#, json!({"Time": "2026-01-01T08:00:00"})),
+        ("time_unit = \"ms\"", r#"{"time": -1500}"#, json!({"time": "1969-12-31T23:59:58.500Z"})),
+        (
+            "time_field = \"meta.at\"",
+            r#"{"meta": {"at": "2026-01-01"}, "time": 5}"#,
+            json!({"meta.at": "2026-01-01T00:00:00", "time": 5}),
+        ),
+    ];
+    for (settings, payload, row) in cases {
+        let desk = Desk::new();
+        submit(&desk, settings, "t", &[&[payload]]);
+        assert_eq!(desk.rows("core", "t"), [row], "{payload}");
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_kept_aside_with_its_cause() {
+    let desk = Desk::new();
+    let wide = Value::Object((0..1025).map(|field| (field.to_string(), json!(1))).collect()).to_string();
+    let bad = [
+        ("", "empty"),
+        ("21,5", "neither a JSON object nor a number"),
+        ("[1, 2]", "neither a JSON object nor a number"),
+        (r#"{"value": NaN}"#, "not JSON"),
+        (r#"{"value": 1, "value": 2}"#, "\"value\" twice"),
+        (r#"{"time": 12345}"#, "time_unit"),
+        (r#"{"time": "01/02/2026 10:00"}"#, "is not a time"),
+        (r#"{"time": "9999-01-01T00:00:00Z"}"#, "outside the years"),
+        (r#"{"time": "2026-01-01T00:00:00"}"#, "has no zone"),
+        (&wide, "more than 1024 fields"),
+    ];
+    let good: Vec<String> = readings(0..2).collect();
+    let payloads: Vec<&str> =
+        [&*good[0]].into_iter().chain(bad.map(|(payload, _)| payload)).chain([&*good[1]]).collect();
+    submit(&desk, "", "t", &[&payloads]);
+    desk.assert_readings("t", 2);
+    assert_eq!(desk.column("core", "rejected-messages", "payload"), bad.map(|(payload, _)| payload));
+    for (reason, (_, cause)) in reasons(&desk).iter().zip(bad) {
+        assert!(reason.contains(cause), "{reason}");
+    }
+}
+
+#[test]
+fn a_topic_is_only_ever_a_name() {
+    let desk = Desk::new();
+    desk.configure("[[source]]\nembedded = true\nerror = { \"*\" = 1 }");
+    let agent = desk.embed();
+    let topics = ["x", "gate/x", "../../up", "bad\ntopic", "rejected-messages"];
+    agent
+        .submit(topics.iter().zip(0..).map(|(topic, value)| (topic, format!("{{\"a\\\"\\n\": {value}.25}}"))))
+        .unwrap();
+    agent.submit([("binary", b"\xFF\x00\\")]).unwrap();
+    desk.until_at_core("rejected-messages", 3);
+    let metrics = agent.metrics();
+    agent.stop().unwrap();
+    assert_eq!(["gate/x", "gate/gate/x", "../../up"].map(|stream| desk.count("core", stream)), [1, 1, 1]);
+    assert_eq!(metric(&metrics, "rejected_messages_total"), 3.0);
+    assert!(metrics.contains(r#"ripplestream_worst_error{field="a\"\n"} "#), "{metrics}");
+    let binary =
+        desk.rows("core", "rejected-messages").into_iter().find(|row| row["topic"] == "binary").unwrap();
+    assert_eq!((&binary["payload"], &binary["escaped"]), (&json!(r"\xff\x00\\"), &json!(true)));
+}
+
+#[test]
+fn bounds_hold_and_a_bare_one_blurs_no_identifier() {
+    let value = |row: u64| 20.0 + (row as f64 / 9.0).sin();
+    let message =
+        |row| json!({"value": value(row), "id": 1000 + row % 3, "gust": {"speed": -value(row)}}).to_string();
+    let payloads: Vec<String> = (0..300).map(message).collect();
+    let payloads: Vec<&str> = payloads.iter().map(String::as_str).collect();
+    for (settings, bounds) in
+        [("error = 0.5", [0.5, 0.0]), ("error = { gust.speed = \"1%\", absent = 3 }", [0.0, 0.21])]
+    {
+        let desk = Desk::new();
+        submit(&desk, settings, "t", &[&payloads[..100], &payloads[100..]]);
+        assert_eq!(desk.column("core", "t", "id"), (0..300).map(|row| 1000 + row % 3).collect::<Vec<_>>());
+        for (column, bound) in ["value", "gust.speed"].into_iter().zip(bounds) {
+            let errors = desk
+                .column("core", "t", column)
+                .into_iter()
+                .zip(0..)
+                .map(|(read, row)| (read.as_f64().unwrap().abs() - value(row)).abs());
+            let worst = errors.fold(0.0, f64::max);
+            assert!(worst <= bound && worst >= bound / 4.0, "{settings}: {column} is off by {worst}");
+        }
+    }
+}
+
+#[test]
+fn a_log_counts_once_even_if_it_is_torn_or_outlives_its_commit() {
+    let desk = Desk::new();
+    desk.configure("interval = \"1h\"\n[[source]]\nembedded = true");
+    let agent = desk.embed();
+    agent.commit().unwrap();
+    for value in ["0", "1"] {
+        agent.submit([("t", value)]).unwrap();
+    }
+    let file = desk.path("edge/.agent/gate/log/000000000001.log");
+    let bytes = fs::read(&file).unwrap();
+    agent.stop().unwrap();
+
+    // As after a kill between the commit and the deletion, and then one in the middle of a write.
+    fs::write(&file, &bytes).unwrap();
+    fs::write(file.with_file_name("000000000002.log"), &bytes[..bytes.len() - 1]).unwrap();
+    desk.embed().stop().unwrap();
+    assert_eq!(desk.column("core", "t", "value"), [0, 1, 0]);
+    assert!(!file.exists());
+}

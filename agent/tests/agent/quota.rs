@@ -1,0 +1,112 @@
+//! The agent keeps its store small by itself.
+
+use std::fs;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use ripplestream_datasets::testing::program;
+use serde_json::json;
+
+use crate::support::{Desk, Hub, START, metric, until};
+
+const QUOTA: u64 = 100_000;
+
+/// Readings that each take some 50 bytes to store.
+fn heavy(numbers: std::ops::Range<u64>) -> impl Iterator<Item = String> {
+    numbers.map(|number| {
+        let noise: [u128; 3] = ChaCha8Rng::seed_from_u64(number).random();
+        json!({"time": START + number, "value": number, "noise": format!("{noise:x?}")}).to_string()
+    })
+}
+
+/// The number and the size of the files in a store, without the agent's memory of what it has seen.
+fn files(desk: &Desk, store: &str) -> (usize, u64) {
+    let files = walkdir::WalkDir::new(desk.path(store))
+        .into_iter()
+        .flatten()
+        .filter(|file| file.file_name() != "seen");
+    let sizes: Vec<u64> =
+        files.filter_map(|file| file.metadata().ok()).filter(|it| it.is_file()).map(|it| it.len()).collect();
+    (sizes.len(), sizes.iter().sum())
+}
+
+#[test]
+fn at_the_quota_it_stops_acknowledging_and_later_catches_up() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::mqtt(&desk) else { return };
+    fs::write(desk.path("core"), "").unwrap();
+    desk.configure(&format!("quota = {QUOTA}\n{}", hub.source()));
+    let agent = desk.agent(1);
+    hub.publish("a", heavy(0..10_000));
+    desk.until_logged("not acknowledging");
+    assert!(desk.count("edge", "sensors/a") < 4000);
+    assert!(files(&desk, "edge").1 < 2 * QUOTA);
+
+    fs::remove_file(desk.path("core")).unwrap();
+    desk.until_at_core("sensors/a", 10_000);
+    agent.terminate();
+    desk.assert_readings("sensors/a", 10_000);
+    assert!(files(&desk, "edge").1 < 2 * QUOTA && files(&desk, "core").1 > 4 * QUOTA);
+}
+
+#[test]
+fn if_told_to_it_drops_the_oldest_instead() {
+    let desk = Desk::new();
+    fs::write(desk.path("core"), "").unwrap();
+    desk.configure(&format!("quota = {QUOTA}\nwhen_full = \"drop\"\n[[source]]\nembedded = true"));
+    let agent = desk.embed();
+    for start in (0..6000).step_by(100) {
+        agent
+            .submit(heavy(start..start + 100).map(|payload| ("a", payload)))
+            .and_then(|()| agent.commit())
+            .unwrap();
+    }
+    assert!(metric(&agent.metrics(), "disk_bytes") < QUOTA as f64);
+    fs::remove_file(desk.path("core")).unwrap();
+    agent.stop().unwrap();
+    let values = desk.column("core", "a", "value");
+    assert!(values.len() < 2000);
+    assert_eq!(values, (6000 - values.len()..6000).collect::<Vec<_>>());
+}
+
+#[test]
+fn it_compacts_both_copies_and_prunes_by_age_only_its_own() {
+    let desk = Desk::new();
+    desk.configure("[[source]]\nembedded = true");
+    let agent = desk.embed();
+    for number in 0..520 {
+        agent.submit([("a", number.to_string())]).and_then(|()| agent.commit()).unwrap();
+    }
+    desk.until_at_core("a", 520);
+    until("both were compacted", || files(&desk, "edge").0 < 530 && files(&desk, "core").0 < 530);
+    agent.stop().unwrap();
+    assert!(files(&desk, "edge").0 < 100);
+
+    desk.configure("keep = \"1s\"\n[[source]]\nembedded = true");
+    let agent = desk.embed();
+    until("the edge was pruned", || {
+        ripplestream::Store::open(desk.path("edge")).unwrap().chains().all(|it| it.first_commit() > 520)
+    });
+    agent.submit([("a", "520")]).and_then(|()| agent.stop()).unwrap();
+    desk.assert_readings("a", 521);
+}
+
+/// The agent runs in a mount namespace of its own, with its store on a small file system.
+#[test]
+fn a_disk_that_fills_before_the_quota_is_pruned_too() {
+    let desk = Desk::new();
+    let Some((_, hub)) = program("unshare").zip(Hub::mqtt(&desk)) else { return };
+    fs::create_dir(desk.path("edge")).unwrap();
+    desk.configure(&format!("interval = \"100ms\"\n{}", hub.source()));
+    let mut command = desk.command("unshare", "--map-root-user --mount sh -c");
+    let script = r#"mount -t tmpfs -o size=500k small edge && exec "$0" agent agent.toml"#;
+    command.args([script, env!("CARGO_BIN_EXE_ripplestream")]);
+    let _agent = desk.spawn_command(command);
+    desk.until_logged("connected");
+    for start in (0..12_000).step_by(500) {
+        hub.publish("a", heavy(start..start + 500));
+        desk.until_at_core("sensors/a", start + 500);
+    }
+    desk.assert_readings("sensors/a", 12_000);
+    assert!(desk.log().contains("the disk is full before the quota"));
+}
