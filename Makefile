@@ -38,7 +38,7 @@ test-checked: servers
 	CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true \
 		cargo test $(RUST_ONLY) --no-fail-fast
 
-## The second clippy is of the library without video.
+## The second clippy is of the library without its features.
 lint: .venv/ready
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
@@ -53,10 +53,11 @@ bench: setup servers
 	$(BUILT)/bench-series
 	$(BUILT)/bench-video
 	$(BUILT)/bench-replication
+	$(BUILT)/bench-agent
 
 ## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
 servers: .venv/ready
-	@scripts/install-system-packages nats-server rsync
+	@scripts/install-system-packages mosquitto nats-server openssl rsync
 	@if command -v weed >/dev/null; then :; \
 	elif command -v micromamba >/dev/null; then \
 		micromamba create --yes --quiet --prefix $(VIRTUAL_ENV)/seaweedfs --channel conda-forge seaweedfs && \

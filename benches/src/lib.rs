@@ -25,6 +25,13 @@ pub fn act_as_command() -> Option<ExitCode> {
     Some(status.into())
 }
 
+/// The `ripplestream` command. See [`act_as_command`].
+pub fn command() -> Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg(AS_COMMAND);
+    Ok(command)
+}
+
 impl Bench {
     /// A scratch folder in which `data` leads to the data sets.
     pub fn new(data: &Path) -> Result<Self> {
@@ -69,8 +76,8 @@ impl Bench {
 
     /// Runs `ripplestream`, and returns its JSON with `peak_kb` added.
     pub fn ours(&self, arguments: &str) -> Result<Value> {
-        let mut command = Command::new(env::current_exe()?);
-        command.args([AS_COMMAND, "--json"]).env("RIPPLESTREAM_CACHE", "cache");
+        let mut command = command()?;
+        command.arg("--json").env("RIPPLESTREAM_CACHE", "cache");
         command.env("RIPPLESTREAM_DETECTOR", "detector.onnx");
         let output = self.run(command, arguments)?;
         let mut summary: Value = serde_json::from_slice(&output.stdout)?;
