@@ -19,6 +19,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// The place is saved after this many messages, so no more come twice after a kill.
 const RUN_MESSAGES: usize = 1000;
+/// A message that fails this often by itself is taken to be refused.
+const REFUSALS: u32 = 3;
 /// About this many of a commit's rows are put in order of time at once.
 const MERGED_ROWS: u64 = 1 << 18;
 /// A bookmark's position counts the messages sent of the next commit. Above that it has a hash of the patterns,
@@ -37,6 +39,10 @@ pub struct Options {
     pub name: Option<String>,
     /// On the first run under this name, leaves out what the store has already.
     pub from_now: bool,
+    /// Has an MQTT broker keep each topic's last message for those who subscribe later.
+    pub retain: bool,
+    /// Passes over a message that the broker keeps refusing. Otherwise the relay waits at it.
+    pub skip_refused: bool,
     /// Returns once it has caught up, and at the first failure.
     pub once: bool,
 }
@@ -53,8 +59,17 @@ pub fn run(
 ) -> Result<u64> {
     broker.tls.as_ref().map_or(Ok(()), Tls::check).map_err(|error| Error::Usage(error.to_string()))?;
     let name = options.name.clone().unwrap_or_else(|| format!("relay to {broker}"));
-    let mut relay =
-        Relay { broker, options, observer, name, publisher: None, places: HashMap::new(), published: 0 };
+    let mut relay = Relay {
+        broker,
+        options,
+        observer,
+        name,
+        publisher: None,
+        places: HashMap::new(),
+        published: 0,
+        suspects: 0,
+        refusals: 0,
+    };
     let (mut opened, mut retry) = (None::<Store>, Retry::up_to(LONGEST_RETRY));
     loop {
         let mut round = || {
@@ -99,6 +114,9 @@ struct Relay<'a> {
     /// By chain: the last commit that has been published, and how many messages of the next.
     places: HashMap<[u8; 16], (u64, u64)>,
     published: u64,
+    /// How many messages are still to go one at a time, and how often the next has failed.
+    suspects: usize,
+    refusals: u32,
 }
 
 impl Relay<'_> {
@@ -144,7 +162,7 @@ impl Relay<'_> {
             let is_named = |pattern: &String| {
                 matches_stars(pattern, stream.name()) || matches_stars(pattern, &stream.full_name())
             };
-            let is_usual = self.options.streams.is_empty() && stream.name() != REJECTED_STREAM;
+            let is_usual = self.options.streams.is_empty() && !stream.name().starts_with(REJECTED_STREAM);
             stream.chain().writer() == chain.writer()
                 && stream.kind() == crate::series::KIND
                 && (is_usual || self.options.streams.iter().any(is_named))
@@ -159,9 +177,10 @@ impl Relay<'_> {
                 let messages = self.messages(&segments, &mut reader)?;
                 let skipped = sent.saturating_sub(count).min(messages.len() as u64);
                 count += skipped;
-                for run in messages[skipped as usize..].chunks(RUN_MESSAGES) {
+                let mut rest = &messages[skipped as usize..];
+                while !rest.is_empty() {
                     self.observer.step(0)?;
-                    self.send(run)?;
+                    let run = rest.split_off(..self.send_some(rest)?).unwrap_or_default();
                     count += run.len() as u64;
                     self.save(chain, (commit.number() - 1, count))?;
                 }
@@ -180,18 +199,49 @@ impl Relay<'_> {
                 .protocol()
                 .topic(self.options.prefix.then(|| stream.chain().writer()), stream.name());
             let chain = u128::from_le_bytes(stream.chain().identity()) as u64;
+            // Two relays may publish one row to one JetStream stream, under two topics.
+            let (place, retain) = (&blake3::hash(topic.as_bytes()).to_hex()[..8], self.options.retain);
             let latest = latest.entry(stream.id()).or_insert(None);
             for (row, message) in (segment.offset..).zip(restore(&reader.read(stream.chain(), segment)?)?) {
                 *latest = message.time.max(*latest);
-                let id = Some(format!("{chain:x}-{:x}-{row:x}", segment.record.0));
+                let id = Some(format!("{chain:x}-{:x}-{row:x}-{place}", segment.record.0));
                 messages.push((
                     *latest,
-                    Outgoing { topic: topic.clone(), key: message.key, payload: message.payload, id },
+                    Outgoing { topic: topic.clone(), key: message.key, payload: message.payload, id, retain },
                 ));
             }
         }
         messages.sort_by_key(|(time, _)| *time);
         Ok(messages.into_iter().map(|(_, message)| message).collect())
+    }
+
+    /// Returns how many of the first messages have been dealt with.
+    ///
+    /// After a failure they go one at a time, so that one which the broker refuses is found, and does not make
+    /// those before it come again and again.
+    fn send_some(&mut self, messages: &[Outgoing]) -> Result<usize> {
+        let run = &messages[..messages.len().min(if self.suspects > 0 { 1 } else { RUN_MESSAGES })];
+        let Err(error) = self.send(run) else {
+            (self.suspects, self.refusals) = (self.suspects.saturating_sub(1), 0);
+            return Ok(run.len());
+        };
+        self.suspects = self.suspects.max(run.len());
+        // It counts as refused only if the broker is there for other things.
+        self.send(&[])?;
+        let [Outgoing { topic, payload, .. }] = run else { return Ok(0) };
+        self.refusals += 1;
+        let bytes = payload.len();
+        if self.refusals < REFUSALS {
+            return Ok(0);
+        } else if !self.options.skip_refused {
+            let advice = "change the broker's limits, or give --skip-refused";
+            return Err(Error::Data(format!(
+                "a message of {bytes} bytes for {topic:?} keeps failing ({error}); {advice}"
+            )));
+        }
+        warn!(topic, bytes, error = error.to_string(), "skipped a message that the broker refuses");
+        (self.suspects, self.refusals) = (self.suspects - 1, 0);
+        Ok(1)
     }
 
     fn send(&mut self, messages: &[Outgoing]) -> Result<()> {

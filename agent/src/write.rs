@@ -22,15 +22,17 @@ impl Mode {
     /// Opens the stream that a write goes to.
     pub(crate) fn open(self, transaction: &mut Transaction, name: &str, kind: &str) -> Result<StreamId> {
         let existing = transaction.stream(name).map(|stream| (stream.id(), stream.name().to_owned()));
-        match (self, &existing) {
+        match (self, existing) {
             (Self::Create, Some(_)) => {
                 let advice = r#"write with mode "append" to add to it, or "replace" to start it again"#;
-                return Err(Error::Usage(format!("stream {name:?} exists; {advice}")));
+                Err(Error::Usage(format!("stream {name:?} exists; {advice}")))
             }
-            (Self::Replace, Some((id, _))) => transaction.remove(*id)?,
-            _ => {}
+            (Self::Replace, Some((id, bare))) => {
+                transaction.remove(id)?;
+                Ok(transaction.create_stream(&bare, kind)?)
+            }
+            _ => Ok(transaction.open_stream(name, kind)?),
         }
-        Ok(transaction.open_stream(existing.as_ref().map_or(name, |(_, bare)| bare), kind)?)
     }
 }
 

@@ -194,6 +194,7 @@ impl Consumer for Subscription {
             .or_insert(i64::MAX);
         self.uncommitted.insert(place, offset);
         Ok(Some(Message {
+            is_retained: false,
             topic: topic.into(),
             key: message.key().map(bounded),
             payload: bounded(message.payload().unwrap_or_default()),

@@ -50,6 +50,8 @@ pub struct Message {
     pub payload: Vec<u8>,
     /// Its place in the broker's log. MQTT has none.
     pub position: Option<Position>,
+    /// Whether an MQTT broker sends it as the topic's last message, and not because it has just been published.
+    pub is_retained: bool,
 }
 
 /// A place in a Kafka partition or a JetStream stream.
@@ -76,6 +78,8 @@ pub struct Outgoing {
     pub payload: Vec<u8>,
     /// JetStream drops a message whose identifier it has lately seen.
     pub id: Option<String>,
+    /// Has an MQTT broker keep it for those who subscribe later.
+    pub retain: bool,
 }
 
 /// A durable subscription.

@@ -152,7 +152,7 @@ impl Subscription {
             Some(Position { log: info.stream.into(), offset: sequence, newest: self.newest, stamp });
         let (message, acker) = delivered.split();
         let (topic, payload) = (message.subject.to_string(), bounded(&message.payload));
-        let entry = (Message { topic, key: None, payload, position }, acker);
+        let entry = (Message { topic, payload, position, ..Message::default() }, acker);
         match &mut self.held {
             Some(held) if sequence > self.last_sequence => _ = held.insert(sequence, entry),
             _ => {

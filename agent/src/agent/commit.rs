@@ -9,6 +9,7 @@ use tracing::warn;
 use super::config::Source;
 use super::limits::{Limits, Measurement};
 use super::log::{Batch, Entry};
+use super::overlap::settings_for;
 use super::rejected::{self, Rejected};
 use super::steering::Steering;
 use crate::message::{Clock, Draft, Reading, measurements};
@@ -24,16 +25,18 @@ const MAX_WARNINGS: usize = 100;
 /// What each commit of messages notes beside them. Postcard encodes it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Progress {
-    /// The last file of the log that the store holds.
+    /// Whose log it is, and the last file of it that the store holds.
+    pub log: u64,
     pub file: u64,
     /// See [`Steering::steps`].
     pub steps: i32,
 }
 
 impl Progress {
-    pub fn of(store: &Store) -> Self {
+    pub fn of(store: &Store, log: u64) -> Self {
         let own = store.chains().find(|chain| Some(chain.writer()) == store.writer());
-        own.and_then(|chain| postcard::from_bytes(chain.memos().get(MEMO)?).ok()).unwrap_or_default()
+        let saved = own.and_then(|chain| postcard::from_bytes::<Self>(chain.memos().get(MEMO)?).ok());
+        saved.filter(|saved| saved.log == log).unwrap_or_default()
     }
 
     pub fn save(self, transaction: &mut Transaction) {
@@ -48,7 +51,7 @@ pub(super) struct Sorter {
     warned: HashSet<String>,
 }
 
-/// A message, with its source. That is absent if it has left the configuration since.
+/// A message, with the name of the source that it came through, and the source whose settings apply, if any does.
 type Sourced<'a> = (&'a str, Option<&'a Source>, &'a Entry<'a>);
 
 impl Sorter {
@@ -64,12 +67,16 @@ impl Sorter {
         sources: &'a [Source],
     ) -> Result<Vec<Rejected<'a>>> {
         let mut topics = BTreeMap::<&str, Vec<Sourced>>::new();
-        for batch in batches {
-            let source = sources.iter().find(|source| source.name == batch.source);
-            batch
-                .entries
-                .iter()
-                .for_each(|entry| topics.entry(entry.topic).or_default().push((batch.source, source, entry)));
+        for Batch { source: name, entries } in batches {
+            for entry in entries {
+                let earlier = topics.entry(entry.topic).or_default();
+                let known = earlier.last().filter(|(last, ..)| last == name).map(|(_, source, _)| *source);
+                earlier.push((
+                    name,
+                    known.unwrap_or_else(|| settings_for(sources, name, entry.topic)),
+                    entry,
+                ));
+            }
         }
         // A stream that has rows from sources whose limits differ gets them exactly, which meets them all.
         let mut groups = BTreeMap::<Option<&str>, Vec<(&str, Vec<Sourced>)>>::new();
@@ -78,7 +85,8 @@ impl Sorter {
             let is_alike = |(other, source, _): &Sourced| {
                 *other == name || source.map(|it| &it.limits) == first.map(|it| &it.limits)
             };
-            groups.entry(messages.iter().all(is_alike).then_some(name)).or_default().push((topic, messages));
+            let settings = first.filter(|_| messages.iter().all(is_alike)).map(|source| &*source.name);
+            groups.entry(settings).or_default().push((topic, messages));
         }
         let (mut room, mut refused) = (MAX_STREAMS.saturating_sub(transaction.streams().count()), Vec::new());
         for (name, topics) in groups {

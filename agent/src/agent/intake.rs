@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use ripplestream_brokers::{Broker, Consumer, Message};
 use tracing::{info, warn};
 
-use super::config::{Origin, Source};
+use super::config::Source;
 use super::log::{Batch, Entry};
 use super::metrics::{BYTES_IN, DUPLICATES, MESSAGES, SOURCE_UP};
+use super::overlap::settings_for;
 use super::seen::Identity;
 use super::signal::Retry;
 use super::{Shared, now};
@@ -25,7 +26,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// Reads a subscription until the agent stops.
 pub(super) fn follow(shared: &Shared, source: &Source, broker: &Broker, filter: &str, client: &str) {
     let (name, mut retry) = (source.name.as_str(), Retry::up_to(LONGEST_RETRY));
-    let is_ours = ownership(shared, source, broker, filter);
+    let is_ours = ownership(shared, source);
     while shared.wait_for_room(retry.pause()) {
         let outcome = broker.subscribe(filter, client).map_err(Error::from).and_then(|mut consumer| {
             let mut is_up = false;
@@ -59,12 +60,13 @@ pub(super) fn keep(shared: &Shared, source: &Source, messages: &[(i64, Message)]
     if messages.is_empty() {
         return Ok(());
     }
-    let entries = messages.iter().map(|(arrival, message)| Entry {
-        arrival: *arrival,
-        topic: &message.topic,
-        key: message.key.as_deref(),
-        payload: &message.payload,
-        identity: Identity::of(message, &source.clock),
+    let entries = messages.iter().filter_map(|(arrival, message)| {
+        let Message { topic, key, payload, is_retained, .. } = message;
+        let settings = settings_for(&shared.config.sources, &source.name, topic).unwrap_or(source);
+        let identity = Identity::of(message, &settings.clock);
+        // The broker repeats a retained message at each subscription. Without a time, it would pass for a new one.
+        let is_stale = *is_retained && identity.is_none();
+        (!is_stale).then(|| Entry { arrival: *arrival, topic, key: key.as_deref(), payload, identity })
     });
     let added = shared.log.append(Batch { source: &source.name, entries: entries.collect() });
     let added = added.inspect_err(|fault| {
@@ -97,26 +99,12 @@ fn gather(consumer: &mut dyn Consumer, linger: Duration, messages: &mut Vec<(i64
     Ok(())
 }
 
-/// Where the subscriptions to one broker overlap, a topic belongs to the one that spells out most of it.
-fn ownership<'a>(
-    shared: &'a Shared,
-    own: &Source,
-    broker: &Broker,
-    filter: &'a str,
-) -> impl Fn(&str) -> bool + 'a {
-    let rank =
-        |filter: &str| (filter.matches(|c| !"+#*>".contains(c)).count(), !filter.ends_with(['#', '>']));
-    let (protocol, mut is_earlier, mut rivals) = (broker.protocol(), true, Vec::new());
-    for source in &shared.config.sources {
-        is_earlier &= source.name != own.name;
-        if let Origin::Broker { broker: other, filter: rival, .. } = &source.origin
-            && other.to_string() == broker.to_string()
-            && (rank(rival), is_earlier) > (rank(filter), false)
-        {
-            rivals.push(rival);
-        }
-    }
-    move |topic| !rivals.iter().any(|rival| protocol.matches(rival, topic))
+/// Whether a topic is this subscription's to keep, rather than an older one's.
+fn ownership<'a>(shared: &'a Shared, own: &Source) -> impl Fn(&str) -> bool + 'a {
+    let older = shared.seniority.iter().take_while(|name| **name != own.name);
+    let older = older.filter_map(|name| shared.config.sources.iter().find(|source| source.name == *name));
+    let rivals: Vec<&Source> = older.filter(|older| older.shares_broker(own)).collect();
+    move |topic| !rivals.iter().any(|rival| rival.reads(topic))
 }
 
 impl From<ripplestream_brokers::Error> for Error {

@@ -52,7 +52,8 @@ impl Keeper {
                 Origin::Broker { .. } => {}
             }
         }
-        let sorter = Sorter::new(Steering::new(Progress::of(&store).steps, shared.config.interval));
+        let sorter =
+            Sorter::new(Steering::new(Progress::of(&store, shared.identity).steps, shared.config.interval));
         let mut upkeep = Upkeep::default();
         upkeep.make_room(&shared, &mut store)?;
         Ok(Self { shared, store, sorter, upkeep, watches, due: Instant::now(), decided: 0, linked: 0 })
@@ -119,10 +120,11 @@ impl Keeper {
         }
         // Beginning settles whether a commit that seemed to fail is there after all.
         drop(self.store.begin()?);
-        if file.number > Progress::of(&self.store).file && !batches.is_empty() {
+        if file.number > Progress::of(&self.store, shared.identity).file && !batches.is_empty() {
             let mut transaction = self.store.begin()?;
             let refused = self.sorter.write(&mut transaction, &batches, &shared.config.sources)?;
-            Progress { file: file.number, steps: self.sorter.steering.steps }.save(&mut transaction);
+            Progress { log: shared.identity, file: file.number, steps: self.sorter.steering.steps }
+                .save(&mut transaction);
             let stats = crate::write::commit(transaction)?;
             self.count(&stats, file.since);
             self.count_rejected(&refused);

@@ -28,10 +28,15 @@ pub(super) fn append(transaction: &mut Transaction, all: &[Rejected]) -> Result<
     }
     let (rows, options) = (rows(all)?, Options::default());
     let mut appender = Appender::new(transaction, &options, None, None)?;
-    let outcome = appender.append(STREAM, &rows.schema(), [Ok(rows)].into_iter(), 0)?;
-    outcome.map_err(|reason| {
-        Error::Data(format!("stream {STREAM:?} cannot take what was rejected: {reason}"))
-    })?;
+    // The name may be taken by a stream of the user's, and that must not hold up every commit.
+    for number in 1.. {
+        let name = if number == 1 { STREAM.into() } else { format!("{STREAM}-{number}") };
+        if appender.append(&name, &rows.schema(), [Ok(rows.clone())].into_iter(), 0)?.is_ok() {
+            break;
+        } else if number == 10 {
+            return Err(Error::Data(format!("stream {STREAM:?} cannot take what was rejected")));
+        }
+    }
     appender.finish()
 }
 

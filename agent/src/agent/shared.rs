@@ -10,18 +10,22 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::config::{Config, Source};
+use super::home::Home;
 use super::log::Log;
 use super::metrics::{COMMIT_LAG, DISK_BYTES, FULL, LAG, Metrics};
 use super::signal::{Signal, lock};
-use super::{commit, frames, now};
+use super::{commit, now, overlap};
 use crate::{Error, Observer, Requests, Result, Store, StoreError};
 
 const ROOM_POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Shared {
     pub config: Config,
-    /// The agent's own files. They are in the store, hidden, and never replicated.
+    /// As in [`Home`].
     pub folder: PathBuf,
+    pub identity: u64,
+    /// See [`overlap::seniority`].
+    pub seniority: Vec<String>,
     pub log: Log,
     pub metrics: Metrics,
     pub requests: Mutex<Arc<Requests>>,
@@ -49,18 +53,19 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn new(config: Config, store: &Store) -> Result<Self> {
-        let folder = store.path().join(".agent").join(&config.writer);
-        frames::create_folder(&store.path().join(".agent")).and_then(|()| frames::create_folder(&folder))?;
+        let Home { folder, identity } = Home::open(store, &config.writer)?;
         let names = || config.sources.iter().map(|source| source.name.as_str());
         let log = Log::open(
             &folder.join("log"),
-            commit::Progress::of(store).file,
+            commit::Progress::of(store, identity).file,
             names().map(String::from).collect(),
         )?;
         Ok(Self {
             metrics: Metrics::new(names()),
+            seniority: overlap::seniority(&folder, &config.sources)?,
             config,
             folder,
+            identity,
             log,
             requests: Mutex::default(),
             work: Signal::default(),

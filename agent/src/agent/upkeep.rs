@@ -32,16 +32,24 @@ pub(super) fn commits(store: &Store, writer: &str) -> u64 {
     store.chains().find(|chain| chain.writer() == writer).map_or(0, |chain| chain.commits())
 }
 
+/// What may go that the core lacks, short of rows and frames.
+fn spare(shared: &Shared) -> Unreplicated {
+    match shared.config.discard {
+        Unreplicated::Nothing => Unreplicated::Nothing,
+        _ => Unreplicated::Exact,
+    }
+}
+
 impl Upkeep {
     pub fn run(&mut self, shared: &Shared, store: &mut Store) -> Result<()> {
         if shared.stop.is_raised() {
             return Ok(());
         }
+        let spare = spare(shared);
         if shared.has_no_space.swap(false, Relaxed) {
-            // Another program may be to blame, so this never costs data that the core lacks.
+            // Another program may be to blame, so this never costs rows or frames that the core lacks.
             let mut options = PruneOptions::default();
-            (options.max_bytes, options.discard) =
-                (Some((LOW * store.bytes()? as f64) as u64), Unreplicated::Exact);
+            (options.max_bytes, options.discard) = (Some((LOW * store.bytes()? as f64) as u64), spare);
             // Keeping what later commits need takes room too. Without any, all that the core has must go.
             let pruned = store.prune(&options, &Until(&shared.stop)).or_else(|_| {
                 options.older_than = Some(Duration::ZERO);
@@ -58,7 +66,7 @@ impl Upkeep {
         if let Some(keep) = shared.config.keep.filter(is_due) {
             self.aged = Some(Instant::now());
             let mut options = PruneOptions::default();
-            (options.older_than, options.discard) = (Some(keep), Unreplicated::Exact);
+            (options.older_than, options.discard) = (Some(keep), spare);
             store.prune(&options, &Until(&shared.stop))?;
         }
         let commits = commits(store, &shared.config.writer);
@@ -76,12 +84,13 @@ impl Upkeep {
         let mut bytes = store.bytes()? + waiting;
         let mut options = PruneOptions::default();
         options.max_bytes = Some(low.saturating_sub(waiting));
-        let may_drop = shared.config.drops_when_full.then_some(Unreplicated::All);
-        for discard in [Unreplicated::Exact].into_iter().chain(may_drop) {
+        let may_drop = Some(shared.config.discard).filter(|discard| *discard == Unreplicated::All);
+        let mut held_back = Vec::new();
+        for discard in [spare(shared)].into_iter().chain(may_drop) {
             if bytes > high {
                 options.discard = discard;
                 let pruned = store.prune(&options, &Until(&shared.stop))?;
-                bytes = pruned.bytes + waiting;
+                (bytes, held_back) = (pruned.bytes + waiting, pruned.held_back);
                 match (pruned.commits, discard) {
                     (0, _) => {}
                     (commits, Unreplicated::All) => {
@@ -95,11 +104,20 @@ impl Upkeep {
         }
         shared.kept_bytes.store(bytes, Relaxed);
         match (shared.is_full.swap(bytes > high, Relaxed), bytes > high) {
-            (false, true) => error!(
-                bytes,
-                quota,
-                "at the quota, with nothing more that may be dropped; not acknowledging until the core catches up"
-            ),
+            (false, true) => {
+                let until = match held_back.first() {
+                    Some(reason) if reason.contains("exact layer") => {
+                        r#"`push --exact` has sent the exact layer, or `when_full` is "drop-exact""#
+                    }
+                    Some(_) if shared.config.push.is_some() => "the core catches up",
+                    _ => "`quota` is raised",
+                };
+                error!(
+                    bytes,
+                    quota,
+                    "at the quota, with nothing more that may be dropped; not acknowledging until {until}"
+                );
+            }
             (true, false) => info!(bytes, quota, "there is room again"),
             _ => {}
         }

@@ -31,6 +31,12 @@ pub(super) struct Relay {
     /// On the first run, leave out what the store has already
     #[arg(long)]
     from_now: bool,
+    /// Have an MQTT broker keep each topic's last message for those who subscribe later
+    #[arg(long)]
+    retain: bool,
+    /// Pass over a message that the broker keeps refusing, rather than wait at it
+    #[arg(long)]
+    skip_refused: bool,
     /// Exit once all that is there has been published
     #[arg(long)]
     once: bool,
@@ -63,8 +69,8 @@ impl Relay {
                 ));
             }
         }
-        let Self { stream: streams, prefix, name, from_now, once, .. } = self;
-        let options = Options { streams, prefix, name, from_now, once };
+        let Self { stream: streams, prefix, name, from_now, retain, skip_refused, once, .. } = self;
+        let options = Options { streams, prefix, name, from_now, retain, skip_refused, once };
         let published = relay::run(&self.store, &broker, &options, &Service::start(wants_json)?)?;
         Ok(Reply::new(
             format!("published {}", count(published, "message")),

@@ -12,7 +12,7 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use ripplestream_timeseries::schema::{FORM_OF, LABEL, OFFSET_OF, TEXT_OF, TIME, principal, time_column};
 
 use super::parse::{Cell, MAX_FIELDS, is_placeholder};
@@ -113,6 +113,9 @@ impl Draft {
         let Reading { time, mut form, cells } = reading;
         let has_zone = self.clock.as_ref().map(|(_, has_zone)| *has_zone);
         let time = time.unwrap_or_else(|| arrival_time(arrival, has_zone != Some(false)));
+        // A stream that began with an arrival time has only our zone, so it takes a device's time on our clock.
+        let began_untimed = self.usual.as_ref().is_some_and(|usual| usual.time.is_none());
+        let time = if began_untimed && has_zone == Some(true) { on_own_clock(time) } else { time };
         match (has_zone, time.offset.is_some()) {
             (Some(true), false) => return Err("its time has no zone, and the stream's times have one".into()),
             (Some(false), true) => return Err("its time has a zone, and the stream's times have none".into()),
@@ -264,6 +267,22 @@ fn arrival_time(milliseconds: i64, has_zone: bool) -> Time {
     let east = if has_zone { 0 } else { TimeZone::system().to_offset(instant).seconds() };
     let nanoseconds = (milliseconds + 1000 * i64::from(east)).saturating_mul(1_000_000);
     Time { nanoseconds, offset: has_zone.then_some(0) }
+}
+
+/// Gives a time that has no zone the gateway's. It is still spelled as it came.
+fn on_own_clock(time: Time) -> Time {
+    let civil =
+        Offset::UTC.to_datetime(Timestamp::from_nanosecond(time.nanoseconds.into()).unwrap_or_default());
+    match (time.offset, TimeZone::system().to_timestamp(civil)) {
+        (None, Ok(instant)) => {
+            let east = i128::from(time.nanoseconds) - instant.as_nanosecond();
+            Time {
+                nanoseconds: instant.as_nanosecond() as i64,
+                offset: Some((east / i128::from(SECOND)) as i32),
+            }
+        }
+        _ => time,
+    }
 }
 
 impl Cell {

@@ -5,6 +5,7 @@
 mod brokers;
 #[cfg(feature = "video")]
 mod camera;
+mod changes;
 #[path = "../common/mod.rs"]
 #[allow(dead_code, reason = "other tests use the rest")]
 mod common;

@@ -119,7 +119,7 @@ fn kafka_keys_survive() {
         topic: edge.topic("a"),
         key: key.clone(),
         payload: "1".into(),
-        id: None,
+        ..Outgoing::default()
     };
     edge.broker()
         .publisher("sensor")

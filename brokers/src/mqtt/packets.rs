@@ -82,8 +82,8 @@ fn login(broker: &Broker) -> Option<(&str, &str)> {
     username.or(password).map(|_| (username.unwrap_or_default(), password.unwrap_or_default()))
 }
 
-fn publish(topic: String, payload: &[u8], id: u16) -> Incoming {
-    let message = Message { topic, payload: bounded(payload), ..Message::default() };
+fn publish(topic: String, payload: &[u8], id: u16, is_retained: bool) -> Incoming {
+    let message = Message { topic, payload: bounded(payload), is_retained, ..Message::default() };
     Incoming::Publish { message, id: (id != 0).then_some(id) }
 }
 
@@ -108,7 +108,7 @@ fn encode_v5(request: Request) -> v5::Packet {
         }
         Request::Publish(message, pkid) => {
             let packet = v5::Publish::new(&message.topic, QoS5::AtLeastOnce, message.payload.clone(), None);
-            v5::Packet::Publish(v5::Publish { pkid, ..packet })
+            v5::Packet::Publish(v5::Publish { pkid, retain: message.retain, ..packet })
         }
         Request::Acknowledge(id) => v5::Packet::PubAck(v5::PubAck::new(id, None)),
         Request::Ping => v5::Packet::PingReq(v5::PingReq),
@@ -131,7 +131,7 @@ fn encode_v311(request: Request) -> v4::Packet {
         }
         Request::Publish(message, pkid) => {
             let packet = v4::Publish::new(&message.topic, QoS::AtLeastOnce, message.payload.clone());
-            v4::Packet::Publish(v4::Publish { pkid, ..packet })
+            v4::Packet::Publish(v4::Publish { pkid, retain: message.retain, ..packet })
         }
         Request::Acknowledge(id) => v4::Packet::PubAck(v4::PubAck::new(id)),
         Request::Ping => v4::Packet::PingReq,
@@ -153,7 +153,9 @@ fn decode_v5(packet: v5::Packet) -> Result<Incoming> {
             }
             _ => return refused("subscription", answer.return_codes),
         },
-        v5::Packet::Publish(it) => publish(String::from_utf8_lossy(&it.topic).into(), &it.payload, it.pkid),
+        v5::Packet::Publish(it) => {
+            publish(String::from_utf8_lossy(&it.topic).into(), &it.payload, it.pkid, it.retain)
+        }
         v5::Packet::PubAck(v5::PubAck { pkid, reason, .. }) => {
             let is_taken =
                 matches!(reason, v5::PubAckReason::Success | v5::PubAckReason::NoMatchingSubscribers);
@@ -175,7 +177,7 @@ fn decode_v311(packet: v4::Packet) -> Result<Incoming> {
             }
             _ => return refused("subscription", answer.return_codes),
         },
-        v4::Packet::Publish(it) => publish(it.topic, &it.payload, it.pkid),
+        v4::Packet::Publish(it) => publish(it.topic, &it.payload, it.pkid, it.retain),
         v4::Packet::PubAck(answer) => Incoming::Acknowledged { id: answer.pkid, refusal: None },
         _ => Incoming::Other,
     })

@@ -9,11 +9,12 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ripplestream_store::check_writer;
+use ripplestream_store::{Replica, Unreplicated, check_writer};
 use toml::de::DeValue;
 
 use self::section::{Document, resolve, spelled};
 pub(super) use self::source::{Origin, Source};
+use super::home::usual_writer;
 use crate::error::At;
 use crate::units::{parse_duration, parse_rate, parse_size};
 use crate::{Error, Result, default_writer};
@@ -44,8 +45,8 @@ pub struct Config {
     pub(super) writer: String,
     pub(super) quota: u64,
     pub(super) keep: Option<Duration>,
-    /// Whether a full disk costs the oldest data, even if the core lacks it.
-    pub(super) drops_when_full: bool,
+    /// What a full store may cost, though the core lacks it.
+    pub(super) discard: Unreplicated,
     /// In bytes a second.
     pub(super) bandwidth: Option<NonZero<u64>>,
     pub(super) compacts_core: bool,
@@ -82,12 +83,17 @@ impl Config {
         let push = top.parsed("push", |place| destination(place, document.folder))?;
         let interval = top.get("interval", duration)?.unwrap_or(DEFAULT_INTERVAL);
         let writer = top.parsed("writer", |name| check_writer(name).map(|()| name.to_owned()))?;
-        let writer = writer.unwrap_or_else(default_writer);
+        let writer = writer.unwrap_or_else(|| store.as_deref().map_or_else(default_writer, usual_writer));
+        if crate::requests::is_requests(&writer) {
+            return Err(top.fault("writer", "such names are those of the core's requests"));
+        }
         let quota = top.get("quota", size)?.unwrap_or(DEFAULT_QUOTA);
         let keep = top.get("keep", duration)?;
-        let drops_when_full = top.parsed("when_full", |choice| match choice {
-            "wait" | "drop" => Ok(choice == "drop"),
-            _ => Err(r#"choose "wait" or "drop""#),
+        let discard = top.parsed("when_full", |choice| match choice {
+            "wait" => Ok(Unreplicated::Nothing),
+            "drop-exact" => Ok(Unreplicated::Exact),
+            "drop" => Ok(Unreplicated::All),
+            _ => Err(r#"choose "wait", "drop-exact" or "drop""#),
         })?;
         let (bandwidth, metrics) = (top.parsed("bandwidth", parse_rate)?, top.get("metrics", loopback)?);
         let compacts_core = top.flag("compact_core")?.unwrap_or(true);
@@ -112,10 +118,13 @@ impl Config {
         if quota < 1 << 16 {
             return Err(top.fault("quota", "give at least 64 KiB"));
         }
-        if push.as_ref().is_some_and(|push| Path::new(push).starts_with(&store)) {
-            return Err(top.fault("push", "it is the store, or inside it"));
+        let own = ripplestream_store::resolve(&store)?;
+        if push.as_ref().map(Path::new).is_some_and(|push| push.starts_with(&own) || own.starts_with(push)) {
+            return Err(top.fault("push", "it and the store must be apart, and neither inside the other"));
         }
-        let drops_when_full = drops_when_full.unwrap_or(false);
+        if keep.is_some() && push.is_none() {
+            return Err(top.fault("keep", "only what the core has is pruned, so it needs `push`"));
+        }
         Ok(Self {
             store,
             push,
@@ -123,7 +132,7 @@ impl Config {
             writer,
             quota,
             keep,
-            drops_when_full,
+            discard: discard.unwrap_or_default(),
             bandwidth,
             compacts_core,
             metrics,
@@ -163,7 +172,13 @@ fn destination(place: &str, folder: &Path) -> std::result::Result<String, &'stat
         }
         Some(("s3", rest)) if !rest.is_empty() && !rest.starts_with('/') => Ok(place.into()),
         Some(_) => Err("give a folder, or s3://bucket/prefix"),
-        None => resolve(folder, place)?.into_os_string().into_string().map_err(|_| "the path is not UTF-8"),
+        None => {
+            let replica = Replica::open(place).and(Replica::open(resolve(folder, place)?));
+            Ok(replica
+                .map_err(|_| "give a folder, or s3://bucket/prefix; for another host, mount it")?
+                .name()
+                .into())
+        }
     }
 }
 

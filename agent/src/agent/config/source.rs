@@ -155,7 +155,9 @@ fn ingest_options(section: &mut Section, kind: &str) -> Result<IngestOptions> {
                 match item.as_bool() {
                     Some(is_set) => flags.extend(is_set.then(|| flag.clone())),
                     None if key == "detector" => {
-                        flags.push(format!("{flag}={}", resolve(folder, &spelled(item)?)?.display()))
+                        let model = resolve(folder, &spelled(item)?)?;
+                        model.metadata().map_err(|error| format!("{}: {error}", model.display()))?;
+                        flags.push(format!("{flag}={}", model.display()));
                     }
                     None => flags.push(format!("{flag}={}", spelled(item)?)),
                 }

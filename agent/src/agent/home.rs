@@ -1,0 +1,69 @@
+//! The agent's own folder, `STORE/.agent/WRITER`. It is hidden, and never replicated.
+//!
+//! It holds acknowledged messages, so it must not be left behind when the writer's name changes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tracing::{info, warn};
+
+use super::frames;
+use crate::error::At;
+use crate::{Result, Store};
+
+const AGENTS: &str = ".agent";
+
+pub(super) struct Home {
+    pub folder: PathBuf,
+    /// Tells this folder's log from that of a gateway whose chain has been taken over.
+    pub identity: u64,
+}
+
+/// The writers that agents have had in a store.
+fn former_writers(store: &Path) -> Vec<String> {
+    let entries = fs::read_dir(store.join(AGENTS)).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// The name under which the store's one agent has written so far, and otherwise the usual one. So a change of the
+/// host's name changes nothing.
+pub(super) fn usual_writer(store: &Path) -> String {
+    match &former_writers(store)[..] {
+        [only] if store.join(only).is_dir() && std::env::var_os("RIPPLESTREAM_WRITER").is_none() => {
+            only.clone()
+        }
+        _ => crate::default_writer(),
+    }
+}
+
+impl Home {
+    pub fn open(store: &Store, writer: &str) -> Result<Self> {
+        let agents = store.path().join(AGENTS);
+        let folder = agents.join(writer);
+        for former in former_writers(store.path()).into_iter().filter(|former| former != writer) {
+            let path = agents.join(&former);
+            // Its chain has been renamed, or it never made a commit. The lock shows that it is not running.
+            let has_chain = store.chains().any(|chain| chain.writer() == former);
+            let Ok(_lock) = Store::open_as(store.path(), &former) else { continue };
+            if !has_chain && !folder.exists() {
+                fs::rename(&path, &folder).at(&path).and_then(|()| frames::sync(&agents))?;
+                info!(former, "took over what waits for a commit from the writer's former name");
+            } else {
+                warn!(
+                    former,
+                    "the store has another agent's files; run as that writer once to commit and push what it has left"
+                );
+            }
+        }
+        frames::create_folder(&agents).and_then(|()| frames::create_folder(&folder))?;
+        let path = folder.join("identity");
+        let identity = match frames::read(&frames::bytes_of(&path)?).0.pop() {
+            Some(identity) => identity,
+            None => {
+                let identity = jiff::Timestamp::now().as_nanosecond() as u64;
+                frames::replace(&path, &identity).map(|()| identity)?
+            }
+        };
+        Ok(Self { folder, identity })
+    }
+}
