@@ -135,7 +135,7 @@ fn replay(shelf: &Shelf, start: &Index, runs: &Runs, last: u64) -> Result<Loaded
 fn replay_one(shelf: &Shelf, index: &mut Index, number: u64) -> Result<std::sync::Arc<Commit>> {
     let commit = shelf.commit(number)?;
     if number > 1 && commit.parent != index.head {
-        return Err(foreign(shelf, number));
+        return Err(Error::Damaged(foreign(shelf, number)));
     }
     index
         .apply(&commit)
@@ -143,9 +143,9 @@ fn replay_one(shelf: &Shelf, index: &mut Index, number: u64) -> Result<std::sync
     Ok(commit)
 }
 
-pub(crate) fn foreign(shelf: &Shelf, commit: u64) -> Error {
+pub(crate) fn foreign(shelf: &Shelf, commit: u64) -> Problem {
     let fault = "does not follow the commit before it: it comes from another copy of the store";
-    Error::damaged(shelf.path(Name::Commit(commit)), fault)
+    Problem::new(shelf.path(Name::Commit(commit)), fault)
 }
 
 fn absent_packs(shelf: &Shelf, commit: &Commit) -> Result<Vec<(PackId, Problem)>> {

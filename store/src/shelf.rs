@@ -195,10 +195,8 @@ impl Shelf {
                 .unwrap_or_default()
                 .to_vec()
         };
-        let (member, is_last) = (ahead.as_ref().map(cut), |(_, start, rest): &mut (_, u64, Vec<u8>)| {
-            place.end >= *start + rest.len() as u64
-        });
-        ahead.take_if(is_last);
+        let member = ahead.as_ref().map(cut);
+        ahead.take_if(|(_, start, rest)| place.end >= *start + rest.len() as u64);
         Ok(member)
     }
 

@@ -88,7 +88,7 @@ impl Check<'_> {
             let linked = commit.and_then(|commit| match previous.replace((number, commit.digest)) {
                 Some((before, digest)) if before + 1 == number && digest != commit.parent => {
                     previous = None;
-                    catch(Err(foreign(&chain.shelf, number))).unwrap_or(Ok(commit))
+                    Err(foreign(&chain.shelf, number))
                 }
                 _ => Ok(commit),
             });
@@ -139,12 +139,8 @@ impl Check<'_> {
                     self.found.exact_packs_absent += 1;
                     continue;
                 }
-                Ok(None)
-                    if !shelf.listing().runs().shows(id.commit)
-                        && shelf.listing().runs().top() >= id.commit =>
-                {
-                    continue;
-                }
+                // It has been pruned meanwhile.
+                Ok(None) if id.commit < shelf.listing().runs().0[0].start => continue,
                 Ok(None) => (Problem::new(shelf.folder.path(&name.to_string()), "is missing"), vec![all]),
                 Err(problem) => (problem, vec![all]),
             };

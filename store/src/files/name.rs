@@ -54,6 +54,10 @@ impl BundleName {
     pub fn commits(&self) -> RangeInclusive<u64> {
         self.first..=self.last
     }
+
+    pub fn may_hold(&self, name: &Name) -> bool {
+        name.cargo() == Some(self.cargo) && self.commits().contains(&name.commit())
+    }
 }
 
 impl Name {

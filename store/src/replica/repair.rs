@@ -1,12 +1,13 @@
 //! Restoring damaged files from another copy. Nothing is deleted until all that it held is safe elsewhere.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use crate::error::catch;
 use crate::files::Name;
+use crate::files::pack::LARGE;
 use crate::load::state_at;
 use crate::shelf::Shelf;
-use crate::{Chain, Commit, Error, Layer, Observer, Problem, Result, Store, tidy};
+use crate::{Chain, Commit, Error, Layer, Observer, Problem, RecordId, Result, Store, tidy};
 
 /// Restores what it can.
 pub(super) fn repair(
@@ -37,20 +38,25 @@ pub(super) fn repair(
     restore_records(source, &chain, &mut members)?;
     for &name in &damaged {
         match name {
-            Name::Index(_) => tidy::index(&chain)?,
+            Name::Index(commits) => {
+                tidy::index(&chain)?;
+                (commits != chain.commits()).then(|| chain.delete(name)).transpose()?;
+            }
             Name::Bundle(bundle) => {
-                let is_member = |name: &&Name| {
-                    name.cargo() == Some(bundle.cargo) && bundle.commits().contains(&name.commit())
-                };
-                let members: Vec<Name> = members.iter().filter(is_member).copied().collect();
+                let is_dropped =
+                    |name: &Name| name.pack().is_some_and(|pack| chain.index.dropped.contains(&pack));
+                let members = members.iter().filter(|name| bundle.may_hold(name) && !is_dropped(name));
+                let members: Vec<Name> = members.copied().collect();
                 let restored = members.iter().filter(|name| chain.shelf.listing().names.contains(name));
                 let files: Vec<Name> = restored.copied().chain([name]).collect();
-                // If one of its commits is in neither copy, the bundle stays, and is reported.
+                // If one of its files is sound in neither copy, the bundle stays, and is reported.
                 let _ = catch(chain.replace(&files, members))?;
             }
             _ => {}
         }
     }
+    // The replica may have given back packs of a stream that was removed.
+    catch(tidy::sweep(&chain, tidy::Scope::Dropped))?.ok();
     store.reopen(writer)
 }
 
@@ -58,14 +64,14 @@ pub(super) fn repair(
 /// may hold.
 fn restore_commits(
     source: &Shelf,
-    target: &Arc<Shelf>,
+    target: &Shelf,
     damaged: &[Name],
     observer: &dyn Observer,
 ) -> Result<Vec<Name>> {
     let (listing, mut members) = (target.listing(), Vec::new());
     let runs = listing.runs();
     let is_suspect = |name: Name| {
-        let holds = |file: &Name| matches!(file, Name::Bundle(it) if name.cargo() == Some(it.cargo) && it.commits().contains(&name.commit()));
+        let holds = |file: &Name| matches!(file, Name::Bundle(bundle) if bundle.may_hold(&name));
         damaged.contains(&name) || damaged.iter().any(holds)
     };
     let hidden = listing.commits(1..=u64::MAX).filter(|commit| *commit <= runs.top() && !runs.shows(*commit));
@@ -84,12 +90,10 @@ fn restore_commits(
             continue;
         };
         for (id, name, pack) in commit.named_packs().filter(|_| number >= runs.0[0].start) {
-            let length = catch(target.length(name))?;
-            let is_due = is_suspect(name) || (id.layer == Layer::View && length == Ok(None));
-            let is_here =
-                if is_due { restore(source, target, name, false)?.is_some() } else { length != Ok(None) };
-            let is_lost = !is_here && length != Ok(None) && id.layer == Layer::View;
-            members.extend(((is_here || is_lost) && pack.length < crate::files::pack::LARGE).then_some(name));
+            let is_absent = catch(target.length(name))? == Ok(None);
+            let is_due = is_suspect(name) || (id.layer == Layer::View && is_absent);
+            let is_restored = is_due && restore(source, target, name, false)?.is_some();
+            members.extend(((is_restored || !is_absent) && pack.length < LARGE).then_some(name));
         }
     }
     Ok(members)
@@ -97,11 +101,10 @@ fn restore_commits(
 
 /// Restores the records of pruned commits that the chain needs.
 fn restore_records(source: &Shelf, chain: &Chain, members: &mut Vec<Name>) -> Result<()> {
-    let is_pruned = |id: crate::RecordId| !chain.runs.shows(id.commit());
+    let is_pruned = |id: RecordId| !chain.runs.shows(id.commit());
     // A record that is restored may turn out to need others.
     for _ in 0..2 {
-        let mut needed: std::collections::BTreeSet<_> =
-            chain.index.pins().filter(|id| is_pruned(*id)).collect();
+        let mut needed: BTreeSet<_> = chain.index.pins().filter(|id| is_pruned(*id)).collect();
         for commit in chain.commits_after(0).take_while(|_| chain.runs.is_pruned()).flatten() {
             let _ = chain.visit_needs(&commit, |_, id| needed.extend(is_pruned(id).then_some(id)));
         }

@@ -146,3 +146,25 @@ fn a_copy_that_has_the_index_and_lacks_an_old_pack_opens_before_that_pack() {
     assert_eq!(crate::log::view(&store), all(0..7));
     assert!(matches!(store.begin(), Err(Error::Incomplete(problem)) if problem.path == pack));
 }
+
+#[test]
+fn a_repair_neither_gives_up_an_exact_layer_nor_brings_back_a_removed_stream() {
+    let site = Site::new();
+    let mut edge = site.edge(3);
+    push(&edge, site.at("core"), Exact::Nothing).unwrap();
+    edge.compact(&()).unwrap();
+    drop(edge);
+    let cut = |kind: &str| {
+        let is_wanted = |(path, _): &(std::path::PathBuf, _)| path.extension() == Some(kind.as_ref());
+        let (path, bytes) = files(&site.at("edge")).into_iter().find(is_wanted).unwrap();
+        fs::write(&path, &bytes[..bytes.len() - 1]).map(|()| path).unwrap()
+    };
+    let bundle = cut("exacts");
+    assert!(pull(site.at("core"), site.at("edge")).is_err() && bundle.exists());
+
+    fs::remove_file(bundle).unwrap();
+    site.edge(0).remove("s").unwrap();
+    cut("commits");
+    assert_eq!(pull(site.at("core"), site.at("edge")).unwrap().repaired, 1);
+    assert!(files(&site.at("edge")).values().all(|bytes| !bytes.windows(7).any(|it| it == b"heading")));
+}
