@@ -51,6 +51,8 @@ impl Commit {
     pub(crate) fn sort(&mut self) {
         self.segments.sort_by_key(|(stream, _)| *stream);
         self.is_sorted = true;
+        self.segments.shrink_to_fit();
+        self.inputs.shrink_to_fit();
     }
 
     pub(crate) fn segments_of(&self, stream: StreamId) -> impl Iterator<Item = Segment> {

@@ -11,7 +11,8 @@ use crate::files::seal::Sealed;
 use crate::shelf::{Shelf, locked};
 use crate::{Commit, Error, Layer, Record, RecordId, Result};
 
-const CACHE_BYTES: usize = 4 << 20;
+/// Room for the commits that a block of some hundred streams needs.
+const CACHE_BYTES: usize = 3 << 19;
 /// However large they are, so that a reader who goes back and forth between a few does not decode them again.
 const LEAST_CACHED: usize = 8;
 

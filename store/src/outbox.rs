@@ -69,9 +69,10 @@ impl<'a> Outbox<'a> {
         let units = std::mem::take(&mut self.waiting);
         self.waiting_bytes = 0;
         match units.first().and_then(|unit| unit[0].0.cargo()).filter(|_| units.len() >= self.least) {
-            Some(cargo) => {
-                self.put(&[bundle::make(cargo, &units.concat(), &self.shelf.folder.path(""))?], true)
-            }
+            Some(cargo) => self.put(
+                &[bundle::make(cargo, units.into_iter().flatten().collect(), &self.shelf.folder.path(""))?],
+                true,
+            ),
             None => units.iter().try_for_each(|unit| self.put(unit, self.replaces)),
         }
     }

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::frames::{self, FrameFile};
-use super::seen::{Identity, Seen};
+use super::seen::{Identity, Seen, Summary};
 use super::signal::lock;
 use crate::error::At;
 use crate::{Error, Result};
@@ -39,8 +39,8 @@ pub(super) struct Entry<'a> {
     pub identity: Option<Identity>,
 }
 
-/// A frame of `seen`: identities, by source.
-type Summary = Vec<(String, Vec<Identity>)>;
+/// A frame of `seen`, by source.
+type Summaries = BTreeMap<String, Summary>;
 
 /// A file that takes no more messages.
 #[derive(Clone, Copy)]
@@ -179,13 +179,14 @@ impl Log {
         let mut latest = HashMap::new();
         remember(&mut latest, batches);
         let (file, needed) = &mut *lock(&self.seen_file);
-        let summary = self.summary(latest);
+        let summary = self.summary(&latest);
         if !summary.is_empty() {
             file.append(&summary)?;
         }
         if file.length > 2 * *needed + SEEN_SLACK_BYTES {
             let path = self.folder.join("seen");
-            let outcome = frames::replace(&path, &self.summary(load_seen(&path)?));
+            let all = self.summary(&lock(&self.state).seen);
+            let outcome = frames::replace(&path, &all);
             *file = FrameFile::open(&path)?;
             *needed = outcome.map(|()| file.length)?;
         }
@@ -194,10 +195,9 @@ impl Log {
         Ok(())
     }
 
-    fn summary(&self, seen: HashMap<String, Seen>) -> Summary {
-        let wanted =
-            BTreeMap::from_iter(seen).into_iter().filter(|(source, _)| self.sources.contains(source));
-        wanted.map(|(source, seen)| (source, seen.summary())).filter(|(_, all)| !all.is_empty()).collect()
+    fn summary(&self, seen: &HashMap<String, Seen>) -> Summaries {
+        let wanted = seen.iter().filter(|(source, seen)| self.sources.contains(source) && !seen.is_empty());
+        wanted.map(|(source, seen)| (source.clone(), seen.summary())).collect()
     }
 }
 
@@ -223,9 +223,8 @@ fn remember<'a>(seen: &mut HashMap<String, Seen>, batches: impl IntoIterator<Ite
 
 fn load_seen(path: &Path) -> Result<HashMap<String, Seen>> {
     let mut seen = HashMap::<String, Seen>::new();
-    for (source, identities) in frames::read::<Summary>(&frames::bytes_of(path)?).0.into_iter().flatten() {
-        let seen = seen.entry(source).or_default();
-        identities.into_iter().for_each(|identity| seen.insert(identity));
+    for (source, summary) in frames::read::<Summaries>(&frames::bytes_of(path)?).0.into_iter().flatten() {
+        seen.entry(source).or_default().extend(summary);
     }
     Ok(seen)
 }

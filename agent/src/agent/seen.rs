@@ -15,20 +15,29 @@ const WINDOW: usize = 50_000;
 pub(super) enum Identity {
     /// Of the topic and a payload that has its own time.
     Digest([u8; 8]),
-    /// As in [`ripplestream_brokers::Position`].
-    Position { log: String, offset: u64, newest: u64, stamp: i64 },
+    Position(Box<Position>),
 }
+
+/// As [`ripplestream_brokers::Position`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Position {
+    log: String,
+    offset: u64,
+    newest: u64,
+    stamp: i64,
+}
+
+/// What a [`Seen`] can be made again from: digests, oldest first, and marks.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Summary(Vec<[u8; 8]>, BTreeMap<String, (u64, i64)>);
 
 impl Identity {
     /// A message with neither a position nor a time has none: the same again may be a new reading.
     pub fn of(message: &Message, clock: &Clock) -> Option<Self> {
         if let Some(it) = &message.position {
-            return Some(Self::Position {
-                log: it.log.clone(),
-                offset: it.offset,
-                newest: it.newest,
-                stamp: it.stamp,
-            });
+            let position =
+                Position { log: it.log.clone(), offset: it.offset, newest: it.newest, stamp: it.stamp };
+            return Some(Self::Position(Box::new(position)));
         }
         Reading::parse(&message.payload, clock).ok().filter(Reading::is_timed)?;
         let hash = blake3::Hasher::new()
@@ -54,10 +63,10 @@ impl Seen {
         match identity {
             Identity::Digest(digest) => self.digests.contains(digest),
             // A log that was deleted and made again counts from the start. It is shorter, or its times are later.
-            Identity::Position { log, offset, newest, stamp } => self
+            Identity::Position(it) => self
                 .marks
-                .get(log)
-                .is_some_and(|(last, latest)| offset <= last && last <= newest && stamp <= latest),
+                .get(&it.log)
+                .is_some_and(|&(last, latest)| it.offset <= last && last <= it.newest && it.stamp <= latest),
         }
     }
 
@@ -70,21 +79,26 @@ impl Seen {
                 self.oldest_first.push_back(digest);
             }
             Identity::Digest(_) => {}
-            Identity::Position { log, offset, stamp, .. } => {
+            Identity::Position(position) => {
+                let Position { log, offset, stamp, .. } = *position;
                 let mark = self.marks.entry(log).or_insert((offset, stamp));
                 *mark = (offset, if offset > mark.0 { stamp.max(mark.1) } else { stamp });
             }
         }
     }
 
-    /// The fewest identities from which this can be made again.
-    pub fn summary(&self) -> Vec<Identity> {
-        let marks = self.marks.iter().map(|(log, &(offset, stamp))| Identity::Position {
-            log: log.clone(),
-            offset,
-            newest: offset,
-            stamp,
-        });
-        self.oldest_first.iter().copied().map(Identity::Digest).chain(marks).collect()
+    pub fn summary(&self) -> Summary {
+        Summary(self.oldest_first.iter().copied().collect(), self.marks.clone())
+    }
+
+    pub fn extend(&mut self, Summary(digests, marks): Summary) {
+        digests.into_iter().for_each(|digest| self.insert(Identity::Digest(digest)));
+        for (log, (offset, stamp)) in marks {
+            self.insert(Identity::Position(Box::new(Position { log, offset, newest: offset, stamp })));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.digests.is_empty() && self.marks.is_empty()
     }
 }

@@ -14,7 +14,7 @@ const MAGIC: &[u8; 4] = b"RPLB";
 /// The magic, and the length of the table.
 pub(crate) const HEADER_BYTES: u64 = 8;
 /// A bundle is closed once it has this many bytes.
-pub(crate) const FULL: u64 = 4 << 20;
+pub(crate) const FULL: u64 = 2 << 20;
 
 /// A file and its bytes.
 pub(crate) type Member = (Name, Vec<u8>);
@@ -31,12 +31,13 @@ impl Sealed for Table {
 }
 
 /// Bundles some files, which are in order of their commits.
-pub(crate) fn make(cargo: Cargo, members: &[Member], folder: &Path) -> Result<Member> {
+pub(crate) fn make(cargo: Cargo, members: Vec<Member>, folder: &Path) -> Result<Member> {
     let table = Table(members.iter().map(|(name, bytes)| (name.to_string(), bytes.len() as u64)).collect());
     let (table, _) = table.seal(folder)?;
     let mut bytes = [MAGIC, &(table.len() as u32).to_le_bytes(), &table[..]].concat();
-    members.iter().for_each(|(_, member)| bytes.extend(member));
+    bytes.reserve_exact(members.iter().map(|(_, member)| member.len()).sum());
     let [first, last] = [members.first(), members.last()].map(|end| end.map_or(0, |(name, _)| name.commit()));
+    members.into_iter().for_each(|(_, member)| bytes.extend(member));
     Ok((Name::Bundle(BundleName { cargo, last, first, hash: name_hash(&bytes) }), bytes))
 }
 
