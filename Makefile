@@ -4,7 +4,8 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
 # Everything is built in one profile and as one workspace, so the dependencies are compiled once.
-CARGO_FLAGS := --release --workspace --locked
+BUILD_FLAGS := --release --locked $(if $(CARGO_CONFIG),--config $(CARGO_CONFIG))
+CARGO_FLAGS := $(BUILD_FLAGS) --workspace
 # maturin builds the Python module. Were cargo to build it too, each would undo the other's work.
 RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release
@@ -25,7 +26,7 @@ demo: setup
 ## Leaves .venv/bin/ripplestream, and a .venv/bin/python that imports ripplestream.
 setup: .venv/ready
 	cargo build $(RUST_ONLY)
-	maturin develop --release --locked --manifest-path python/Cargo.toml
+	maturin develop $(BUILD_FLAGS) --manifest-path python/Cargo.toml
 	install $(BUILT)/ripplestream .venv/bin/ripplestream
 
 ## Runs every Rust and Python test.

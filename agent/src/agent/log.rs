@@ -3,6 +3,8 @@
 //! The log is a folder of numbered files. Each commit notes the number of the last file that it holds, so a
 //! file counts exactly once, however often the agent is killed before it is deleted. What its messages are
 //! known by then moves to the file `seen`.
+//!
+//! A log outlives an upgrade. Postcard encodes its frames, so the order and types of their fields are a format.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs;

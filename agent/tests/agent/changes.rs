@@ -152,3 +152,17 @@ fn the_relay_names_a_message_that_the_broker_refuses_and_passes_it_only_if_told_
     let payloads = std::iter::repeat_with(|| take(&mut *application, 1).remove(0).payload);
     assert_eq!(payloads.take(3).find(|payload| payload != b"1").unwrap(), b"3");
 }
+
+/// The log of an agent that was killed, as an earlier release wrote it. Never change it.
+#[test]
+fn a_log_of_format_1_is_committed() {
+    let desk = Desk::new();
+    let frozen = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/format-1/agent");
+    fs::create_dir(desk.path("edge")).unwrap();
+    assert!(desk.command("cp", "-r").arg(frozen).arg("edge/.agent").status().unwrap().success());
+    desk.configure(EMBEDDED);
+    desk.embed().stop().unwrap();
+    assert_eq!(desk.column("core", "sensors/a", "value"), [21.5, 22.5]);
+    assert_eq!(desk.column("core", "sensors/a", "time")[0], "2026-01-01T00:00:00Z");
+    assert_eq!(desk.column("core", "sensors.b", "value"), [7]);
+}
