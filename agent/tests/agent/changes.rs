@@ -163,6 +163,9 @@ fn a_log_of_format_1_is_committed() {
     desk.configure(EMBEDDED);
     desk.embed().stop().unwrap();
     assert_eq!(desk.column("core", "sensors/a", "value"), [21.5, 22.5]);
-    assert_eq!(desk.column("core", "sensors/a", "time")[0], "2026-01-01T00:00:00Z");
+    assert_eq!(
+        desk.column("core", "sensors/a", "time"),
+        ["2026-01-01T00:00:00.000Z", "2026-12-25T16:44:52.297Z"]
+    );
     assert_eq!(desk.column("core", "sensors.b", "value"), [7]);
 }
