@@ -1,3 +1,4 @@
+import os
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,12 @@ import ripplestream as rs
 
 # A run started in the background ignores Ctrl-C, and the tests that press it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def need(found: object, reason: str) -> None:
+    """Skips a test that lacks something, or under CI=true fails it."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 @pytest.fixture(autouse=True)

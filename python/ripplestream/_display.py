@@ -1,0 +1,61 @@
+"""How results show in a notebook: a table and a plot, in which users' text stays text."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from ._extras import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def table(caption: str, header: Sequence[str], rows: Iterable[Sequence[object]], *, most: int = 20) -> str:
+    """A table for `_repr_html_`, with every cell escaped. Rows past the `most` are only counted."""
+    rows = list(rows)
+    lines = [_row("th", header)] if header else []
+    lines += [_row("td", row) for row in rows[:most]]
+    if len(rows) > most:
+        lines.append(_row("td", [f"and {len(rows) - most:,} more"]))
+    style = "caption-side: top; text-align: left; font-weight: bold; white-space: nowrap"
+    title = f'<caption style="{style}">{_text(caption)}</caption>' if caption else ""
+    # The classes keep MathJax from taking a name between dollar signs for a formula.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{title}{"".join(lines)}</table>'
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    sides = ["left"] + ["right"] * (len(cells) - 1)
+    pairs = zip(sides, cells, strict=True)
+    inner = "".join(f'<{tag} style="text-align: {side}">{_text(cell)}</{tag}>' for side, cell in pairs)
+    return f"<tr>{inner}</tr>"
+
+
+def _text(cell: object) -> str:
+    return html.escape(
+        f"{cell:,}" if type(cell) is int else f"{cell:.4g}" if isinstance(cell, float) else str(cell)
+    )
+
+
+def size(count: float) -> str:
+    """Bytes as "312 B" or "1.5 MB"."""
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.95 or unit == "TB":
+            break
+        count /= 1000
+    return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+
+
+def axes(given: Axes | None, *, height: float = 3) -> Axes:
+    """The axes that a `plot` method was given, or those of a new figure."""
+    if given is not None:
+        return given
+    new: Axes = require("matplotlib.pyplot", "plot").subplots(figsize=(9, height), layout="constrained")[1]
+    new.spines[["top", "right"]].set_visible(False)
+    return new
+
+
+def label(text: object) -> str:
+    """Users' text for a plot, where dollar signs would start a formula."""
+    return str(text).replace("$", r"\$")
