@@ -31,8 +31,8 @@ pub use export::{ExportOptions, Exported, export};
 pub use ingest::{IngestOptions, ingest};
 pub use requests::{Requests, request};
 pub use ripplestream_store::{
-    Bookmark, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions, Pruned,
-    PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,
+    Bookmark, Chain, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions,
+    Pruned, PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,
 };
 pub use similarity_core;
 pub use stats::{Figures, Stats, StreamStats, stats};

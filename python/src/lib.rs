@@ -4,6 +4,7 @@ mod arrow;
 mod error;
 mod options;
 mod replica;
+mod scan;
 mod series;
 mod store;
 mod video;
@@ -24,6 +25,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<store::Store>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_class::<scan::Source>()?;
+    module.add_class::<scan::PartitionReader>()?;
     module.add_class::<video::FrameReader>()?;
     module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;

@@ -1,10 +1,10 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::files::index::Index;
-use crate::folder::{Directory, Staged};
+use crate::folder::{Directory, Folder, Staged};
 use crate::listing::Runs;
-use crate::load::{Loaded, load, reload};
+use crate::load::{Loaded, load, reload, state_at};
 use crate::shelf::Shelf;
 use crate::{Commit, Error, Problem, Record, RecordId, Result, StreamId};
 
@@ -63,6 +63,22 @@ impl Chain {
         self.runs.within(number.saturating_add(1)..=self.commits()).map(|number| self.commit(number))
     }
 
+    /// How many items each stream had had once a commit was made, unless pruning has made that unknown.
+    pub fn items_at(&self, commit: u64) -> Result<Option<BTreeMap<StreamId, u64>>> {
+        let count = |index: &Index| {
+            index
+                .streams
+                .iter()
+                .enumerate()
+                .map(|(id, stream)| (StreamId(id), stream.track(0).items))
+                .collect()
+        };
+        match commit == self.commits() {
+            true => Ok(Some(count(&self.index))),
+            false => Ok(state_at(&self.shelf, commit)?.as_ref().map(count)),
+        }
+    }
+
     /// The size of the chain's files.
     pub fn bytes(&self) -> Result<u64> {
         self.shelf.bytes()
@@ -74,7 +90,7 @@ impl Chain {
     }
 
     /// The values that [`Transaction::set_memo`](crate::Transaction::set_memo) last gave, by key.
-    pub fn memos(&self) -> &std::collections::BTreeMap<String, Vec<u8>> {
+    pub fn memos(&self) -> &BTreeMap<String, Vec<u8>> {
         &self.index.memos
     }
 
@@ -116,19 +132,26 @@ impl Chain {
     }
 
     pub(crate) fn open(root: &Directory, writer: &str) -> Result<Self> {
-        let directory = root.join(writer);
-        let shelf = Shelf::open(Arc::new(directory.clone()))?;
+        Self::open_in(Arc::new(root.join(writer)), root.join(writer), writer)
+    }
+
+    /// Everything is read from `folder`, and `directory` is where changes would go.
+    pub(crate) fn open_in(folder: Arc<dyn Folder>, directory: Directory, writer: &str) -> Result<Self> {
+        let shelf = Shelf::open(folder)?;
         let Loaded { index, runs, problem } = load(&shelf)?;
         Ok(Self { writer: writer.into(), directory, shelf, index, runs, problem, draft: None })
     }
 
     /// The chain as it is on disk now.
     pub(crate) fn refreshed(&self, root: &Directory) -> Result<Self> {
+        self.caught_up()?.map_or_else(|| Self::open(root, &self.writer), Ok)
+    }
+
+    /// The chain with its newer commits, unless it has to be opened anew.
+    pub(crate) fn caught_up(&self) -> Result<Option<Self>> {
         let is_known = self.problem.is_none() && self.commits() > 0;
-        match is_known.then(|| reload(&self.shelf, &self.index)).transpose()?.flatten() {
-            Some(Loaded { index, runs, problem }) => Ok(Self { index, runs, problem, ..self.clone() }),
-            None => Self::open(root, &self.writer),
-        }
+        let loaded = is_known.then(|| reload(&self.shelf, &self.index)).transpose()?.flatten();
+        Ok(loaded.map(|Loaded { index, runs, problem }| Self { index, runs, problem, ..self.clone() }))
     }
 
     pub(crate) fn require_whole(&self) -> Result<()> {

@@ -9,6 +9,7 @@ mod http;
 mod link;
 mod pull;
 mod push;
+mod read;
 mod repair;
 
 use std::collections::BTreeMap;
@@ -43,6 +44,8 @@ pub struct Replica {
     retries: u32,
     /// For each writer, the last commit that was seen to be the same on both sides.
     agreed: BTreeMap<String, (u64, Fingerprint)>,
+    /// The chains that have been read in place.
+    chains: BTreeMap<String, Arc<Chain>>,
 }
 
 #[derive(Debug)]
@@ -164,7 +167,7 @@ impl Replica {
     }
 
     fn new(name: String, place: Place, link: Arc<Link>) -> Self {
-        Self { name, place, link, retries: 5, agreed: BTreeMap::new() }
+        Self { name, place, link, retries: 5, agreed: BTreeMap::new(), chains: BTreeMap::new() }
     }
 
     fn folder(&self, writer: &str) -> Arc<dyn Folder> {
