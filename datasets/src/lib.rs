@@ -1,9 +1,4 @@
-//! Seeded generators of series and footage, and the whereabouts of the public data sets.
+//! Seeded generators of series and footage.
 
 pub mod footage;
-pub mod nats;
-pub mod proxy;
-pub mod replicas;
 pub mod series;
-pub mod servers;
-pub mod testing;

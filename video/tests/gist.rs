@@ -6,7 +6,7 @@ use ndarray::{Array2, Axis, s};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use ripplestream_datasets::footage::Street;
-use ripplestream_datasets::testing::data;
+use ripplestream_testing::data;
 use ripplestream_video::RgbImage;
 use ripplestream_video::gist::{self, SIDE};
 use rustfft::num_complex::Complex64;

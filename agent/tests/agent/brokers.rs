@@ -5,8 +5,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use ripplestream_brokers::{Broker, Protocol};
-use ripplestream_datasets::servers::{Server, free_port};
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
+use ripplestream_testing::servers::{Server, free_port};
 use serde_json::{Value, json};
 
 use crate::support::{Desk, Hub, START, metric, readings, send, until};

@@ -4,8 +4,8 @@ use std::fs;
 
 use ripplestream::Store;
 use ripplestream::video::Frames;
-use ripplestream_datasets::servers::free_port;
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
+use ripplestream_testing::servers::free_port;
 
 use crate::support::{Desk, until};
 

@@ -3,8 +3,8 @@
 use std::fs;
 
 use ripplestream_brokers::Outgoing;
-use ripplestream_datasets::servers::Server;
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
+use ripplestream_testing::servers::Server;
 use serde_json::json;
 
 use crate::support::{Desk, Hub, readings, take, until};

@@ -146,12 +146,10 @@ fn the_exact_layer_of_a_range_comes_on_request() {
 #[cfg(feature = "s3")]
 #[test]
 fn data_and_requests_travel_through_a_bucket() {
-    use ripplestream_datasets::replicas::{Daemon, s3_settings};
+    use ripplestream_testing::replicas::{Daemon, s3_settings};
 
     let desk = Desk::new();
-    let Some((_, hub)) =
-        ripplestream_datasets::testing::program("weed").zip(crate::support::Hub::mqtt(&desk))
-    else {
+    let Some((_, hub)) = ripplestream_testing::program("weed").zip(crate::support::Hub::mqtt(&desk)) else {
         return;
     };
     fs::create_dir(desk.path("s3")).unwrap();

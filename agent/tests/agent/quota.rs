@@ -4,7 +4,7 @@ use std::fs;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
 use serde_json::json;
 
 use crate::support::{Desk, Hub, START, metric, until};

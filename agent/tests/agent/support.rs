@@ -8,8 +8,8 @@ use ripplestream::Store;
 use ripplestream::agent::{Agent, Config};
 use ripplestream::series::{self, Selection};
 use ripplestream_brokers::{Broker, Consumer, Message, Outgoing, Protocol};
-use ripplestream_datasets::servers::{Server, ask_jetstream, terminate};
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
+use ripplestream_testing::servers::{Server, ask_jetstream, terminate};
 use serde_json::Value;
 
 pub use crate::common::Desk;

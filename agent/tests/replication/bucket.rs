@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use ripplestream::{PushOptions, Replica, Store};
-use ripplestream_datasets::proxy::Proxy;
-use ripplestream_datasets::replicas::{Daemon, s3_settings};
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
+use ripplestream_testing::proxy::Proxy;
+use ripplestream_testing::replicas::{Daemon, s3_settings};
 use serde_json::Value;
 
 use crate::support::{Desk, noise, notices, table};

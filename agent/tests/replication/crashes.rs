@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use ripplestream::series::{self, Bound, Selection};
 use ripplestream::{IngestOptions, Result, Store};
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
 
 use crate::disk::{FAULTS, Simulated};
 use crate::support::{Desk, frame, noise, table};

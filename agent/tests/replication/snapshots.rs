@@ -6,9 +6,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ripplestream::{Observer, Store, snapshot};
-use ripplestream_datasets::nats::Client;
-use ripplestream_datasets::servers::{Server, ask_jetstream};
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::nats::Client;
+use ripplestream_testing::program;
+use ripplestream_testing::servers::{Server, ask_jetstream};
 
 use crate::support::{Desk, noise, notices};
 

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader};
 
 use ripplestream::video::Frames;
 use ripplestream::{Follower, Store};
-use ripplestream_datasets::replicas::Daemon;
-use ripplestream_datasets::testing::program;
+use ripplestream_testing::program;
+use ripplestream_testing::replicas::Daemon;
 
 use crate::support::{Desk, frame, table};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use ripplestream::{ExportOptions, Store};
-use ripplestream_datasets::testing::data;
+use ripplestream_testing::data;
 use walkdir::WalkDir;
 
 use crate::support::{Desk, numbers, read};

@@ -4,7 +4,7 @@ use std::fs;
 
 use image::{Rgb, RgbImage};
 use ripplestream::video::{self, Annotation, Object, Options, Preset};
-use ripplestream_datasets::testing::detector;
+use ripplestream_testing::detector;
 
 use crate::support::*;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ripplestream_datasets::testing::{data, detector};
+use ripplestream_testing::{data, detector};
 
 use crate::support::*;
 

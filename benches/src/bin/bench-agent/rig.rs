@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use rdkafka::mocking::MockCluster;
 use ripplestream_benches::{command, number_after};
 use ripplestream_brokers::{Broker, Outgoing, Protocol};
-use ripplestream_datasets::servers::{Server, ask_jetstream, free_port, terminate};
+use ripplestream_testing::servers::{Server, ask_jetstream, free_port, terminate};
 use tempfile::TempDir;
 
 pub const SENSORS: usize = 450;

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use ripplestream_benches::Bench;
-use ripplestream_datasets::replicas::Daemon;
+use ripplestream_testing::replicas::Daemon;
 
 /// Counts the bytes that cross a line, on loopback. It needs nats-server, rsync and SeaweedFS's weed.
 #[derive(Parser)]

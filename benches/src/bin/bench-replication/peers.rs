@@ -5,10 +5,10 @@ use std::process::Command;
 use std::thread;
 
 use anyhow::{Result, ensure};
-use ripplestream_datasets::nats::Client;
-use ripplestream_datasets::proxy::Proxy;
-use ripplestream_datasets::replicas::Daemon;
-use ripplestream_datasets::servers::{Server, ask_jetstream};
+use ripplestream_testing::nats::Client;
+use ripplestream_testing::proxy::Proxy;
+use ripplestream_testing::replicas::Daemon;
+use ripplestream_testing::servers::{Server, ask_jetstream};
 use tempfile::TempDir;
 
 use crate::replay::{Message, json_lines};

@@ -9,8 +9,8 @@ use ripplestream::series::arrow_array::{ArrayRef, Float64Array, RecordBatch, Tim
 use ripplestream::series::{self, Options};
 use ripplestream::{Mode, PushOptions, Replica, Store};
 use ripplestream_benches::Bench;
-use ripplestream_datasets::proxy::Proxy;
-use ripplestream_datasets::replicas::s3_settings;
+use ripplestream_testing::proxy::Proxy;
+use ripplestream_testing::replicas::s3_settings;
 use serde_json::{Value, json};
 
 const RUNS: usize = 9;

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use ripplestream::series::Bounds;
 use ripplestream::{Figures, IngestOptions, PushOptions, Replica, Store, snapshot};
 use ripplestream_benches::{Bench, percent};
-use ripplestream_datasets::proxy::Proxy;
-use ripplestream_datasets::replicas::s3_settings;
+use ripplestream_testing::proxy::Proxy;
+use ripplestream_testing::replicas::s3_settings;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

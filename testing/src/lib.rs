@@ -1,6 +1,11 @@
-//! Finding the real data, the model and the servers in tests.
+//! What only tests and benchmarks need: servers on loopback, and finding the real data and the model.
 //!
 //! Where one is absent the test prints why and returns early, except under `CI=true`, where it fails.
+
+pub mod nats;
+pub mod proxy;
+pub mod replicas;
+pub mod servers;
 
 use std::env;
 use std::io::{self, Write};
@@ -22,10 +27,7 @@ pub fn detector() -> Option<PathBuf> {
 
 /// A program that a test runs, such as a server.
 pub fn program(name: &str) -> Option<PathBuf> {
-    require(
-        crate::servers::find_program(name),
-        &format!("{name} is not installed; `make servers` installs it"),
-    )
+    require(servers::find_program(name), &format!("{name} is not installed; `make servers` installs it"))
 }
 
 fn require(path: Option<PathBuf>, reason: &str) -> Option<PathBuf> {
