@@ -45,6 +45,18 @@ impl From<ripplestream_store::Error> for Error {
     }
 }
 
+#[cfg(feature = "datasets")]
+impl From<ripplestream_datasets::Error> for Error {
+    fn from(error: ripplestream_datasets::Error) -> Self {
+        match error {
+            ripplestream_datasets::Error::Usage(message) => Self::Usage(message),
+            ripplestream_datasets::Error::Io { path, source } => Self::Io { path, source },
+            ripplestream_datasets::Error::Cancelled => Self::Cancelled,
+            other => Self::Data(other.to_string()),
+        }
+    }
+}
+
 impl Error {
     /// Bad data in a file.
     pub(crate) fn in_file(path: &Path, message: impl Display) -> Self {

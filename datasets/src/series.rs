@@ -3,9 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 
+use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampSecondArray};
 use jiff::ToSpan;
-use jiff::civil::date;
+use jiff::civil::{DateTime, date};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -26,21 +28,49 @@ pub fn recurring(seed: u64, pattern: &[f64], times: usize, noise: f64) -> Vec<f6
     pattern.repeat(times).into_iter().map(|value| value + noise * random.random_range(-1.0..=1.0)).collect()
 }
 
-/// Writes `pump-1.csv` and so on: a row a minute from pumps that run the same programme every day.
+/// A row a minute from a pump that runs the same programme every day: `time`, `pressure`, `flow` and `state`.
+pub fn pump(number: u32, days: u16) -> RecordBatch {
+    let rows: Vec<Reading> = readings(number.into(), days.into()).collect();
+    let seconds = rows.iter().map(|row| row.time.duration_since(date(1970, 1, 1).into()).as_secs());
+    let columns: [(_, ArrayRef); 4] = [
+        ("time", Arc::new(TimestampSecondArray::from_iter_values(seconds))),
+        ("pressure", Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row.pressure)))),
+        ("flow", Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row.flow)))),
+        ("state", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.state)))),
+    ];
+    RecordBatch::try_from_iter(columns).expect("the columns are equally long")
+}
+
+/// Writes the rows of each [`pump`] to `pump-1.csv` and so on.
 pub fn write_pumps(folder: &Path, pumps: u64, days: usize) -> io::Result<()> {
-    const MINUTES: usize = 24 * 60;
     fs::create_dir_all(folder)?;
     for pump in 1..=pumps {
-        let daily = |seed, deviation, noise| recurring(seed, &walk(seed, MINUTES, deviation), days, noise);
-        let readings = daily(2 * pump, 0.2, 0.02).into_iter().zip(daily(2 * pump + 1, 3.0, 1.0));
-        let times = date(2026, 1, 1).at(0, 0, 0, 0).series(1.minute());
         let mut file = BufWriter::new(File::create(folder.join(format!("pump-{pump}.csv")))?);
         writeln!(file, "time,pressure,flow,state")?;
-        for (time, (pressure, flow)) in times.zip(readings) {
-            let state = if (6..22).contains(&time.hour()) { "day" } else { "night" };
-            writeln!(file, "{time},{:.3},{:.1},{state}", 40.0 + pressure, 600.0 + flow)?;
+        for Reading { time, pressure, flow, state } in readings(pump, days) {
+            writeln!(file, "{time},{pressure:.3},{flow:.1},{state}")?;
         }
         file.flush()?;
     }
     Ok(())
+}
+
+struct Reading {
+    time: DateTime,
+    pressure: f64,
+    flow: f64,
+    state: &'static str,
+}
+
+fn readings(pump: u64, days: usize) -> impl Iterator<Item = Reading> {
+    const MINUTES: usize = 24 * 60;
+    let daily = |seed, deviation, noise| recurring(seed, &walk(seed, MINUTES, deviation), days, noise);
+    let values = daily(2 * pump, 0.2, 0.02).into_iter().zip(daily(2 * pump + 1, 3.0, 1.0));
+    let times = date(2026, 1, 1).at(0, 0, 0, 0).series(1.minute());
+    times.zip(values).map(|(time, (pressure, flow))| Reading {
+        time,
+        pressure: ((40.0 + pressure) * 1000.0).round() / 1000.0,
+        flow: ((600.0 + flow) * 10.0).round() / 10.0,
+        state: if (6..22).contains(&time.hour()) { "day" } else { "night" },
+    })
 }

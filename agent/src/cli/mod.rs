@@ -1,6 +1,8 @@
 //! The `ripplestream` command: its flags, and what it prints.
 
 mod agent;
+#[cfg(feature = "datasets")]
+mod download;
 mod export;
 mod follow;
 mod ingest;
@@ -96,6 +98,9 @@ enum Command {
         /// The store's folder
         store: PathBuf,
     },
+    /// Fetch a public data set
+    #[cfg(feature = "datasets")]
+    Download(download::Download),
     /// Give a writer another name, as a clone of a machine needs
     Rename {
         /// The store's folder
@@ -159,6 +164,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Restore(restore) => restore.run(&terminal),
         Command::Prune(prune) => prune.run(&terminal),
         Command::Compact { store } => upkeep::compact(&store, &terminal),
+        #[cfg(feature = "datasets")]
+        Command::Download(download) => download.run(&terminal),
         Command::Rename { store, old, new } => upkeep::rename(&store, &old, &new),
     };
     terminal.finish(reply)

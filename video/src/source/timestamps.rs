@@ -58,7 +58,7 @@ pub struct Timestamps {
     /// The time of the first.
     pub start: Timestamp,
     /// Nanoseconds from the first to each.
-    pub(super) offsets: Vec<i64>,
+    pub offsets: Vec<i64>,
 }
 
 impl Timestamps {
