@@ -4,6 +4,7 @@
 A `Store` keeps streams on disk and reads them back.
 """
 
+from . import datasets
 from ._dedup import DeduplicatedSeries, dedup_series
 from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
 from ._native import __version__
@@ -26,6 +27,7 @@ __all__ = [
     "Transferred",
     "UsageError",
     "__version__",
+    "datasets",
     "dedup_frames",
     "dedup_series",
 ]

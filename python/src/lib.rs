@@ -1,6 +1,7 @@
 //! The native half of the `ripplestream` Python package. `ripplestream/_native.pyi` describes it.
 
 mod arrow;
+mod datasets;
 mod error;
 mod options;
 mod replica;
@@ -31,6 +32,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
     module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
+    datasets::add_to(module)?;
     module.add_class::<replica::Follower>()?;
     module.add_function(wrap_pyfunction!(replica::push, module)?)?;
     module.add_function(wrap_pyfunction!(replica::pull, module)?)?;

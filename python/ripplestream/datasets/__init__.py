@@ -1,0 +1,30 @@
+"""Public data sets, and generated ones that need no download.
+
+A loader takes the path of its set, or looks in the folder that `RIPPLESTREAM_DATA` names. If the set is not
+there it raises `FileNotFoundError`, and says how to get it.
+
+>>> try:
+...     rows = citypulse_traffic(folder, first=4)
+... except FileNotFoundError:
+...     rows = pumps(4, days=1)
+>>> rows["sensor"].nunique()
+4
+"""
+
+from ._download import download
+from ._frames import Frames, Label, frames, kitti, street
+from ._series import citypulse_pollution, citypulse_traffic, greend, pumps, tracebase
+
+__all__ = [
+    "Frames",
+    "Label",
+    "citypulse_pollution",
+    "citypulse_traffic",
+    "download",
+    "frames",
+    "greend",
+    "kitti",
+    "pumps",
+    "street",
+    "tracebase",
+]
