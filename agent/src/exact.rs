@@ -22,8 +22,17 @@ pub(crate) fn layered(
     track: u8,
     is_wanted: impl Fn(&Segment) -> bool,
 ) -> Result<Vec<Layered>> {
+    layered_in(stream.segments().map(|segment| Ok(segment?)), track, is_wanted)
+}
+
+/// As [`layered`], of some consecutive segments of a stream.
+pub(crate) fn layered_in(
+    segments: impl Iterator<Item = Result<Segment>>,
+    track: u8,
+    is_wanted: impl Fn(&Segment) -> bool,
+) -> Result<Vec<Layered>> {
     let (mut all, mut is_open) = (Vec::<Layered>::new(), false);
-    for segment in stream.segments() {
+    for segment in segments {
         let segment = segment?;
         if segment.track == EXACT {
             all.last_mut().filter(|_| is_open).into_iter().for_each(|last| last.exact.push(segment));

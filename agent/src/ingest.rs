@@ -60,8 +60,7 @@ pub(crate) fn ingest_with(
             .notice(&format!("skipped {} of another kind:{list}", count(plan.skipped.len() as u64, "file")));
     }
     let (tables, footage): (Vec<Feed>, Vec<Feed>) = plan.feeds.into_iter().partition(Feed::is_series);
-    let files = footage.iter().flat_map(|feed| &feed.sources).flat_map(|source| source.files());
-    observer.expect(files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum());
+    observer.expect(footage.iter().map(Feed::bytes).sum());
 
     let mut transaction = store.begin()?;
     crate::series::ingest(

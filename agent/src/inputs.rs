@@ -61,6 +61,12 @@ impl Source {
 }
 
 impl Feed {
+    /// The size of its files.
+    pub fn bytes(&self) -> u64 {
+        let files = self.sources.iter().flat_map(Source::files);
+        files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+    }
+
     pub fn is_series(&self) -> bool {
         self.sources.iter().any(|source| source.kind == Kind::Table)
     }

@@ -6,6 +6,7 @@
 
 pub mod agent;
 pub mod cli;
+mod deviation;
 mod error;
 mod exact;
 mod export;
@@ -15,11 +16,13 @@ pub mod items;
 mod message;
 mod output;
 pub mod relay;
+mod report;
 mod requests;
 pub mod series;
 pub mod snapshot;
 mod stats;
 mod tally;
+pub mod tune;
 pub mod units;
 #[cfg(feature = "video")]
 pub mod video;
@@ -29,6 +32,7 @@ pub use error::{Error, Result};
 pub use exact::{Stretch, pull, push};
 pub use export::{ExportOptions, Exported, export};
 pub use ingest::{IngestOptions, ingest};
+pub use report::{ReportOptions, Reported, report};
 pub use requests::{Requests, request};
 pub use ripplestream_store::{
     Bookmark, Chain, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions,

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use ripplestream_store::{Chain, Commit, Layer, Record, RecordId, StreamId};
+use ripplestream_store::{Chain, Commit, Layer, Record, RecordId, Segment, StreamId};
 use serde::Serialize;
 
 use crate::tally::Tally;
@@ -111,6 +111,17 @@ struct Shared {
 impl Sums {
     /// Only the records that are `is_own` count toward the bytes.
     pub fn add(&mut self, chain: &Chain, commit: &Commit, is_own: impl Fn(RecordId) -> bool) -> Result<()> {
+        self.add_each(chain, commit, is_own, |_, _, _| ())
+    }
+
+    /// As [`add`](Self::add), and tells `each` what every segment of the view costs.
+    pub fn add_each(
+        &mut self,
+        chain: &Chain,
+        commit: &Commit,
+        is_own: impl Fn(RecordId) -> bool,
+        mut each: impl FnMut(StreamId, &Segment, u64),
+    ) -> Result<()> {
         for (stream, input) in commit.inputs() {
             self.figures.entry(*stream).or_default().bytes_in += input.bytes;
         }
@@ -118,6 +129,7 @@ impl Sums {
         let (mut records, mut altered) = (HashMap::new(), HashSet::new());
         for (stream, segment) in commit.segments().iter().filter(|(stream, _)| chain.has_stream(*stream)) {
             let figures = self.figures.entry(*stream).or_default();
+            let before = figures.bytes_stored;
             let Shared { record, tally, is_here } = match records.entry(segment.record) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
@@ -150,6 +162,9 @@ impl Sums {
                 figures.recoverable &= !altered.remove(stream);
                 altered.extend(tally.altered.then_some(*stream));
             }
+            if record.layer == Layer::View {
+                each(*stream, segment, figures.bytes_stored - before);
+            }
         }
         altered.into_iter().for_each(|stream| self.figures.entry(stream).or_default().recoverable = false);
         Ok(())
@@ -173,7 +188,7 @@ impl Stats {
     }
 
     /// What to call the streams' items, and what is decided about, when the streams are of one kind.
-    fn nouns(&self) -> (&str, &str) {
+    pub(crate) fn nouns(&self) -> (&str, &str) {
         let all = |kind: &str| self.streams.iter().all(|stream| stream.kind == kind);
         match (all("series"), all("video")) {
             (true, false) => ("row", "streamlet"),
@@ -206,10 +221,7 @@ impl Figures {
     /// The worst errors in a line.
     pub(crate) fn describe_errors(&self) -> String {
         const SHOWN: usize = 6;
-        let describe = |(name, error): (&String, &f64)| {
-            let rounded: f64 = format!("{error:.3e}").parse().unwrap_or(*error);
-            format!("{rounded} in {name}")
-        };
+        let describe = |(name, error): (&String, &f64)| format!("{} in {name}", rounded(*error, 4));
         let listed = self.worst_error.iter().take(SHOWN).map(describe).collect::<Vec<_>>().join(", ");
         match self.worst_error.len() {
             0 if self.recoverable => "0".into(),
@@ -236,12 +248,7 @@ impl fmt::Display for Stats {
         writeln!(f, "  bytes in     {}", size(bytes_in))?;
         write!(f, "  bytes stored {}", size(bytes_stored))?;
         if bytes_stored < bytes_in {
-            // Rounded down, so that it never claims 100%.
-            write!(
-                f,
-                " ({:.2}% saved)",
-                (percent(bytes_in - bytes_stored, bytes_in) * 100.0).floor() / 100.0
-            )?;
+            write!(f, " ({} saved)", saved(bytes_in, bytes_stored))?;
         }
         if self.total.bytes_exact > 0 {
             write!(f, "\n  exact layer  {} of those", size(self.total.bytes_exact))?;
@@ -256,6 +263,27 @@ impl fmt::Display for Stats {
 
 pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
+}
+
+/// The share of the bytes that is saved. It is rounded down, so that it never claims 100%.
+pub(crate) fn saved(bytes_in: u64, bytes_stored: u64) -> String {
+    let hundredths =
+        (10_000 * (i128::from(bytes_in) - i128::from(bytes_stored))).div_euclid(bytes_in.max(1).into());
+    format!("{:.2}%", hundredths as f64 / 100.0)
+}
+
+/// A number with this many significant digits.
+pub(crate) fn rounded(number: f64, digits: usize) -> f64 {
+    format!("{number:.*e}", digits - 1).parse().unwrap_or(number)
+}
+
+/// A number for people: rounded, and with an exponent if it would be long without one.
+pub(crate) fn short(number: f64, digits: usize) -> String {
+    match rounded(number, digits) {
+        0.0 => "0".into(),
+        plain if (1e-4..1e9).contains(&plain.abs()) => plain.to_string(),
+        long => format!("{long:e}"),
+    }
 }
 
 /// "1 row", "1,200 rows".

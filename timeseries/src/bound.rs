@@ -84,7 +84,11 @@ impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Absolute(error) => write!(f, "{error}"),
-            Self::Relative(share) => write!(f, "{}%", share * 100.0),
+            Self::Relative(share) => {
+                // 0.07 times 100 is not quite 7.
+                let percent: f64 = format!("{:.12e}", share * 100.0).parse().unwrap_or(f64::NAN);
+                write!(f, "{percent}%")
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use image::RgbImage;
 use multiversion::multiversion;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-const SIDE: usize = 8;
+pub(crate) const SIDE: usize = 8;
 /// Means are held in 256ths of a level, which is exact for a whole block.
 const LEVEL: u16 = 256;
 
@@ -21,6 +21,11 @@ impl Blocks {
 
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.0)
+    }
+
+    /// The means out of 255: R, G and B of each block, row by row.
+    pub fn levels(&self) -> impl Iterator<Item = f64> {
+        self.0.iter().map(|&mean| f64::from(mean) / f64::from(LEVEL))
     }
 
     /// Whether no mean differs by more than `limit` levels. Most refusals come after a few rows.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
 use image::{ImageFormat, RgbImage};
@@ -115,6 +116,16 @@ impl Picture {
         let mut png = Vec::new();
         self.to_rgb()?.write_with_encoder(PngEncoder::new(&mut png)).context("a PNG cannot be made")?;
         Ok(png.into())
+    }
+
+    /// A JPEG of the picture that fits in a square of this side.
+    pub fn to_thumbnail(&self, side: u32) -> Result<Vec<u8>> {
+        let (image, mut jpeg) = (self.to_rgb()?, Vec::new());
+        let longest = image.width().max(image.height()).max(side);
+        let [width, height] = [image.width(), image.height()].map(|length| (length * side / longest).max(1));
+        let encoder = JpegEncoder::new_with_quality(&mut jpeg, 85);
+        resize(&image, width, height).write_with_encoder(encoder).context("a JPEG cannot be made")?;
+        Ok(jpeg)
     }
 
     pub(crate) fn to_raster(&self) -> Result<Arc<Raster>> {

@@ -9,12 +9,14 @@ mod ingest;
 mod inspect;
 mod relay;
 mod replicate;
+mod report;
 mod request;
 mod series;
 mod service;
 pub(crate) mod settings;
 mod snapshot;
 mod terminal;
+mod tune;
 mod upkeep;
 #[cfg(feature = "video")]
 mod video;
@@ -52,6 +54,10 @@ enum Command {
         /// The store's folder
         store: PathBuf,
     },
+    /// Try bounds on a sample of some inputs, and show what each saves and changes
+    Tune(Box<tune::Tune>),
+    /// Write a web page that shows what a store has saved and changed
+    Report(report::Report),
     /// Check every byte of a store against its checksums
     Verify {
         /// The store's folder
@@ -151,6 +157,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Ingest(ingest) => ingest.run(&terminal),
         Command::Export(export) => export.run(&terminal),
         Command::Stats { store } => inspect::stats(&store, &terminal),
+        Command::Tune(tune) => tune.run(&terminal),
+        Command::Report(report) => report.run(&terminal),
         Command::Verify { store } => inspect::verify(&store, &terminal),
         Command::Remove { store, stream, writer } => remove(store, &stream, writer),
         Command::Push(push) => push.run(&terminal),

@@ -79,7 +79,7 @@ impl Segments {
     }
 }
 
-fn part_of(block: &RecordBatch, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
+pub(super) fn part_of(block: &RecordBatch, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
     if segment.offset.saturating_add(segment.items) > block.num_rows() as u64 {
         return Err(chain.undecodable(segment.record, "it has too few rows").into());
     }

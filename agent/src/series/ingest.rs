@@ -70,8 +70,7 @@ pub(crate) fn ingest(
         .iter()
         .map(|feed| Destination::new(transaction, feed, options, &mut decoder))
         .collect::<Result<Vec<_>>>()?;
-    let paths = || feeds.iter().flat_map(|feed| &feed.sources).map(|source| &source.path);
-    observer.expect(2 * paths().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>());
+    observer.expect(2 * feeds.iter().map(Feed::bytes).sum::<u64>());
 
     let surveys: Vec<Vec<Result<Surveyed>>> =
         destinations.par_iter().map(|destination| destination.survey(options, observer)).collect();

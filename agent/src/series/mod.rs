@@ -25,6 +25,7 @@ mod blocks;
 mod exact;
 mod export;
 mod ingest;
+mod inspect;
 mod keys;
 mod notices;
 mod partition;
@@ -52,6 +53,7 @@ pub(crate) use self::blocks::Segments;
 pub use self::export::ExportOptions;
 pub(crate) use self::export::export;
 pub(crate) use self::ingest::ingest;
+pub(crate) use self::inspect::{Inspector, Piece};
 pub use self::partition::{Partition, PartitionRows, Scan};
 pub(crate) use self::reader::exact_records;
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
@@ -123,6 +125,33 @@ pub fn write(
     writer.finish()?;
     drop(writer);
     crate::write::commit(transaction)
+}
+
+/// Writes whole streams in one commit, as ingesting their tables would.
+pub(crate) fn write_all<'a>(
+    store: &mut Store,
+    streams: impl Iterator<Item = (&'a str, &'a RecordBatch, &'a [Input])>,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Stats> {
+    let mut transaction = store.begin()?;
+    let mut writer = Writer::new(&mut transaction, options)?;
+    for (name, rows, inputs) in streams {
+        let target = writer.open(name, Mode::Create, rows.schema_ref(), None)?;
+        writer.push(target, rows)?;
+        inputs.iter().try_for_each(|input| writer.add_input(target, *input))?;
+        writer.pause(target)?;
+        observer.step(0)?;
+    }
+    writer.finish()?;
+    drop(writer);
+    crate::write::commit(transaction)
+}
+
+/// The places of the columns that `'*=E'` gives a bound.
+pub(crate) fn measurements(schema: &Schema) -> Result<Vec<usize>> {
+    let all = Bounds::default().with("*", Bound::Absolute(1.0));
+    Ok(timeseries::block::Layout::new(schema, &all, &[], &Streamlets::default())?.bounded_columns())
 }
 
 impl From<timeseries::Error> for Error {

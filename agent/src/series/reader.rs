@@ -30,7 +30,7 @@ pub struct Selection {
 
 impl Selection {
     /// The places of the chosen columns among these names.
-    fn resolve<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Vec<usize>> {
+    pub(crate) fn resolve<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Vec<usize>> {
         let is_a_name = |text: &str| find_column(names.clone(), text).is_ok();
         let wanted = self.columns.iter().flat_map(|text| {
             if is_a_name(text) { vec![text.as_str()] } else { text.split(',').map(str::trim).collect() }

@@ -15,7 +15,8 @@ use crate::{Error, Result};
 /// What a frame shows until its snippet's reel has a number.
 const UNPLACED: Place = Place { reel: RecordId(u64::MAX), picture: 0 };
 /// The measure of what a reader gets, whatever the cause.
-const TOTAL: &str = "block mean";
+pub(super) const TOTAL: &str = "block mean";
+pub(super) const BY_LINKS: &str = "block mean by links";
 
 pub(super) struct Draft {
     snippet: SnippetRecord,
@@ -198,11 +199,8 @@ impl New {
         }
         dictionary.forget_evicted();
 
-        let measures = [
-            (TOTAL, changes.total),
-            ("block mean by links", changes.link),
-            ("block mean by the codec", changes.codec),
-        ];
+        let measures =
+            [(TOTAL, changes.total), (BY_LINKS, changes.link), ("block mean by the codec", changes.codec)];
         // Frames can differ while every block's mean agrees, and then 0 is a measurement too.
         let errors =
             measures.into_iter().filter(|&(name, change)| change > 0.0 || (name == TOTAL && !is_exact));

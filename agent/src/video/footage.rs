@@ -19,6 +19,8 @@ const FRAMES_AHEAD: usize = 4;
 pub struct Footage<'a> {
     pub(super) origin: Origin<'a>,
     pub(super) annotations: Option<Annotations<'a>>,
+    /// Reading stops after this many frames or, in a video file, at the end of the snippet that has the last.
+    pub(super) limit: Option<u64>,
 }
 
 pub(super) enum Origin<'a> {
@@ -38,18 +40,22 @@ pub(super) struct Recording<'a> {
 impl<'a> Footage<'a> {
     /// A video file, an image, or a folder of frames.
     pub fn path(path: impl Into<PathBuf>) -> Self {
-        Self { origin: Origin::Path(path.into()), annotations: None }
+        Self::of(Origin::Path(path.into()))
     }
 
     /// Frames from memory. The iterator is advanced on the caller's thread, a few frames ahead at most.
     pub fn pictures(pictures: impl Iterator<Item = Result<Picture>> + 'a) -> Self {
-        Self { origin: Origin::Pictures(Box::new(pictures)), annotations: None }
+        Self::of(Origin::Pictures(Box::new(pictures)))
     }
 
     /// Adds an annotation for each frame.
     #[must_use]
     pub fn annotated(self, annotations: impl Iterator<Item = Result<Annotation>> + 'a) -> Self {
         Self { annotations: Some(Box::new(annotations)), ..self }
+    }
+
+    pub(super) fn of(origin: Origin<'a>) -> Self {
+        Self { origin, annotations: None, limit: None }
     }
 
     /// Hands the recording to `consume`. A video file is decoded on a thread of its own meanwhile.
@@ -63,6 +69,10 @@ impl<'a> Footage<'a> {
         let skipped = if let Origin::Source(_, skipped) = self.origin { skipped } else { 0 };
         let annotations = self.annotations.or(from_file).map(|all| Box::new(all.skip(skipped)));
         let is_annotated = annotations.is_some();
+        let consume = |Recording { frames, epoch }: Recording| match self.limit {
+            Some(limit) => consume(Recording { frames: Box::new(first(limit, frames)), epoch }),
+            None => consume(Recording { frames, epoch }),
+        };
         let consume = |Recording { frames, epoch }: Recording| match annotations {
             Some(annotations) => {
                 let frames = annotations::attach(frames, annotations, &options.rule, observer);
@@ -87,6 +97,16 @@ impl<'a> Footage<'a> {
             }
         }
     }
+}
+
+/// A snippet of a video file is never cut, since its packets may be stored in place of its frames.
+fn first(limit: u64, frames: impl Iterator<Item = Result<Frame>>) -> impl Iterator<Item = Result<Frame>> {
+    let mut has_packets = false;
+    frames.take_while(move |frame| {
+        let Ok(frame) = frame else { return true };
+        has_packets = frame.opens.as_ref().map_or(has_packets, |snippet| snippet.packets.is_some());
+        frame.number < limit || (has_packets && frame.opens.is_none())
+    })
 }
 
 pub(super) fn bytes_of(files: &[PathBuf]) -> u64 {

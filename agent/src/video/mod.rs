@@ -18,12 +18,14 @@
 
 mod annotations;
 mod cache;
+mod clip;
 mod dedup;
 mod dictionary;
 mod draft;
 mod exact;
 mod export;
 mod footage;
+mod inspect;
 mod options;
 mod pictures;
 mod read;
@@ -33,9 +35,11 @@ mod write;
 mod writer;
 
 pub use annotations::Annotation;
+pub(crate) use clip::Clips;
 pub use dedup::{Deduplicated, dedup};
 pub(crate) use export::export;
 pub use footage::Footage;
+pub(crate) use inspect::{Inspection, Replacement, Representative};
 pub use options::{ExportOptions, Options};
 pub(crate) use read::exact_records;
 pub use read::{Frames, StoredFrame};

@@ -39,17 +39,19 @@ pub fn write(
         &Detector::new(options.detector.clone()),
         observer,
     )?;
-    let Footage { origin, annotations } = footage;
+    let Footage { origin, annotations, .. } = footage;
     let frames = match origin {
         Origin::Path(path) => {
             let source = source_at(&path)?;
             observer.expect(bytes_of(source.files()));
-            let footage =
-                Footage { origin: Origin::Source(&source, 0), annotations: annotations.map(|it| it as _) };
+            let footage = Footage {
+                annotations: annotations.map(|it| it as _),
+                ..Footage::of(Origin::Source(&source, 0))
+            };
             append_source(&mut writer, footage, &source, 0, &digests(&source, observer)?)?
         }
         origin => {
-            let (frames, bytes) = writer.append(Footage { origin, annotations })?;
+            let (frames, bytes) = writer.append(Footage { annotations, ..Footage::of(origin) })?;
             writer.add_input(Input { bytes, digest: None, items: frames })?;
             frames
         }
@@ -83,7 +85,7 @@ pub(crate) fn append_piece(
         &Detector::new(options.detector.clone()),
         observer,
     )?;
-    let (frames, _) = writer.append(Footage { origin: Origin::Source(&source, 0), annotations: None })?;
+    let (frames, _) = writer.append(Footage::of(Origin::Source(&source, 0)))?;
     writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: frames })?;
     writer.finish();
     Ok(())
@@ -121,7 +123,7 @@ pub(crate) fn ingest(
                     count(held as u64, "frame")
                 ));
             }
-            let footage = Footage { origin: Origin::Source(source, held), annotations: None };
+            let footage = Footage::of(Origin::Source(source, held));
             append_source(&mut writer, footage, source, held, &digests)?;
         }
         writer.finish();

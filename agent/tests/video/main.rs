@@ -10,5 +10,7 @@ mod input;
 mod objects;
 mod promises;
 mod real;
+mod report;
 mod storage;
 mod support;
+mod tune;

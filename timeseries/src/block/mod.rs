@@ -12,6 +12,7 @@ mod format;
 mod layout;
 mod links;
 mod plan;
+mod reuse;
 mod stored;
 
 use arrow_array::RecordBatch;
@@ -19,6 +20,7 @@ use arrow_array::RecordBatch;
 pub use self::decoder::Decoder;
 pub use self::encoder::{Encoded, Encoder, Form};
 pub use self::layout::Layout;
+pub use self::reuse::{Representative, Reuse};
 
 /// Parts with fewer rows than this are worth gathering into one block, which later ones carry on from.
 pub const SMALL_PART: usize = 4096;

@@ -5,6 +5,7 @@ mod network;
 mod runtime;
 mod zoo;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{env, fs};
@@ -18,7 +19,10 @@ use crate::{Error, Notice, Object, Picture, Result};
 
 /// Finds objects of COCO's classes. Clones share the model, which is not touched until it is needed.
 #[derive(Clone)]
-pub struct Detector(Arc<Shared>);
+pub struct Detector(Arc<Shared>, Option<Arc<Memory>>);
+
+/// The objects that were found, by the digest of the pixels, their width and the least score.
+type Memory = Mutex<HashMap<(blake3::Hash, u32, u32), Vec<Object>>>;
 
 struct Shared {
     named: Option<PathBuf>,
@@ -39,7 +43,12 @@ impl Detector {
     pub fn new(model: Option<PathBuf>) -> Self {
         let from_environment = || env::var_os("RIPPLESTREAM_DETECTOR").filter(|path| !path.is_empty());
         let named = model.or_else(|| from_environment().map(PathBuf::from));
-        Self(Arc::new(Shared { named, model: OnceLock::new(), idle: Mutex::default() }))
+        Self(Arc::new(Shared { named, model: OnceLock::new(), idle: Mutex::default() }), None)
+    }
+
+    /// Keeps what it finds in every picture, for a few that are shown to it again and again.
+    pub fn remembering(self) -> Self {
+        Self(self.0, Some(Arc::default()))
     }
 
     /// Whether the model is a file that the user named, so that using it downloads nothing.
@@ -59,6 +68,15 @@ impl Detector {
     }
 
     pub(crate) fn detect_in(&self, image: &RgbImage, score: f32) -> Result<Vec<Object>> {
+        let Some(memory) = &self.1 else { return self.run(image, score) };
+        let memory = || memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (blake3::hash(image), image.width(), score.to_bits());
+        let known = memory().get(&key).cloned();
+        let objects = known.map_or_else(|| self.run(image, score), Ok)?;
+        Ok(memory().entry(key).or_insert(objects).clone())
+    }
+
+    fn run(&self, image: &RgbImage, score: f32) -> Result<Vec<Object>> {
         let model = self.model(&|_| ())?;
         let unusable = |fault| Error::Detector(format!("{}: {fault}", model.path.display()));
         let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);

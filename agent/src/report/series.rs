@@ -1,0 +1,183 @@
+//! A series in detail: its columns over their originals, and its most reused streamlets.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, TimeUnit};
+use maud::{Markup, html};
+use ripplestream_store::{Chain, RecordId, StreamId};
+use ripplestream_timeseries::block::Representative;
+use ripplestream_timeseries::schema::time_column;
+
+use super::Entry;
+use super::chart::Chart;
+use super::savings::BINS;
+use super::span::{Span, Unit};
+use super::trace::{Trace, range_of};
+use crate::deviation::{changes, numbers};
+use crate::series::{self, Inspector, KIND, Piece, Selection, measurements};
+use crate::stats::count;
+use crate::{Observer, Result};
+
+/// The most columns and streamlets that are drawn of a stream.
+const COLUMNS: usize = 8;
+const STREAMLETS: usize = 4;
+
+/// What is gathered of a stream.
+struct Detail {
+    span: Span,
+    has_zone: bool,
+    /// The offset of the next row.
+    next: f64,
+    traces: Vec<Trace>,
+    other_columns: usize,
+    lacks_originals: bool,
+    /// How often each representative is linked to, and one block that does so.
+    uses: HashMap<Representative, (u64, RecordId)>,
+    /// How many links start in each stretch.
+    links: Vec<f64>,
+    repeats: BTreeSet<(String, String)>,
+}
+
+/// Sets the details of those of a chain's entries that are series.
+pub(super) fn describe(chain: &Chain, entries: &mut [&mut Entry], observer: &dyn Observer) -> Result<()> {
+    let series = entries.iter().filter(|entry| entry.stream.kind() == KIND);
+    let mut details: HashMap<StreamId, Detail> =
+        series.map(|entry| Ok((entry.stream.id(), Detail::new(entry)?))).collect::<Result<_>>()?;
+    let (mut inspector, wanted) = (Inspector::new(chain), BTreeSet::from_iter(details.keys().copied()));
+    for commit in chain.commits_after(0).take_while(|_| !wanted.is_empty()) {
+        inspector.visit(
+            &*commit?,
+            |stream| wanted.contains(&stream),
+            |stream, piece| {
+                observer.step(piece.stored.num_rows() as u64)?;
+                details.get_mut(&stream).map_or(Ok(()), |detail| detail.add(piece))
+            },
+        )?;
+    }
+    for entry in entries {
+        if let Some(detail) = details.remove(&entry.stream.id()) {
+            entry.detail = Some(detail.render(&mut inspector)?);
+        }
+    }
+    Ok(())
+}
+
+impl Detail {
+    fn new(Entry { stream, figures, pruned, savings, .. }: &Entry) -> Result<Self> {
+        let nothing = stream.since(Some(stream.items()))?.1;
+        let schema = series::read_stream(nothing, &Selection::default())?.schema();
+        let trace = |column: usize| {
+            let name = schema.field(column).name();
+            (name, figures.worst_error.get(name).copied())
+        };
+        let mut columns: Vec<_> = measurements(&schema)?.into_iter().map(trace).collect();
+        columns.sort_by_key(|(_, worst)| worst.is_none());
+        let time = time_column(&schema).map(|time| schema.field(time).data_type());
+        Ok(Self {
+            span: savings.span,
+            has_zone: matches!(time, Some(DataType::Timestamp(_, Some(_)))),
+            next: *pruned as f64,
+            other_columns: columns.len().saturating_sub(COLUMNS),
+            traces: (columns.into_iter().take(COLUMNS))
+                .map(|(name, worst)| Trace::new(name.clone(), worst, savings.span))
+                .collect(),
+            lacks_originals: false,
+            uses: HashMap::new(),
+            links: vec![0.0; BINS],
+            repeats: BTreeSet::new(),
+        })
+    }
+
+    fn add(&mut self, Piece { block, layout, stored, original, links, repeats }: Piece) -> Result<()> {
+        let places: Vec<f64> = match self.span.unit {
+            Unit::Number => (0..stored.num_rows()).map(|row| self.next + row as f64).collect(),
+            _ => seconds(&stored)?,
+        };
+        self.next += stored.num_rows() as f64;
+        self.lacks_originals |= original.is_none();
+        let missing = layout.sentinels();
+        for trace in &mut self.traces {
+            let Some(column) = stored.column_by_name(&trace.column) else { continue };
+            let bound = layout.bounds().find(|(name, _)| *name == trace.column).map(|(_, bound)| bound);
+            trace.bounds.extend(bound.filter(|bound| !trace.bounds.contains(bound)));
+            let written = original.as_ref().and_then(|rows| rows.column_by_name(&trace.column));
+            let written = written.or(Some(column).filter(|_| bound.is_none()));
+            let changes = written.map(|written| changes(written, column, &missing)).transpose()?;
+            trace.add(&places, &numbers(column, &missing)?, changes.as_deref());
+        }
+        for (row, kept) in links {
+            self.uses.entry(kept).or_insert((0, block)).0 += 1;
+            self.links[self.span.bin(places[row], BINS)] += f64::from(!places[row].is_nan());
+        }
+        self.repeats.extend(repeats.iter().cloned());
+        Ok(())
+    }
+
+    fn render(self, inspector: &mut Inspector) -> Result<Markup> {
+        let mut uses = Vec::from_iter(self.uses);
+        uses.sort_by_key(|&(kept, (uses, _))| (Reverse(uses), kept));
+        let mut reused = Vec::new();
+        for (kept, (uses, user)) in uses.into_iter().take(STREAMLETS) {
+            let (column, values) = inspector.streamlet(user, kept)?;
+            reused.push(streamlet(&column, &values, uses));
+        }
+        let most = self.links.iter().copied().fold(0.0, f64::max);
+        let chart = Chart::new((960, 110), self.span, Span::numbers(0.0, (1.2 * most).max(4.0)), "");
+        Ok(html! {
+            @if most > 0.0 {
+                figure {
+                    figcaption { b { "Links" } " How many streamlets in each stretch copy an earlier one" }
+                    (chart.draw("Links over time", chart.bars(&Vec::from_iter(self.links.into_iter().map(Some)), "replaced")))
+                }
+            }
+            @for trace in self.traces.iter().filter(|trace| trace.constant().is_none()) { (trace.figure()) }
+            p.remarks {
+                @for trace in &self.traces {
+                    @if let Some(remark) = trace.constant() { code { (trace.column) } " " (remark) ". " }
+                }
+                @if self.other_columns > 0 { "Not drawn: " (count(self.other_columns as u64, "more numeric column")) ". " }
+                @if self.has_zone { "Times are in UTC. " }
+                @if self.lacks_originals { "Originals are drawn only where this copy has the exact layer. " }
+            }
+            h4 { "Most reused streamlets" }
+            div.gallery { @for figure in &reused { (figure) } }
+            p.remarks {
+                @if reused.is_empty() { "No streamlet is a link to another. " }
+                @for (column, other) in self.repeats.iter().take(COLUMNS) {
+                    code { (column) } " repeats " code { (other) } ", and is stored as a link to it. "
+                }
+            }
+        })
+    }
+}
+
+fn streamlet(column: &str, values: &[f64], uses: u64) -> Markup {
+    let rows = Span::numbers(0.0, values.len() as f64 - 1.0);
+    let range = range_of(values.iter().copied().filter(|value| value.is_finite()));
+    let chart = Chart::new((240, 130), rows, range, "");
+    let point = |(row, value): (usize, &f64)| value.is_finite().then(|| (rows.share(row as f64), *value));
+    html! {
+        figure {
+            (chart.draw("A representative streamlet", chart.line(values.iter().enumerate().map(point), "stored")))
+            p.under { bdi { (column) } ": stands in for " (count(uses, "other")) }
+        }
+    }
+}
+
+/// Each row's seconds since 1970, or NaN.
+fn seconds(rows: &RecordBatch) -> Result<Vec<f64>> {
+    let Some(time) = time_column(rows.schema_ref()).map(|time| rows.column(time)) else {
+        return Ok(vec![f64::NAN; rows.num_rows()]);
+    };
+    let tick = match time.data_type() {
+        DataType::Timestamp(TimeUnit::Second, _) => 1.0,
+        DataType::Timestamp(TimeUnit::Millisecond, _) => 1e-3,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => 1e-6,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1e-9,
+        _ => 86_400.0,
+    };
+    let ticks = numbers(&arrow_cast::cast(time, &DataType::Int64)?, &[])?;
+    Ok(ticks.into_iter().map(|ticks| ticks * tick).collect())
+}

@@ -1,0 +1,118 @@
+//! Which columns of a sample are swept, and which keep a bound that the user gave.
+
+use arrow_schema::{DataType, Schema};
+use ripplestream_timeseries::block::Layout;
+use ripplestream_timeseries::schema::find_column;
+
+use super::ladder::Ladder;
+use super::sample::{Part, Sample};
+use super::sweep::Sweep;
+use crate::deviation::numbers;
+use crate::series::{Bound, Bounds, Selection};
+use crate::{Error, Observer, Result};
+
+/// Stands for "the user has given this column no bound, not even 0".
+const UNSET: Bound = Bound::Absolute(f64::MAX);
+/// A notice lists at most this many columns.
+const LISTED: usize = 8;
+
+pub(super) struct Columns {
+    pub swept: Vec<(String, Ladder)>,
+    pub fixed: Vec<(String, Bound)>,
+}
+
+impl Columns {
+    pub fn choose(sample: &Sample, sweep: &Sweep) -> Result<Self> {
+        let (options, schema) = (sweep.options, sample.streams[0].rows.schema());
+        let series = &options.ingest.series;
+        let resolve = |bounds: &Bounds| -> Result<Vec<(String, Bound)>> {
+            let layout = Layout::new(&schema, bounds, &[], &series.streamlets)?;
+            Ok(layout.bounds().map(|(name, bound)| (name.into(), bound)).collect())
+        };
+        let mut fixed = resolve(&series.error)?;
+        let survey = |name: &str| Survey::of(name, &sample.streams, &series.missing);
+
+        let mut swept = Vec::<(String, Ladder)>::new();
+        let named = Selection { columns: options.columns.clone(), ..Selection::default() };
+        for column in named.resolve(names(&schema))? {
+            let name = schema.field(column).name();
+            resolve(&Bounds::default().with(name, UNSET))?;
+            let lacking =
+                |part: &str| Error::Data(format!("stream {part:?} has no numbers in a column {name:?}"));
+            let ladder = survey(name)?.map_err(lacking)?.ladder;
+            fixed.retain(|(other, _)| other != name);
+            swept.retain(|(other, _)| other != name);
+            swept.push((name.clone(), ladder));
+        }
+
+        let (mut unfit, mut partial) = (Vec::new(), Vec::new());
+        let unset =
+            if swept.is_empty() { resolve(&series.error.clone().with("*", UNSET))? } else { Vec::new() };
+        for (name, _) in unset.into_iter().filter(|(_, bound)| *bound == UNSET) {
+            match survey(&name)? {
+                _ if fixed.iter().any(|(other, _)| *other == name) => {}
+                Ok(Survey { ladder, varies: true }) if !is_identifier(&name) && ladder.has_room() => {
+                    swept.push((name, ladder));
+                }
+                Ok(_) => unfit.push(name),
+                Err(_) => partial.push(name),
+            }
+        }
+        let reasons = [
+            (&unfit, "as identifiers, coordinates, codes or constants; --columns sweeps any column"),
+            (&partial, "because not every table has them; tune such tables apart, as with --include"),
+        ];
+        let left = reasons.iter().filter(|(names, _)| !names.is_empty()).map(|(names, why)| {
+            let more = if names.len() > LISTED { " and others" } else { "" };
+            format!("{:?}{more} stay exact, {why}", &names[..names.len().min(LISTED)])
+        });
+        if swept.is_empty() && fixed.is_empty() {
+            let why: String = left.map(|reason| format!(": {reason}")).take(1).collect();
+            return Err(Error::Data(format!("there is no column of measurements to tune{why}")));
+        }
+        left.for_each(|notice| sweep.stages.notice(&notice));
+        Ok(Self { swept, fixed })
+    }
+}
+
+/// What a sample shows of one column.
+struct Survey {
+    ladder: Ladder,
+    /// Whether it has different values within any one stream.
+    varies: bool,
+}
+
+impl Survey {
+    /// The inner error names a stream that does not have the column as numbers.
+    fn of<'a>(name: &str, parts: &'a [Part], missing: &[f64]) -> Result<std::result::Result<Self, &'a str>> {
+        let (mut values, mut steps, mut is_whole) = (Vec::new(), Vec::new(), true);
+        for Part { name: stream, rows, .. } in parts {
+            let Ok(column) = find_column(names(rows.schema_ref()), name) else { return Ok(Err(stream)) };
+            let column = rows.column(column);
+            if !column.data_type().is_numeric() && *column.data_type() != DataType::Null {
+                return Ok(Err(stream));
+            }
+            is_whole &= !column.data_type().is_floating();
+            let own: Vec<f64> =
+                numbers(column, missing)?.into_iter().filter(|value| !value.is_nan()).collect();
+            steps.extend(own.windows(2).map(|pair| (pair[1] - pair[0]).abs()).filter(|step| *step > 0.0));
+            values.extend(own);
+        }
+        Ok(Ok(Self { varies: !steps.is_empty(), ladder: Ladder::new(values, steps, is_whole) }))
+    }
+}
+
+pub(super) fn names(schema: &Schema) -> impl Iterator<Item = &str> + Clone {
+    schema.fields().iter().map(|field| field.name().as_str())
+}
+
+/// Such as `_id`, `REPORT_ID`, `sensorId` and `Latitude`, and not `humid`.
+fn is_identifier(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let mut words = lower.split(|c: char| !c.is_alphanumeric());
+    let is_camel = ["Id", "ID"]
+        .iter()
+        .any(|end| name.strip_suffix(end).is_some_and(|it| it.ends_with(char::is_lowercase)));
+    is_camel
+        || words.any(|word| ["id", "lat", "latitude", "lng", "lon", "longitude", "unnamed"].contains(&word))
+}

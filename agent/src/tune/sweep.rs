@@ -1,0 +1,158 @@
+//! Running the trials, and finding the one that meets a goal.
+
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use super::progress::Stages;
+use super::{Deviation, Judge, Options, Settings, Size, Trial, Tuning};
+use crate::error::At;
+use crate::{Error, Figures, Observer, Result, Store};
+
+/// How often the gap between a setting that meets the goal and one that does not is halved.
+const REFINEMENTS: usize = 4;
+/// About how many trials there will be, for the progress bar, before the data has been seen.
+const USUAL_TRIALS: usize = 7;
+
+/// A sample of one kind of data.
+pub(super) trait Subject {
+    /// The settings to try, from the tightest to the loosest.
+    fn ladder(&self) -> Vec<Settings>;
+
+    /// A setting halfway between two, unless they are too close for one.
+    fn between(&self, tight: &Settings, loose: &Settings) -> Option<Settings>;
+
+    /// Ways to carry out a setting, of which the cheapest counts. The first is the usual one.
+    fn variants(&self, setting: &Settings) -> Vec<Settings> {
+        vec![setting.clone()]
+    }
+
+    /// Writes the sample with a setting or, without one, so that an exact read gives it back.
+    fn write(
+        &self,
+        setting: Option<&Settings>,
+        store: &mut Store,
+        observer: &dyn Observer,
+    ) -> Result<Figures>;
+
+    /// Compares a store with the sample.
+    fn errors(
+        &self,
+        setting: &Settings,
+        store: &Store,
+        observer: &dyn Observer,
+    ) -> Result<Vec<(String, Deviation)>>;
+
+    /// How the sample relates to the whole, given the figures of the ladder's first trial.
+    fn scope(&self, first: &Figures) -> Scope;
+}
+
+/// What a sample stands for.
+pub(super) struct Scope {
+    /// "row" or "frame".
+    pub noun: &'static str,
+    /// The size of all of the input, or of the sample if that is not known.
+    pub bytes_in: u64,
+    /// The sample's share of the input, if that is known.
+    pub share: Option<f64>,
+    /// What the sample's stored bytes are multiplied by.
+    pub scale: f64,
+}
+
+pub(super) struct Sweep<'a> {
+    pub options: &'a Options,
+    pub stages: Stages<'a>,
+    folder: TempDir,
+}
+
+/// A store that is deleted when it is dropped.
+pub(super) struct Scratch {
+    pub store: Store,
+    _folder: TempDir,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(options: &'a Options, observer: &'a dyn Observer) -> Result<Self> {
+        options.check()?;
+        let stages = Stages::new(observer);
+        stages.plan(1 + USUAL_TRIALS);
+        Ok(Self { options, stages, folder: tempfile::tempdir().at(&std::env::temp_dir())? })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        let folder = tempfile::tempdir_in(self.folder()).at(self.folder())?;
+        Ok(Scratch { store: Store::open_as(folder.path().join("store"), "tune")?, _folder: folder })
+    }
+
+    pub fn run(&self, subject: &dyn Subject, mut judge: Option<Judge>) -> Result<Tuning> {
+        if let Some(judge) = &mut judge {
+            let mut original = self.scratch()?;
+            subject.write(None, &mut original.store, &self.stages)?;
+            judge(&original.store)?;
+        }
+        self.stages.end_stage()?;
+
+        let ladder = subject.ladder();
+        self.stages.plan(ladder.len().saturating_sub(USUAL_TRIALS));
+        let (first, figures) = self.trial(subject, &ladder[0], &mut judge)?;
+        let Scope { noun, bytes_in, share, scale } = subject.scope(&figures);
+        let size = match self.options.size {
+            Some(Size::Bytes(_)) if share.is_none() => {
+                let advice = "give the size as a share of the input, such as 5%, or a larger sample";
+                return Err(Error::Usage(format!(
+                    "there is no telling how many frames follow the sample; {advice}"
+                )));
+            }
+            Some(Size::Bytes(bytes)) => Some(bytes),
+            Some(Size::Share(share)) => Some((share * bytes_in as f64) as u64),
+            None => None,
+        };
+        let mut tuning = Tuning::new(noun, figures.items, share, bytes_in, size);
+        tuning.trials.push(first.scaled(scale));
+        for setting in &ladder[1..] {
+            tuning.trials.push(self.trial(subject, setting, &mut judge)?.0.scaled(scale));
+        }
+        for _ in 0..if self.options.bounds.is_empty() { REFINEMENTS } else { 0 } {
+            let Some(loose @ 1..) = tuning.frontier() else { break };
+            let pair = [loose - 1, loose].map(|place| &tuning.trials[place].settings);
+            let Some(setting) = subject.between(pair[0], pair[1]) else { break };
+            self.stages.plan(1);
+            tuning.trials.insert(loose, self.trial(subject, &setting, &mut judge)?.0.scaled(scale));
+        }
+        Ok(tuning)
+    }
+
+    fn trial(
+        &self,
+        subject: &dyn Subject,
+        setting: &Settings,
+        judge: &mut Option<Judge>,
+    ) -> Result<(Trial, Figures)> {
+        let (mut best, mut bytes_by_window) = (None::<(Settings, Scratch, Figures, u64)>, Vec::new());
+        for variant in subject.variants(setting) {
+            let mut scratch = self.scratch()?;
+            let figures = subject.write(Some(&variant), &mut scratch.store, &self.stages)?;
+            let bytes = scratch.store.bytes()?;
+            bytes_by_window.extend(variant.window.map(|window| (window, bytes)));
+            // Less than 1% is no reason to leave the usual one.
+            if best.as_ref().is_none_or(|(.., least)| bytes < least - least / 100) {
+                best = Some((variant, scratch, figures, bytes));
+            }
+        }
+        let (setting, scratch, figures, bytes) = best.expect("a setting has a variant");
+        let trial = Trial {
+            bytes,
+            bytes_by_window: bytes_by_window.into_iter().collect(),
+            linked: figures.linked as f64 / figures.decided.max(1) as f64,
+            errors: subject.errors(&setting, &scratch.store, &self.stages)?,
+            same_answer: judge.as_mut().map(|judge| judge(&scratch.store)).transpose()?,
+            settings: setting,
+        };
+        self.stages.end_stage()?;
+        Ok((trial, figures))
+    }
+}
