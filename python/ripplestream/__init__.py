@@ -10,12 +10,15 @@ from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, 
 from ._native import __version__
 from ._stats import Pruned, Stats, StreamStats, Transferred
 from ._store import Store
+from ._tune import tune
+from ._tuning import Deviation, Trial, Tuning
 from ._video import DeduplicatedFrames, dedup_frames
 
 __all__ = [
     "DataError",
     "DeduplicatedFrames",
     "DeduplicatedSeries",
+    "Deviation",
     "Error",
     "Notice",
     "Pruned",
@@ -25,9 +28,12 @@ __all__ = [
     "StreamNotFoundError",
     "StreamStats",
     "Transferred",
+    "Trial",
+    "Tuning",
     "UsageError",
     "__version__",
     "datasets",
     "dedup_frames",
     "dedup_series",
+    "tune",
 ]

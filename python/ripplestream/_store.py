@@ -128,6 +128,25 @@ class Store(Replication):
         warn(notices)
         return items
 
+    def report(
+        self, output: PathLike, *, stream: str | Iterable[str] | None = None, force: bool = False
+    ) -> Path:
+        """Writes one web page about the savings, values and replacements, as `ripplestream report` does.
+
+        >>> with Store(folder) as store:
+        ...     stats = store.write_series("boiler", [60, 61, 59, 75], error=1, keep_exact=True)
+        ...     store.report(folder.with_name("boiler.html")).name
+        'boiler.html'
+
+        Args:
+            output: An .html file. It needs no network and no other file.
+            stream: Only these streams, each a name or a glob.
+            force: Overwrites the output if it exists.
+        """
+        path = Path(output).expanduser()
+        warn(self._store.report(os.fspath(path), _names(stream), force))
+        return path
+
     def write_series(
         self,
         name: str,
@@ -147,15 +166,11 @@ class Store(Replication):
                 data. "append" adds to it, and "replace" starts it again.
             **options: As for `ingest`, such as missing=-200 or summary="1h".
         """
-        from . import _tables  # pandas takes a while to import.
-
         try:
             stored = self._schema(name) if mode == "append" else None
         except StreamNotFoundError:
             stored = None
-        rows = _tables.to_arrow(data, stored)
-        if _tables.kind_of(rows.schema) == "array" and not isinstance(error, Mapping) and error != 0:
-            error = {"*": error}
+        rows, error = _rows_and_bounds(data, error, stored)
         return Stats._from_json(
             _native.write_series(self._store, name, rows, mode, {"error": error, **options})
         )
@@ -256,6 +271,17 @@ class Store(Replication):
         import pyarrow as pa
 
         return pa.table(_native.empty_series(self._store, name)).schema
+
+
+def _rows_and_bounds(
+    data: Any, error: Bounds, stored: pa.Schema | None
+) -> tuple[pa.RecordBatchReader, Bounds]:
+    from . import _tables  # pandas takes a while to import.
+
+    rows = _tables.to_arrow(data, stored)
+    if _tables.kind_of(rows.schema) == "array" and not isinstance(error, Mapping) and error != 0:
+        error = {"*": error}
+    return rows, error
 
 
 def _names(columns: Iterable[Hashable] | None) -> list[str]:

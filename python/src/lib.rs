@@ -8,6 +8,7 @@ mod replica;
 mod scan;
 mod series;
 mod store;
+mod tune;
 mod video;
 mod work;
 
@@ -33,6 +34,9 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
     module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
     datasets::add_to(module)?;
+    module.add_function(wrap_pyfunction!(tune::tune_files, module)?)?;
+    module.add_function(wrap_pyfunction!(tune::tune_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(tune::tune_frames, module)?)?;
     module.add_class::<replica::Follower>()?;
     module.add_function(wrap_pyfunction!(replica::push, module)?)?;
     module.add_function(wrap_pyfunction!(replica::pull, module)?)?;

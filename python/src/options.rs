@@ -6,9 +6,10 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString};
 use ripplestream::series::{self, Bounds, Streamlets};
-use ripplestream::{Error, Mode};
+use ripplestream::{Error, IngestOptions, Mode};
 
 use crate::error::{UsageError, raise};
+use crate::video::set_stored_video;
 
 /// Hands each keyword that is not `None` to `set`, which says whether it knows the name.
 pub fn apply(
@@ -75,7 +76,22 @@ pub fn set_series(options: &mut series::Options, name: &str, value: &Bound<PyAny
     Ok(true)
 }
 
-pub fn set_table(options: &mut series::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
+pub fn set_ingest(options: &mut IngestOptions, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
+    match name {
+        "stream" => options.stream = Some(value.extract()?),
+        "include" => options.include = several(value)?,
+        "keep_exact" => *options = options.clone().keeping_exact(value.is_truthy()?),
+        "again" => options.again = value.is_truthy()?,
+        _ => {
+            return Ok(set_series(&mut options.series, name, value)?
+                || set_table(&mut options.series, name, value)?
+                || set_stored_video(&mut options.video, name, value)?);
+        }
+    }
+    Ok(true)
+}
+
+fn set_table(options: &mut series::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
     match name {
         "key" => options.key = Some(value.extract()?),
         "text" => options.table.text = several(value)?,

@@ -6,11 +6,11 @@ use std::sync::{Mutex, PoisonError, TryLockError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::{Error, ExportOptions, IngestOptions, Observer, Result, Stats};
+use ripplestream::{Error, ExportOptions, IngestOptions, Observer, ReportOptions, Result, Stats};
 
 use crate::error::raise;
-use crate::options::{apply, set_series, set_table, several};
-use crate::video::{set_export, set_stored_video};
+use crate::options::{apply, set_ingest, several};
+use crate::video::set_export;
 use crate::work::{self, Caller, stats_json};
 
 thread_local! {
@@ -138,20 +138,7 @@ impl Store {
 
     fn ingest(&self, py: Python, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<String> {
         let mut options = IngestOptions::default();
-        apply(keywords, |name, value| {
-            match name {
-                "stream" => options.stream = Some(value.extract()?),
-                "include" => options.include = several(value)?,
-                "keep_exact" => options = options.clone().keeping_exact(value.is_truthy()?),
-                "again" => options.again = value.is_truthy()?,
-                _ => {
-                    return Ok(set_series(&mut options.series, name, value)?
-                        || set_table(&mut options.series, name, value)?
-                        || set_stored_video(&mut options.video, name, value)?);
-                }
-            }
-            Ok(true)
-        })?;
+        apply(keywords, |name, value| set_ingest(&mut options, name, value))?;
         self.write(py, |store, observer| ripplestream::ingest(store, &inputs, &options, observer))
     }
 
@@ -178,5 +165,20 @@ impl Store {
         work::run(py, |observer| {
             self.read(|store| Ok(ripplestream::export(store, stream, output, &options, observer)?.items))
         })
+    }
+
+    fn report(
+        &self,
+        py: Python,
+        output: PathBuf,
+        streams: Vec<String>,
+        force: bool,
+    ) -> PyResult<Vec<String>> {
+        let mut options = ReportOptions::default();
+        (options.streams, options.force) = (streams, force);
+        let report = |observer: &dyn Observer| {
+            self.read(|store| ripplestream::report(store, output, &options, observer))
+        };
+        Ok(work::run(py, report)?.1)
     }
 }

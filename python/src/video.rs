@@ -76,12 +76,19 @@ pub fn use_runtime(package: PathBuf) {
 pub enum Origin {
     Path(PathBuf),
     Arrays(Py<PyIterator>),
+    /// With how many there are.
+    Counted(Py<PyIterator>, usize),
 }
 
-fn footage<'a>(origin: Origin, annotations: Option<Py<PyIterator>>, caller: &'a Caller) -> Footage<'a> {
+pub fn footage<'a>(origin: Origin, annotations: Option<Py<PyIterator>>, caller: &'a Caller) -> Footage<'a> {
     let footage = match origin {
         Origin::Path(path) => Footage::path(path),
         Origin::Arrays(arrays) => Footage::pictures(pull(arrays, caller, picture)),
+        Origin::Counted(arrays, count) => {
+            let mut pictures = pull(arrays, caller, picture);
+            let lacking = || Err(Error::Data("there are fewer frames than their len() says".into()));
+            Footage::pictures((0..count).map(move |_| pictures.next().unwrap_or_else(lacking)))
+        }
     };
     match annotations {
         Some(annotations) => footage.annotated(pull(annotations, caller, annotation)),

@@ -1,0 +1,133 @@
+"""Trying settings on a sample of some data, to choose one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _native
+from ._answers import is_same, settled
+from ._errors import UsageError, warn
+from ._options import Bound, Bounds, IngestOptions
+from ._store import Store, _names, _rows_and_bounds
+from ._tuning import Tuning
+from ._video import Detections, annotations_of, origin_of
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from typing_extensions import Unpack
+
+
+class TuneOptions(IngestOptions, total=False):
+    """How the data is read and stored in every trial."""
+
+    error: Bounds
+    stream: str
+    include: str | Iterable[str]
+
+
+def tune(
+    data: Any,
+    *,
+    size: int | str | None = None,
+    preserve: Callable[[Any], Any] | None = None,
+    columns: Iterable[Hashable] | None = None,
+    bounds: Iterable[Bound] | None = None,
+    windows: Iterable[int] | None = None,
+    sample: int | None = None,
+    detections: Detections | None = None,
+    embeddings: Iterable[ArrayLike] | None = None,
+    times: Iterable[float] | None = None,
+    **options: Unpack[TuneOptions],
+) -> Tuning:
+    """Tries settings on a sample of the data, and shows what each saves and changes. Nothing is kept.
+
+    >>> level = np.sin(np.arange(5000) / 40) + np.random.default_rng(1).normal(0, 0.01, 5000)
+    >>> tuning = tune(level, preserve=lambda values: round(values.mean(), 2))
+    >>> tuning.recommended.saved > 0.9
+    True
+    >>> with Store(folder) as store:
+    ...     stats = store.write_series("level", level, **tuning.recommended.settings)
+
+    Args:
+        data: What `write_series`, `write_video` or `ingest` takes: an array, a table, frames or paths.
+        size: Recommends the tightest setting with which all of the data fits: bytes, "20MB" or "5%".
+        preserve: Recommends the smallest setting before the first that changes this function's answer. It
+            is given the sample as it reads back: rows as the kind that `data` is, and frames as an iterator
+            of arrays. For tables in a folder or a list, or with `key`, it is given a dict by stream.
+        columns: The columns whose bounds are swept. By default all measurements that `error` does not name.
+        bounds: The bounds to try or, for frames, the block limits or `semantic`'s thresholds. By default
+            they suit the data, and are refined toward the goal.
+        windows: The windows to try with each bound. By default 8, 32 and 128.
+        sample: The most rows or frames to try them on. By default two million values, or 720 frames.
+        detections, embeddings, times: As for `dedup_frames`.
+        **options: The settings that all trials share, such as missing=-200 or preset="semantic".
+    """
+    if preserve is not None and not callable(preserve):
+        raise UsageError(f"preserve is a function of the data whose answer must not change, not {preserve!r}")
+    keywords: dict[str, Any] = {"size": size, "sample": sample, **options}
+    keywords |= {"columns": _names(columns), "bounds": bounds, "windows": windows}
+    known, paths, by_name = annotations_of(detections, embeddings, times), _paths(data), False
+    if known is not None or _is_frames(data):
+        origin = origin_of(data)
+        counted = (origin, len(data)) if isinstance(data, Sized) and not paths else origin
+        run = partial(_native.tune_frames, counted, known)
+    elif paths:
+        by_name = "key" in options or not ("stream" in options or _is_one_file(data))
+        run = partial(_native.tune_files, [os.path.expanduser(path) for path in paths])
+    else:
+        rows, keywords["error"] = _rows_and_bounds(data, options.get("error", 0), None)
+        run = partial(_native.tune_rows, rows)
+
+    text, notices = run(preserve and _judge(preserve, by_name=by_name), keywords)
+    warn(notices)
+    tuning = Tuning._from_json(text)
+    if tuning.trials[0].same_answer is False and not tuning.trials[0].errors:
+        raise UsageError("preserve gave two answers for the same data; return numbers, text, lists or arrays")
+    return tuning
+
+
+def _is_one_file(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and Path(data).expanduser().is_file()
+
+
+def _paths(data: Any) -> Sequence[str | os.PathLike[str]]:
+    if isinstance(data, str | os.PathLike):
+        return [data]
+    return data if isinstance(data, Sequence) and data and isinstance(data[0], str | os.PathLike) else []
+
+
+def _is_frames(data: Any) -> bool:
+    """Rows never come from a plain iterator. Of anything else, the first item tells."""
+    if hasattr(data, "__arrow_c_stream__") or not isinstance(data, Iterable) or getattr(data, "ndim", 4) != 4:
+        return False
+    if isinstance(data, Iterator):
+        return True
+    first = np.asarray(next(iter(data), None))
+    return first.ndim == 3 and first.dtype == np.uint8
+
+
+def _judge(preserve: Callable[[Any], Any], *, by_name: bool) -> Callable[[Path], bool]:
+    """Keeps the answer from the first store, which has the originals, and compares the others' with it."""
+    answers: list[Any] = []
+
+    def judge(path: Path) -> bool:
+        with Store(path, "r") as store:
+            answer = settled(preserve(_contents(store, exact=not answers, by_name=by_name)))
+        answers.extend([] if answers else [answer])
+        return is_same(answers[0], answer)
+
+    return judge
+
+
+def _contents(store: Store, *, exact: bool, by_name: bool) -> Any:
+    streams = store.stats().streams
+    if streams[0].kind == "video":
+        return (frame for stream in streams for _, frame in store.read_frames(stream.name, exact=exact))
+    tables = {stream.name: store.read_series(stream.name) for stream in streams}
+    return tables if by_name else tables[streams[0].name]

@@ -1,0 +1,178 @@
+"""What the trials of `tune` showed, as figures, a table and a plot."""
+
+from __future__ import annotations
+
+import html
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from . import _display
+from ._errors import UsageError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """The errors of a column's values, or of the means of the 8x8 blocks of frames, out of 255."""
+
+    worst: float
+    """The most that any value moved."""
+    mean: float
+    """How far values moved on average."""
+    bias: float
+    """How much higher they are on average. A total is off by this much for each value."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What one setting saves and changes."""
+
+    settings: dict[str, Any]
+    """What was tried, as keywords for `write_series`, `write_video` or `ingest`."""
+    bytes: int
+    """The size of a store of all of the data. Unless the sample is all of it, this is an estimate."""
+    bytes_by_window: dict[int, int]
+    """The same for each window that was tried. The settings have the cheapest."""
+    saved: float
+    """The share of the input's size that is saved, up to 1."""
+    linked: float
+    """The share of streamlets or frames that became links."""
+    errors: dict[str, Deviation]
+    """The errors in the sample: of each column that has a bound, or of "block mean"."""
+    same_answer: bool | None
+    """Whether `preserve`, if it was given, answered as it did for the originals."""
+
+    def _limit(self, column: str) -> tuple[str, Any]:
+        """The name and value of the setting that governs a column's errors."""
+        name = next((name for name in ("block_limit", "threshold") if name in self.settings), None)
+        return (name, self.settings[name]) if name else ("bound", self.settings["error"].get(column, 0))
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    """The outcome of `tune`. It shows as a table."""
+
+    trials: list[Trial]
+    """From the tightest setting to the loosest."""
+    recommended: Trial | None
+    """The trial that meets the goal best. There is none without a goal, or if none meets it."""
+    items: int
+    """The rows or frames in the sample."""
+    share: float | None
+    """The sample's share of the data. It is not known of frames from an iterator that goes on."""
+    bytes_in: int
+    """The size of all of the data or, without a `share`, of the sample."""
+    size: int | None
+    """The size that was asked for, in bytes."""
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each trial and each of its columns that has a bound."""
+        import pandas as pd
+
+        rows: list[dict[str, Any]] = []
+        for number, trial in enumerate(self.trials):
+            for column, errors in (trial.errors or {"": Deviation(0, 0, 0)}).items():
+                limit, value = trial._limit(column)
+                row: dict[str, Any] = {"trial": number}
+                row |= {"bytes": trial.bytes, "saved": trial.saved, "linked": trial.linked}
+                row |= {} if trial.same_answer is None else {"same_answer": trial.same_answer}
+                row |= {"window": trial.settings["window"], "column": column} if limit == "bound" else {}
+                rows.append(row | {limit: value} | vars(errors))
+        return pd.DataFrame(rows).set_index("trial")
+
+    def plot(self, column: object = None, *, ax: Axes | None = None) -> Axes:
+        """Draws the errors of a column, by default the first, against the size stored."""
+        columns = list(self.trials[-1].errors)
+        name = next(iter(columns), "") if column is None else str(column)
+        if name not in columns:
+            raise UsageError(f"{name!r} is not a column that was tried; those are {columns}")
+        ax, sizes = _display.axes(ax, height=3.5), [trial.bytes for trial in self.trials]
+        errors = [trial.errors.get(name, Deviation(0, 0, 0)) for trial in self.trials]
+        for measure in ("worst", "mean", "bias"):
+            ax.plot(sizes, [getattr(error, measure) for error in errors], marker=".", label=measure)
+        changed = [
+            (trial.bytes, error.worst)
+            for trial, error in zip(self.trials, errors, strict=True)
+            if trial.same_answer is False
+        ]
+        if changed:
+            ax.scatter(
+                *zip(*changed, strict=True), marker="x", color="crimson", zorder=3, label="answer changed"
+            )
+        if best := self.recommended:
+            limit, value = best._limit(name)
+            ax.axvline(best.bytes, color="grey", linestyle="--", label=f"recommended: {limit} {value}")
+        ax.set(xlabel=f"stored, of {_display.size(self.bytes_in)}", ylabel=_display.label(f"error in {name}"))
+        ax.xaxis.set_major_formatter(lambda size, _: _display.size(size))
+        ax.set_xlim(left=0)
+        ax.legend(frameon=False)
+        return ax
+
+    def __repr__(self) -> str:
+        table = self._shown().to_string(index=False)
+        return f"{self._heading()}\n{table}\n{self._verdict()}"
+
+    def _repr_html_(self) -> str:
+        shown = self._shown()
+        table = _display.table(self._heading(), list(shown.columns), shown.to_numpy().tolist(), most=120)
+        return f'{table}<p class="tex2jax_ignore mathjax_ignore">{html.escape(self._verdict())}</p>'
+
+    def _shown(self) -> pd.DataFrame:
+        """The table as text, in which a trial's own figures stand once."""
+        figures = self.to_pandas()
+        own: dict[str, Any] = {
+            "": figures.index.map(lambda number: "*" if self.trials[number] is self.recommended else ""),
+            "stored": figures.pop("bytes").map(_display.size),
+            "saved": (figures.pop("saved").round(3) + 0.0).map("{:.1%}".format),
+            "linked": figures.pop("linked").map("{:.1%}".format),
+        }
+        if "same_answer" in figures:
+            own["answer"] = figures.pop("same_answer").map({True: "same", False: "changed"})
+        if "window" in figures:
+            own["window"] = figures.pop("window").astype(str)
+            figures["column"] = figures["column"].replace("", "(lossless)")
+        shown = figures.map(lambda cell: f"{cell:.3g}" if isinstance(cell, float) else str(cell))
+        for place, (title, cells) in enumerate(own.items()):
+            shown.insert(place, title, cells.where(~figures.index.duplicated(), ""))
+        return shown
+
+    def _heading(self) -> str:
+        items = f"{self.items:,} {'rows' if 'window' in self.trials[0].settings else 'frames'}"
+        size = _display.size(self.bytes_in)
+        if self.share is None or self.share == 1:
+            return f"Tried on {'all' if self.share else 'the first'} {items}, which take {size}"
+        percent = min(100 * self.share, 99)
+        return f"Tried on {items}, {percent:.2g}% of the data; sizes are estimates for all {size}"
+
+    def _verdict(self) -> str:
+        goals = [] if self.size is None else [f"fits in {_display.size(self.size)}"]
+        goals += [] if self.trials[0].same_answer is None else ["keeps the answer"]
+        if not goals:
+            return 'For a recommendation, give a goal: size="5%", or preserve=a function of the data.'
+        if self.recommended is None:
+            return f"No setting that was tried {' and '.join(goals)}."
+        keywords = ", ".join(f"{name}={value!r}" for name, value in self.recommended.settings.items())
+        best = "smallest" if self.size is None else "tightest"
+        return f"Recommended, as the {best} that {' and '.join(goals)}: {keywords}"
+
+    @classmethod
+    def _from_json(cls, text: str) -> Tuning:
+        figures = json.loads(text)
+        listed, best = figures.pop("trials"), figures.pop("recommended")
+        trials = [
+            Trial(
+                settings=trial["settings"],
+                bytes=trial["bytes"],
+                bytes_by_window={int(window): size for window, size in trial["bytes_by_window"].items()},
+                saved=1 - trial["bytes"] / max(figures["bytes_in"], 1),
+                linked=trial["linked"],
+                errors={column: Deviation(**errors) for column, errors in trial["errors"].items()},
+                same_answer=trial["same_answer"],
+            )
+            for trial in listed
+        ]
+        return cls(trials, best and trials[listed.index(best)], **figures)

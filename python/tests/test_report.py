@@ -1,0 +1,62 @@
+"""The report, in a real browser."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import need
+from playwright.sync_api import sync_playwright
+
+import ripplestream as rs
+
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;</svg><script>alert(2)</script>"
+
+
+@pytest.fixture
+def page():
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    need(browser, "this needs chromium on the path")
+    with sync_playwright() as playwright:
+        context = playwright.chromium.launch(executable_path=browser).new_context(offline=True)
+        yield context.new_page()
+
+
+def test_the_page_stands_alone_and_names_stay_text(store, tmp_path, page):
+    cycle = np.tile(np.random.default_rng(1).uniform(0, 100, 64), 20)
+    rows = pd.DataFrame({MARKUP: cycle}, pd.date_range("2026-01-01", periods=len(cycle), freq="h"))
+    store.write_series(MARKUP, rows, error=1, keep_exact=True)
+    frames = [np.full((48, 64, 3), level, np.uint8) for level in (100, 110, 200)]
+    store.write_video("long" * 50, frames, keep_exact=True)
+
+    events = []
+    page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
+    page.on("console", lambda message: events.append(message.text))
+    report = store.report(tmp_path / "report.html")
+    page.goto(report.as_uri())
+
+    assert events == [report.as_uri()]
+    assert page.locator("script").count() == 0
+    assert page.locator("h3").all_text_contents() == [MARKUP, "long" * 50]
+    assert page.locator(".trace b").all_text_contents() == [MARKUP]
+    assert page.locator("img").evaluate_all("all => all.map(img => img.naturalWidth)") == [64] * 3
+    for line in ("original", "stored"):
+        box = page.locator(f".trace .{line}").first.bounding_box()
+        assert box["width"] > 500
+        assert box["height"] > 100
+
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    page.get_by_role("link", name="long").click()
+    assert page.locator("section:target h3").text_content() == "long" * 50
+
+
+def test_streams_are_chosen_and_nothing_is_overwritten(store, tmp_path):
+    for name in ("north", "south"):
+        store.write_series(name, [1, 2, 3])
+    text = store.report(tmp_path / "report.html", stream="n*").read_text()
+    assert "north" in text
+    assert "south" not in text
+    with pytest.raises(rs.Error, match="force"):
+        store.report(tmp_path / "report.html")
+    assert "south" in store.report(tmp_path / "report.html", force=True).read_text()
