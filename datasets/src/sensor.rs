@@ -114,7 +114,12 @@ impl Sensor {
             .transpose()?;
         let rows = read_table(sound.as_ref().map_or(file, |copy| copy.path()), &options, &notice)
             .and_then(|rows| rows.map(|rows| self.as_published(&rows)).transpose())
-            .map_err(|error| in_file(file, error))?;
+            .map_err(|error| match error.to_string() {
+                cause if cause.contains(" --") => {
+                    in_file(file, format!("{cause}; for that, read it with ingest"))
+                }
+                cause => in_file(file, cause),
+            })?;
         match &rows {
             None => notice("it has no rows"),
             Some(rows) if self.set == Set::Tracebase => check_day(file, rows, &notice),
@@ -161,11 +166,12 @@ impl Sensor {
                 }
             });
             if !is_sound {
-                let what = if name == TIME_NAME { "times".into() } else { format!("numbers for {name:?}") };
-                return Err(timeseries::Error::Data(format!(
-                    "it has no column of {what}, as {} has",
-                    self.set
-                )));
+                let what = match name {
+                    TIME_NAME => "of times".into(),
+                    _ if IDENTIFIERS.contains(&name) => format!("{name:?}"),
+                    _ => format!("of numbers for {name:?}"),
+                };
+                return Err(timeseries::Error::Data(format!("it has no column {what}, as {} has", self.set)));
             }
         }
         Ok(RecordBatch::try_new(Arc::new(schema), columns)?)

@@ -85,6 +85,9 @@ def test_a_set_that_is_absent_or_wrong_says_so(tmp_path, monkeypatch):
     write(tmp_path / "trafficData1.csv", POLLUTION)
     with pytest.raises(rs.DataError, match=r"trafficData1\.csv: it has no column"):
         datasets.citypulse_traffic(tmp_path)
+    write(tmp_path / "pollutionData1.csv", POLLUTION.replace("2014-08-01", "01/08/2014"))
+    with pytest.raises(rs.DataError, match=r"day or its month first.*read it with ingest"):
+        datasets.citypulse_pollution(tmp_path)
 
 
 def test_pollution_has_its_time_last(tmp_path):
