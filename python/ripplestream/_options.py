@@ -59,6 +59,7 @@ class ExportOptions(TypedDict, total=False):
     exact: bool
     columns: str | Iterable[str]
     summary: bool
+    blocks: int
     representatives: bool
     detector: str | os.PathLike[str]
     smooth: bool

@@ -158,6 +158,7 @@ impl Store {
                 "stop" => options.to = Some(value.extract()?),
                 "columns" => options.series.columns = several(value)?,
                 "summary" => options.series.summary = value.is_truthy()?,
+                "blocks" => options.series.blocks = Some(value.extract()?),
                 _ => return set_export(&mut options.video, name, value),
             }
             Ok(true)

@@ -99,10 +99,13 @@ pub(super) struct SeriesOut {
     /// Write the exact summaries instead of the rows
     #[arg(long)]
     summary: bool,
+    /// Write a folder with a file for every so many values of each numeric column, for restic or borg
+    #[arg(long, value_name = "VALUES")]
+    blocks: Option<usize>,
 }
 
 impl From<SeriesOut> for ExportOptions {
     fn from(flags: SeriesOut) -> Self {
-        Self { columns: flags.columns, summary: flags.summary }
+        Self { columns: flags.columns, summary: flags.summary, blocks: flags.blocks }
     }
 }

@@ -1,4 +1,4 @@
-//! Writing a stream's rows or summaries to a file.
+//! Writing a stream's rows or summaries to a file, or to a folder of blocks.
 
 use std::fs::File;
 use std::path::Path;
@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 use ripplestream_timeseries::table::{self, Format};
 
 use super::reader::summary_of;
-use super::{ROWS, Rows, Selection, about};
+use super::{ROWS, Rows, Selection, about, aligned};
 use crate::error::At;
 use crate::output::Output;
 use crate::{Error, Observer, Result, Stream};
@@ -21,6 +21,13 @@ pub struct ExportOptions {
     pub columns: Vec<String>,
     /// The exact summaries instead of the rows.
     pub summary: bool,
+    /// A folder in which every so many values of each numeric column are a file, for restic or borg.
+    pub blocks: Option<usize>,
+}
+
+enum Layout {
+    Table(Format),
+    Blocks(usize),
 }
 
 /// Returns the number of rows written.
@@ -30,7 +37,10 @@ pub(crate) fn export(
     options: &crate::ExportOptions,
     observer: &dyn Observer,
 ) -> Result<u64> {
-    let format = Format::of(path)?;
+    let layout = match options.series.blocks {
+        Some(block) => aligned::check(path, block).map(|()| Layout::Blocks(block))?,
+        None => Layout::Table(Format::of(path)?),
+    };
     let selection = Selection {
         from: options.from.clone(),
         to: options.to.clone(),
@@ -44,8 +54,15 @@ pub(crate) fn export(
         let sound = batches.map_while(|rows| {
             observer.step(1).map_err(Error::from).and(rows).map_err(|error| failure = Err(error)).ok()
         });
-        let count = table::write(File::create(output.path()).at(path)?, format, &schema, sound)
-            .map_err(about(path))?;
+        let count = match layout {
+            Layout::Table(format) => {
+                table::write(File::create(output.path()).at(path)?, format, &schema, sound)
+                    .map_err(about(path))?
+            }
+            Layout::Blocks(block) => {
+                aligned::write(&output.path(), block, &schema, sound).map_err(about(path))?
+            }
+        };
         failure.and_then(|()| output.finish()).map(|()| count)
     };
     if options.series.summary {

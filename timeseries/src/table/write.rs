@@ -13,13 +13,13 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use parquet::arrow::ArrowWriter;
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 
 use super::range::time_zone;
 use crate::kind::Kind;
 use crate::rule::Value;
-use crate::schema::{OFFSET_OF, TEXT_OF, companion, conform, principal};
+use crate::schema::{OFFSET_OF, TEXT_OF, companion, conform, is_time, principal};
 use crate::{Error, Result};
 
 /// A format in which a table can be written.
@@ -31,6 +31,8 @@ pub enum Format {
     Tsv,
     JsonLines,
     Parquet,
+    /// Parquet with each time as its step from the one before, which is far smaller but needs a recent reader.
+    DeltaParquet,
 }
 
 impl Format {
@@ -64,13 +66,14 @@ pub fn write(
         Format::Csv => delimited(output, b',', schema, batches),
         Format::Tsv => delimited(output, b'\t', schema, batches),
         Format::JsonLines => write_json_lines(BufWriter::new(output), schema, batches),
-        Format::Parquet => parquet(output, schema, batches),
+        Format::Parquet | Format::DeltaParquet => parquet(output, format, schema, batches),
     }?;
     Ok(count)
 }
 
 fn parquet(
     output: impl Write + Send,
+    format: Format,
     schema: &SchemaRef,
     batches: impl Iterator<Item = RecordBatch>,
 ) -> Result<()> {
@@ -88,9 +91,13 @@ fn parquet(
         schema.fields().iter().map(in_parquet).collect::<Vec<_>>(),
         schema.metadata().clone(),
     ));
-    let properties =
-        WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
-    let mut writer = ArrowWriter::try_new(output, schema.clone(), Some(properties))?;
+    let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
+    for time in schema.fields().iter().filter(|field| format == Format::DeltaParquet && is_time(field)) {
+        properties = properties
+            .set_column_dictionary_enabled(time.name().as_str().into(), false)
+            .set_column_encoding(time.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    let mut writer = ArrowWriter::try_new(output, schema.clone(), Some(properties.build()))?;
     for rows in batches {
         writer.write(&conform(&rows, &schema)?)?;
         if writer.memory_size() > 64 << 20 {
