@@ -1,5 +1,7 @@
 //! What the benchmarks share: running our command and the peers in a scratch folder, and printing tables.
 
+pub mod values;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output};
 use std::{env, fs};
@@ -72,6 +74,15 @@ impl Bench {
         let output = command.output().with_context(|| format!("{command:?}"))?;
         ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         Ok(output)
+    }
+
+    /// The bytes of some files after `tar` and `gzip`.
+    pub fn gzip(&self, files: &[PathBuf]) -> Result<u64> {
+        let names =
+            files.iter().map(|file| Ok(std::path::absolute(file)?.into_os_string().into_encoded_bytes()));
+        fs::write(self.path("names"), names.collect::<Result<Vec<_>>>()?.join(&0))?;
+        self.run(Command::new("tar"), "--dereference --null --files-from names -czf files.tar.gz")?;
+        self.size("files.tar.gz")
     }
 
     /// Runs `ripplestream`, and returns its JSON with `peak_kb` added.

@@ -10,6 +10,7 @@ pub mod servers;
 use std::env;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::Command;
 
 /// The folder of the data set with this name, under `RIPPLESTREAM_DATA`.
 pub fn data(name: &str) -> Option<PathBuf> {
@@ -28,6 +29,18 @@ pub fn detector() -> Option<PathBuf> {
 /// A program that a test runs, such as a server.
 pub fn program(name: &str) -> Option<PathBuf> {
     require(servers::find_program(name), &format!("{name} is not installed; `make servers` installs it"))
+}
+
+/// The `python3` on the path, if it has these packages.
+pub fn python(packages: &[&str]) -> Option<PathBuf> {
+    let look = "import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))";
+    let has_them = |python: &PathBuf| {
+        Command::new(python).args(["-c", look]).args(packages).status().is_ok_and(|status| status.success())
+    };
+    require(
+        servers::find_program("python3").filter(has_them),
+        &format!("python3 lacks one of {packages:?}; `make setup` installs them"),
+    )
 }
 
 fn require(path: Option<PathBuf>, reason: &str) -> Option<PathBuf> {

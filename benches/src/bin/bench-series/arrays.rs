@@ -1,15 +1,14 @@
 //! One array at one bound: our bytes and speed beside those of the peers.
 
 use std::fs;
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use ripplestream::series::arrow_array::cast::AsArray;
 use ripplestream::series::arrow_array::types::Float64Type;
-use ripplestream::series::arrow_array::{ArrayRef, Float64Array, RecordBatch};
-use ripplestream::series::{self, Bound, Form, Options, Selection};
+use ripplestream::series::{self, Form, Selection};
 use ripplestream::{Mode, Store};
+use ripplestream_benches::values::{table_of, within};
 use ripplestream_benches::{Bench, number, percent};
 use serde_json::json;
 
@@ -65,10 +64,8 @@ pub fn measure(bench: &mut Bench, title: &str, cases: Vec<Case>) -> Result<()> {
 
 /// Writes a new store and reads it back, from opening it to closing it, and checks the bound.
 fn run(bench: &Bench, Case { values, error, .. }: &Case, form: Form) -> Result<Run> {
-    let rows =
-        RecordBatch::try_from_iter([("value", Arc::new(Float64Array::from(values.clone())) as ArrayRef)])?;
-    let mut options = Options::default();
-    (options.error, options.form) = (Bound::Absolute(*error).into(), form);
+    let (rows, mut options) = (table_of(values)?, within(*error));
+    options.form = form;
     bench.clear()?;
 
     let start = Instant::now();

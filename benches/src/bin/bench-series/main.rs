@@ -1,8 +1,10 @@
-//! Series beside their peers. `docs/series-benchmarks.md` has the method and the current figures.
+//! Series beside their peers. `docs/series-benchmarks.md` and `docs/paper.md` have the method and the figures.
 
+mod anomalies;
 mod arrays;
 mod cases;
 mod table;
+mod table1;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -41,6 +43,10 @@ enum Part {
     Scale,
     /// The traffic table, appended an hour at a time
     Appends,
+    /// The paper's Table 1, beside the lossless and lossy peers
+    Table1,
+    /// How far NAB's labelled anomalies move
+    Anomalies,
 }
 
 fn main() -> Result<ExitCode> {
@@ -68,6 +74,8 @@ fn main() -> Result<ExitCode> {
             Part::Table => table::whole(&mut bench),
             Part::Scale => table::scale(&mut bench),
             Part::Appends => table::appends(&mut bench),
+            Part::Table1 => table1::measure(&mut bench),
+            Part::Anomalies => anomalies::measure(&mut bench),
         }?;
     }
     bench.finish(json)

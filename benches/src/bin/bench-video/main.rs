@@ -1,10 +1,11 @@
-//! Video beside its peers. `docs/video-benchmarks.md` has the method and the current figures.
+//! Video beside its peers. `docs/video-benchmarks.md` and `docs/paper.md` have the method and the figures.
 
 mod bytes;
 mod footage;
 mod losses;
 mod routes;
 mod speed;
+mod table2;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,6 +26,9 @@ struct Arguments {
     /// The detector
     #[arg(long, env = "RIPPLESTREAM_DETECTOR")]
     detector: PathBuf,
+    /// A folder of frames for table2. Repeatable
+    #[arg(long)]
+    folder: Vec<PathBuf>,
     /// Also write the tables to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -44,13 +48,15 @@ enum Part {
     Speed,
     /// Peak memory on long 720p footage
     Memory,
+    /// The paper's Table 2, on KITTI and on each --folder
+    Table2,
 }
 
 fn main() -> Result<ExitCode> {
     if let Some(status) = act_as_command() {
         return Ok(status);
     }
-    let Arguments { parts, data, detector, json } = Arguments::parse();
+    let Arguments { parts, data, detector, folder, json } = Arguments::parse();
     let mut bench = Bench::new(&data)?;
     bench.link("detector.onnx", &detector)?;
     for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
@@ -61,6 +67,7 @@ fn main() -> Result<ExitCode> {
             Part::Gist => speed::gist(&mut bench),
             Part::Speed => speed::ingest(&mut bench),
             Part::Memory => speed::memory(&mut bench),
+            Part::Table2 => table2::measure(&mut bench, &folder),
         }?;
     }
     bench.finish(json)
