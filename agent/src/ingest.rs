@@ -53,13 +53,33 @@ pub(crate) fn ingest_with(
     choose_bounds: Option<ChooseBounds>,
     observer: &dyn Observer,
 ) -> Result<Stats> {
+    let feeds = find_feeds(store, inputs, options, observer)?;
+    ingest_feeds(store, feeds, options, choose_bounds, observer)
+}
+
+pub(crate) fn find_feeds(
+    store: &Store,
+    inputs: &[&Path],
+    options: &IngestOptions,
+    observer: &dyn Observer,
+) -> Result<Vec<Feed>> {
     let plan = Plan::new(inputs, &options.include, options.stream.as_deref(), store.path())?;
     if !plan.skipped.is_empty() {
         let list: String = plan.skipped.iter().map(|path| format!("\n  {}", path.display())).collect();
         observer
             .notice(&format!("skipped {} of another kind:{list}", count(plan.skipped.len() as u64, "file")));
     }
-    let (tables, footage): (Vec<Feed>, Vec<Feed>) = plan.feeds.into_iter().partition(Feed::is_series);
+    Ok(plan.feeds)
+}
+
+pub(crate) fn ingest_feeds(
+    store: &mut Store,
+    feeds: Vec<Feed>,
+    options: &IngestOptions,
+    choose_bounds: Option<ChooseBounds>,
+    observer: &dyn Observer,
+) -> Result<Stats> {
+    let (tables, footage): (Vec<Feed>, Vec<Feed>) = feeds.into_iter().partition(Feed::is_series);
     observer.expect(footage.iter().map(Feed::bytes).sum());
 
     let mut transaction = store.begin()?;

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobSet};
 use ripplestream_timeseries::table::Table;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::error::At;
@@ -21,14 +22,14 @@ const VIDEOS: &[&str] = &[
 const TABLES: &[&str] = &["csv", "jsonl", "ndjson", "parquet", "tsv"];
 
 /// One input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Source {
     /// The file or folder, as the user would recognise it. `-` is standard input.
     pub path: PathBuf,
     pub kind: Kind,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Kind {
     Table,
     Video,
@@ -37,7 +38,7 @@ pub(crate) enum Kind {
 }
 
 /// The inputs of one stream, in order. All are tables, or none is.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Feed {
     pub stream: String,
     pub sources: Vec<Source>,

@@ -74,6 +74,20 @@ pub fn write<P>(
 where
     P: Plugin<Item: Serialize + DeserializeOwned + Sized>,
 {
+    try_write(store, stream, plugin, items.into_iter().map(Ok), options)
+}
+
+/// As [`write()`], for items that can fail to come. After an error nothing is stored.
+pub fn try_write<P>(
+    store: &mut Store,
+    stream: &str,
+    plugin: P,
+    items: impl IntoIterator<Item = Result<P::Item>>,
+    options: &Options,
+) -> Result<Stats>
+where
+    P: Plugin<Item: Serialize + DeserializeOwned + Sized>,
+{
     if ["series", "video", crate::snapshot::KIND].contains(&options.kind.as_str()) {
         return Err(Error::Usage(format!("the kind {:?} is taken by a built-in plugin", options.kind)));
     }
@@ -83,6 +97,7 @@ where
     let mut writer = Writer::resume(&transaction, stream, &mut deduplicator, options.memory)?;
     let mut input = Input { bytes: 0, digest: None, items: 0 };
     for item in items {
+        let item = item?;
         let position = writer.block.first + writer.block.links.len() as u64;
         let bytes = postcard::to_stdvec(&item).ok().filter(|bytes| bytes.len() <= MAX_ITEM_BYTES);
         let bytes =

@@ -15,6 +15,7 @@ mod inputs;
 pub mod items;
 mod message;
 mod output;
+mod planned;
 pub mod relay;
 mod report;
 mod requests;
@@ -32,6 +33,7 @@ pub use error::{Error, Result};
 pub use exact::{Stretch, pull, push};
 pub use export::{ExportOptions, Exported, export};
 pub use ingest::{IngestOptions, ingest};
+pub use planned::{Planned, ingest_planned, plan_ingest};
 pub use report::{ReportOptions, Reported, report};
 pub use requests::{Requests, request};
 pub use ripplestream_store::{

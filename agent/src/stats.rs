@@ -13,7 +13,7 @@ use crate::tally::Tally;
 use crate::{Result, Store, Stream};
 
 /// The figures of a store, or of one write to it. It displays as a short summary.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// All streams together. Its `bytes_stored` is the exact size of the files.
@@ -24,7 +24,7 @@ pub struct Stats {
 }
 
 /// One stream's figures. Where streams share a record, its links and bytes are divided by their rows.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct StreamStats {
     /// The stream's name, without the writer's.
@@ -41,7 +41,7 @@ pub struct StreamStats {
 }
 
 /// What was written, what that costs, and what was lost.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Figures {
     /// Rows, frames or a plugin's items.
@@ -196,6 +196,17 @@ impl Stats {
             (false, false) if all(crate::snapshot::KIND) => ("snapshot", "chunk"),
             _ => ("item", "item"),
         }
+    }
+}
+
+/// The figures of several writes as those of one. They must be writes to different streams.
+impl std::iter::Sum for Stats {
+    fn sum<I: Iterator<Item = Self>>(writes: I) -> Self {
+        writes.fold(Self::default(), |mut sum, write| {
+            sum.total.add(&write.total);
+            sum.streams.extend(write.streams);
+            sum
+        })
     }
 }
 

@@ -1,13 +1,14 @@
 """Semantic deduplication of time series and video, within a limit that you set.
 
 `dedup_series` rewrites an array in memory, and `dedup_frames` finds the frames that others can stand in for.
-A `Store` keeps streams on disk and reads them back.
+A `Store` keeps streams on disk and reads them back, and a `Plugin` teaches it another kind of item.
 """
 
 from . import datasets
 from ._dedup import DeduplicatedSeries, dedup_series
 from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
 from ._native import __version__
+from ._plugin import Plugin
 from ._stats import Pruned, Stats, StreamStats, Transferred
 from ._store import Store
 from ._tune import tune
@@ -21,6 +22,7 @@ __all__ = [
     "Deviation",
     "Error",
     "Notice",
+    "Plugin",
     "Pruned",
     "Stats",
     "Store",

@@ -47,6 +47,11 @@ def size(count: float) -> str:
     return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
 
 
+def part(count: int, whole: int) -> str:
+    """A count with its share, as "12 (3.4%)". The share is rounded down, so that it never claims all."""
+    return f"{count:,} ({1000 * count // whole / 10}%)" if whole else f"{count:,}"
+
+
 def axes(given: Axes | None, *, height: float = 3) -> Axes:
     """The axes that a `plot` method was given, or those of a new figure."""
     if given is not None:
@@ -54,6 +59,24 @@ def axes(given: Axes | None, *, height: float = 3) -> Axes:
     new: Axes = require("matplotlib.pyplot", "plot").subplots(figsize=(9, height), layout="constrained")[1]
     new.spines[["top", "right"]].set_visible(False)
     return new
+
+
+def byte_bars(given: Axes | None, names: Sequence[str]) -> Axes:
+    """Axes for a bar of bytes beside each name, from the top down, with room for a label at its end."""
+    ax = axes(given, height=1 + 0.3 * max(len(names), 2))
+    short = [name if len(name) <= 40 else f"…{name[-39:]}" for name in names]
+    ax.set_yticks(range(len(names)), [label(name) for name in short])
+    ax.set(ylim=(max(len(names), 1) - 0.4, -0.6), xmargin=0.18)
+    ax.xaxis.set_major_formatter(lambda count, _: size(count))
+    return ax
+
+
+def finish(ax: Axes, title: str) -> Axes:
+    """Puts the title and the legend above the plot, where they hide none of it."""
+    ax.set_title(title, loc="left", fontsize="medium")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0)
+    return ax
 
 
 def label(text: object) -> str:

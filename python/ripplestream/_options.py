@@ -14,6 +14,7 @@ Bound = float | str
 """How far a value may move: a number, or a share of the value such as "2%"."""
 
 Mode = Literal["create", "append", "replace"]
+TableKind = Literal["pandas", "polars", "arrow"]
 Time = str | date | np.datetime64
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._errors import warn
-from ._options import Time, TransferOptions, time_text
+from ._options import TableKind, Time, TransferOptions, time_text
 from ._stats import Pruned, Stats, Transferred
 
 if TYPE_CHECKING:
@@ -67,6 +67,11 @@ class Replication:
 
         To find those it reads the whole store first, unless `verify=False`.
 
+        >>> with rs.Store(folder / "core") as core, rs.Store(folder / "laptop", writer="me") as laptop:
+        ...     stats = core.write_series("boiler", [60, 61, 59, 75])
+        ...     laptop.pull(folder / "core").commits, laptop.streams()
+        (1, ['boiler'])
+
         Args:
             replica, exact, start, stop, **options: As for `push`.
             take_over: Fetches only what it takes to go on writing under this store's writer name.
@@ -89,6 +94,7 @@ class Replication:
         offset: int | None = None,
         consumer: str | None = None,
         timeout: float | None = None,
+        kind: TableKind | None = None,
     ) -> Iterator[tuple[int, Any]]:
         """Yields what a stream holds, and then whole commits as they arrive, each after its first offset.
 
@@ -106,6 +112,7 @@ class Replication:
             consumer: Keeps the place in the store under this name, each time that more is asked for. It goes
                 on from there the next time, and `prune` leaves what it has yet to read.
             timeout: Stops once nothing has arrived for this many seconds. The default is never.
+            kind: As for `read_series`.
         """
         import pyarrow as pa
 
@@ -114,8 +121,8 @@ class Replication:
         follower, last = _native.Follower(self._store, name, offset, consumer), time.monotonic()
         while True:
             if new := follower.poll():
-                first, kind, items = new
-                yield first, _tables.from_arrow(pa.table(items), is_whole=True) if kind == "series" else items
+                first, holds, items = new
+                yield first, _tables.from_arrow(pa.table(items), kind) if holds == "series" else items
                 last = time.monotonic()
             elif timeout is not None and time.monotonic() - last >= timeout:
                 return
@@ -132,6 +139,11 @@ class Replication:
         forget: PathLike | Iterable[PathLike] | None = None,
     ) -> Pruned:
         """Deletes the oldest commits from this copy, as far as its replicas and consumers have got.
+
+        >>> with rs.Store(folder / "edge") as edge:
+        ...     stats, sent = edge.write_series("boiler", [60, 61, 59, 75]), edge.push(folder / "core")
+        ...     edge.prune(older_than="0s").commits
+        1
 
         Args:
             older_than: Those written longer ago than this, such as "30d", whatever times their data has.
@@ -162,6 +174,13 @@ class Replication:
         strict: bool = False,
     ) -> Stats:
         """Appends a folder as it is now, such as a broker's log, and stores only its new chunks.
+
+        >>> (log := folder / "log").mkdir(parents=True)
+        >>> size = (log / "0.log").write_text("started")
+        >>> with rs.Store(folder / "store") as store:
+        ...     stats, number = store.snapshot("broker", log), store.restore("broker", folder / "copy")
+        >>> (folder / "copy/0.log").read_text()
+        'started'
 
         Args:
             before, after: Shell commands that make the application flush or pause, and let it go on.

@@ -1,7 +1,19 @@
 """What a store or a write holds, costs and has lost."""
 
+from __future__ import annotations
+
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from . import _display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_HEADER = ("Stream", "Items", "Linked", "Bytes in", "Bytes stored", "Saved", "Worst error", "Originals")
+_MOST_BARS = 12
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,40 @@ class _Figures:
     recoverable: bool
     """Whether the originals can be read back from the store."""
 
+    def _saved(self) -> str:
+        """Rounded down, so that it never claims 100%."""
+        saved = self.bytes_in - self.bytes_stored
+        return f"{10_000 * saved // self.bytes_in / 100:.2f}%" if saved > 0 else "none"
+
+    def _cells(self, name: str) -> tuple[object, ...]:
+        errors = [f"{error:.4g} in {column}" for column, error in self.worst_error.items()]
+        errors[3:] = [f"and {len(errors) - 3} more"] if errors[3:] else []
+        return (
+            name,
+            self.items,
+            _display.part(self.linked, self.decided),
+            _display.size(self.bytes_in),
+            _display.size(self.bytes_stored),
+            self._saved(),
+            ", ".join(errors) or ("0" if self.recoverable else "not measured"),
+            "kept" if self.recoverable else "gone",
+        )
+
+    def _plot(self, streams: Sequence[tuple[str, _Figures]], ax: Axes | None) -> Axes:
+        largest = sorted(streams, key=lambda pair: -pair[1].bytes_in)[:_MOST_BARS]
+        ax = _display.byte_bars(ax, [name for name, _ in largest])
+        places = range(len(largest))
+        if largest:
+            whole = ax.barh(places, [max(it.bytes_in, it.bytes_stored) for _, it in largest], alpha=0)
+            ax.barh(places, [it.bytes_in for _, it in largest], color="0.8", label="in")
+            ax.barh(places, [it.bytes_stored for _, it in largest], height=0.5, color="C0", label="stored")
+            ax.bar_label(whole, [f"{it._saved()} saved" for _, it in largest], padding=4)
+        title = f"{_display.size(self.bytes_in)} in, {_display.size(self.bytes_stored)} stored"
+        some = (
+            f"; the {len(largest)} largest of {len(streams):,} streams" if len(streams) > len(largest) else ""
+        )
+        return _display.finish(ax, title + some)
+
 
 @dataclass(frozen=True)
 class StreamStats(_Figures):
@@ -33,6 +79,13 @@ class StreamStats(_Figures):
     kind: str
     pruned: int
     """The number of items that it has had and that have been pruned."""
+
+    def _repr_html_(self) -> str:
+        return _display.table("", _HEADER, [self._cells(self.name)])
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draws the bytes in and the bytes stored."""
+        return self._plot([(self.name, self)], ax)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,8 +100,30 @@ class Stats(_Figures):
     def __repr__(self) -> str:
         return self._summary
 
+    def _repr_html_(self) -> str:
+        named = self._named()
+        # Only the whole counts the commit files, so it is the one row of a lone stream.
+        rows = [it._cells(name) for name, it in named] if len(named) > 1 else []
+        whole = self._cells(named[0][0] if len(named) == 1 else "All")
+        pruned = sum(it.pruned for it in self.streams)
+        caption = self._summary.splitlines()[0] + (f", and {pruned:,} pruned" if pruned else "")
+        return _display.table(caption, _HEADER, [whole, *rows], most=11)
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draws the bytes in and the bytes stored of the largest streams.
+
+        >>> with rs.Store(folder) as store:
+        ...     ax = store.write_series("boiler", [60, 61, 59, 75] * 1000).plot()
+        """
+        named = self._named()
+        return self._plot([(named[0][0], self)] if len(named) == 1 else named, ax)
+
+    def _named(self) -> list[tuple[str, StreamStats]]:
+        is_shared = len({it.name for it in self.streams}) < len(self.streams)
+        return [(f"{it.writer}/{it.name}" if is_shared else it.name, it) for it in self.streams]
+
     @classmethod
-    def _from_json(cls, text: str) -> "Stats":
+    def _from_json(cls, text: str) -> Stats:
         reply = json.loads(text)
         streams = [StreamStats(**stream) for stream in reply["figures"].pop("streams")]
         return cls(**reply["figures"], streams=streams, notices=reply["notices"], _summary=reply["summary"])
@@ -68,6 +143,17 @@ class Transferred:
     repaired: int
     """The damaged or missing files that were restored."""
 
+    def _repr_html_(self) -> str:
+        header = ("Commits", "Files", "Bytes", "Of the exact layer", "Exact files absent", "Files repaired")
+        sizes = map(_display.size, (self.bytes, self.exact_bytes))
+        row = (self.commits, self.files, *sizes, self.exact_files_absent, self.repaired)
+        return _display.table("Transferred", header, [row])
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draws the bytes of the view and of the exact layer."""
+        sizes = {"view": self.bytes - self.exact_bytes, "exact layer": self.exact_bytes}
+        return _plot_sizes(sizes, f"{_display.size(self.bytes)} transferred", ax)
+
 
 @dataclass(frozen=True)
 class Pruned:
@@ -79,3 +165,24 @@ class Pruned:
     """The size of the store now."""
     held_back: list[str]
     """Why more could not go, though a limit asked for it."""
+
+    def _repr_html_(self) -> str:
+        row = (
+            self.commits,
+            *map(_display.size, (self.bytes_freed, self.bytes)),
+            "; ".join(self.held_back) or "no",
+        )
+        return _display.table("Pruned", ("Commits", "Freed", "Left", "Held back"), [row])
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draws the bytes that were freed and those that are left."""
+        return _plot_sizes(
+            {"freed": self.bytes_freed, "left": self.bytes}, f"{_display.size(self.bytes_freed)} pruned", ax
+        )
+
+
+def _plot_sizes(sizes: dict[str, int], title: str, ax: Axes | None) -> Axes:
+    ax = _display.byte_bars(ax, list(sizes))
+    bars = ax.barh(range(len(sizes)), list(sizes.values()), color="C0")
+    ax.bar_label(bars, list(map(_display.size, sizes.values())), padding=4)
+    return _display.finish(ax, title)

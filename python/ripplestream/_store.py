@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from operator import length_hint
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from . import _native
-from ._errors import StreamNotFoundError, UsageError, warn
-from ._options import Bounds, ExportOptions, IngestOptions, Mode, SeriesOptions, Time, VideoOptions, time_text
+from ._errors import Error, UsageError, warn
+from ._options import Bounds, ExportOptions, IngestOptions, Mode, Time, VideoOptions, time_text
+from ._plugin import Checked, Item, Plugin
 from ._replication import PathLike, Replication
 from ._stats import Stats
+from ._store_series import Series, _names
 from ._video import Detections, Footage, Preset, annotations_of, origin_of
 
 if TYPE_CHECKING:
     import numpy as np
-    import pandas as pd
-    import pyarrow as pa
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Self, Unpack
 
 
-class Store(Replication):
+class Store(Series, Replication):
     """A folder of named, append-only streams. Each write is one commit, which is whole or absent.
 
     >>> import numpy as np
@@ -51,6 +52,12 @@ class Store(Replication):
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self.stats()._repr_html_()
+        except (Error, OSError):
+            return None
 
     def __enter__(self) -> Self:
         return self
@@ -90,6 +97,12 @@ class Store(Replication):
     ) -> Stats:
         """Appends tables, videos, folders of frames or folder trees, as `ripplestream ingest` does.
 
+        >>> table = folder.with_name("road.csv")
+        >>> size = table.write_text("time,speed\\n2026-01-05 08:00,50\\n2026-01-05 08:05,52\\n")
+        >>> with Store(folder) as store:
+        ...     store.ingest(table, error={"speed": 2}).items, store.streams()
+        (2, ['road'])
+
         Args:
             inputs: A path, or several. Each file becomes a stream, named after it.
             stream: Joins the inputs into this one stream instead, in natural order.
@@ -116,6 +129,11 @@ class Store(Replication):
         **options: Unpack[ExportOptions],
     ) -> int:
         """Writes a stream to a file or folder, as `ripplestream export` does. Returns the rows or frames.
+
+        >>> with Store(folder) as store:
+        ...     stats = store.write_series("boiler", [60, 61, 59, 75])
+        ...     store.export("boiler", folder.with_name("boiler.csv"))
+        4
 
         Args:
             output: A .csv, .tsv, .jsonl or .parquet file; for video an .mp4 or .mkv file, or a folder.
@@ -147,81 +165,6 @@ class Store(Replication):
         warn(self._store.report(os.fspath(path), _names(stream), force))
         return path
 
-    def write_series(
-        self,
-        name: str,
-        data: Any,
-        error: Bounds = 0,
-        *,
-        mode: Mode = "create",
-        **options: Unpack[SeriesOptions],
-    ) -> Stats:
-        """Writes a NumPy array, a pandas Series or DataFrame, or an Arrow table.
-
-        Args:
-            data: Time runs along the first axis. An index, times, text and missing values stay exact.
-            error: How far values may move: a number or a share such as "2%", or a map of those by column.
-                A bare bound covers a whole array, but only a table that has one numeric column.
-            mode: "create" refuses a stream that exists, so that running a cell twice does not double the
-                data. "append" adds to it, and "replace" starts it again.
-            **options: As for `ingest`, such as missing=-200 or summary="1h".
-        """
-        try:
-            stored = self._schema(name) if mode == "append" else None
-        except StreamNotFoundError:
-            stored = None
-        rows, error = _rows_and_bounds(data, error, stored)
-        return Stats._from_json(
-            _native.write_series(self._store, name, rows, mode, {"error": error, **options})
-        )
-
-    def read_series(
-        self,
-        name: str,
-        *,
-        start: Time | None = None,
-        stop: Time | None = None,
-        columns: Iterable[Hashable] | None = None,
-        exact: bool = False,
-    ) -> Any:
-        """Reads a series as the kind that was written. A table that came from a file is a DataFrame.
-
-        Args:
-            start, stop: Only the rows at or after `start`, and before `stop`. A time without a zone is in
-                that of the stream. Only the blocks in the range are decoded.
-            columns: Only these columns, in this order. An index comes along.
-            exact: The values as they were written with `keep_exact=True`. If the exact layer for them is
-                not in the store, that is an error.
-        """
-        import pyarrow as pa
-
-        from . import _tables
-
-        names = _names(columns)
-        names = names and _tables.index_columns(self._schema(name)) + names
-        rows = _native.read_series(self._store, name, time_text(start), time_text(stop), names, exact)
-        return _tables.from_arrow(pa.table(rows), is_whole=not names)
-
-    def read_summary(
-        self,
-        name: str,
-        *,
-        start: Time | None = None,
-        stop: Time | None = None,
-        columns: Iterable[Hashable] | None = None,
-    ) -> pd.DataFrame:
-        """Reads the exact summaries of a series that was written with `summary=`, and none of its values.
-
-        There is a row for each period: `start`, and for each numeric column `COLUMN_count`, `COLUMN_sum`,
-        `COLUMN_min` and `COLUMN_max`. The arguments are those of `read_series`.
-        """
-        import pyarrow as pa
-
-        from . import _tables
-
-        rows = _native.read_summary(self._store, name, time_text(start), time_text(stop), _names(columns))
-        return _tables.to_frame(pa.table(rows))
-
     def write_video(
         self,
         name: str,
@@ -238,6 +181,11 @@ class Store(Replication):
 
         Arrays are taken as 10 a second, unless `fps` or `times` says otherwise. Those that are kept are
         encoded with x264; `crf=0` keeps them exactly.
+
+        >>> frames = [np.full((48, 64, 3), level, np.uint8) for level in (100, 110, 200, 100)]
+        >>> with Store(folder) as store:
+        ...     store.write_video("door", frames, fps=2).linked
+        2
 
         Args:
             frames, preset, detections, embeddings, times: As for `dedup_frames`.
@@ -260,6 +208,11 @@ class Store(Replication):
     ) -> Iterator[tuple[float, NDArray[np.uint8]]]:
         """Yields each frame as its seconds since the stream's first, and an HxWx3 uint8 RGB array.
 
+        >>> with Store(folder) as store:
+        ...     stats = store.write_video("door", np.zeros((3, 48, 64, 3), np.uint8), fps=2)
+        ...     [(seconds, frame.shape) for seconds, frame in store.read_frames("door", start=0.5)]
+        [(0.5, (48, 64, 3)), (1.0, (48, 64, 3))]
+
         Args:
             start, stop: Only the frames at or after `start`, and before `stop`: seconds into the stream, or
                 dates and times. Only the snippets that those frames show are decoded.
@@ -267,24 +220,29 @@ class Store(Replication):
         """
         return _native.FrameReader(self._store, name, time_text(start), time_text(stop), exact)
 
-    def _schema(self, name: str) -> pa.Schema:
-        import pyarrow as pa
+    def write_items(
+        self,
+        name: str,
+        items: Iterable[Item],
+        plugin: Plugin[Item],
+        *,
+        mode: Mode = "create",
+        memory: int | None = None,
+    ) -> Stats:
+        """Stores each item that the plugin keeps, and a link for each of the rest. `Plugin` has an example.
 
-        return pa.table(_native.empty_series(self._store, name)).schema
+        Args:
+            mode: As for `write_series`. Appended items also link to those of earlier writes.
+            memory: The dictionary's memory cap, in bytes. The default is 64 MiB.
+        """
+        checked = Checked(plugin)
+        encoded, count = checked.encoded(items), length_hint(items)
+        return Stats._from_json(_native.write_items(self._store, name, encoded, count, checked, mode, memory))
 
+    def read_items(self, name: str, plugin: Plugin[Item], *, offset: int | None = None) -> Iterator[Item]:
+        """Yields the items of `write_items`, each link as a copy of its representative.
 
-def _rows_and_bounds(
-    data: Any, error: Bounds, stored: pa.Schema | None
-) -> tuple[pa.RecordBatchReader, Bounds]:
-    from . import _tables  # pandas takes a while to import.
-
-    rows = _tables.to_arrow(data, stored)
-    if _tables.kind_of(rows.schema) == "array" and not isinstance(error, Mapping) and error != 0:
-        error = {"*": error}
-    return rows, error
-
-
-def _names(columns: Iterable[Hashable] | None) -> list[str]:
-    return (
-        [columns] if isinstance(columns, str) else [] if columns is None else [str(name) for name in columns]
-    )
+        Args:
+            offset: The first item, counted from 0, as `follow` gives it. The default is the oldest.
+        """
+        return map(plugin.decode, _native.ItemReader(self._store, name, Checked(plugin).kind, offset))

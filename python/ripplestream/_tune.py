@@ -14,7 +14,8 @@ from . import _native
 from ._answers import is_same, settled
 from ._errors import UsageError, warn
 from ._options import Bound, Bounds, IngestOptions
-from ._store import Store, _names, _rows_and_bounds
+from ._store import Store
+from ._store_series import _names, _rows_and_bounds
 from ._tuning import Tuning
 from ._video import Detections, annotations_of, origin_of
 

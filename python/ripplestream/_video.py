@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import zip_longest
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _display, _native
 from ._errors import DataError, UsageError, warn
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from typing_extensions import Unpack
 
 Preset = Literal["guarded", "semantic"]
@@ -73,6 +75,27 @@ class DeduplicatedFrames:
         worst = self.changes.max(initial=0)
         return f"{self.linked:,} of {len(self.links):,} frames linked, worst block change {worst:.4g}"
 
+    def _repr_html_(self) -> str:
+        frames, worst = len(self.links), float(self.changes.max(initial=0))
+        row = (frames, len(self.kept), _display.part(self.linked, frames), worst)
+        return _display.table(repr(self), ("Frames", "Kept", "Linked", "Worst block change, of 255"), [row])
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draws how much each frame changes, and marks those that are kept.
+
+        >>> ax = dedup_frames([np.full((48, 64, 3), level, np.uint8) for level in (100, 110, 200)]).plot()
+        """
+        ax, edges = _display.axes(ax), np.arange(len(self.links) + 1) - 0.5
+        ax.fill_between(
+            edges, np.append(self.changes, 0), step="post", color="C0", linewidth=0, label="linked"
+        )
+        ax.plot(
+            self.kept, np.zeros(len(self.kept)), "|", color="C1", markersize=10, clip_on=False, label="kept"
+        )
+        ax.set(xlabel="frame", ylabel="block change, of 255", ylim=(0, 1.05 * self.changes.max(initial=1)))
+        ax.locator_params(axis="x", integer=True)
+        return _display.finish(ax, repr(self))
+
 
 def dedup_frames(
     frames: Footage,
@@ -111,7 +134,21 @@ def origin_of(frames: Footage) -> str | Iterator[NDArray[np.uint8]]:
         return os.path.expanduser(frames)
     if not isinstance(frames, Iterable):
         raise UsageError(f"frames must be a path or an iterable of arrays, not {type(frames).__name__}")
-    return (_pixels(frame, number) for number, frame in enumerate(frames))
+    return _Arrays(frames)
+
+
+class _Arrays(Iterator[NDArray[np.uint8]]):
+    """Checks each frame, and tells the progress bar how many there are."""
+
+    def __init__(self, frames: Iterable[ArrayLike]) -> None:
+        self.count, self.frames = length_hint(frames), enumerate(frames)
+
+    def __length_hint__(self) -> int:
+        return self.count
+
+    def __next__(self) -> NDArray[np.uint8]:
+        number, frame = next(self.frames)
+        return _pixels(frame, number)
 
 
 def _pixels(frame: ArrayLike, number: int) -> NDArray[np.uint8]:

@@ -47,9 +47,13 @@ _OPTIONS = ("path", "stream", "columns", "start", "stop", "partitionRows", *_CHO
 def register(spark: SparkSession) -> None:
     """Gives a session the format "ripplestream".
 
-    >>> register(spark)  # doctest: +SKIP
-    >>> rows = spark.read.format("ripplestream").load("core", stream="pump-*")  # doctest: +SKIP
-    >>> rows.groupBy("stream").max("flow").show()  # doctest: +SKIP
+    >>> with rs.Store(folder) as store:
+    ...     for name, flow in [("pump-1", [4, 9]), ("pump-2", [7, 5])]:
+    ...         stats = store.write_series(name, {"flow": flow})
+    >>> register(spark)
+    >>> rows = spark.read.format("ripplestream").load(str(folder), stream="pump-*")
+    >>> sorted(map(tuple, rows.groupBy("stream").max("flow").collect()))
+    [('pump-1', 9), ('pump-2', 7)]
 
     Each row has its `writer`, its `stream` and its `offset`, and then the columns of all the chosen streams.
     With `summary=True` a row is a period's exact summary. `spark.readStream` gives commits as they arrive.

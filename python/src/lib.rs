@@ -1,8 +1,10 @@
 //! The native half of the `ripplestream` Python package. `ripplestream/_native.pyi` describes it.
 
+mod archive;
 mod arrow;
 mod datasets;
 mod error;
+mod items;
 mod options;
 mod replica;
 mod scan;
@@ -27,6 +29,12 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<store::Store>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_function(wrap_pyfunction!(archive::default_writer, module)?)?;
+    module.add_function(wrap_pyfunction!(archive::plan_ingest, module)?)?;
+    module.add_function(wrap_pyfunction!(archive::ingest_planned, module)?)?;
+    module.add_function(wrap_pyfunction!(archive::sum_stats, module)?)?;
+    module.add_class::<items::ItemReader>()?;
+    module.add_function(wrap_pyfunction!(items::write_items, module)?)?;
     module.add_class::<scan::Source>()?;
     module.add_class::<scan::PartitionReader>()?;
     module.add_class::<video::FrameReader>()?;
@@ -45,6 +53,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(replica::take_snapshot, module)?)?;
     module.add_function(wrap_pyfunction!(replica::restore, module)?)?;
     module.add_function(wrap_pyfunction!(series::dedup_series, module)?)?;
+    module.add_function(wrap_pyfunction!(series::column_bounds, module)?)?;
     module.add_function(wrap_pyfunction!(series::write_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::read_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::read_summary, module)?)?;

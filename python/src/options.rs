@@ -107,7 +107,7 @@ fn set_table(options: &mut series::Options, name: &str, value: &Bound<PyAny>) ->
 }
 
 /// A bound, or a map from columns to bounds.
-fn bounds(value: &Bound<PyAny>) -> PyResult<Bounds> {
+pub fn bounds(value: &Bound<PyAny>) -> PyResult<Bounds> {
     let Ok(map) = value.cast::<PyMapping>() else { return Ok(parse::<series::Bound>(value)?.into()) };
     map.items()?.iter().try_fold(Bounds::default(), |bounds, item| {
         Ok(bounds.with(item.get_item(0)?.str()?.to_cow()?, parse(&item.get_item(1)?)?))

@@ -1,11 +1,16 @@
 //! Series: arrays rewritten in memory, and rows to and from a store.
 
+use std::collections::HashMap;
+
 use arrow_array::RecordBatchReader;
-use numpy::{Element, PyArray1, PyArrayMethods};
+use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use ripplestream::series::{self, DedupOptions, Selection, Value};
 use ripplestream::{Error, Observer, Stream};
+use ripplestream_timeseries::block::Layout;
+use ripplestream_timeseries::dedup_series_with;
+use ripplestream_timeseries::schema::with_time;
 
 use crate::arrow::{self, Batches};
 use crate::error::{UsageError, raise};
@@ -13,15 +18,31 @@ use crate::options::{self, apply, parse, set_series, set_streamlets};
 use crate::store::Store;
 use crate::work;
 
-/// The values, the links and the worst error.
-type Rewritten<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray1<i64>>, f64);
+/// Each series' values, links and worst error.
+type Rewritten<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray2<i64>>, Vec<f64>);
 
+/// A column's bound, on its way from [`column_bounds`] to [`dedup_series`].
+#[pyclass(frozen)]
+pub struct ColumnBound(series::Bound);
+
+/// The bounds that a write would give a table's columns.
+#[pyfunction]
+pub fn column_bounds(table: &Bound<PyAny>, error: &Bound<PyAny>) -> PyResult<HashMap<String, ColumnBound>> {
+    let schema = with_time(&arrow::import(table)?.schema());
+    let layout = Layout::new(&schema, &options::bounds(error)?, &[], &Default::default()).map_err(raise)?;
+    Ok(layout.bounds().map(|(name, bound)| (name.into(), ColumnBound(bound))).collect())
+}
+
+/// `values` has a row for each series, in C order. No other thread may have it, since the GIL is released.
 #[pyfunction]
 pub fn dedup_series<'py>(values: &Bound<'py, PyAny>, keywords: &Bound<PyDict>) -> PyResult<Rewritten<'py>> {
     let mut options = DedupOptions::default();
     apply(keywords, |name, value| {
         match name {
-            "error" => options.error = parse(value)?,
+            "error" => {
+                options.error =
+                    value.cast::<ColumnBound>().map_or_else(|_| parse(value), |it| Ok(it.get().0))?
+            }
             "check_values" => options.unchecked = !value.is_truthy()?,
             _ => return set_streamlets(&mut options.streamlets, name, value),
         }
@@ -29,7 +50,7 @@ pub fn dedup_series<'py>(values: &Bound<'py, PyAny>, keywords: &Bound<PyDict>) -
     })?;
     macro_rules! try_types {
         ($($type:ty),*) => {$(
-            if let Ok(values) = values.cast::<PyArray1<$type>>() {
+            if let Ok(values) = values.cast::<PyArray2<$type>>() {
                 return rewrite(values, &options);
             }
         )*};
@@ -42,21 +63,37 @@ pub fn dedup_series<'py>(values: &Bound<'py, PyAny>, keywords: &Bound<PyDict>) -
 }
 
 fn rewrite<'py, T: Value + Element>(
-    values: &Bound<'py, PyArray1<T>>,
+    values: &Bound<'py, PyArray2<T>>,
     options: &DedupOptions,
 ) -> PyResult<Rewritten<'py>> {
-    // A copy, because other threads may write to the array once the GIL is released.
-    let (py, values) = (values.py(), values.to_vec()?);
-    let result = py.detach(|| series::dedup_series(&values, options)).map_err(raise)?;
-    let links = PyArray1::from_iter(py, result.links.into_iter().map(|link| link as i64));
-    Ok((PyArray1::from_vec(py, result.values).into_any(), links, result.worst_error))
+    // This checks the options even where there are no series.
+    series::dedup_series::<T>(&[], options).map_err(raise)?;
+    let (py, values) = (values.py(), values.try_readonly()?);
+    let ((width, length), values) = (values.as_array().dim(), values.as_slice()?);
+    let (mut rewritten, mut links, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    work::run_here(py, |caller| {
+        let observer: &dyn Observer = caller;
+        observer.expect(values.len() as u64);
+        (0..width).try_for_each(|row| {
+            let step = |done| observer.step(done).map_err(Error::from);
+            let result = dedup_series_with(&values[row * length..][..length], options, step)?;
+            rewritten.extend(result.values);
+            links.extend(result.links.into_iter().map(|link| link as i64));
+            errors.push(result.worst_error);
+            Ok(())
+        })
+    })?;
+    let links = links.into_pyarray(py).reshape([width, length.div_ceil(options.streamlets.window)])?;
+    Ok((rewritten.into_pyarray(py).reshape([width, length])?.into_any(), links, errors))
 }
 
+/// `rows` is how many the table has, or 0 if that is not known.
 #[pyfunction]
 pub fn write_series(
     store: &Store,
     stream: &str,
     table: &Bound<PyAny>,
+    rows: u64,
     mode: &str,
     keywords: &Bound<PyDict>,
 ) -> PyResult<String> {
@@ -65,6 +102,7 @@ pub fn write_series(
     let batches = arrow::import(table)?;
     store.write(table.py(), |store, observer| {
         let schema = batches.schema();
+        observer.expect(rows);
         series::write(
             store,
             stream,

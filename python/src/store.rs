@@ -66,9 +66,9 @@ impl Store {
     /// An iterator that changed the store which is reading it would wait for itself.
     fn refuse_nesting(&self) -> PyResult<()> {
         match PULLING.with_borrow(|stores| stores.contains(&std::ptr::from_ref(self))) {
-            true => {
-                Err(raise(Error::Usage("a store cannot be changed by the frames that it is writing".into())))
-            }
+            true => Err(raise(Error::Usage(
+                "a store cannot be changed by the frames or items that it is writing".into(),
+            ))),
             false => Ok(()),
         }
     }

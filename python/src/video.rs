@@ -7,7 +7,7 @@ use numpy::{IntoPyArray, PyArray1, PyArray3, PyArrayMethods, PyReadonlyArray1, P
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 use ripplestream::video::{self, Annotation, Footage, Frames, Object, Picture};
-use ripplestream::{Error, Result};
+use ripplestream::{Error, Observer, Result};
 
 use crate::error::raise;
 use crate::options::{apply, mode, parse, several};
@@ -83,7 +83,14 @@ pub enum Origin {
 pub fn footage<'a>(origin: Origin, annotations: Option<Py<PyIterator>>, caller: &'a Caller) -> Footage<'a> {
     let footage = match origin {
         Origin::Path(path) => Footage::path(path),
-        Origin::Arrays(arrays) => Footage::pictures(pull(arrays, caller, picture)),
+        Origin::Arrays(arrays) => {
+            // Progress is counted in bytes, and the first frame is taken for the size of all.
+            let mut count = Python::attach(|py| arrays.bind(py).size_hint().0 as u64);
+            Footage::pictures(pull(arrays, caller, picture).inspect(move |picture| {
+                let bytes = picture.as_ref().map_or(0, |picture| 3 * picture.pixels() as u64);
+                caller.expect(bytes.saturating_mul(std::mem::take(&mut count)));
+            }))
+        }
         Origin::Counted(arrays, count) => {
             let mut pictures = pull(arrays, caller, picture);
             let lacking = || Err(Error::Data("there are fewer frames than their len() says".into()));

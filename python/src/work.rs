@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
@@ -14,9 +14,13 @@ use crate::error::raise;
 
 /// How long work may take before it gets a bar, and how often signals are looked for.
 const PATIENCE: Duration = Duration::from_millis(100);
+/// A notebook's bar moves the page, so it waits for longer.
+const NOTEBOOK_PATIENCE: Duration = Duration::from_millis(500);
 
 struct Watcher {
     bar: ProgressBar,
+    /// What `_progress.open_bar` gave, once it has been asked.
+    notebook: OnceLock<Option<Py<PyAny>>>,
     notices: Mutex<Vec<String>>,
     is_cancelled: AtomicBool,
 }
@@ -38,8 +42,7 @@ pub fn run<T: Send>(
             });
             let mut signals = Ok(());
             while signals.is_ok() && ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-                watcher.show();
-                signals = Python::attach(|py| py.check_signals());
+                signals = Python::attach(|py| watcher.look(py));
             }
             watcher.is_cancelled.store(signals.is_err(), Ordering::Relaxed);
             (worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), signals)
@@ -100,8 +103,7 @@ impl Observer for Caller {
             return self.watcher.is_cancelled();
         }
         *looked = Instant::now();
-        self.watcher.show();
-        self.call(|py| py.check_signals()).is_err()
+        self.call(|py| self.watcher.look(py)).is_err()
     }
 }
 
@@ -114,19 +116,39 @@ impl Watcher {
     fn new() -> Self {
         let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
             .with_style(ripplestream::cli::progress_style());
-        Self { bar, notices: Mutex::default(), is_cancelled: AtomicBool::new(false) }
+        Self {
+            bar,
+            notebook: OnceLock::new(),
+            notices: Mutex::default(),
+            is_cancelled: AtomicBool::new(false),
+        }
     }
 
-    fn show(&self) {
+    /// Shows the progress, and runs the handlers of any signals.
+    fn look(&self, py: Python) -> PyResult<()> {
         if self.bar.is_hidden() && self.bar.length() > Some(0) {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
+        let elapsed = self.bar.elapsed();
+        if self.notebook.get().is_none() && elapsed >= NOTEBOOK_PATIENCE {
+            _ = self.notebook.set(py.import("ripplestream._progress")?.call_method0("open_bar")?.extract()?);
+        }
+        if let Some(Some(bar)) = self.notebook.get() {
+            bar.call_method1(py, "update", (self.bar.position(), self.bar.length(), elapsed.as_secs_f64()))?;
+        }
+        py.check_signals()
     }
 
     /// What Python `raised` meanwhile comes before the work's own result.
     fn finish<T>(self, raised: PyResult<()>, result: ripplestream::Result<T>) -> PyResult<(T, Vec<String>)> {
         self.bar.finish_and_clear();
+        let closed = self
+            .notebook
+            .into_inner()
+            .flatten()
+            .map(|bar| Python::attach(|py| bar.call_method0(py, "close")));
         raised?;
+        closed.transpose()?;
         Ok((result.map_err(raise)?, self.notices.into_inner().unwrap_or_else(PoisonError::into_inner)))
     }
 }

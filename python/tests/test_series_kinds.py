@@ -1,9 +1,12 @@
 """A series reads back as the kind that was written."""
 
 import datetime as dt
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import polars.testing
 import pyarrow as pa
 import pytest
 
@@ -24,6 +27,13 @@ ARRAYS = [
     np.arange(24.0).reshape(2, 3, 4).transpose(2, 0, 1),
     np.zeros((0, 2)),
     np.ones((3, 1)),
+    np.arange(24.0).reshape(6, 4)[::-1, ::-2],
+    np.broadcast_to(np.float32(1), (5, 3)),
+    np.frombuffer(bytes(range(17)), ">i4", offset=1),
+    np.array(["on"], "U10"),
+    np.array(["2024-02", "NaT"], "datetime64[M]"),
+    np.array([90, -1], "timedelta64[m]"),
+    np.array([("2024-01-01T07:05", 1.5, "on")], [("at", "M8[m]"), ("v", ">f4"), ("state", "U4")]),
 ]
 
 FRAMES = [
@@ -36,6 +46,9 @@ FRAMES = [
     pd.DataFrame(np.arange(6).reshape(3, 2)),
     pd.DataFrame({("a", "x"): [1], ("a", "y"): [2]}),
     pd.DataFrame({"v": np.array([], np.float32)}),
+    pd.DataFrame({"at": [1, 1], "sensor": ["a", "b"], "v": [1, 2]}).pivot(index="at", columns="sensor"),
+    pd.DataFrame({"gear": pd.Categorical([1.5], [2.5, 1.5], ordered=True)}),
+    pd.DataFrame({"note": pd.array(["a", None], pd.ArrowDtype(pa.large_string()))}),
     pd.DataFrame(
         {
             "count": pd.array([2**62 + 1, None], "Int64"),
@@ -86,10 +99,82 @@ def test_pandas_series(store, name):
     pd.testing.assert_series_equal(store.read_series("s"), series)
 
 
-def test_arrow_tables(store):
-    table = pa.table({"n": pa.array([1, None], pa.int8()), "note": ["a", "b"]})
-    store.write_series("s", table)
-    assert store.read_series("s").equals(table)
+def test_a_matrix_is_an_array(store):
+    store.write_series("s", np.eye(2).view(np.matrix))
+    assert store.read_series("s").tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (np.array(["on"]), np.array(["standby"])),
+        (np.array([1], ">i2"), np.array([1.5])),
+        (np.array(["2024-01"], "M8[M]"), np.array(["2024-01-02T03:04:05"], "M8[s]")),
+    ],
+)
+def test_appended_values_are_not_cut_to_the_first_type(store, first, later):
+    store.write_series("s", first)
+    store.write_series("s", later, mode="append")
+    np.testing.assert_array_equal(store.read_series("s"), np.concatenate([first, later]), strict=True)
+
+
+def test_arrow(store):
+    states = pa.DictionaryArray.from_arrays(pa.array([1, None], pa.int8()), ["on", "idle"], ordered=True)
+    columns = {
+        "n": pa.array([1, None], pa.int8()),
+        "note": ["a", "b"],
+        "long": pa.array(["a", None], pa.large_string()),
+        "view": pa.array(["a", None], pa.string_view()),
+        "state": states,
+        "day": pa.array([dt.date(2024, 1, 1), None], pa.date64()),
+        "half": np.float16([1.5, 2]),
+    }
+    store.write_series("table", pa.table(columns))
+    assert store.read_series("table").equals(pa.table(columns))
+    store.write_series("column", pa.array([2**62 + 1, None]))
+    assert store.read_series("column").equals(pa.chunked_array([[2**62 + 1, None]]))
+
+
+def test_polars(store):
+    frame = pl.DataFrame(
+        {
+            "at": pl.from_pandas(CLOCK_CHANGE[2:4]),
+            "count": [2**62 + 1, None],
+            "level": pl.Series([np.nan, None], dtype=pl.Float32),
+            "note": ["a", None],
+            "site": pl.Series([None, "b"], dtype=pl.Categorical),
+            "state": pl.Series(["on", None], dtype=pl.Enum(["on", "idle", "off"])),
+            "day": [dt.date(2024, 1, 1), None],
+            "clock": [dt.time(7, 5), None],
+            "took": [dt.timedelta(seconds=90), None],
+            "price": [Decimal("1.10"), None],
+        }
+    )
+    store.write_series("s", frame.lazy(), summary="1d")
+    polars.testing.assert_frame_equal(store.read_series("s"), frame)
+    polars.testing.assert_frame_equal(next(store.follow("s"))[1], frame)
+    part = store.read_series("s", start=frame["at"][1], columns=["site"])
+    polars.testing.assert_frame_equal(part, frame[1:, ["site"]])
+    assert store.read_summary("s")["count_max"].equals(pl.Series([2**62 + 1]))
+    for column in (frame["state"], pl.Series([1.5])):
+        store.write_series("s", column, mode="replace")
+        polars.testing.assert_series_equal(store.read_series("s"), column)
+
+
+def test_any_series_is_read_as_any_table_and_keeps_its_own_kind(store, tmp_path):
+    frame = pd.DataFrame({"v": [1, 2]}, index=CLOCK_CHANGE[:2])
+    store.write_series("s", frame)
+    rows = store.read_series("s", kind="polars")
+    assert rows.schema == {"time": pl.Datetime("ns", "Europe/Paris"), "v": pl.Int64}
+    store.write_series("s", rows, mode="append")
+    pd.testing.assert_frame_equal(store.read_series("s"), pd.concat([frame, frame]))
+
+    (tmp_path / "file.csv").write_text("v\n1\n")
+    store.ingest(tmp_path / "file.csv")
+    store.write_series("file", pa.table({"v": [2]}), mode="append")
+    pd.testing.assert_frame_equal(store.read_series("file"), pd.DataFrame({"v": [1, 2]}))
+    with pytest.raises(rs.UsageError, match="'numpy' is not a kind of table"):
+        store.read_series("s", kind="numpy")
 
 
 def test_a_bound_covers_an_array_and_spares_an_index_and_categories(store):
@@ -130,6 +215,8 @@ def test_slices_of_a_frame_append_to_the_whole(store):
         (pd.DataFrame({"v": [1]}, index=pd.period_range("2024", periods=1, freq="D")), "period"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns"),
         (pd.DataFrame({"at": [dt.date(2024, 1, 1), dt.datetime(2024, 7, 1, 12)]}), "mixes kinds of time"),
+        (pl.DataFrame({"wide": pl.Series([1], dtype=pl.Int128)}), "'wide' holds Int128"),
+        (np.array([1], "M8[ps]"), "would change"),
         (np.array([1j]), "'value'"),
         (np.zeros(3, np.float16), "float32"),
         (np.zeros((2, 5000)), "4096"),

@@ -1,19 +1,18 @@
 """A real Spark in local mode. Each query takes a second or two, so each checks as much as it can."""
 
 import datetime as dt
+import doctest
 import shutil
 import sys
 from decimal import Decimal
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import need
+from two_edges import day, replicate
 
 import ripplestream as rs
-
-START = pd.Timestamp("2026-01-05")
 
 
 @pytest.fixture(scope="module")
@@ -43,26 +42,13 @@ def spark(tmp_path_factory):
     session.stop()
 
 
-def day(number, **columns):
-    times = pd.date_range(START + pd.Timedelta(days=number), periods=24, freq="h")
-    return pd.DataFrame({"time": times, "flow": np.arange(24) + 100 * number, **columns})
-
-
 def load(spark, path, **options):
     return spark.read.format("ripplestream").load(str(path), **options)
 
 
 @pytest.fixture
 def core(tmp_path):
-    """Three days of two edges. One pump gains a column, and the other has fractions."""
-    for writer in ("east", "west"):
-        with rs.Store(tmp_path / writer, writer=writer) as edge:
-            for number in range(3):
-                rows = day(number, **({"hot": True} if number == 2 else {}))
-                rows = rows if writer == "east" else day(number).assign(flow=lambda it: it.flow + 0.5)
-                edge.write_series("pump", rows, mode="append", summary="1w")
-            edge.push(tmp_path / "core")
-    return tmp_path / "core"
+    return replicate(tmp_path)
 
 
 def test_a_replica_is_one_table_however_often_it_is_queried(spark, core):
@@ -131,6 +117,11 @@ def test_no_value_changes_on_the_way(spark, store):
     }
     [row] = load(spark, store.path, nanoseconds="long", columns="at,fine").collect()
     assert (row.at, row.fine) == (instant.value, -1)
+
+
+def test_the_example_runs(spark, doctest_namespace):
+    result = doctest.testmod(rs.spark, extraglobs={**doctest_namespace, "spark": spark})
+    assert (result.attempted, result.failed) == (4, 0)
 
 
 def test_a_misspelt_option_is_refused(spark, core):

@@ -2,7 +2,10 @@
 
 use similarity_core::{Decision, Deduplicator};
 
-use crate::{Bound, Result, StreamletPlugin, Streamlets, Value};
+use crate::{Bound, Error, Result, StreamletPlugin, Streamlets, Value};
+
+/// Progress is told after this many streamlets.
+const STEP: usize = 256;
 
 /// The settings of [`dedup_series`].
 #[derive(Clone, Debug, Default)]
@@ -42,12 +45,21 @@ pub struct Deduplicated<T> {
 /// # Ok::<(), ripplestream_timeseries::Error>(())
 /// ```
 pub fn dedup_series<T: Value>(values: &[T], options: &DedupOptions) -> Result<Deduplicated<T>> {
+    dedup_series_with(values, options, |_| Ok(()))
+}
+
+/// As [`dedup_series`], and tells `step` now and then how many more values are done. Its error stops the work.
+pub fn dedup_series_with<T: Value, E: From<Error>>(
+    values: &[T],
+    options: &DedupOptions,
+    mut step: impl FnMut(u64) -> std::result::Result<(), E>,
+) -> std::result::Result<Deduplicated<T>, E> {
     let plugin = StreamletPlugin::new(options.error, &options.streamlets)?;
     let plugin = if options.unchecked { plugin.without_value_check() } else { plugin };
     let mut deduplicator = Deduplicator::new(plugin, options.streamlets.memory);
     let window = options.streamlets.window;
 
-    let (mut rewritten, mut links) = (Vec::with_capacity(values.len()), Vec::new());
+    let (mut rewritten, mut links, mut told) = (Vec::with_capacity(values.len()), Vec::new(), 0);
     for (index, streamlet) in values.chunks(window).enumerate() {
         let source = match deduplicator.offer(index as u64, streamlet) {
             Decision::Keep => index,
@@ -55,6 +67,10 @@ pub fn dedup_series<T: Value>(values: &[T], options: &DedupOptions) -> Result<De
         };
         rewritten.extend_from_slice(&values[source * window..][..streamlet.len()]);
         links.push(source);
+        if links.len() % STEP == 0 || rewritten.len() == values.len() {
+            step((rewritten.len() - told) as u64)?;
+            told = rewritten.len();
+        }
     }
     let words = |values: &[T]| values.iter().map(|value| value.word()).collect::<Vec<_>>();
     let errors = values

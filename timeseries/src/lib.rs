@@ -21,7 +21,7 @@ pub mod table;
 mod transform;
 
 pub use bound::{Bound, Bounds};
-pub use dedup::{DedupOptions, Deduplicated, dedup_series};
+pub use dedup::{DedupOptions, Deduplicated, dedup_series, dedup_series_with};
 pub use error::{Error, Result};
 pub use plugin::{MAX_WINDOW, StreamletPlugin, Streamlets};
 pub use rule::Value;

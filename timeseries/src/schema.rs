@@ -31,6 +31,16 @@ pub fn time_column(schema: &Schema) -> Option<usize> {
     is_time(schema.field(column)).then_some(column)
 }
 
+/// The schema with a time column named: the first that can be one, unless it names one already.
+pub fn with_time(schema: &Schema) -> Schema {
+    let mut named = schema.clone();
+    let time = schema.fields().iter().find(|field| is_time(field));
+    if let Some(time) = time.filter(|_| !schema.metadata().contains_key(TIME)) {
+        named.metadata.insert(TIME.to_owned(), time.name().clone());
+    }
+    named
+}
+
 /// Whether a field has a type that a table's time can have.
 pub fn is_time(field: &Field) -> bool {
     matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32)

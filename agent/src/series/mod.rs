@@ -44,7 +44,7 @@ use arrow_schema::Schema;
 use ripplestream_store::Input;
 use ripplestream_timeseries as timeseries;
 pub use timeseries::block::Form;
-use timeseries::schema::{TIME, is_time};
+use timeseries::schema::with_time;
 pub use timeseries::summary::Period;
 pub use timeseries::table::{DateOrder, ReadOptions, TimeUnit};
 pub use timeseries::{Bound, Bounds, DedupOptions, Deduplicated, Streamlets, Transform, Value, dedup_series};
@@ -104,16 +104,9 @@ pub fn write(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Stats> {
-    let mut schema = schema.clone();
-    let time = schema.fields().iter().find(|field| is_time(field));
-    if let Some(name) =
-        time.map(|field| field.name().clone()).filter(|_| !schema.metadata().contains_key(TIME))
-    {
-        schema.metadata.insert(TIME.to_owned(), name);
-    }
     let mut transaction = store.begin()?;
     let mut writer = Writer::new(&mut transaction, options)?;
-    let target = writer.open(stream, mode, &Arc::new(schema), None)?;
+    let target = writer.open(stream, mode, &Arc::new(with_time(schema)), None)?;
     let mut input = Input { bytes: 0, digest: None, items: 0 };
     for rows in batches {
         let rows = rows?;

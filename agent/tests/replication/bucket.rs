@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use ripplestream::series::Scan;
 use ripplestream::{PushOptions, Replica, Store};
 use ripplestream_testing::program;
 use ripplestream_testing::proxy::Proxy;
@@ -45,6 +46,7 @@ fn replication_through_a_real_s3_server() {
     the_exact_layer_and_a_repair_come_through(&site());
     a_cut_push_is_tried_again_and_sends_only_what_is_missing(&site());
     a_limit_is_kept(&site());
+    a_partition_is_read_where_it_is(&site());
     a_clone_is_refused_and_a_new_gateway_takes_over(&site());
     each_of_many_edges_needs_only_its_own_prefix(&site(), &edges);
     refusals_name_their_cause_and_no_secret(&site());
@@ -67,6 +69,29 @@ fn a_further_commit_costs_its_bytes_and_four_requests(site: &Site) {
         assert_eq!(desk.csv("core", ""), table(0..rows));
     }
     assert_eq!(site.run("push edge s3://core/further").0["files"], 0);
+}
+
+fn a_partition_is_read_where_it_is(site: &Site) {
+    for part in 0..8 {
+        let bytes = noise(part, 80_000);
+        let rows = bytes.as_chunks().0.iter().map(|word| format!("{}\n", u32::from_le_bytes(*word)));
+        site.desk.save("noise.csv", format!("level\n{}", rows.collect::<String>()));
+        site.desk.run("ingest edge noise.csv");
+    }
+    let (.., whole) = site.run("push edge s3://core/scanned");
+    let mut scan = Scan::default();
+    scan.rows = 20_000;
+    let edge = Vec::from_iter(Store::open(site.desk.path("edge")).unwrap().streams());
+    let partition = scan.partitions(&edge, 1..=8, &()).unwrap().swap_remove(5);
+
+    let before = site.line.bytes();
+    let mut replica = Replica::open_with("s3://core/scanned", s3_settings(site.line.port, "admin")).unwrap();
+    let core = replica.streams(None, &()).unwrap();
+    let read = |streams| Vec::from_iter(partition.clone().read(streams).unwrap().map(Result::unwrap));
+    assert_eq!(read(&core), read(&edge));
+    assert_eq!(read(&edge).iter().map(|rows| rows.num_rows()).sum::<usize>(), 20_000);
+    // One block of the eight, and the page of 64 KiB that holds its layout, twice.
+    assert!(site.line.bytes() - before < whole / 2, "{} of {whole}", site.line.bytes() - before);
 }
 
 fn the_exact_layer_and_a_repair_come_through(site: &Site) {

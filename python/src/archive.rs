@@ -1,0 +1,67 @@
+//! An ingest that is planned in one process and done in others, for Dask. A feed crosses as JSON.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use ripplestream::{Error, IngestOptions, Planned, Stats};
+use serde::Deserialize;
+
+use crate::options::{apply, set_ingest};
+use crate::scan::unreadable;
+use crate::store::Store;
+use crate::work::{self, stats_json};
+
+/// Each stream's name, the size of its inputs and its feed; and the notices.
+type Plan = (Vec<(String, u64, String)>, Vec<String>);
+
+fn options(keywords: &Bound<PyDict>) -> PyResult<IngestOptions> {
+    let mut options = IngestOptions::default();
+    apply(keywords, |name, value| set_ingest(&mut options, name, value))?;
+    Ok(options)
+}
+
+#[pyfunction]
+pub fn default_writer() -> String {
+    ripplestream::default_writer()
+}
+
+#[pyfunction]
+pub fn plan_ingest(store: PathBuf, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<Plan> {
+    let options = options(keywords)?;
+    let describe = |feed: Planned| {
+        let unsendable = |error| Error::Data(format!("stream {:?}: {error}", feed.stream()));
+        Ok((feed.stream().into(), feed.bytes(), serde_json::to_string(&feed).map_err(unsendable)?))
+    };
+    work::run(keywords.py(), |observer| {
+        let store = ripplestream::Store::create(store)?;
+        ripplestream::plan_ingest(&store, &inputs, &options, observer)?.into_iter().map(describe).collect()
+    })
+}
+
+#[pyfunction]
+pub fn ingest_planned(store: &Store, feeds: Vec<String>, keywords: &Bound<PyDict>) -> PyResult<String> {
+    let feeds =
+        feeds.iter().map(|feed| serde_json::from_str(feed).map_err(unreadable)).collect::<PyResult<_>>()?;
+    let options = options(keywords)?;
+    store.write(keywords.py(), |store, observer| {
+        ripplestream::ingest_planned(store, feeds, &options, observer)
+    })
+}
+
+/// The figures of several writes as those of one.
+#[pyfunction]
+pub fn sum_stats(replies: Vec<String>, mut notices: Vec<String>) -> PyResult<String> {
+    #[derive(Deserialize)]
+    struct Reply {
+        figures: Stats,
+        notices: Vec<String>,
+    }
+    let mut parts = Vec::new();
+    for reply in replies {
+        let reply: Reply = serde_json::from_str(&reply).map_err(unreadable)?;
+        parts.push(reply.figures);
+        notices.extend(reply.notices);
+    }
+    Ok(stats_json((parts.into_iter().sum(), notices)))
+}
