@@ -9,8 +9,9 @@ CARGO_FLAGS := $(BUILD_FLAGS) --workspace
 # maturin builds the Python module. Were cargo to build it too, each would undo the other's work.
 RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+WHEELS := $(or $(CARGO_TARGET_DIR),target)/wheels
 
-.PHONY: demo setup test test-checked lint bench system servers
+.PHONY: demo setup wheel test test-checked lint bench system servers
 
 ## Runs the main job on generated series and video, in ./demo.
 demo: setup
@@ -29,10 +30,16 @@ setup: .venv/ready
 	maturin develop $(BUILD_FLAGS) --manifest-path python/Cargo.toml
 	install $(BUILT)/ripplestream .venv/bin/ripplestream
 
-## Runs every Rust and Python test.
-test: setup servers
+## Leaves a wheel in target/wheels. The flags and the interpreter are those of `setup`, so it reuses that build.
+wheel: .venv/ready
+	rm -rf $(WHEELS)
+	maturin build $(BUILD_FLAGS) --manifest-path python/Cargo.toml --interpreter $(VIRTUAL_ENV)/bin/python --out $(WHEELS)
+
+## Runs every Rust and Python test, and tries the wheel in a clean environment.
+test: setup wheel servers
 	cargo test $(RUST_ONLY) --no-fail-fast
 	cd python && pytest
+	scripts/test-install $(WHEELS)/*.whl
 
 ## The Rust tests with overflow checks and debug assertions, for which our own crates are compiled again.
 test-checked: servers
