@@ -57,6 +57,12 @@ impl From<ripplestream_datasets::Error> for Error {
     }
 }
 
+impl From<ripplestream_settings::Fault> for Error {
+    fn from(fault: ripplestream_settings::Fault) -> Self {
+        Self::Usage(fault.0)
+    }
+}
+
 impl Error {
     /// Bad data in a file.
     pub(crate) fn in_file(path: &Path, message: impl Display) -> Self {

@@ -15,6 +15,7 @@ mod inputs;
 pub mod items;
 mod message;
 mod output;
+pub mod placement;
 mod planned;
 pub mod relay;
 mod report;

@@ -37,6 +37,12 @@ impl Output {
         self.workspace.path().join(self.target.file_name().unwrap_or("output".as_ref()))
     }
 
+    /// Makes it a file with these bytes, and puts that in place.
+    pub fn write(self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.path(), bytes).at(&self.target)?;
+        self.finish()
+    }
+
     /// Puts the work in place. Into a folder that exists, it moves the files and deletes no others.
     pub fn finish(self) -> Result<()> {
         merge(&self.path(), &self.target)

@@ -3,73 +3,21 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use bytesize::ByteSize;
-use jiff::{Span, SpanRelativeTo};
+use ripplestream_settings::units;
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// Such as `90s`, `15m`, `12h`, `30d` or `2 weeks`. A day is 24 hours.
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    let (given, lower) = (text.trim(), text.trim().to_lowercase());
-    // As a capital, it may stand for months.
-    let span = lower.parse::<Span>().ok().filter(|_| given.starts_with('P') || !given.ends_with('M'));
-    let length =
-        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok());
-    length.or((given == "0").then_some(Duration::ZERO)).ok_or_else(|| {
-        Error::Usage(format!("{text:?} is not a duration; give seconds, minutes, hours, days or weeks, as in 90s, 15m, 12h, 30d or 2w"))
-    })
+    Ok(units::parse_duration(text)?)
 }
 
 /// Such as `500MB` or `2 GiB`.
 pub fn parse_size(text: &str) -> Result<u64> {
-    let size = text.trim().parse::<ByteSize>().ok().filter(|_| !text.contains(','));
-    size.map(|size| size.0)
-        .ok_or_else(|| Error::Usage(format!("{text:?} is not a size, such as 500MB or 2GiB")))
+    Ok(units::parse_size(text)?)
 }
 
 /// Bytes a second, from such as `200kB`, `1MB/s` or `2Mbit/s`.
 pub fn parse_rate(text: &str) -> Result<NonZero<u64>> {
-    let given = text.trim().trim_end_matches("/s");
-    let in_bits = ["bits", "bit", "bps"].iter().find_map(|unit| given.strip_suffix(unit));
-    let rate = match in_bits {
-        Some(bits) => parse_size(bits).ok().map(|bits| bits / 8),
-        // A small b means bits to some, and bytes to others.
-        None => parse_size(given.trim_end_matches("ps")).ok().filter(|_| !given.ends_with('b')),
-    };
-    rate.and_then(NonZero::new).ok_or_else(|| {
-        Error::Usage(format!("{text:?} is not a rate; give bytes or bits a second, as in 200kB/s or 2Mbit/s"))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn units_are_read_as_meant_or_refused() {
-        for (text, seconds) in [
-            ("90s", 90),
-            ("15m", 900),
-            ("1h 30m", 5400),
-            ("30D", 2_592_000),
-            ("2 weeks", 1_209_600),
-            ("0", 0),
-        ] {
-            assert_eq!(parse_duration(text).ok(), Some(Duration::from_secs(seconds)), "{text}");
-        }
-        for (text, rate) in [
-            ("200kB", 200_000),
-            ("1 MiB/s", 1 << 20),
-            ("2Mbit/s", 250_000),
-            ("8 kbps", 1000),
-            ("1MBps", 1_000_000),
-            ("512", 512),
-        ] {
-            assert_eq!(parse_rate(text).ok(), NonZero::new(rate), "{text}");
-        }
-        assert!(
-            ["30", "6M", "1 month", "-1d", "1d ago", ""].iter().all(|text| parse_duration(text).is_err())
-        );
-        assert!(["1Mb", "0", "1,5MB", "-1", "fast"].iter().all(|text| parse_rate(text).is_err()));
-    }
+    Ok(units::parse_rate(text)?)
 }

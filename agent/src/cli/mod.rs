@@ -7,6 +7,9 @@ mod export;
 mod follow;
 mod ingest;
 mod inspect;
+mod placement;
+#[cfg(feature = "video")]
+mod profile;
 mod relay;
 mod replicate;
 mod report;
@@ -116,6 +119,13 @@ enum Command {
         /// Its new name
         new: String,
     },
+    /// Plan which stages run at the edge and which in the cloud
+    Plan(placement::Plan),
+    /// Simulate the plan, beside running everything at the edge or in the cloud
+    Simulate(placement::Planning),
+    /// Measure each stage on a recording, and write a model for plan and simulate
+    #[cfg(feature = "video")]
+    Profile(Box<profile::Profile>),
 }
 
 #[derive(Args)]
@@ -175,6 +185,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         #[cfg(feature = "datasets")]
         Command::Download(download) => download.run(&terminal),
         Command::Rename { store, old, new } => upkeep::rename(&store, &old, &new),
+        Command::Plan(plan) => plan.run(&terminal),
+        Command::Simulate(planning) => planning.simulate(&terminal),
+        #[cfg(feature = "video")]
+        Command::Profile(profile) => profile.run(&terminal),
     };
     terminal.finish(reply)
 }

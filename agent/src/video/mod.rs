@@ -30,6 +30,7 @@ mod options;
 mod pictures;
 mod read;
 mod records;
+mod stages;
 mod timeline;
 mod write;
 mod writer;
@@ -44,6 +45,7 @@ pub use options::{ExportOptions, Options};
 pub(crate) use read::exact_records;
 pub use read::{Frames, StoredFrame};
 pub use ripplestream_video::{Mask, Object, Picture, Preset, Rule, use_runtime};
+pub(crate) use stages::time_stages;
 pub use write::write;
 pub(crate) use write::{append_piece, ingest};
 

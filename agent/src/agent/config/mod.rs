@@ -1,6 +1,6 @@
 //! The agent's configuration, which `docs/agent.md` describes.
 
-mod section;
+mod bounds;
 mod source;
 
 use std::fmt;
@@ -9,15 +9,15 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ripplestream_settings::{Document, resolve, spelled, utf8};
 use ripplestream_store::{Replica, Unreplicated, check_writer};
 use toml::de::DeValue;
 
-use self::section::{Document, resolve, spelled};
 pub(super) use self::source::{Origin, Source};
 use super::home::usual_writer;
 use crate::error::At;
 use crate::units::{parse_duration, parse_rate, parse_size};
-use crate::{Error, Result, default_writer};
+use crate::{Result, default_writer};
 
 const TOP_KEYS: [&str; 10] = [
     "store",
@@ -58,18 +58,21 @@ impl Config {
     /// Reads a TOML file. Relative paths in it start at its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let (name, bytes) = (path.display().to_string(), std::fs::read(path).at(path)?);
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| Error::Usage(format!("{name}: this is not UTF-8 text; save it as UTF-8")))?;
+        let name = path.display().to_string();
+        let text = utf8(std::fs::read(path).at(path)?, &name)?;
         let whole = std::path::absolute(path).at(path)?;
-        Self::read(Document { text: &text, name: &name, folder: whole.parent().unwrap_or(&whole) })
+        Self::read(Document {
+            text: &text,
+            name: &name,
+            folder: whole.parent().unwrap_or(&whole),
+            top_keys: &TOP_KEYS,
+        })
     }
 
     /// Reads TOML. Relative paths in it start at the current folder.
     pub fn parse(text: &str) -> Result<Self> {
         let folder = std::env::current_dir().at(Path::new("."))?;
-        Self::read(Document { text, name: "the configuration", folder: &folder })
+        Self::read(Document { text, name: "the configuration", folder: &folder, top_keys: &TOP_KEYS })
     }
 
     /// Whether it has no folder and no camera.
@@ -85,7 +88,7 @@ impl Config {
         let writer = top.parsed("writer", |name| check_writer(name).map(|()| name.to_owned()))?;
         let writer = writer.unwrap_or_else(|| store.as_deref().map_or_else(default_writer, usual_writer));
         if crate::requests::is_requests(&writer) {
-            return Err(top.fault("writer", "such names are those of the core's requests"));
+            return Err(top.fault("writer", "such names are those of the core's requests").into());
         }
         let quota = top.get("quota", size)?.unwrap_or(DEFAULT_QUOTA);
         let keep = top.get("keep", duration)?;
@@ -104,26 +107,30 @@ impl Config {
         for section in sections {
             Source::read(section, &writer, &mut sources)?;
             if sources.len() > MAX_SOURCES {
-                return Err(top.fault("source", format!("there are more than {MAX_SOURCES}; use wildcards")));
+                return Err(top
+                    .fault("source", format!("there are more than {MAX_SOURCES}; use wildcards"))
+                    .into());
             }
         }
         let store = store
             .ok_or_else(|| top.fault("store", r#"it is missing; name a folder, as in store = "edge""#))?;
         if sources.is_empty() {
-            return Err(top.fault("source", "there is none; add a [[source]]"));
+            return Err(top.fault("source", "there is none; add a [[source]]").into());
         }
         if !(Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&interval) {
-            return Err(top.fault("interval", "give from 100ms to 1d"));
+            return Err(top.fault("interval", "give from 100ms to 1d").into());
         }
         if quota < 1 << 16 {
-            return Err(top.fault("quota", "give at least 64 KiB"));
+            return Err(top.fault("quota", "give at least 64 KiB").into());
         }
         let own = ripplestream_store::resolve(&store)?;
         if push.as_ref().map(Path::new).is_some_and(|push| push.starts_with(&own) || own.starts_with(push)) {
-            return Err(top.fault("push", "it and the store must be apart, and neither inside the other"));
+            return Err(top
+                .fault("push", "it and the store must be apart, and neither inside the other")
+                .into());
         }
         if keep.is_some() && push.is_none() {
-            return Err(top.fault("keep", "only what the core has is pruned, so it needs `push`"));
+            return Err(top.fault("keep", "only what the core has is pruned, so it needs `push`").into());
         }
         Ok(Self {
             store,

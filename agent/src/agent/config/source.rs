@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use ripplestream_brokers::{Broker, Protocol, Secret};
+use ripplestream_settings::{Result, Section, items, resolve, spelled};
 use ripplestream_store::check_stream;
 
-use super::section::{Section, items, resolve, spelled};
+use super::bounds;
+use crate::IngestOptions;
 use crate::agent::limits::{Limits, Measurement};
 use crate::cli::settings::{self, Group};
 use crate::message::Clock;
-use crate::{IngestOptions, Result};
 
 const KINDS: [&str; 4] = ["url", "folder", "camera", "embedded"];
 /// The flags of `ingest` that describe one input, or that a source says in its own way.
@@ -119,8 +120,11 @@ impl Source {
 }
 
 fn read_limits(section: &mut Section) -> Result<Limits> {
-    let (error, least, most) =
-        (section.errors("error")?, section.errors("min_error")?, section.errors("max_error")?);
+    let (error, least, most) = (
+        bounds::read(section, "error")?,
+        bounds::read(section, "min_error")?,
+        bounds::read(section, "max_error")?,
+    );
     for (key, limit) in [("min_error", &least), ("max_error", &most)] {
         let named = limit.named.iter().map(|(name, bound)| (Measurement::among(name, &[""; 0]), *bound));
         for (field, bound) in

@@ -6,31 +6,43 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::agent::limits::Errors;
-use crate::{Error, Result};
+use crate::{Fault, Result};
 
-/// A configuration's text. No message quotes a line of it, since that may hold a password.
+/// A file's text. No message quotes a line of it, since that may hold a password.
 #[derive(Clone, Copy)]
-pub(super) struct Document<'a> {
+pub struct Document<'a> {
+    /// The TOML.
     pub text: &'a str,
     /// What messages call it.
     pub name: &'a str,
     /// Where relative paths start.
     pub folder: &'a Path,
+    /// The keys that belong above the first table.
+    pub top_keys: &'a [&'a str],
 }
 
-pub(super) type Value<'a> = Spanned<DeValue<'a>>;
+type Value<'a> = Spanned<DeValue<'a>>;
 
-pub(super) struct Section<'a> {
+/// One table of a [`Document`].
+pub struct Section<'a> {
     document: Document<'a>,
     table: DeTable<'a>,
+    /// The key in its header. The top has none.
+    header: Option<&'a str>,
     /// Where its header is.
     start: usize,
     /// The keys that have been asked for, whether or not they were there.
     known: Vec<String>,
 }
 
+/// The text of a file that messages call `name`.
+pub fn utf8(bytes: Vec<u8>, name: &str) -> Result<String> {
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| Fault(format!("{name}: this is not UTF-8 text; save it as UTF-8")))
+}
+
 impl<'a> Document<'a> {
+    /// Parses the text, and returns what is at its top.
     pub fn root(self) -> Result<Section<'a>> {
         let table = DeTable::parse(self.text).map_err(|error| {
             let at = error.span().map_or(0, |span| span.start).min(self.text.len());
@@ -39,26 +51,35 @@ impl<'a> Document<'a> {
             let key = key.filter(|key| key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)));
             self.fault(at, key, format!("this is not TOML: {}", error.message().trim()))
         })?;
-        Ok(Section { document: self, table: table.into_inner(), start: 0, known: Vec::new() })
+        Ok(Section { document: self, table: table.into_inner(), header: None, start: 0, known: Vec::new() })
     }
 
     fn line(self, at: usize) -> usize {
         1 + self.text.bytes().take(at).filter(|&byte| byte == b'\n').count()
     }
 
-    fn fault(self, at: usize, key: Option<&str>, message: impl Display) -> Error {
+    fn fault(self, at: usize, key: Option<&str>, message: impl Display) -> Fault {
         let key = key.map_or(String::new(), |key| format!("`{}`: ", key.escape_debug()));
-        Error::Usage(format!("{}, line {}: {key}{message}", self.name, self.line(at)))
+        Fault(format!("{}, line {}: {key}{message}", self.name, self.line(at)))
     }
 }
 
 impl<'a> Section<'a> {
     /// A fault of this key, or of the whole table if it lacks the key.
-    pub fn fault(&self, key: &str, message: impl Display) -> Error {
-        let at = self.table.iter().find(|(name, _)| name.get_ref() == key).map(|(name, _)| name.span().start);
-        self.document.fault(at.unwrap_or(self.start), Some(key), message)
+    pub fn fault(&self, key: &str, message: impl Display) -> Fault {
+        self.document.fault(self.start_of(key), Some(key), message)
     }
 
+    /// The key's line, or the header's if the table lacks the key.
+    pub fn line(&self, key: &str) -> usize {
+        self.document.line(self.start_of(key))
+    }
+
+    fn start_of(&self, key: &str) -> usize {
+        self.table.keys().find(|name| name.get_ref() == key).map_or(self.start, |name| name.span().start)
+    }
+
+    /// Whether the key is there.
     pub fn has(&self, key: &str) -> bool {
         self.table.contains_key(key)
     }
@@ -83,6 +104,7 @@ impl<'a> Section<'a> {
         self.get(key, |value| parse(&text(value)?).map_err(|fault| fault.to_string()))
     }
 
+    /// Text that is not empty.
     pub fn text(&mut self, key: &str) -> Result<Option<String>> {
         self.get(key, text)
     }
@@ -92,32 +114,28 @@ impl<'a> Section<'a> {
         Ok(self.get(key, |value| items(value).map(text).collect())?.unwrap_or_default())
     }
 
+    /// True or false.
     pub fn flag(&mut self, key: &str) -> Result<Option<bool>> {
         self.get(key, |value| value.as_bool().ok_or("give true or false, without quotes"))
     }
 
+    /// A path, which starts at the document's folder if it is relative.
     pub fn path(&mut self, key: &str) -> Result<Option<PathBuf>> {
         let folder = self.document.folder;
         self.parsed(key, |path| resolve(folder, path))
     }
 
+    /// Where relative paths start.
     pub fn folder(&self) -> &'a Path {
         self.document.folder
     }
 
-    /// A bound, or a table of them by field.
-    pub fn errors(&mut self, key: &str) -> Result<Errors> {
-        let mut errors = Errors::default();
-        self.get(key, |value| add_errors(&mut errors, None, value))?;
-        Ok(errors)
-    }
-
     /// The tables under `[[key]]`.
-    pub fn sections(&mut self, key: &str) -> Result<Vec<Section<'a>>> {
+    pub fn sections(&mut self, key: &'a str) -> Result<Vec<Section<'a>>> {
         let document = self.document;
         let section = |value: &Value<'a>| {
             let table = value.get_ref().as_table()?.clone();
-            Some(Section { document, table, start: value.span().start, known: Vec::new() })
+            Some(Section { document, table, header: Some(key), start: value.span().start, known: Vec::new() })
         };
         let sections = self.get(key, |value| {
             let sections = value.as_array().and_then(|array| array.iter().map(section).collect());
@@ -126,15 +144,23 @@ impl<'a> Section<'a> {
         Ok(sections.unwrap_or_default())
     }
 
+    /// The table under `[key]`.
+    pub fn section(&mut self, key: &'a str) -> Result<Option<Section<'a>>> {
+        let (document, start) = (self.document, self.start_of(key));
+        let table = self.get(key, |value| {
+            value.as_table().cloned().ok_or(format!("start it with [{key}], in single brackets"))
+        })?;
+        Ok(table.map(|table| Section { document, table, header: Some(key), start, known: Vec::new() }))
+    }
+
     /// Fails at the first key that nothing has asked for. `place` says where it is, such as "in a source".
     pub fn finish(&self, place: &str) -> Result<()> {
         let keys = self.table.keys().filter(|key| !self.known.iter().any(|known| known == key.get_ref()));
         let Some(key) = keys.min_by_key(|key| key.span().start).map(Spanned::get_ref) else { return Ok(()) };
         let plain = key.to_lowercase().replace('-', "_");
-        let likeness = |known: &&String| (1000.0 * strsim::jaro_winkler(known, &plain)) as u32;
-        let advice = match self.known.iter().max_by_key(likeness).filter(|known| likeness(known) > 840) {
-            _ if self.start > 0 && super::TOP_KEYS.contains(&&*plain) => {
-                "move it above the first [[source]]".into()
+        let advice = match nearest(&plain, self.known.iter().map(String::as_str)) {
+            _ if let Some(header) = self.header.filter(|_| self.document.top_keys.contains(&&*plain)) => {
+                format!("move it above the first [[{header}]]")
             }
             Some(known) => format!("did you mean `{known}`?"),
             None => format!("the keys are {}", self.known.join(", ")),
@@ -143,7 +169,15 @@ impl<'a> Section<'a> {
     }
 }
 
-pub(super) fn resolve(folder: &Path, path: &str) -> std::result::Result<PathBuf, &'static str> {
+/// The name that a misspelt one was probably meant to be.
+pub fn nearest<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let given = given.to_lowercase();
+    let likeness = |name: &&str| (1000.0 * strsim::jaro_winkler(&name.to_lowercase(), &given)) as u32;
+    names.into_iter().max_by_key(likeness).filter(|name| likeness(name) > 840)
+}
+
+/// A path as it was typed, starting at `folder` if it is relative.
+pub fn resolve(folder: &Path, path: &str) -> std::result::Result<PathBuf, &'static str> {
     match path {
         _ if path.starts_with('~') => Err("give the whole path, since ~ is not expanded"),
         _ if path.contains("://") => Err("give a path, and not a URL"),
@@ -161,7 +195,7 @@ fn text(value: &DeValue) -> std::result::Result<String, String> {
 }
 
 /// The items of an array, or else the value itself.
-pub(super) fn items<'v, 'a>(value: &'v DeValue<'a>) -> impl Iterator<Item = &'v DeValue<'a>> {
+pub fn items<'v, 'a>(value: &'v DeValue<'a>) -> impl Iterator<Item = &'v DeValue<'a>> {
     let array = value.as_array();
     array
         .into_iter()
@@ -170,7 +204,7 @@ pub(super) fn items<'v, 'a>(value: &'v DeValue<'a>) -> impl Iterator<Item = &'v 
 }
 
 /// Text or a number, as it would be typed after a flag.
-pub(super) fn spelled(value: &DeValue) -> std::result::Result<String, String> {
+pub fn spelled(value: &DeValue) -> std::result::Result<String, String> {
     match value {
         DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
             .map(|it| it.to_string())
@@ -179,27 +213,4 @@ pub(super) fn spelled(value: &DeValue) -> std::result::Result<String, String> {
         DeValue::String(text) => Ok(text.to_string()),
         _ => Err("give a number, or text in quotes".into()),
     }
-}
-
-fn add_errors(
-    errors: &mut Errors,
-    field: Option<String>,
-    value: &DeValue,
-) -> std::result::Result<(), String> {
-    if let Some(table) = value.as_table() {
-        return table.iter().try_for_each(|(key, value)| {
-            let name = field
-                .as_ref()
-                .map_or(key.get_ref().to_string(), |outer| format!("{outer}.{}", key.get_ref()));
-            add_errors(errors, Some(name), value.get_ref())
-        });
-    }
-    let text = spelled(value)
-        .map_err(|_| r#"give a bound such as 0.5 or "2%", or a table such as { flow = 0.5 }"#)?;
-    let bound = text.parse().map_err(|error: ripplestream_timeseries::Error| error.to_string())?;
-    match field {
-        Some(field) => errors.named.push((field, bound)),
-        None => errors.bare = Some(bound),
-    }
-    Ok(())
 }
