@@ -4,7 +4,7 @@
 A `Store` keeps streams on disk and reads them back, and a `Plugin` teaches it another kind of item.
 """
 
-from . import datasets
+from . import datasets, placement
 from ._dedup import DeduplicatedSeries, dedup_series
 from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
 from ._native import __version__
@@ -14,6 +14,7 @@ from ._store import Store
 from ._tune import tune
 from ._tuning import Deviation, Trial, Tuning
 from ._video import DeduplicatedFrames, dedup_frames
+from .placement import plan, profile, simulate
 
 __all__ = [
     "DataError",
@@ -37,5 +38,9 @@ __all__ = [
     "datasets",
     "dedup_frames",
     "dedup_series",
+    "placement",
+    "plan",
+    "profile",
+    "simulate",
     "tune",
 ]

@@ -6,6 +6,7 @@ mod datasets;
 mod error;
 mod items;
 mod options;
+mod placement;
 mod replica;
 mod scan;
 mod series;
@@ -45,6 +46,10 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(tune::tune_files, module)?)?;
     module.add_function(wrap_pyfunction!(tune::tune_rows, module)?)?;
     module.add_function(wrap_pyfunction!(tune::tune_frames, module)?)?;
+    module.add_function(wrap_pyfunction!(placement::plan, module)?)?;
+    module.add_function(wrap_pyfunction!(placement::simulate, module)?)?;
+    module.add_function(wrap_pyfunction!(placement::minizinc, module)?)?;
+    module.add_function(wrap_pyfunction!(placement::profile, module)?)?;
     module.add_class::<replica::Follower>()?;
     module.add_function(wrap_pyfunction!(replica::push, module)?)?;
     module.add_function(wrap_pyfunction!(replica::pull, module)?)?;
