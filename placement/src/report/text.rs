@@ -17,7 +17,7 @@ impl Plan {
         };
         let proof = match self.solver.optimal {
             true => "proven optimal".into(),
-            false => format!("not proven optimal: the gap is {}", percent(self.solver.gap)),
+            false => format!("not proven optimal: the gap is {}%", figure(100.0 * self.solver.gap)),
         };
         match self.refined {
             false => format!("{noun} {}, {proof}", show(self.value)),
