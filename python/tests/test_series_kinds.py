@@ -215,7 +215,7 @@ def test_slices_of_a_frame_append_to_the_whole(store):
         (pd.DataFrame({"v": [1]}, index=pd.period_range("2024", periods=1, freq="D")), "period"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns"),
         (pd.DataFrame({"at": [dt.date(2024, 1, 1), dt.datetime(2024, 7, 1, 12)]}), "mixes kinds of time"),
-        (pl.DataFrame({"wide": pl.Series([1], dtype=pl.Int128)}), "'wide' holds Int128"),
+        (pl.DataFrame({"thing": [object()]}), "'thing' holds Object"),
         (np.array([1], "M8[ps]"), "would change"),
         (np.array([1j]), "'value'"),
         (np.zeros(3, np.float16), "float32"),
