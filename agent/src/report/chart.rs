@@ -79,7 +79,7 @@ impl Chart {
     pub fn draw(&self, title: &str, drawn: Markup) -> Markup {
         let (width, height) = self.size;
         let across = ticks(self.x, width / if self.x.unit == Unit::Date { 130 } else { 100 });
-        let anchor = |x: f64| if x > f64::from(width) - 55.0 { "end" } else { "middle" };
+        let last_label = f64::from(width) - if self.x.unit == Unit::Date { 45.0 } else { 0.0 };
         html! {
             svg.chart viewBox={ "0 0 " (width) " " (height) } role="img" aria-label=(title) {
                 @for (value, label) in ticks(self.y, height / 36) {
@@ -90,7 +90,7 @@ impl Chart {
                 @for (place, label) in across {
                     @let x = self.left(self.x.share(place));
                     line.grid x1=(x) x2=(x) y1=(MARGIN) y2=(f64::from(height) - BELOW + 4.0) {}
-                    text x=(x) y=(height - 5) text-anchor=(anchor(x)) { (label) }
+                    @if x <= last_label { text x=(x) y=(height - 5) text-anchor="middle" { (label) } }
                 }
                 (drawn)
             }

@@ -51,7 +51,7 @@ impl Columns {
         for (name, _) in unset.into_iter().filter(|(_, bound)| *bound == UNSET) {
             match survey(&name)? {
                 _ if fixed.iter().any(|(other, _)| *other == name) => {}
-                Ok(Survey { ladder, varies: true }) if !is_identifier(&name) && ladder.has_room() => {
+                Ok(Survey { ladder, is_measured: true }) if !is_identifier(&name) && ladder.has_room() => {
                     swept.push((name, ladder));
                 }
                 Ok(_) => unfit.push(name),
@@ -59,7 +59,10 @@ impl Columns {
             }
         }
         let reasons = [
-            (&unfit, "as identifiers, coordinates, codes or constants; --columns sweeps any column"),
+            (
+                &unfit,
+                "as identifiers, counters, coordinates, codes or constants; --columns sweeps any column",
+            ),
             (&partial, "because not every table has them; tune such tables apart, as with --include"),
         ];
         let left = reasons.iter().filter(|(names, _)| !names.is_empty()).map(|(names, why)| {
@@ -78,8 +81,8 @@ impl Columns {
 /// What a sample shows of one column.
 struct Survey {
     ladder: Ladder,
-    /// Whether it has different values within any one stream.
-    varies: bool,
+    /// Whether it varies within a stream, and not as a counter or a clock does: in whole numbers, and only upward.
+    is_measured: bool,
 }
 
 impl Survey {
@@ -95,10 +98,16 @@ impl Survey {
             is_whole &= !column.data_type().is_floating();
             let own: Vec<f64> =
                 numbers(column, missing)?.into_iter().filter(|value| !value.is_nan()).collect();
-            steps.extend(own.windows(2).map(|pair| (pair[1] - pair[0]).abs()).filter(|step| *step > 0.0));
+            steps.extend(own.windows(2).map(|pair| pair[1] - pair[0]).filter(|step| *step != 0.0));
             values.extend(own);
         }
-        Ok(Ok(Self { varies: !steps.is_empty(), ladder: Ladder::new(values, steps, is_whole) }))
+        let rises = steps.iter().filter(|step| **step > 0.0).count();
+        let is_counter = is_whole && 100 * rises >= 99 * (values.len().saturating_sub(parts.len()));
+        steps.iter_mut().for_each(|step| *step = step.abs());
+        Ok(Ok(Self {
+            is_measured: !steps.is_empty() && !is_counter,
+            ladder: Ladder::new(values, steps, is_whole),
+        }))
     }
 }
 

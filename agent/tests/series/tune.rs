@@ -20,9 +20,16 @@ fn level(row: usize) -> f64 {
 }
 
 fn table(rows: std::ops::Range<usize>) -> String {
-    rows.fold("sensor_id,level,count,mode\n".to_owned(), |mut text, row| {
-        writeln!(text, "{},{},{},{}", 1000 + row, level(row), (noise(row + 1) * 200.0) as u8, row / 700 % 2)
-            .unwrap();
+    rows.fold("sensor_id,level,count,mode,record\n".to_owned(), |mut text, row| {
+        writeln!(
+            text,
+            "{},{},{},{},{row}",
+            row * row % 1000,
+            level(row),
+            (noise(row + 1) * 200.0) as u8,
+            row / 700 % 2
+        )
+        .unwrap();
         text
     })
 }
@@ -102,7 +109,7 @@ fn identifiers_and_codes_stay_exact_unless_they_are_named() {
     desk.save("tank.csv", table(0..2000));
     let tuning = desk.run("tune tank.csv");
     assert_eq!(columns(last(&tuning)), ["level", "count"]);
-    assert!(notices(&tuning).contains(r#"["sensor_id", "mode"] stay exact"#));
+    assert!(notices(&tuning).contains(r#"["sensor_id", "mode", "record"] stay exact"#));
 
     assert_eq!(columns(last(&desk.run("tune tank.csv --columns SENSOR_ID"))), ["sensor_id"]);
     assert_eq!(columns(last(&desk.run("tune tank.csv --error count=0"))), ["level"]);
