@@ -24,6 +24,29 @@ pub struct ExportOptions {
     pub video: crate::video::ExportOptions,
 }
 
+impl ExportOptions {
+    /// An option that is set, and belongs to another kind of stream.
+    fn foreign_to(&self, kind: &str) -> Option<&'static str> {
+        let crate::series::ExportOptions { columns, summary, blocks } = &self.series;
+        #[cfg(feature = "video")]
+        let crate::video::ExportOptions { representatives, detector, smooth, no_sound, crf } = &self.video;
+        let options = [
+            ("series", "--columns", !columns.is_empty()),
+            ("series", "--summary", *summary),
+            ("series", "--blocks", blocks.is_some()),
+            #[cfg(feature = "video")]
+            ("video", "--representatives", *representatives),
+            #[cfg(feature = "video")]
+            ("video", "--detector", detector.is_some()),
+            #[cfg(feature = "video")]
+            ("video", "--smooth or --no-sound", *smooth || *no_sound),
+            #[cfg(feature = "video")]
+            ("video", "--crf", crf.is_some()),
+        ];
+        options.into_iter().find(|&(own, _, is_set)| is_set && own != kind).map(|(_, name, _)| name)
+    }
+}
+
 /// What [`export`] wrote.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -47,6 +70,10 @@ pub fn export(
     let (stream, path) = (store.stream(stream)?, output.as_ref());
     crate::output::refuse_inside(store.path(), path)?;
     gaps(stream.chain()).for_each(|gap| observer.notice(&gap));
+    if let Some(option) = options.foreign_to(stream.kind()) {
+        let (name, kind) = (stream.name(), stream.kind());
+        return Err(Error::Usage(format!("{option} does not apply to {name:?}, which holds {kind}")));
+    }
     let items = match stream.kind() {
         "series" => crate::series::export(stream, path, options, observer)?,
         #[cfg(feature = "video")]

@@ -116,3 +116,13 @@ fn sound_that_mp4_cannot_hold_is_refused_with_a_way_out() {
     desk.run("export store --stream phone -o out.mkv");
     assert_eq!(desk.ffmpeg("-i out.mkv -f s16le -"), desk.ffmpeg("-i phone.mkv -f s16le -"));
 }
+
+#[test]
+fn an_option_of_the_other_kind_of_stream_is_refused() {
+    let desk = Desk::new();
+    desk.write(&street(1, 2), &desk.options());
+    std::fs::write(desk.path("tank.csv"), "level\n1\n").unwrap();
+    desk.run("ingest store tank.csv");
+    desk.refuses("export store --stream camera -o out --blocks 32", 2, &["--blocks", "holds video"]);
+    desk.refuses("export store --stream tank -o out.csv --crf 0", 2, &["--crf", "holds series"]);
+}
