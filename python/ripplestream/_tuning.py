@@ -127,7 +127,7 @@ class Tuning:
         own: dict[str, Any] = {
             "": figures.index.map(lambda number: "*" if self.trials[number] is self.recommended else ""),
             "stored": figures.pop("bytes").map(_display.size),
-            "saved": (figures.pop("saved").round(3) + 0.0).map("{:.1%}".format),
+            "saved": (figures.pop("saved").round(4) + 0.0).map("{:.2%}".format),
             "linked": figures.pop("linked").map("{:.1%}".format),
         }
         if "same_answer" in figures:
