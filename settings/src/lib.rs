@@ -3,7 +3,7 @@
 mod section;
 pub mod units;
 
-pub use section::{Document, Section, items, nearest, resolve, spelled, utf8};
+pub use section::{Document, NO_COMMAS, Section, items, nearest, resolve, spelled, utf8};
 
 /// The result of reading a setting.
 pub type Result<T> = std::result::Result<T, Fault>;

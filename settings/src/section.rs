@@ -8,6 +8,9 @@ use toml::de::{DeTable, DeValue};
 
 use crate::{Fault, Result};
 
+/// The advice for a number that has a comma.
+pub const NO_COMMAS: &str = "write numbers without commas, as in 0.5 or 12000";
+
 /// A file's text. No message quotes a line of it, since that may hold a password.
 #[derive(Clone, Copy)]
 pub struct Document<'a> {
@@ -49,7 +52,11 @@ impl<'a> Document<'a> {
             let line = self.text.split('\n').nth(self.line(at) - 1).unwrap_or_default();
             let key = line.split_once('=').map(|(key, _)| key.trim());
             let key = key.filter(|key| key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)));
-            self.fault(at, key, format!("this is not TOML: {}", error.message().trim()))
+            let reason = match self.text.as_bytes().get(at.saturating_sub(1)..) {
+                Some([b'0'..=b'9', b',', b'0'..=b'9', ..]) => NO_COMMAS,
+                _ => error.message().trim(),
+            };
+            self.fault(at, key, format!("this is not TOML: {reason}"))
         })?;
         Ok(Section { document: self, table: table.into_inner(), header: None, start: 0, known: Vec::new() })
     }

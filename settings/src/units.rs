@@ -28,19 +28,23 @@ pub fn parse_size(text: &str) -> Result<u64> {
     size.map(|size| size.0).ok_or_else(|| Fault(format!("{text:?} is not a size, such as 500MB or 2GiB")))
 }
 
-/// Bytes a second, from such as `200kB`, `1MB/s` or `2Mbit/s`.
+/// Whole bytes a second, from such as `200kB`, `1MB/s` or `2Mbit/s`.
 pub fn parse_rate(text: &str) -> Result<NonZero<u64>> {
-    let given = text.trim();
-    let given = without(given, &["/s", "/sec", "/second"]).unwrap_or(given).trim_end();
-    let in_bits = without(given, &["bits", "bit"]).or(given.strip_suffix("bps"));
-    let rate = match in_bits {
-        Some(bits) => parse_size(bits).ok().map(|bits| bits / 8),
-        // A small b means bits to some, and bytes to others.
-        None => parse_size(given.trim_end_matches("ps")).ok().filter(|_| !given.ends_with('b')),
-    };
-    rate.and_then(NonZero::new).ok_or_else(|| {
+    parse_bandwidth(text).and_then(|rate| NonZero::new(rate as u64)).ok_or_else(|| {
         Fault(format!("{text:?} is not a rate; give bytes or bits a second, as in 200kB/s or 2Mbit/s"))
     })
+}
+
+/// As [`parse_rate`], but bits need not make whole bytes.
+pub fn parse_bandwidth(text: &str) -> Option<f64> {
+    let given = text.trim();
+    let given = without(given, &["/s", "/ s", "/sec", "/second"]).unwrap_or(given).trim_end();
+    match without(given, &["bits", "bit"]).or(given.strip_suffix("bps")) {
+        Some(bits) => Some(parse_size(bits).ok()? as f64 / 8.0),
+        // A small b means bits to some, and bytes to others.
+        None if given.ends_with('b') => None,
+        None => Some(parse_size(given.trim_end_matches("ps")).ok()? as f64),
+    }
 }
 
 /// A number and one of these units, in any case, as a multiple of the unit whose factor is 1.

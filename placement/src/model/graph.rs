@@ -7,6 +7,7 @@ use super::values::unknown;
 use super::{Flow, Host, Kind};
 
 const MAX_COPIES: usize = 1_000_000;
+const MAX_FLOWS: usize = 2000;
 
 /// Returns the tasks, each after its inputs, and the flows between them.
 pub(super) fn connect<'a>(drafts: Vec<Draft<'a>>, hosts: &[Host]) -> Result<(Vec<Draft<'a>>, Vec<Flow>)> {
@@ -46,10 +47,16 @@ pub(super) fn connect<'a>(drafts: Vec<Draft<'a>>, hosts: &[Host]) -> Result<(Vec
 fn inputs(drafts: &[Draft]) -> Result<Vec<Vec<usize>>> {
     let names = drafts.iter().map(|draft| &*draft.task.name);
     let find = |name: &str| names.clone().position(|other| other == name);
-    let mut all = Vec::new();
+    let (mut all, mut flows) = (Vec::new(), 0);
     for (index, Draft { section, task, inputs, .. }) in drafts.iter().enumerate() {
         if find(&task.name) != Some(index) {
             return Err(section.fault("name", format!("another task is called {:?}", task.name)));
+        }
+        flows += inputs.len();
+        if flows > MAX_FLOWS {
+            return Err(
+                section.fault("input", format!("the tasks have more than {MAX_FLOWS} inputs between them"))
+            );
         }
         let mut found = Vec::new();
         for name in inputs {

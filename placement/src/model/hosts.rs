@@ -68,13 +68,10 @@ pub(super) fn read(
             }
             links[index].joins.push(node);
         }
-        links[index].owner = match links[index].joins[0] {
-            _ if !is_per_host => None,
-            Node::Host(host) => Some(host).filter(|&host| hosts[host].count > 1),
-            Node::Link(_) => {
-                return Err(section.fault("joins", "name first the host whose devices have this link each"));
-            }
-        };
+        if is_per_host {
+            links[index].owner =
+                owner(&links[index].joins, &hosts).map_err(|it| section.fault("joins", it))?;
+        }
     }
     let is_alone = hosts.len() == 1;
     for (index, (host, section)) in hosts.iter_mut().zip(&host_tables).enumerate() {
@@ -85,10 +82,25 @@ pub(super) fn read(
             );
         }
         if !own.any(|link| link.is_wireless) {
+            if let Some(key) = POWER_KEYS[2..].iter().find(|key| section.has(key)) {
+                let advice = "give one `wireless = true`, or leave out the radio";
+                return Err(section.fault(key, format!("no wireless link joins {:?}; {advice}", host.name)));
+            }
             host.power.radio_idle = 0.0;
         }
     }
     Ok((hosts, links))
+}
+
+/// The host whose several devices have a link each, if it joins these and is `per_host`.
+fn owner(joins: &[Node], hosts: &[Host]) -> std::result::Result<Option<usize>, &'static str> {
+    let is_fleet =
+        |node: &Node| matches!(*node, Node::Host(it) if hosts[it].count > 1 && hosts[it].tier == Tier::Edge);
+    match joins[0] {
+        Node::Host(host) if hosts[host].count > 1 => Ok(Some(host)),
+        Node::Host(_) if !joins.iter().any(is_fleet) => Ok(None),
+        _ => Err("name first the host whose devices have this link each"),
+    }
 }
 
 fn host(section: &mut Section) -> Result<Host> {
@@ -113,8 +125,8 @@ fn host(section: &mut Section) -> Result<Host> {
     if power_limit == Some(0.0) {
         return Err(section.fault("power_limit", "give more than 0 W, or leave it out"));
     }
-    if power_limit.is_some() && power.idle + power.per_thread + power.transmitting + power.radio_idle == 0.0 {
-        return Err(section.fault("power_limit", "it needs figures such as `idle_power` and `busy_power`"));
+    if power_limit.is_some() && power.idle + power.per_thread == 0.0 {
+        return Err(section.fault("power_limit", "it needs `idle_power` and `busy_power`"));
     }
     Ok(Host { name, preset: preset.map(|it| it.name), tier, count, clock, threads, power, power_limit })
 }
@@ -124,6 +136,12 @@ fn power(section: &mut Section, preset: Option<&Preset>, threads: usize) -> Resu
     for (index, key) in POWER_KEYS.iter().enumerate() {
         let usual = preset.map(|preset| preset.watts[index]).filter(|&watts| watts > 0.0);
         given[index] = section.get(key, values::power)?.or(usual);
+    }
+    // With half of the figures, work would seem to be free.
+    for (key, partner) in [(0, 1), (1, 0), (2, 4), (3, 4)] {
+        if given[key].is_some() && given[partner].is_none() {
+            return Err(section.fault(POWER_KEYS[key], format!("give `{}` too", POWER_KEYS[partner])));
+        }
     }
     let watts = |index: usize| given[index].unwrap_or(0.0);
     let added = |state: usize, rest: usize| match given[state].map_or(0.0, |whole| whole - watts(rest)) {

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use ripplestream_settings::units::{parse_quantity, parse_rate, parse_size};
-use ripplestream_settings::{Section, nearest, spelled};
+use ripplestream_settings::units::{parse_bandwidth, parse_quantity, parse_size};
+use ripplestream_settings::{NO_COMMAS, Section, nearest, spelled};
 use toml::de::DeValue;
 
 type Result<T> = std::result::Result<T, String>;
@@ -17,7 +17,28 @@ fn quantity(value: &DeValue, units: &[(&str, f64)], range: RangeInclusive<f64>, 
 }
 
 fn within(number: Option<f64>, text: &str, range: RangeInclusive<f64>, what: &str) -> Result<f64> {
-    number.filter(|number| range.contains(number)).ok_or_else(|| format!("{text:?} is not {what}"))
+    number.filter(|number| range.contains(number)).ok_or_else(|| match text.contains(',') {
+        true => format!("{text:?} is not {what}; {NO_COMMAS}"),
+        false => format!("{text:?} is not {what}"),
+    })
+}
+
+/// Refuses such as "1.024" for what comes whole, since the point marks thousands or a prefix is missing.
+fn refuse_point(text: &str, units: &[(&str, f64)], noun: &str) -> Result<()> {
+    match parse_quantity(text, units) {
+        Some(number) if text.contains('.') && number > 0.0 && number < 1000.0 => Err(format!(
+            "{text:?} has a part of a {noun}; leave out the point, or add a prefix such as k or M"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses such as "Mb" and "Mb/s".
+fn refuse_small_b(text: &str, advice: &str) -> Result<()> {
+    match text.split('/').next().is_some_and(|amount| amount.trim_end().ends_with('b')) {
+        true => Err(format!("in {text:?} the small b may mean bits or bytes; {advice}")),
+        false => Ok(()),
+    }
 }
 
 pub fn clock(value: &DeValue) -> Result<f64> {
@@ -32,7 +53,8 @@ pub fn power(value: &DeValue) -> Result<f64> {
 
 pub fn seconds(value: &DeValue) -> Result<f64> {
     let small = [("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("µs", 1e-6), ("μs", 1e-6), ("ns", 1e-9)];
-    let units = [&small[..], &[("sec", 1.0), ("min", 60.0), ("h", 3600.0), ("d", 86_400.0)]].concat();
+    let others = [("msec", 1e-3), ("sec", 1.0), ("min", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let units = [&small[..], &others].concat();
     match spelled(value)?.parse() {
         Ok(0.0) => Ok(0.0),
         _ => quantity(value, &units, 0.0..=604_800.0, r#"a time from 0 s to 7 d, such as "8.5 ms""#),
@@ -40,13 +62,21 @@ pub fn seconds(value: &DeValue) -> Result<f64> {
 }
 
 pub fn rate(value: &DeValue) -> Result<f64> {
-    let fast = [("/s", 1.0), ("events/s", 1.0), ("/sec", 1.0), ("fps", 1.0), ("Hz", 1.0), ("kHz", 1e3)];
-    let units = [&fast[..], &[("/min", 1.0 / 60.0), ("/h", 1.0 / 3600.0), ("/d", 1.0 / 86_400.0)]].concat();
+    let spellings: [(&[&str], f64); 5] = [
+        (&["kHz"], 1e3),
+        (&["/s", "/sec", "/second", "events/s", "frames/s", "fps", "Hz"], 1.0),
+        (&["/min", "/minute"], 1.0 / 60.0),
+        (&["/h", "/hour"], 1.0 / 3600.0),
+        (&["/d", "/day"], 1.0 / 86_400.0),
+    ];
+    let units: Vec<_> =
+        spellings.iter().flat_map(|&(names, factor)| names.iter().map(move |&name| (name, factor))).collect();
     quantity(value, &units, 1e-5..=1e9, r#"a rate from 1/d to 1e9/s, such as "500/s", "2/min" or "10 fps""#)
 }
 
 pub fn cycles(value: &DeValue) -> Result<f64> {
     let units = [("", 1.0), ("k", 1e3), ("M", 1e6), ("G", 1e9)];
+    refuse_point(&spelled(value)?, &units[..1], "cycle")?;
     quantity(value, &units, 0.0..=1e15, r#"a number of cycles from 0 to 1e15, such as 24000 or "28M""#)
 }
 
@@ -61,19 +91,19 @@ pub fn ratio(value: &DeValue) -> Result<f64> {
 
 pub fn size(value: &DeValue) -> Result<f64> {
     let text = spelled(value)?;
-    // In "1.024 B" the point may mark thousands.
-    let has_part_of_a_byte =
-        text.contains('.') && parse_quantity(&text, &[("", 1.0), ("B", 1.0), ("bytes", 1.0)]).is_some();
-    let bytes = parse_size(&text).ok().filter(|_| !has_part_of_a_byte).map(|bytes| bytes as f64);
+    refuse_point(&text, &[("", 1.0), ("B", 1.0), ("byte", 1.0), ("bytes", 1.0)], "byte")?;
+    refuse_small_b(&text, r#"give bytes, as in "25 kB""#)?;
+    let bytes = parse_size(&text).ok().map(|bytes| bytes as f64);
     within(bytes, &text, 1.0..=1e12, r#"a size from 1 B to 1 TB, such as "25 kB""#)
 }
 
 pub fn bandwidth(value: &DeValue) -> Result<f64> {
     let text = spelled(value)?;
-    // A bare number may be of bits or of bytes.
-    let rate = parse_rate(&text).ok().filter(|_| text.trim().parse::<f64>().is_err());
+    refuse_small_b(&text, r#"write as in "6 Mbit/s" or "6 MB/s""#)?;
+    // A bare number, or such as "100M", may be of bits or of bytes.
+    let rate = parse_bandwidth(&text).filter(|_| text.contains(['b', 'B']));
     let what = r#"a bandwidth from 1 B/s to 1000 TB/s, such as "6 Mbit/s" or "200 kB/s""#;
-    within(rate.map(|rate| rate.get() as f64), &text, 1.0..=1e15, what)
+    within(rate, &text, 1.0..=1e15, what)
 }
 
 pub fn whole(range: RangeInclusive<usize>) -> impl Fn(&DeValue) -> Result<usize> {

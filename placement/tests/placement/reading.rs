@@ -36,13 +36,23 @@ fn a_fault_is_reported_with_its_line_and_key() {
         ("count = 50", "clock = 1.2", "clock", "GHz"),
         ("count = 50", r#"transmit_power = "57 mW""#, "transmit_power", "includes `radio_idle_power`"),
         (r#""5.5 Mbit/s""#, "5500000", "bandwidth", "Mbit/s"),
-        (r#""5.5 Mbit/s""#, r#""5,5 Mbit/s""#, "bandwidth", "not a bandwidth"),
-        (r#""5.5 Mbit/s""#, r#""5.5 Mb/s""#, "bandwidth", "not a bandwidth"),
+        (r#""5.5 Mbit/s""#, r#""5,5 Mbit/s""#, "bandwidth", "without commas"),
+        (r#""5.5 Mbit/s""#, r#""100M""#, "bandwidth", "not a bandwidth"),
+        (r#""5.5 Mbit/s""#, r#""5500000/s""#, "bandwidth", "not a bandwidth"),
+        (r#""5.5 Mbit/s""#, r#""5.5 Mb/s""#, "bandwidth", "bits or bytes"),
+        (r#""1024 B""#, r#""8 Kb""#, "size", "bits or bytes"),
+        ("cycles = 24_690", "cycles = 24.690", "cycles", "part of a cycle"),
+        ("selectivity = 0.5", "selectivity = 0,5", "selectivity", "without commas"),
+        ("count = 5 ", r#"idle_power = "90 W""#, "idle_power", "give `busy_power` too"),
+        ("count = 5 ", r#"busy_power = "90 W""#, "busy_power", "give `idle_power` too"),
+        ("count = 5 ", r#"radio_idle_power = "1 W""#, "radio_idle_power", "give `transmit_power` too"),
+        ("count = 5 ", r#"transmit_power = "1 W""#, "transmit_power", "no wireless link"),
+        ("count = 5 ", r#"power_limit = "90 W""#, "power_limit", "`busy_power`"),
         (r#""8.56 ms""#, r#""-1 ms""#, "delay", "not a time"),
         (r#""8.56 ms""#, "8.56", "delay", "not a time"),
         (r#""500/s""#, r#""0/s""#, "rate", "not a rate"),
         (r#""1024 B""#, r#""1,024 B""#, "size", "not a size"),
-        (r#""1024 B""#, r#""1.024 B""#, "size", "not a size"),
+        (r#""1024 B""#, r#""1.024 B""#, "size", "part of a byte"),
         ("cycles = 24_690", "cycles = inf", "cycles", "not a number of cycles"),
         ("cycles = 24_690", "cycles = { edge = 5 }", "cycles", r#"none for "xeon""#),
         ("selectivity = 0.5", "selectivity = nan", "selectivity", "not a ratio"),
@@ -74,6 +84,7 @@ fn what_is_missing_is_named() {
         (r#"joins = ["xeon"]"#, r#"joins = ["wan"]"#, r#"no link joins "xeon""#),
         (LINEAR, "", "add a [[host]]"),
         (LINEAR, &"[[host]]\n".repeat(1000), "more than 100"),
+        (r#"input = "classify""#, &format!("input = {:?}", ["classify"; 2000]), "more than 2000 inputs"),
     ] {
         let message = Model::parse(&with(LINEAR, old, new), "m.toml").unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
@@ -90,8 +101,10 @@ fn other_spellings_give_the_same_plan() {
         (r#"on = "pi""#, r#"on = "Edge""#),
         ("5.5 Mbit/s", "5500kbps"),
         ("6 Mbit/s", "750 kB/s"),
+        ("6 Mbit/s", "6 Mbit / s"),
         ("8.56 ms", "8560µs"),
         ("500/s", "30000 / min"),
+        ("500/s", "1_800_000/hour"),
         ("500/s", "0.5 KHZ"),
         ("1024 B", "1 KiB"),
         ("1024 B", "1024 bytes"),
@@ -101,6 +114,18 @@ fn other_spellings_give_the_same_plan() {
     ] {
         assert_eq!(plan(&with(LINEAR, old, new)), expected, "{new}");
     }
+}
+
+#[test]
+fn a_link_for_each_device_has_its_whole_bandwidth() {
+    let text = "
+        host = [{ name = 'tag', preset = 'pi-b', count = 9 }, { name = 'far', preset = 'xeon' }]
+        link = [{ name = 'radio', joins = ['tag', 'far'], per_host = true, bandwidth = '100 bit/s' }]
+        source = [{ name = 'in', on = 'tag', per_host = 1, rate = '1/min', size = '25 B' }]
+        sink = [{ name = 'out', input = 'in' }]";
+    assert_eq!(solve(text, Objective::Latency).unwrap().value, 2000.0);
+    let turned = Model::parse(&with(text, "['tag', 'far']", "['far', 'tag']"), "m.toml");
+    assert!(turned.unwrap_err().to_string().contains("line 3: `joins`: name first the host"));
 }
 
 #[test]
