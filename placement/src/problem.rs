@@ -114,8 +114,8 @@ impl<'m> Problem<'m> {
         }
         match self.objective {
             Objective::Latency => choice.cost = choice.latency,
-            Objective::Wan if model.hosts[from].tier != model.hosts[to].tier => choice.cost = bytes * copies,
-            _ => {}
+            Objective::Wan => choice.cost = bytes * copies * model.wan_passes(from, to),
+            Objective::Energy => {}
         }
         Some(choice)
     }

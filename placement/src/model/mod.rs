@@ -190,6 +190,11 @@ impl Model {
         self.routes[from][to].as_deref()
     }
 
+    /// How many times that way passes between the edge and the cloud, as it does twice if a cloud host relays it.
+    pub(crate) fn wan_passes(&self, from: usize, to: usize) -> f64 {
+        self.route(from, to).unwrap_or_default().iter().filter(|hop| hop.changes_tier).count() as f64
+    }
+
     /// The events a second that all tasks of this kind handle.
     pub(crate) fn total_rate(&self, kind: Kind) -> f64 {
         self.tasks.iter().filter(|task| task.kind == kind).map(|task| task.rate * task.copies as f64).sum()

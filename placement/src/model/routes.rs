@@ -25,6 +25,8 @@ pub(crate) struct Hop {
     pub limit: usize,
     /// Whose link it is, if each device has its own.
     pub owner: Option<End>,
+    /// Whether it ends at a host of another tier than the last host on the route.
+    pub changes_tier: bool,
     /// The hosts whose radios work, with the watts that this adds.
     pub radios: Vec<(usize, End, f64)>,
 }
@@ -67,7 +69,10 @@ pub(super) fn find(hosts: &[Host], links: &[Link]) -> (Routes, Vec<Channel>) {
         }
         let owner =
             link.owner.map(|owner| end(if path[at - 1] == Node::Host(owner) { at - 1 } else { at + 1 }));
-        Some(Hop { link: index, limit: 2 * hosts.len() + number, owner, radios })
+        let tier = |node: &Node| if let Node::Host(host) = *node { Some(hosts[host].tier) } else { None };
+        let changes_tier =
+            tier(&path[at + 1]).is_some_and(|it| Some(it) != path[..at].iter().rev().find_map(tier));
+        Some(Hop { link: index, limit: 2 * hosts.len() + number, owner, changes_tier, radios })
     };
     let mut hops = |path: Vec<Node>| (0..path.len()).filter_map(|at| hop(&path, at)).collect();
     let routes = (0..hosts.len()).map(|start| {

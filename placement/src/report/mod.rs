@@ -193,12 +193,12 @@ impl Placement {
             let (from, to) = (&placement.tasks[flow.from], &placement.tasks[flow.to]);
             let bytes_per_second =
                 model.tasks[flow.from].rate_out() * model.tasks[flow.from].size * from.copies as f64;
-            let route = model
-                .route(spots[flow.from].host, spots[flow.to].host)
-                .filter(|_| !problem.is_local(flow, spots));
+            let (sender, receiver) = (spots[flow.from].host, spots[flow.to].host);
+            let route = model.route(sender, receiver).filter(|_| !problem.is_local(flow, spots));
             let links =
                 route.unwrap_or_default().iter().map(|hop| model.links[hop.link].name.clone()).collect();
-            placement.wan_bytes_per_second += if from.tier == to.tier { 0.0 } else { bytes_per_second };
+            placement.wan_bytes_per_second +=
+                route.map_or(0.0, |_| bytes_per_second * model.wan_passes(sender, receiver));
             placement.flows.push(PlacedFlow {
                 from: from.name.clone(),
                 to: to.name.clone(),

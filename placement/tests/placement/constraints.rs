@@ -136,3 +136,17 @@ fn fleets_meet_in_one_task_and_a_single_host_passes_events_on() {
         assert_near(used(loads, Resource::Power, "gateway"), 1.577 + 0.942 + 0.16 * 0.07861, 1e-4);
     }
 }
+
+#[test]
+fn events_that_the_cloud_relays_cross_the_wan_twice() {
+    // Only `b` and the cloud can run the filter, and the way to `b` leads through the cloud.
+    let text = "
+        host = [{ name = 'a', preset = 'pi-b' }, { name = 'b', preset = 'pi-3b' }, { name = 'c', preset = 'xeon' }]
+        link = [{ name = 'x', joins = ['a', 'c'], bandwidth = '9 MB/s' }, { name = 'y', joins = ['b', 'c'], bandwidth = '9 MB/s' }]
+        source = [{ name = 'in', on = 'a', rate = '10/s', size = '100 kB' }]
+        operator = [{ name = 'filter', input = 'in', cycles = '100M', selectivity = 0.1 }]
+        sink = [{ name = 'out', input = 'filter' }]";
+    assert_eq!(hosts(text, Objective::Wan), "acc");
+    let plan = solve(&adding(text, "filter", "on = 'b'"), Objective::Wan).unwrap();
+    assert_eq!([plan.value, plan.placement.wan_bytes_per_second], [2.1e6; 2]);
+}
