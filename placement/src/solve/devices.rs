@@ -2,7 +2,7 @@
 //!
 //! A *piece* is a set of tasks that the answer keeps on one device, through flows that do not leave it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::program::{Cut, Layout, Program, Sum, Way};
 use crate::problem::{Spot, Use};
@@ -22,20 +22,28 @@ struct Packer<'a> {
     layout: &'a Layout<'a>,
     /// The flows that stay within a device: their tasks, and their way.
     joints: Vec<([usize; 2], Way<'a>)>,
-    /// What the answer uses, each with the number of the task or flow that does.
-    uses: Vec<(usize, &'a Use)>,
+    /// What the answer uses, by limit and bearer.
+    uses: BTreeMap<(usize, Option<usize>), Vec<Used<'a>>>,
 }
+
+/// A use, with the number of the task or flow that makes it.
+type Used<'a> = (usize, &'a Use);
 
 pub(super) fn pack<'a>(program: &'a Program<'a>, layout: &'a Layout<'a>) -> Packed {
     let model = program.problem.model;
     let (tasks, flows) = layout.ways.split_at(model.tasks.len());
     let joints = model.flows.iter().zip(flows).filter(|(_, way)| way.choice.is_none());
-    let uses = layout.ways.iter().enumerate().filter_map(|(item, way)| Some((item, way.choice?)));
+    let mut uses = BTreeMap::<_, Vec<_>>::new();
+    for (item, way) in layout.ways.iter().enumerate() {
+        for used in way.choice.iter().flat_map(|choice| &choice.uses) {
+            uses.entry((used.limit, used.bearer)).or_default().push((item, used));
+        }
+    }
     let packer = Packer {
         program,
         layout,
         joints: joints.map(|(flow, way)| ([flow.from, flow.to], *way)).collect(),
-        uses: uses.flat_map(|(item, choice)| choice.uses.iter().map(move |used| (item, used))).collect(),
+        uses,
     };
     let spots = tasks.iter().map(|way| Spot { host: way.hosts[0], device: 0 }).collect();
     let mut packed = Packed { spots, cuts: Vec::new() };
@@ -56,8 +64,8 @@ pub(super) fn pack<'a>(program: &'a Program<'a>, layout: &'a Layout<'a>) -> Pack
 }
 
 impl Packer<'_> {
-    fn borne(&self, limit: usize, bearer: Option<usize>) -> impl Iterator<Item = (usize, &Use)> {
-        self.uses.iter().copied().filter(move |(_, used)| (used.limit, used.bearer) == (limit, bearer))
+    fn borne(&self, limit: usize, bearer: Option<usize>) -> impl Iterator<Item = Used<'_>> {
+        self.uses.get(&(limit, bearer)).into_iter().flatten().copied()
     }
 
     fn load(&self, limit: usize, bearer: Option<usize>) -> f64 {
@@ -69,14 +77,15 @@ impl Packer<'_> {
         let (mut tree, mut joints) = (Vec::from_iter(start), Vec::new());
         let mut spare = self.program.terms.room[limit] - self.load(limit, None);
         spare -= start.map_or(0.0, |start| self.load(limit, Some(start)));
+        let mut is_in: Vec<bool> = (0..self.program.problem.runs.len()).map(|it| Some(it) == start).collect();
         while spare >= 0.0 {
             let onward = self.joints.iter().filter_map(|joint @ ([from, to], _)| {
-                let next = if tree.contains(from) { *to } else { *from };
-                (tree.contains(from) != tree.contains(to))
-                    .then(|| (self.load(limit, Some(next)), next, joint))
+                let next = if is_in[*from] { *to } else { *from };
+                (is_in[*from] != is_in[*to]).then(|| (self.load(limit, Some(next)), next, joint))
             });
             let (load, next, joint) = onward.max_by(|a, b| a.0.total_cmp(&b.0))?;
             spare -= load;
+            is_in[next] = true;
             tree.push(next);
             joints.push(joint);
         }

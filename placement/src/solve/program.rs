@@ -135,8 +135,10 @@ impl<'a> Program<'a> {
             outcome = match outcome {
                 Ok(outcome) if outcome.is_optimal() || deadline.has_passed() => break outcome,
                 Ok(outcome) => outcome.resume(),
-                Err(Error::Infeasible) => return Answer { bound: f64::INFINITY, layout: None },
-                // The solver's arithmetic failed, which proves nothing.
+                Err(Error::Infeasible) if !best.score.is_feasible() => {
+                    return Answer { bound: f64::INFINITY, layout: None };
+                }
+                // The solver's arithmetic failed, as it did if it denies a placement that we have. That proves nothing.
                 Err(_) => return Answer { bound: 0.0, layout: None },
             };
         };
