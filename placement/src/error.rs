@@ -24,7 +24,8 @@ pub enum Error {
     Infeasible {
         /// Constraints that cannot all hold, though without any one of them the others can.
         conflict: Vec<String>,
-        /// The limits that the least overloaded placement found passes, and by how much.
+        /// The limits that the least overloaded placement found passes, and by how much; then the devices
+        /// that it leaves unused because a fleet has too few copies.
         nearest: Vec<String>,
     },
 

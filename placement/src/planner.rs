@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::problem::{Problem, Terms};
+use crate::model::Host;
+use crate::problem::{Problem, Spot, Terms};
 use crate::refine::refine;
 use crate::report::{breaches, loads};
 use crate::simulator::{Simulator, is_overload};
@@ -77,21 +78,12 @@ pub fn simulate(model: &Model, options: &Options, is_cancelled: &dyn Fn() -> boo
             solved.best
         }
     };
-    let optimised = planner.outcome(&chosen)?;
-    let of = |found: &Found| {
-        if found.spots == chosen.spots { Ok(optimised.clone()) } else { planner.outcome(found) }
+    let optimised = planner.outcome("optimised", &chosen)?;
+    let mut of = |name, found: &Found| {
+        if found.spots == chosen.spots { Ok(optimised.clone()) } else { planner.outcome(name, found) }
     };
-    let (edge_only, cloud_only) = (of(&naive[0])?, of(&naive[1])?);
-    let mut simulation = Simulation { optimised, edge_only, cloud_only, notices: Vec::new() };
-    for (name, outcome) in simulation.outcomes().into_iter().filter(|(_, it)| it.latency_ms.is_some()) {
-        let is_crowded = |it: &&Load| is_overload(it.resource, it.utilisation.unwrap_or(0.0), CROWDED);
-        let crowded = outcome.loads.iter().find(is_crowded);
-        planner.notices.extend(
-            crowded.map(|load| format!("{name} has {load}, so more --events may change its latency")),
-        );
-    }
-    simulation.notices = planner.notices;
-    Ok(simulation)
+    let (edge_only, cloud_only) = (of("edge only", &naive[0])?, of("cloud only", &naive[1])?);
+    Ok(Simulation { optimised, edge_only, cloud_only, notices: planner.notices })
 }
 
 fn proof(solved: &Solved) -> Proof {
@@ -111,7 +103,8 @@ impl<'a> Planner<'a> {
                 host.name
             ));
         }
-        let simulator = Simulator { model, events: options.events, seed: options.seed, is_cancelled };
+        let simulator =
+            Simulator { model, events: options.events, seed: options.seed, is_hasty: false, is_cancelled };
         let (problem, terms) = (Problem::new(model, options.objective), Terms::new(model, |_| true));
         Ok(Self { problem, terms, options, simulator, notices })
     }
@@ -122,7 +115,11 @@ impl<'a> Planner<'a> {
     }
 
     fn solve(&self) -> Result<Solved> {
-        let solved = solve(&self.search(self.options.time_limit), |_| false);
+        let mut solved = solve(&self.search(self.options.time_limit), |_| false);
+        // The time may have run out before the search came upon even a naive placement.
+        if !solved.best.score.is_feasible() && solved.bound.is_finite() {
+            solved.best = self.naive().into_iter().fold(solved.best, Found::or_better);
+        }
         if (self.simulator.is_cancelled)() { Err(Error::Cancelled) } else { Ok(solved) }
     }
 
@@ -146,17 +143,45 @@ impl<'a> Planner<'a> {
         if solved.bound.is_finite() {
             return Error::Undecided;
         }
-        let conflict = conflict(&self.problem, self.search(self.options.time_limit).deadline);
-        let nearest = breaches(self.problem.model, &self.problem.peaks(&solved.best.spots));
-        Error::Infeasible {
-            conflict,
-            nearest: if solved.best.score.faults == 0 { nearest } else { Vec::new() },
+        let (model, Found { spots, score }) = (self.problem.model, &solved.best);
+        let conflict = conflict(model, self.search(self.options.time_limit).deadline);
+        if (self.simulator.is_cancelled)() {
+            return Error::Cancelled;
         }
+        let mut nearest = Vec::new();
+        if score.faults == 0 {
+            nearest = breaches(model, &self.problem.peaks(spots));
+            nearest.extend(narrow_fleets(model, spots));
+        }
+        Error::Infeasible { conflict, nearest }
     }
 
-    fn outcome(&self, found: &Found) -> Result<Outcome> {
+    /// Simulates a placement, and gives notice if its latency is in doubt.
+    fn outcome(&mut self, name: &str, found: &Found) -> Result<Outcome> {
         let simulated =
             (found.score.faults == 0).then(|| self.simulator.simulate(&found.spots)).transpose()?;
-        Ok(Outcome::new(&self.problem, found, simulated))
+        let events_to_settle = simulated.as_ref().and_then(|it| it.measured.as_ref()?.events_to_settle);
+        let outcome = Outcome::new(&self.problem, found, simulated);
+        let is_crowded = |it: &&Load| is_overload(it.resource, it.utilisation.unwrap_or(0.0), CROWDED);
+        if let Some(events) = events_to_settle {
+            let advice = format!("they need --events {events}");
+            self.notices.push(format!(
+                "the latency of {name} is too low, as its queues were still filling; {advice}"
+            ));
+        } else if let Some(load) = outcome.loads.iter().find(is_crowded).filter(|_| !outcome.overloaded) {
+            self.notices.push(format!("{name} has {load}, so more --events may change its latency"));
+        }
+        Ok(outcome)
     }
+}
+
+/// The hosts that have more devices than any task of a fleet on them can use.
+fn narrow_fleets(model: &Model, spots: &[Spot]) -> impl Iterator<Item = String> {
+    model.hosts.iter().enumerate().filter_map(move |(index, Host { name, count, .. })| {
+        let there = model.tasks.iter().zip(spots).filter(|(_, spot)| spot.host == index);
+        let copies = there.map(|(task, _)| task.copies).max().filter(|it| (2..*count).contains(it))?;
+        Some(format!(
+            "a fleet on only {copies} of the {count} devices of {name}; make the others another host"
+        ))
+    })
 }

@@ -1,6 +1,6 @@
 //! How good a placement is, by arithmetic alone.
 
-use crate::model::Limit;
+use crate::model::{Limit, Task};
 use crate::problem::{Choice, Problem, Spot, Terms};
 use crate::{Kind, Resource};
 
@@ -84,6 +84,23 @@ impl Problem<'_> {
         let sinks = model.tasks.iter().zip(ages).filter(|(task, _)| task.kind == Kind::Sink);
         sinks.map(|(task, age)| age * task.rate * task.copies as f64).sum::<f64>()
             / model.total_rate(Kind::Sink)
+    }
+
+    /// The seconds from a source to a sink that no event can beat.
+    pub fn least_latency(&self, spots: &[Spot]) -> f64 {
+        let model = self.model;
+        // An event may be tiny where sizes vary, and one copy's may stay on its device within a host.
+        let has_fixed_sizes = model.sources().all(|source| source.spread == 0.0);
+        let own = |task: usize| self.runs[task][spots[task].host].latency;
+        let at_first = |(index, task): (usize, &Task)| task.source.map_or(f64::INFINITY, |_| own(index));
+        let mut ages: Vec<f64> = model.tasks.iter().enumerate().map(at_first).collect();
+        for (index, flow) in model.flows.iter().enumerate() {
+            let is_sure = has_fixed_sizes && spots[flow.from].host != spots[flow.to].host;
+            let crossing = self.taken(index, spots).filter(|_| is_sure).map_or(0.0, |it| it.latency);
+            ages[flow.to] = ages[flow.to].min(ages[flow.from] + crossing + own(flow.to));
+        }
+        let sinks = model.tasks.iter().zip(ages).filter(|(task, _)| task.kind == Kind::Sink);
+        sinks.map(|(_, age)| age / 1e3).fold(f64::INFINITY, f64::min)
     }
 
     /// The crossing that a flow makes, unless it is local or has no route.

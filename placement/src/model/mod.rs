@@ -195,6 +195,10 @@ impl Model {
         self.route(from, to).unwrap_or_default().iter().filter(|hop| hop.changes_tier).count() as f64
     }
 
+    pub(crate) fn sources(&self) -> impl Iterator<Item = Source> {
+        self.tasks.iter().filter_map(|task| task.source)
+    }
+
     /// The events a second that all tasks of this kind handle.
     pub(crate) fn total_rate(&self, kind: Kind) -> f64 {
         self.tasks.iter().filter(|task| task.kind == kind).map(|task| task.rate * task.copies as f64).sum()
@@ -207,6 +211,13 @@ impl Tier {
             Self::Edge => "edge",
             Self::Cloud => "cloud",
         }
+    }
+}
+
+impl Source {
+    /// Whether nothing but its phase is random.
+    pub fn is_regular(self) -> bool {
+        self.arrivals == Arrivals::Uniform && self.spread == 0.0
     }
 }
 

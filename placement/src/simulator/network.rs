@@ -116,17 +116,22 @@ impl Network {
     }
 
     /// For each limit that is used, what its busiest device takes, given the share of the time that steps work.
+    ///
+    /// Devices that are asked for the same are averaged: among thousands, one is far busier by chance alone.
     pub fn peaks(&self, model: &Model, duty: impl Fn(&Step) -> f64) -> Vec<Option<f64>> {
-        let mut loads = BTreeMap::new();
+        let mut devices = vec![BTreeMap::new(); model.limits.len()];
         for &Draw { step, limit, device, amount } in &self.draws {
-            *loads.entry((limit, device)).or_insert(model.limits[limit].floor) +=
-                amount * duty(&self.steps[step]);
+            let (step, (asked, taken)) =
+                (&self.steps[step], devices[limit].entry(device).or_insert((0.0, 0.0)));
+            *asked += amount * step.rate * step.seconds;
+            *taken += amount * duty(step);
         }
-        let mut peaks = vec![None::<f64>; model.limits.len()];
-        for ((limit, _), load) in loads {
-            peaks[limit] = Some(peaks[limit].map_or(load, |peak| peak.max(load)));
-        }
-        peaks
+        let peak = |(devices, limit): (&BTreeMap<usize, (f64, f64)>, &Limit)| {
+            let most = devices.values().map(|(asked, _)| *asked).reduce(f64::max)?;
+            let busiest = || devices.values().filter(|(asked, _)| *asked >= most * (1.0 - 1e-12));
+            Some(limit.floor + busiest().map(|(_, taken)| taken).sum::<f64>() / busiest().count() as f64)
+        };
+        devices.iter().zip(&model.limits).map(peak).collect()
     }
 
     /// What all devices of some hosts draw for one purpose.

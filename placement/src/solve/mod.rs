@@ -38,7 +38,7 @@ pub(crate) struct Deadline<'a> {
 }
 
 impl Found {
-    fn or_better(self, other: Self) -> Self {
+    pub fn or_better(self, other: Self) -> Self {
         if other.score.beats(&self.score) { other } else { self }
     }
 }

@@ -90,7 +90,7 @@ fn a_conflict_names_what_it_needs_and_no_more() {
     );
     let apart =
         with(CHAIN, "['box', 'far'],", "'box', bandwidth = '1 B/s' }, { name = 'lan', joins = 'far',");
-    assert_eq!(conflict(&apart).last().unwrap(), "no route joins box and far");
+    assert_eq!(conflict(&apart).last().unwrap(), "no route joins box to far");
 }
 
 #[test]
@@ -149,4 +149,35 @@ fn events_that_the_cloud_relays_cross_the_wan_twice() {
     assert_eq!(hosts(text, Objective::Wan), "acc");
     let plan = solve(&adding(text, "filter", "on = 'b'"), Objective::Wan).unwrap();
     assert_eq!([plan.value, plan.placement.wan_bytes_per_second], [2.1e6; 2]);
+}
+
+#[test]
+fn a_missing_route_is_named_only_if_it_matters() {
+    let text = "
+        host = [{ name = 'a', preset = 'pi-b' }, { name = 'b', preset = 'pi-b' }, { name = 'c', preset = 'xeon', count = 2 }]
+        link = [{ name = 'x', joins = ['a', 'c'], bandwidth = '9 MB/s' }, { name = 'y', joins = ['b', 'c'], bandwidth = '9 MB/s' }]
+        source = [{ name = 'in', on = 'a', rate = '10/s', size = 1 }]
+        sink = [{ name = 'out', input = 'in' }]";
+    assert_eq!(
+        conflict(&adding(text, "in", "cycles = '1G'")),
+        [r#""in" is pinned to a (line 4)"#, "the CPU of a is limited to 700 Mcycles/s"]
+    );
+    assert_eq!(conflict(&adding(text, "out", "on = 'b'"))[2..], ["no route joins a to b"]);
+    let unlinked = "
+        host = [{ name = 'a', preset = 'pi-b', count = 2 }]
+        source = [{ name = 'in', rate = '1/s', size = 1, cycles = '400M' }]
+        sink = [{ name = 'out', input = 'in', cycles = '400M' }]";
+    assert_eq!(conflict(unlinked)[1..], ["no route joins a to its other devices"]);
+}
+
+#[test]
+fn devices_that_a_small_fleet_cannot_reach_are_pointed_out() {
+    let text = "
+        host = [{ name = 'box', preset = 'pi-b' }, { name = 'far', preset = 'xeon', cores = 1, count = 8 }]
+        link = [{ name = 'wan', joins = ['box', 'far'], bandwidth = '9 MB/s' }]
+        source = [{ name = 'in', on = 'box', per_host = 2, rate = '1/s', size = 1 }]
+        operator = [{ name = 'work', input = 'in', cycles = '2G' }]
+        sink = [{ name = 'out', input = 'work', cycles = '2G' }]";
+    let message = solve(text, Objective::Latency).unwrap_err().to_string();
+    assert!(message.contains("a fleet on only 2 of the 8 devices of far"), "{message}");
 }

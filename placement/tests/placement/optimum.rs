@@ -123,3 +123,18 @@ fn refinement_avoids_a_queue_that_the_objective_cannot_see() {
     assert_eq!((&*refined.placement.tasks[1].host, &refined.placement), ("far", &simulated.placement));
     assert_near(simulated.latency_ms, 11.0, 1e-3);
 }
+
+#[test]
+fn a_plan_that_is_cut_short_falls_back_on_a_naive_one() {
+    // The search starts with both operators on one device, which cannot bear them.
+    let text = "host = [{ name = 'box', preset = 'pi-b', count = 2 }]
+        link = [{ name = 'lan', joins = 'box', bandwidth = '1 MB/s' }]
+        source = [{ name = 'in', rate = '1/s', size = 1000 }]
+        operator = [{ name = 'a', input = 'in', cycles = '400M' }, { name = 'b', input = 'a', cycles = '400M' }]
+        sink = [{ name = 'out', input = 'b' }]";
+    let mut options = options(100);
+    options.time_limit = Duration::ZERO;
+    let all = ripplestream_placement::simulate(&model(text), &options, &|| false).unwrap();
+    assert!(all.edge_only.feasible && all.optimised.feasible);
+    assert!(!plan(&model(text), &options, &|| false).unwrap().solver.optimal);
+}

@@ -168,3 +168,24 @@ fn a_run_that_would_not_end_is_refused_at_once() {
             .contains("not refined")
     );
 }
+
+#[test]
+fn a_fleets_queues_fill_before_they_are_measured_or_a_notice_says_so() {
+    // Each device has only 20 events in the window, and starts with an empty queue.
+    let text = link(2000, "per_host = true", "rate = '80/s', arrivals = 'poisson'");
+    let all = simulate(&text, 40_000);
+    assert_near(all.optimised.latency_ms, mg1(0.8, 0.0), 0.05);
+    assert_near(used(&all.optimised.loads, Resource::Bandwidth, "up"), 80e3, 0.02);
+    assert!(all.notices.is_empty(), "{:?}", all.notices);
+    let hasty = simulate(&text, 1000);
+    assert!(hasty.optimised.latency_ms.unwrap() < 0.8 * mg1(0.8, 0.0));
+    assert!(hasty.notices[0].contains("too low") && hasty.notices[0].contains("--events 1280"), "{hasty:?}");
+}
+
+#[test]
+fn a_long_run_can_be_cancelled() {
+    let (model, polls) = (model(&processor(1, "rate = '50/s'")), std::cell::Cell::new(0));
+    let is_cancelled = || polls.replace(polls.get() + 1) > 100;
+    let result = ripplestream_placement::simulate(&model, &options(100_000_000), &is_cancelled);
+    assert!(matches!(result, Err(ripplestream_placement::Error::Cancelled)), "{result:?}");
+}
