@@ -213,8 +213,9 @@ def simulate(
     options = {"refine": refine, "time_limit": time_limit, "events": events, "seed": seed}
     reply = json.loads(_native.simulate(os.path.expanduser(model), objective, options))
     figures, pictures = reply["figures"], reply["svgs"]
-    warn(figures.pop("notices"))
-    optimised, edge, cloud = map(_outcome, figures.values(), pictures)
+    warn(figures["notices"])
+    names = ("optimised", "edge_only", "cloud_only")
+    optimised, edge, cloud = map(_outcome, (figures[name] for name in names), pictures)
     return Simulation(**_shown(reply, pictures[0]), optimised=optimised, edge_only=edge, cloud_only=cloud)
 
 

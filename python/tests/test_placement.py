@@ -1,8 +1,10 @@
+import _thread
 import json
 import math
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -87,6 +89,19 @@ def test_bad_arguments(tmp_path):
         rs.simulate(tmp_path / "absent.toml")
     with pytest.raises(rs.DataError, match="line 11: `count`"):
         rs.plan(changed(tmp_path, "count = 50", "count = -1"))
+
+
+def test_ctrl_c_stops_a_simulation():
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        rs.simulate(LINEAR, events=100_000_000)
+
+
+def test_a_table_cannot_be_profiled(tmp_path):
+    (tmp_path / "road.csv").write_text("time,speed\n1,50\n")
+    with pytest.raises(rs.DataError, match="not one video file or one folder of frames"):
+        rs.profile(tmp_path / "road.csv", tmp_path / "model.toml")
+    assert not (tmp_path / "model.toml").exists()
 
 
 @pytest.mark.filterwarnings("ignore:box has no `idle_power`")
