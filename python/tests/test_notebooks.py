@@ -18,6 +18,7 @@ def test_a_notebook_runs(name, has_data, tmp_path, monkeypatch):
         need(os.environ.get("RIPPLESTREAM_DATA"), "this needs the public data at RIPPLESTREAM_DATA")
     else:
         monkeypatch.setenv("RIPPLESTREAM_DATA", str(tmp_path))
+    monkeypatch.delenv("MPLBACKEND")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
