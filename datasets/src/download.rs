@@ -74,11 +74,11 @@ pub fn download(set: Set, options: &DownloadOptions, observer: &dyn Observer) ->
 
 fn address(set: Set) -> Option<&'static str> {
     Some(match set {
-        Set::Traffic => {
+        Set::CityPulseTraffic => {
             "http://iot.ee.surrey.ac.uk:8080/datasets/traffic/traffic_feb_june/\
              citypulse_traffic_raw_data_surrey_feb_jun_2014.tar.gz"
         }
-        Set::Pollution => {
+        Set::CityPulsePollution => {
             "http://iot.ee.surrey.ac.uk:8080/datasets/pollution/citypulse_pollution_csv_data_aarhus_aug_oct_2014.tar.gz"
         }
         Set::Greend => "https://downloads.sourceforge.net/project/greend/GREEND_0-1_311014.zip",

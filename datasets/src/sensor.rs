@@ -132,8 +132,8 @@ impl Sensor {
     /// Gives the columns the publisher's names, whether the file spells them otherwise or has no header.
     fn as_published(&self, rows: &RecordBatch) -> timeseries::Result<RecordBatch> {
         let expected: &[&str] = match self.set {
-            Set::Traffic => TRAFFIC,
-            Set::Pollution => POLLUTION,
+            Set::CityPulseTraffic => TRAFFIC,
+            Set::CityPulsePollution => POLLUTION,
             Set::Tracebase => &[TIME_NAME, "watts_1s", "watts_8s"],
             Set::Nab => &[TIME_NAME, "value"],
             Set::Greend | Set::Kitti => &[TIME_NAME],

@@ -20,9 +20,9 @@ pub(crate) const KITTI_ADVICE: &str = "KITTI needs an account, so it cannot be d
 #[non_exhaustive]
 pub enum Set {
     /// `citypulse-traffic`: a sensor is a stretch of road in Aarhus, such as `158324`.
-    Traffic,
+    CityPulseTraffic,
     /// `citypulse-pollution`: generated air quality for the same stretches.
-    Pollution,
+    CityPulsePollution,
     /// `greend`: a sensor is a house, such as `building0`, with a column for each plug.
     Greend,
     /// `tracebase`: a sensor is an appliance, such as `Lamp/72882E`.
@@ -34,13 +34,19 @@ pub enum Set {
 }
 
 impl Set {
-    const ALL: [Self; 6] =
-        [Self::Traffic, Self::Pollution, Self::Greend, Self::Tracebase, Self::Nab, Self::Kitti];
+    const ALL: [Self; 6] = [
+        Self::CityPulseTraffic,
+        Self::CityPulsePollution,
+        Self::Greend,
+        Self::Tracebase,
+        Self::Nab,
+        Self::Kitti,
+    ];
 
     fn name(self) -> &'static str {
         match self {
-            Self::Traffic => "citypulse-traffic",
-            Self::Pollution => "citypulse-pollution",
+            Self::CityPulseTraffic => "citypulse-traffic",
+            Self::CityPulsePollution => "citypulse-pollution",
             Self::Greend => "greend",
             Self::Tracebase => "tracebase",
             Self::Nab => "nab",
@@ -95,8 +101,8 @@ impl Set {
             digits.parse::<u64>().is_ok().then(|| digits.to_owned())
         };
         match self {
-            Self::Traffic => number_after("trafficdata"),
-            Self::Pollution => number_after("pollutiondata"),
+            Self::CityPulseTraffic => number_after("trafficdata"),
+            Self::CityPulsePollution => number_after("pollutiondata"),
             Self::Greend => lower.starts_with("dataset_").then(|| above(1)),
             Self::Tracebase => {
                 let (kind, part) = (above(1), above(2));
@@ -123,8 +129,8 @@ impl Set {
 
     pub(crate) fn example(self) -> &'static str {
         match self {
-            Self::Traffic => "trafficData158324.csv",
-            Self::Pollution => "pollutionData158324.csv",
+            Self::CityPulseTraffic => "trafficData158324.csv",
+            Self::CityPulsePollution => "pollutionData158324.csv",
             Self::Greend => "building0/dataset_2013-12-07.csv",
             Self::Tracebase => "Lamp/dev_72882E_2012.05.11.csv",
             Self::Nab => "data/realKnownCause/nyc_taxi.csv",

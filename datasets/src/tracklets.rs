@@ -22,7 +22,7 @@ pub struct Label {
     /// The object's number, which is the same in every frame of the drive.
     pub tracklet: usize,
     /// `Car`, `Cyclist`, `Tram` and so on.
-    pub class: String,
+    pub label: String,
     /// Its left, top, right and bottom, as shares of the frame.
     pub bounds: [f64; 4],
 }
@@ -109,13 +109,13 @@ type Parsed<T> = std::result::Result<T, String>;
 fn labels(root: Node, camera: &Camera) -> Parsed<HashMap<u64, Vec<Label>>> {
     let mut labels = HashMap::<_, Vec<_>>::new();
     for (tracklet, object) in items(root, "tracklets")?.enumerate() {
-        let class: String = value(object, "objectType")?;
+        let label: String = value(object, "objectType")?;
         let size = [number(object, "l")?, number(object, "w")?, number(object, "h")?];
         let first = u64::from(value::<u32>(object, "first_frame")?);
         for (frame, pose) in (first..).zip(items(object, "poses")?) {
             let place = [number(pose, "tx")?, number(pose, "ty")?, number(pose, "tz")?];
             if let Some(bounds) = camera.bounds(cuboid(size, place, number(pose, "rz")?)) {
-                labels.entry(frame).or_default().push(Label { tracklet, class: class.clone(), bounds });
+                labels.entry(frame).or_default().push(Label { tracklet, label: label.clone(), bounds });
             }
         }
     }

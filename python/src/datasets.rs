@@ -73,7 +73,7 @@ type Listing = (PathBuf, Vec<PathBuf>, Option<Vec<String>>, String);
 fn listing(frames: Frames, labels: Option<Vec<Vec<Label>>>) -> Listing {
     let times = frames.times.map(|times| times.iter().map(ToString::to_string).collect());
     let fields =
-        |labels: Vec<Label>| Vec::from_iter(labels.into_iter().map(|it| (it.tracklet, it.class, it.bounds)));
+        |labels: Vec<Label>| Vec::from_iter(labels.into_iter().map(|it| (it.tracklet, it.label, it.bounds)));
     let labels = labels.map(|labels| Vec::from_iter(labels.into_iter().map(fields)));
     (frames.folder, frames.files, times, json!(labels).to_string())
 }

@@ -87,6 +87,7 @@ def test_any_folder_is_read_in_natural_order(tmp_path):
     (tmp_path / "walk/notes.txt").write_text("sunny")
     walk = datasets.frames(tmp_path / "walk")
     assert (len(walk), walk[-1].shape, walk[-1][0, 0, 0], walk.times) == (2, (8, 16, 3), 10, None)
+    assert [frame[0, 0, 0] for frame in walk[1:]] == [10]
     with pytest.raises(rs.DataError, match="no images"):
         datasets.frames(tmp_path)
     with pytest.raises(FileNotFoundError):

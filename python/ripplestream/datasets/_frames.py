@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Label(NamedTuple):
+@dataclass(frozen=True)
+class Label:
     """An object in one frame, as KITTI labelled it."""
 
     tracklet: int
@@ -50,12 +51,18 @@ class Frames:
         """The labels as `detections=` takes them, in place of the model's."""
         if self.labels is None:
             raise DataError(f"{self.folder} has no labels")
-        return [[{"label": label, "box": box} for _, label, box in labels] for labels in self.labels]
+        return [[{"label": it.label, "box": it.box} for it in labels] for labels in self.labels]
 
     def __len__(self) -> int:
         return len(self.files)
 
-    def __getitem__(self, index: int) -> NDArray[np.uint8]:
+    @overload
+    def __getitem__(self, index: int) -> NDArray[np.uint8]: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[NDArray[np.uint8]]: ...
+    def __getitem__(self, index: int | slice) -> NDArray[np.uint8] | list[NDArray[np.uint8]]:
+        if isinstance(index, slice):
+            return list(map(_native.read_picture, self.files[index]))
         return _native.read_picture(self.files[operator.index(index)])
 
     def __iter__(self) -> Iterator[NDArray[np.uint8]]:

@@ -102,7 +102,7 @@ pub fn measure(bench: &mut Bench, errors: &[f64]) -> Result<()> {
 
 fn load(bench: &Bench) -> Result<Vec<Sensor>> {
     let mut sensors = Vec::new();
-    for sensor in Set::Traffic.sensors(Some(&bench.path("data/citypulse-traffic")))? {
+    for sensor in Set::CityPulseTraffic.sensors(Some(&bench.path("data/citypulse-traffic")))? {
         let mut counts = floats(&sensor.read(&())?, "vehicleCount")?;
         counts.retain(|count| count.is_finite());
         let average = |end: usize| {

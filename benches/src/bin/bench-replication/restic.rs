@@ -61,7 +61,7 @@ fn series(bench: &Bench) -> Result<Vec<Value>> {
     let daily = generated::recurring(1, &generated::walk(1, BLOCK, 0.3), 365, 0.02);
     let mut cases = vec![("a daily walk", daily, 0.1)];
     for (set, column, step, error) in
-        [(Set::Tracebase, "watts_1s", 1, 2.0), (Set::Traffic, "vehicleCount", 8, 1.0)]
+        [(Set::Tracebase, "watts_1s", 1, 2.0), (Set::CityPulseTraffic, "vehicleCount", 8, 1.0)]
     {
         let Some(sensors) = present(set.sensors(Some(&bench.path("data").join(set.to_string()))))? else {
             continue;

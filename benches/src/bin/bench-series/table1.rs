@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 const PUBLISHED: [(Set, Option<(&str, f64)>); 4] = [
     (Set::Greend, Some(("10 GB", 84.05))),
     (Set::Tracebase, None),
-    (Set::Pollution, Some(("570 MB", 8.28))),
-    (Set::Traffic, Some(("1.35 GB", 97.71))),
+    (Set::CityPulsePollution, Some(("570 MB", 8.28))),
+    (Set::CityPulseTraffic, Some(("1.35 GB", 97.71))),
 ];
 /// Fewer rows than this are an excerpt, which says nothing of its set.
 const LEAST_ROWS: usize = 1000;
