@@ -247,14 +247,13 @@ impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Figures { items, decided, linked, bytes_in, bytes_stored, recoverable, .. } = self.total;
         let (item, unit) = self.nouns();
-        let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
         writeln!(f, "{} in {}", count(items, item), count(self.streams.len() as u64, "stream"))?;
         writeln!(
             f,
-            "  linked       {} of {} ({:.1}%)",
+            "  linked       {} of {} ({})",
             grouped(linked),
             count(decided, unit),
-            percent(linked, decided)
+            percent(linked as f64 / decided.max(1) as f64)
         )?;
         writeln!(f, "  bytes in     {}", size(bytes_in))?;
         write!(f, "  bytes stored {}", size(bytes_stored))?;
@@ -281,6 +280,11 @@ pub(crate) fn saved(bytes_in: u64, bytes_stored: u64) -> String {
     let hundredths =
         (10_000 * (i128::from(bytes_in) - i128::from(bytes_stored))).div_euclid(bytes_in.max(1).into());
     format!("{:.2}%", hundredths as f64 / 100.0)
+}
+
+/// A share from 0 to 1. Only all is 100%.
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", if share < 1.0 { (100.0 * share).min(99.9) } else { 100.0 })
 }
 
 /// A number with this many significant digits.

@@ -48,8 +48,18 @@ def size(count: float) -> str:
 
 
 def part(count: int, whole: int) -> str:
-    """A count with its share, as "12 (3.4%)". The share is rounded down, so that it never claims all."""
-    return f"{count:,} ({1000 * count // whole / 10}%)" if whole else f"{count:,}"
+    """A count with its share, as "12 (3.4%)"."""
+    return f"{count:,} ({percent(count / whole)})" if whole else f"{count:,}"
+
+
+def percent(share: float) -> str:
+    """As the command prints it. Only all is 100%."""
+    return f"{min(100 * share, 99.9) if share < 1 else 100:.1f}%"
+
+
+def saved(bytes_in: int, stored: int) -> str:
+    """As the command prints it: rounded down, so that it never claims 100%."""
+    return f"{10_000 * (bytes_in - stored) // max(bytes_in, 1) / 100:.2f}%"
 
 
 def axes(given: Axes | None, *, height: float = 3) -> Axes:

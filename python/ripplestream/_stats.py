@@ -36,9 +36,8 @@ class _Figures:
     """Whether the originals can be read back from the store."""
 
     def _saved(self) -> str:
-        """Rounded down, so that it never claims 100%."""
-        saved = self.bytes_in - self.bytes_stored
-        return f"{10_000 * saved // self.bytes_in / 100:.2f}%" if saved > 0 else "none"
+        is_smaller = self.bytes_stored < self.bytes_in
+        return _display.saved(self.bytes_in, self.bytes_stored) if is_smaller else "none"
 
     def _cells(self, name: str) -> tuple[object, ...]:
         errors = [f"{error:.4g} in {column}" for column, error in self.worst_error.items()]

@@ -51,6 +51,22 @@ def test_figures_show_users_text_as_text(store):
     assert store._repr_html_() is None
 
 
+@pytest.mark.parametrize(("kept", "all", "share"), [(28, 108, "74.1%"), (1, 2500, "99.9%")])
+def test_a_table_and_its_text_agree(store, kept, all, share):
+    class Equal(rs.Plugin):
+        kind = "equal"
+
+        def signature(self, item):
+            return item
+
+        def accept(self, item, representative):
+            return item == representative
+
+    stats = store.write_items("codes", [number % kept for number in range(all)], Equal())
+    assert cells(stats)[1][2] == f"{all - kept:,} ({share})"
+    assert f"({share})" in repr(stats)
+
+
 def test_a_rewritten_series_shows_its_copies():
     frame = pd.DataFrame(
         {"id": range(6), AWKWARD: [10, 20, 50, 50, 11, 19]},

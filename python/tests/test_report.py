@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import re
 import shutil
 
 import numpy as np
@@ -60,3 +61,15 @@ def test_streams_are_chosen_and_nothing_is_overwritten(store, tmp_path):
     with pytest.raises(rs.Error, match="force"):
         store.report(tmp_path / "report.html")
     assert "south" in store.report(tmp_path / "report.html", force=True).read_text()
+
+
+def test_remarks_claim_only_what_is_so(store, tmp_path):
+    noise = np.random.default_rng(1).uniform(-0.2, 0.2, 100)
+    store.write_series("tank", {"flat": 20 + noise, "a": noise, "b": noise}, error={"flat": 1})
+    store.write_series("tank", {"c": noise}, mode="append")
+    store.write_series("late", {"time": pd.to_datetime(["2026-01-01", None]), "v": [1, 5]})
+    text = re.sub("<[^>]*>", "", store.report(tmp_path / "report.html").read_text())
+    assert "flat is always stored as 20, which is off by at most 0.19" in text
+    assert re.findall(r"\w repeats [^,]*", text) == ["b repeats a in 100 rows"]
+    assert "v is always" not in text
+    assert "Not drawn: 1 row without a time" in text

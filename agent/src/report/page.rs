@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Entry;
-use crate::stats::{count, grouped, saved, size};
+use crate::stats::{count, grouped, percent, saved, size};
 use crate::{Figures, Stats};
 
 /// Even text that slipped through could then neither run nor load anything.
@@ -110,5 +110,5 @@ fn saving(figures: &Figures) -> String {
 }
 
 fn linked(figures: &Figures) -> String {
-    format!("{:.1}%", 100.0 * figures.linked as f64 / figures.decided.max(1) as f64)
+    percent(figures.linked as f64 / figures.decided.max(1) as f64)
 }

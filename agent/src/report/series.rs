@@ -1,9 +1,9 @@
 //! A series in detail: its columns over their originals, and its most reused streamlets.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
 use maud::{Markup, html};
 use ripplestream_store::{Chain, RecordId, StreamId};
@@ -37,7 +37,10 @@ struct Detail {
     uses: HashMap<Representative, (u64, RecordId)>,
     /// How many links start in each stretch.
     links: Vec<f64>,
-    repeats: BTreeSet<(String, String)>,
+    rows: u64,
+    timeless_rows: u64,
+    /// In how many rows one column repeats another.
+    repeats: BTreeMap<(String, String), u64>,
 }
 
 /// Sets the details of those of a chain's entries that are series.
@@ -86,7 +89,9 @@ impl Detail {
             lacks_originals: false,
             uses: HashMap::new(),
             links: vec![0.0; BINS],
-            repeats: BTreeSet::new(),
+            rows: 0,
+            timeless_rows: 0,
+            repeats: BTreeMap::new(),
         })
     }
 
@@ -96,6 +101,8 @@ impl Detail {
             _ => seconds(&stored)?,
         };
         self.next += stored.num_rows() as f64;
+        self.rows += places.len() as u64;
+        self.timeless_rows += places.iter().filter(|place| place.is_nan()).count() as u64;
         self.lacks_originals |= original.is_none();
         let missing = layout.sentinels();
         for trace in &mut self.traces {
@@ -111,7 +118,12 @@ impl Detail {
             self.uses.entry(kept).or_insert((0, block)).0 += 1;
             self.links[self.span.bin(places[row], BINS)] += f64::from(!places[row].is_nan());
         }
-        self.repeats.extend(repeats.iter().cloned());
+        // Two columns that are absent from a block are stored as one, too.
+        let has_values =
+            |name: &str| stored.column_by_name(name).is_some_and(|it| it.logical_null_count() < it.len());
+        for pair in repeats.iter().filter(|(column, _)| has_values(column)) {
+            *self.repeats.entry(pair.clone()).or_default() += places.len() as u64;
+        }
         Ok(())
     }
 
@@ -138,6 +150,7 @@ impl Detail {
                     @if let Some(remark) = trace.constant() { code { (trace.column) } " " (remark) ". " }
                 }
                 @if self.other_columns > 0 { "Not drawn: " (count(self.other_columns as u64, "more numeric column")) ". " }
+                @if self.timeless_rows > 0 { "Not drawn: " (count(self.timeless_rows, "row")) " without a time. " }
                 @if self.has_zone { "Times are in UTC. " }
                 @if self.lacks_originals { "Originals are drawn only where this copy has the exact layer. " }
             }
@@ -145,8 +158,10 @@ impl Detail {
             div.gallery { @for figure in &reused { (figure) } }
             p.remarks {
                 @if reused.is_empty() { "No streamlet is a link to another. " }
-                @for (column, other) in self.repeats.iter().take(COLUMNS) {
-                    code { (column) } " repeats " code { (other) } ", and is stored as a link to it. "
+                @for ((column, other), rows) in self.repeats.iter().take(COLUMNS) {
+                    code { (column) } " repeats " code { (other) }
+                    @if *rows < self.rows { " in " (count(*rows, "row")) }
+                    ", and is stored as a link to it. "
                 }
             }
         })

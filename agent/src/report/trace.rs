@@ -26,6 +26,8 @@ pub(super) struct Trace {
     span: Span,
     stored: Vec<Extremes>,
     original: Vec<Extremes>,
+    /// Of all values and known originals, including those in rows without a time.
+    range: Span,
     /// Of the values whose originals are known, which are some or all of the `values`.
     deviation: Deviation,
     values: u64,
@@ -46,7 +48,8 @@ impl Trace {
     pub fn new(column: String, worst: Option<f64>, span: Span) -> Self {
         let (stored, original, close_up) = (vec![None; BINS], vec![None; BINS], CloseUp::default());
         let (bounds, deviation) = (Vec::new(), Deviation::default());
-        Self { column, worst, bounds, span, stored, original, deviation, values: 0, close_up }
+        let range = range_of([].into_iter());
+        Self { column, worst, bounds, span, stored, original, range, deviation, values: 0, close_up }
     }
 
     /// Takes consecutive rows: their places, their stored values and, if known, how far each has moved.
@@ -57,9 +60,14 @@ impl Trace {
         };
         for (row, &value) in stored.iter().enumerate().filter(|(_, value)| !value.is_nan()) {
             self.values += 1;
+            let written = changes.map_or(value, |changes| value - changes[row]);
+            self.range.from = self.range.from.min(value).min(written);
+            self.range.to = self.range.to.max(value).max(written);
             let Some(bin) = bin(row) else { continue };
             include(&mut self.stored[bin], value);
-            changes.into_iter().for_each(|changes| include(&mut self.original[bin], value - changes[row]));
+            if changes.is_some() {
+                include(&mut self.original[bin], written);
+            }
         }
         let Some(changes) = changes else { return };
         let worst_before = self.deviation.worst;
@@ -80,17 +88,20 @@ impl Trace {
 
     /// The one value that the column has, or nothing for a column without any. It is `None` if it is worth a chart.
     pub fn constant(&self) -> Option<String> {
-        let values = self.stored.iter().chain(&self.original).flatten().flat_map(|&(low, high)| [low, high]);
-        match range_of(values) {
-            Span { from, to, .. } if from > to => Some("has no numbers".into()),
-            Span { from, to, .. } => (from == to).then(|| format!("is always {from}")),
+        let Span { from, to, .. } = self.range;
+        match self.worst.filter(|_| self.deviation.count < self.values) {
+            _ if from > to => Some("has no numbers".into()),
+            _ if from < to => None,
+            Some(most) => {
+                Some(format!("is always stored as {from}, which is off by at most {}", short(most, 4)))
+            }
+            None => Some(format!("is always {from}")),
         }
     }
 
     pub fn figure(&self) -> Markup {
         let has_originals = self.deviation.worst > 0.0;
-        let values = self.stored.iter().chain(&self.original).flatten().flat_map(|&(low, high)| [low, high]);
-        let chart = Chart::new((if has_originals { 660 } else { 960 }, 170), self.span, range_of(values), "");
+        let chart = Chart::new((if has_originals { 660 } else { 960 }, 170), self.span, self.range, "");
         let gap = self.longest_usual_gap();
         let lines = html! {
             @if has_originals { (chart.line(self.points(&self.original, gap), "original")) }
