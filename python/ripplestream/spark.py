@@ -7,6 +7,7 @@ Every executor needs this package, and must reach the folder or the bucket. For 
 from __future__ import annotations
 
 import calendar
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -100,9 +101,23 @@ def _require_same(writer: str, before: _Heads, now: _Heads) -> None:
         )
 
 
+def _plan(scan: Scan, source: _native.Source, streams: Streams, heads: _Heads) -> list[str]:
+    now, partitions = _heads(source, streams), []
+    for writer in sorted(streams.keys() & heads.keys()):
+        _require_same(writer, heads, now)
+        partitions += scan.partitions(source, writer, streams[writer], 0, heads[writer]["commit"])
+    return partitions
+
+
+def _count(partitions: list[str]) -> int:
+    return sum(json.loads(partition)["rows"] for partition in partitions)
+
+
 class _Source(api.DataSource):
     heads: _Heads | None = None
     """The commits at which the schema was inferred, unless the user gave one."""
+    count = 0
+    """How many rows those commits then held in the blocks that are to be read."""
 
     @classmethod
     def name(cls) -> str:
@@ -113,6 +128,7 @@ class _Source(api.DataSource):
         source = _native.Source(scan.location)
         streams = scan.choose(source)
         self.heads = _heads(source, streams)
+        self.count = _count(_plan(scan, source, streams, self.heads))
         fields = [
             (each.name, _spark_types.type_for(each.type, nanoseconds))
             for each in scan.schema(source, streams)
@@ -121,7 +137,7 @@ class _Source(api.DataSource):
 
     def reader(self, schema: StructType) -> _BatchReader:
         kind = _FilteringReader if _choice(self.options, "pushFilters") == "true" else _BatchReader
-        return kind(self._rows(schema), self.heads)
+        return kind(self._rows(schema), self.heads, self.count)
 
     def streamReader(self, schema: StructType) -> _StreamReader:
         rows = self._rows(schema)
@@ -153,17 +169,20 @@ class _Rows:
 
 
 class _BatchReader(api.DataSourceReader):
-    def __init__(self, rows: _Rows, heads: _Heads | None) -> None:
-        self.rows, self.heads = rows, heads
+    def __init__(self, rows: _Rows, heads: _Heads | None, count: int) -> None:
+        self.rows, self.heads, self.count = rows, heads, count
 
     def partitions(self) -> list[api.InputPartition]:
-        source = _native.Source(self.rows.scan.location)
-        scan, streams = self.narrow(source, self.rows.scan.choose(source))
-        now = _heads(source, streams)
-        heads, partitions = self.heads or now, []
-        for writer in sorted(streams.keys() & heads.keys()):
-            _require_same(writer, heads, now)
-            partitions += scan.partitions(source, writer, streams[writer], 0, heads[writer]["commit"])
+        scan, source = self.rows.scan, _native.Source(self.rows.scan.location)
+        streams = scan.choose(source)
+        heads = self.heads or _heads(source, streams)
+        # Spark asks at the first action, which may be long after the load.
+        if _count(partitions := _plan(scan, source, streams, heads)) < self.count:
+            raise DataError(
+                "rows were pruned, removed or replaced after the source was loaded; load it again"
+            )
+        if (narrowed := self.narrow(source, streams)) != (scan, streams):
+            partitions = _plan(narrowed[0], source, narrowed[1], heads)
         return [api.InputPartition(partition) for partition in partitions]
 
     def narrow(self, source: _native.Source, streams: Streams) -> tuple[Scan, Streams]:

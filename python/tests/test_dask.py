@@ -159,3 +159,9 @@ def test_a_stream_keeps_its_writer_and_another_hosts_is_left_alone(archive):
 def test_bad_arguments_are_named(archive, options, cause):
     with pytest.raises(rs.UsageError, match=cause):
         ingest("store", archive, **options)
+
+
+def test_a_dask_table_is_not_taken_for_an_array(store):
+    store.write_series("pump", day(0))
+    with pytest.raises(rs.UsageError, match="to one of pandas, Polars or Arrow"):
+        store.write_series("copy", read_series(store.path))

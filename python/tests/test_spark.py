@@ -78,6 +78,15 @@ def test_filters_leave_out_streams_and_blocks(spark, core):
     assert read["part"].to_pylist() == [0] + [1] * 24
 
 
+def test_a_read_fails_if_rows_go_before_its_first_action(spark, store):
+    for name in ("a", "b"):
+        store.write_series(name, day(0))
+    rows = load(spark, store.path)
+    store.write_series("a", day(1), mode="replace")
+    with pytest.raises(Exception, match="after the source was loaded"):
+        rows.count()
+
+
 def test_summaries_are_merged_across_commits(spark, core):
     [week] = load(spark, core, summary=True, stream="east/pump", columns="flow").collect()
     assert tuple(week) == ("east", "pump", dt.datetime(2026, 1, 1), 72, 3 * 276 + 24 * 300, 0, 223)

@@ -47,6 +47,9 @@ def _convert(data: Any, stored: pa.Schema | None) -> pa.Table | pa.RecordBatchRe
         return polars.to_arrow(data)
     if hasattr(data, "__arrow_c_stream__") or isinstance(data, pa.Array):
         return arrow.to_arrow(data)
+    # As an array, another library's table would lose its names, and its integers would become floats.
+    if hasattr(data, "columns"):
+        raise UsageError(f"convert a {type(data).__module__} table to one of pandas, Polars or Arrow first")
     return arrays.to_arrow(data if np.ma.isMaskedArray(data) else np.asarray(data))
 
 
