@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import UsageError
-
 
 def settled(answer: Any) -> Any:
     """The answer, with whatever is lazy in it computed while its data can still be read."""
-    if answer is None:
-        raise UsageError("preserve returned None; return the answer that must not change")
     return list(answer) if isinstance(answer, Iterator) else answer
 
 
@@ -23,9 +19,11 @@ def is_same(first: Any, second: Any) -> bool:
         return first.keys() == second.keys() and all(is_same(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(is_same, first, second))
-    if first is second:
-        return True
+    if first is second or first is None or second is None:
+        return first is second
     if np.shape(first) != np.shape(second):
         return False
+    if np.ma.isMaskedArray(first) or np.ma.isMaskedArray(second):
+        return is_same(np.ma.asarray(first).tolist(), np.ma.asarray(second).tolist())
     # Only NaN and NaT differ from themselves.
     return bool(np.all((first == second) | ((first != first) & (second != second))))

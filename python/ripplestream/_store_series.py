@@ -134,6 +134,6 @@ def _rows_and_bounds(
 
 
 def _names(columns: Iterable[Hashable] | None) -> list[str]:
-    return (
-        [columns] if isinstance(columns, str) else [] if columns is None else [str(name) for name in columns]
-    )
+    if isinstance(columns, Iterable) and not isinstance(columns, str):
+        return [str(name) for name in columns]
+    return [] if columns is None else [str(columns)]

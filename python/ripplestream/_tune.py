@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _native
 from ._answers import is_same, settled
-from ._errors import UsageError, warn
+from ._errors import Error, UsageError, warn
 from ._options import Bound, Bounds, IngestOptions
 from ._store import Store
 from ._store_series import _names, _rows_and_bounds
@@ -35,7 +35,7 @@ class TuneOptions(IngestOptions, total=False):
 def tune(
     data: Any,
     *,
-    size: int | str | None = None,
+    size: float | str | None = None,
     preserve: Callable[[Any], Any] | None = None,
     columns: Iterable[Hashable] | None = None,
     bounds: Iterable[Bound] | None = None,
@@ -67,11 +67,15 @@ def tune(
         windows: The windows to try with each bound. By default 8, 32 and 128.
         sample: The most rows or frames to try them on. By default two million values, or 720 frames.
         detections, embeddings, times: As for `dedup_frames`.
-        **options: The settings that all trials share, such as missing=-200 or preset="semantic".
+        **options: The settings that all trials share, such as missing=-200 or preset="semantic". They are
+            part of each trial's `settings`.
     """
     if preserve is not None and not callable(preserve):
         raise UsageError(f"preserve is a function of the data whose answer must not change, not {preserve!r}")
-    keywords: dict[str, Any] = {"size": size, "sample": sample, **options}
+    shared: dict[str, Any] = {name: it for name, it in options.items() if it is not None}
+    shared = {name: list(it) if isinstance(it, Iterator) else it for name, it in shared.items()}
+    size = int(size) if isinstance(size, float) and size.is_integer() else size
+    keywords: dict[str, Any] = {"size": size, "sample": sample, **shared}
     keywords |= {"columns": _names(columns), "bounds": bounds, "windows": windows}
     known, paths, by_name = annotations_of(detections, embeddings, times), _paths(data), False
     if known is not None or _is_frames(data):
@@ -79,15 +83,16 @@ def tune(
         counted = (origin, len(data)) if isinstance(data, Sized) and not paths else origin
         run = partial(_native.tune_frames, counted, known)
     elif paths:
-        by_name = "key" in options or not ("stream" in options or _is_one_file(data))
+        by_name = "key" in shared or not ("stream" in shared or _is_one_file(data))
         run = partial(_native.tune_files, [os.path.expanduser(path) for path in paths])
     else:
-        rows, keywords["error"] = _rows_and_bounds(data, options.get("error", 0), None)
+        rows, keywords["error"] = _rows_and_bounds(data, shared.get("error", 0), None)
         run = partial(_native.tune_rows, rows)
 
-    text, notices = run(preserve and _judge(preserve, by_name=by_name), keywords)
-    warn(notices)
-    tuning = Tuning._from_json(text)
+    failures: list[str] = []
+    text, notices = run(None if preserve is None else _judge(preserve, failures, by_name=by_name), keywords)
+    warn(notices + failures[:1])
+    tuning = Tuning._from_json(text, shared)
     if tuning.trials[0].same_answer is False and not tuning.trials[0].errors:
         raise UsageError("preserve gave two answers for the same data; return numbers, text, lists or arrays")
     return tuning
@@ -113,13 +118,25 @@ def _is_frames(data: Any) -> bool:
     return first.ndim == 3 and first.dtype == np.uint8
 
 
-def _judge(preserve: Callable[[Any], Any], *, by_name: bool) -> Callable[[Path], bool]:
-    """Keeps the answer from the first store, which has the originals, and compares the others' with it."""
+def _judge(preserve: Callable[[Any], Any], failures: list[str], *, by_name: bool) -> Callable[[Path], bool]:
+    """Keeps the answer from the first store, which has the originals, and compares the others' with it.
+
+    A function that looks for an event may find none once the values have moved, and return None or fail.
+    """
     answers: list[Any] = []
 
     def judge(path: Path) -> bool:
         with Store(path, "r") as store:
-            answer = settled(preserve(_contents(store, exact=not answers, by_name=by_name)))
+            sample = _contents(store, exact=not answers, by_name=by_name)
+            try:
+                answer = settled(preserve(sample))
+            except Exception as error:
+                if not answers or isinstance(error, Error | OSError | MemoryError):
+                    raise
+                failures.append(f"preserve raised {error!r} in a trial, which counts as a changed answer")
+                return False
+        if answer is None and not answers:
+            raise UsageError("preserve returned None; return the answer that must not change")
         answers.extend([] if answers else [answer])
         return is_same(answers[0], answer)
 

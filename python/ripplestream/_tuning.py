@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from . import _display
@@ -32,7 +32,7 @@ class Trial:
     """What one setting saves and changes."""
 
     settings: dict[str, Any]
-    """What was tried, as keywords for `write_series`, `write_video` or `ingest`."""
+    """What was tried, and the shared options, as keywords for `write_series`, `write_video` or `ingest`."""
     bytes: int
     """The size of a store of all of the data. Unless the sample is all of it, this is an estimate."""
     bytes_by_window: dict[int, int]
@@ -45,10 +45,11 @@ class Trial:
     """The errors in the sample: of each column that has a bound, or of "block mean"."""
     same_answer: bool | None
     """Whether `preserve`, if it was given, answered as it did for the originals."""
+    _swept: dict[str, Any] = field(repr=False, compare=False)
 
     def _limit(self, column: str) -> tuple[str, Any]:
         """The name and value of the setting that governs a column's errors."""
-        name = next((name for name in ("block_limit", "threshold") if name in self.settings), None)
+        name = next((name for name in ("block_limit", "threshold") if name in self._swept), None)
         return (name, self.settings[name]) if name else ("bound", self.settings["error"].get(column, 0))
 
 
@@ -123,25 +124,29 @@ class Tuning:
 
     def _shown(self) -> pd.DataFrame:
         """The table as text, in which a trial's own figures stand once."""
-        figures = self.to_pandas()
+        figures = self.to_pandas().drop(columns="saved")
+        sizes = figures.pop("bytes")
         own: dict[str, Any] = {
             "": figures.index.map(lambda number: "*" if self.trials[number] is self.recommended else ""),
-            "stored": figures.pop("bytes").map(_display.size),
-            "saved": (figures.pop("saved").round(4) + 0.0).map("{:.2%}".format),
-            "linked": figures.pop("linked").map("{:.1%}".format),
+            "stored": sizes.map(_display.size),
+            "saved": sizes.map(lambda stored: _display.saved(self.bytes_in, stored)),
+            "linked": figures.pop("linked").map(_display.percent),
         }
         if "same_answer" in figures:
             own["answer"] = figures.pop("same_answer").map({True: "same", False: "changed"})
         if "window" in figures:
             own["window"] = figures.pop("window").astype(str)
             figures["column"] = figures["column"].replace("", "(lossless)")
+        # A setting is shown whole, since it may be copied.
+        for limit in figures.columns.intersection(["bound", "threshold"]):
+            figures[limit] = figures[limit].map(lambda value: str(value).removesuffix(".0"))
         shown = figures.map(lambda cell: f"{cell:.3g}" if isinstance(cell, float) else str(cell))
         for place, (title, cells) in enumerate(own.items()):
             shown.insert(place, title, cells.where(~figures.index.duplicated(), ""))
         return shown
 
     def _heading(self) -> str:
-        items = f"{self.items:,} {'rows' if 'window' in self.trials[0].settings else 'frames'}"
+        items = f"{self.items:,} {'rows' if 'window' in self.trials[0]._swept else 'frames'}"
         size = _display.size(self.bytes_in)
         if self.share is None or self.share == 1:
             return f"Tried on {'all' if self.share else 'the first'} {items}, which take {size}"
@@ -160,18 +165,19 @@ class Tuning:
         return f"Recommended, as the {best} that {' and '.join(goals)}: {keywords}"
 
     @classmethod
-    def _from_json(cls, text: str) -> Tuning:
+    def _from_json(cls, text: str, shared: dict[str, Any]) -> Tuning:
         figures = json.loads(text)
         listed, best = figures.pop("trials"), figures.pop("recommended")
         trials = [
             Trial(
-                settings=trial["settings"],
+                settings=shared | trial["settings"],
                 bytes=trial["bytes"],
                 bytes_by_window={int(window): size for window, size in trial["bytes_by_window"].items()},
                 saved=1 - trial["bytes"] / max(figures["bytes_in"], 1),
                 linked=trial["linked"],
                 errors={column: Deviation(**errors) for column, errors in trial["errors"].items()},
                 same_answer=trial["same_answer"],
+                _swept=trial["settings"],
             )
             for trial in listed
         ]

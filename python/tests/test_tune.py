@@ -1,3 +1,8 @@
+import os
+import signal
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -34,7 +39,7 @@ def test_the_recommended_settings_keep_the_answer_and_the_next_do_not(store):
         assert (errors.worst, errors.mean, errors.bias) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("size", [6000, "6kB", "12.5%"])
+@pytest.mark.parametrize("size", [6e3, "6kB", "12.5%"])
 def test_a_size_is_bytes_or_a_share(store, size):
     tuning = rs.tune(LEVEL, size=size)
     assert (tuning.size, tuning.bytes_in) == (6000, 48_000)
@@ -72,6 +77,75 @@ def test_tables_in_a_folder_come_by_name_and_one_file_as_itself(tmp_path):
 def test_answers_of_any_usual_kind_are_compared(answer):
     tuning = rs.tune(LEVEL, preserve=answer, bounds=[0.5, 1], windows=32)
     assert [trial.same_answer for trial in tuning.trials] == [True, True, False]
+
+
+@pytest.mark.filterwarnings("ignore:preserve raised IndexError:ripplestream.Notice")
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda near: True if near.all() else None,
+        lambda near: np.flatnonzero(near)[len(near) - 1],
+        lambda near: np.ma.masked_array(TIMES.asi8, ~near),
+    ],
+    ids=["none", "fails", "mask"],
+)
+def test_an_answer_that_goes_missing_has_changed(answer):
+    tuning = rs.tune(LEVEL, preserve=lambda it: answer(np.abs(it - LEVEL) < 0.6), bounds=[0.5, 1], windows=32)
+    assert [trial.same_answer for trial in tuning.trials] == [True, True, False]
+
+
+def test_the_settings_have_the_options_that_they_were_tried_with(store):
+    level = np.where(np.arange(6000) % 9, LEVEL, -200.1)
+    trial = rs.tune(level, missing=iter([-200.1]), summary=None, bounds=1, windows=32).trials[1]
+    assert trial.settings == {"missing": [-200.1], "error": {"value": 1}, "window": 32}
+    store.write_series("level", level, **trial.settings)
+    assert (store.read_series("level")[::9] == -200.1).all()
+
+    tuning = rs.tune(GREYS, preset="semantic", embeddings=np.eye(5), block_limit=9, crf=0, bounds=0.1)
+    assert tuning.trials[0].settings == {"preset": "semantic", "block_limit": 9, "crf": 0, "threshold": 0.1}
+    assert tuning.to_pandas()["threshold"].tolist() == [0.1]
+
+
+def test_every_tables_columns_count(tmp_path):
+    TANK.assign(count=np.nan).to_csv(tmp_path / "a.csv", index=False)
+    TANK.assign(extra=LEVEL).to_csv(tmp_path / "b.csv", index=False)
+    with pytest.warns(rs.Notice, match='"extra"] stay exact, because not every table'):
+        assert list(rs.tune(tmp_path, bounds=1, windows=32).trials[1].errors) == ["level", "count"]
+    with pytest.raises(rs.DataError, match='"a" has no column "extra"'):
+        rs.tune(tmp_path, error={"*": 1})
+    with pytest.raises(rs.DataError, match="would cover all the others"):
+        rs.tune(TANK.rename(columns={"level": "*"}))
+
+
+def test_a_sample_has_no_row_twice(tmp_path):
+    for name, rows in (("a", TANK[:100]), ("b", TANK[100:2100])):
+        rows.to_csv(tmp_path / f"{name}.csv", index_label="time")
+    given = []
+    rs.tune(tmp_path, sample=2048, preserve=lambda it: given.append(it) or 1, bounds=0, windows=32)
+    assert pd.concat(given[0].values())["time"].nunique() == 2048
+
+
+def test_a_small_table_does_not_stand_for_a_large_one(tmp_path):
+    TANK[:10].to_csv(tmp_path / "a.csv", index=False)
+    TANK.to_parquet(tmp_path / "b.parquet", index=False)
+    # A hole before the footer makes the file large, and is never read.
+    whole = (tmp_path / "b.parquet").read_bytes()
+    footer = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    with open(tmp_path / "b.parquet", "r+b") as file:
+        file.seek(130 << 20)
+        file.write(whole[footer:])
+    tuning = rs.tune(tmp_path, bounds=0, windows=32)
+    assert (tuning.items, tuning.share) == (6010, 1)
+
+
+def test_ctrl_c_leaves_no_copy_of_the_data(tmp_path):
+    command = [sys.executable, "-m", "ripplestream", "tune", "-", "--stream", "tank"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as run:
+        # This is more than a pipe holds, so the command has started once it is written.
+        run.stdin.write(TANK.to_csv(index_label="time").encode())
+        run.stdin.flush()
+        run.send_signal(signal.SIGINT)
+    assert (run.returncode, list(tmp_path.iterdir())) == (1, [])
 
 
 def test_a_function_that_cannot_judge_is_told_why():
@@ -112,6 +186,13 @@ def test_thresholds_are_swept_with_the_callers_own_embeddings():
         [0.1, 0.4],
         [0.3, 0.6],
     ]
+
+
+def test_the_table_neither_rounds_a_bound_nor_claims_everything():
+    shown = repr(rs.tune(np.tile([0.0, 1], 400_000), bounds=1234.5, windows=32, sample=10**6))
+    assert " 99.99% " in shown
+    assert " 1234.5 " in shown
+    assert list(rs.tune(np.c_[LEVEL, LEVEL], columns=1, bounds=1, windows=32).trials[1].errors) == ["1"]
 
 
 def test_it_shows_as_text_a_table_and_a_plot():

@@ -26,7 +26,8 @@ impl Download {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         let mut options = DownloadOptions::default();
         (options.data, options.url, options.force) = (self.data, self.url, self.force);
-        let folder = download(self.set.parse()?, &options, terminal)?.display().to_string();
+        let folder =
+            download(self.set.parse()?, &options, terminal.catching_signals()?)?.display().to_string();
         Ok(Reply::new(format!("unpacked {} into {folder}", self.set), &json!({ "path": folder })))
     }
 }

@@ -24,7 +24,8 @@ pub(super) struct Report {
 impl Report {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         let options = ReportOptions { force: self.force, streams: self.stream };
-        let reported = report(&terminal.open(&self.store)?, &self.output, &options, terminal)?;
+        let reported =
+            report(&terminal.open(&self.store)?, &self.output, &options, terminal.catching_signals()?)?;
         let streams = count(reported.streams as u64, "stream");
         Ok(Reply::new(format!("wrote a report on {streams} to {}", reported.path.display()), &reported))
     }

@@ -28,13 +28,19 @@ impl Service {
             tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(ours));
 
         let is_stopping = Arc::new(AtomicBool::new(false));
-        for signal in [SIGTERM, SIGINT] {
-            signal_hook::flag::register_conditional_shutdown(signal, 1, is_stopping.clone())
-                .and_then(|_| signal_hook::flag::register(signal, is_stopping.clone()))
-                .at(Path::new("signals"))?;
-        }
+        stop_at_signals(&is_stopping)?;
         Ok(Self(is_stopping))
     }
+}
+
+/// The first signal sets the flag, and the second ends the process.
+pub(super) fn stop_at_signals(is_stopping: &Arc<AtomicBool>) -> Result<()> {
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, is_stopping.clone())
+            .and_then(|_| signal_hook::flag::register(signal, is_stopping.clone()))
+            .at(Path::new("signals"))?;
+    }
+    Ok(())
 }
 
 impl Observer for Service {

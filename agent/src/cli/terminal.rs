@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -35,11 +36,18 @@ pub(super) struct Terminal {
     /// Draws nothing unless standard error is a terminal.
     bar: ProgressBar,
     notices: Mutex<Vec<String>>,
+    is_stopping: Arc<AtomicBool>,
 }
 
 impl Terminal {
     pub fn new(wants_json: bool) -> Self {
-        Self { wants_json, bar: ProgressBar::new(0).with_style(progress_style()), notices: Mutex::default() }
+        let bar = ProgressBar::new(0).with_style(progress_style());
+        Self { wants_json, bar, notices: Mutex::default(), is_stopping: Arc::default() }
+    }
+
+    /// Lets Ctrl-C cancel work that has temporary files to delete, where it would end the process.
+    pub fn catching_signals(&self) -> Result<&Self> {
+        super::service::stop_at_signals(&self.is_stopping).map(|()| self)
     }
 
     /// Opens a store for reading, and says so if that is not at its newest commit.
@@ -99,5 +107,9 @@ impl Observer for Terminal {
     fn notice(&self, message: &str) {
         let _ = self.bar.suspend(|| writeln!(io::stderr(), "note: {message}"));
         self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message.into());
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
     }
 }

@@ -52,7 +52,7 @@ impl Tune {
             video: self.video.into(),
         };
         let options = Options { ingest, columns, bounds, windows, sample, size };
-        let tuning = tune::files(&self.inputs, &options, None, terminal)?;
+        let tuning = tune::files(&self.inputs, &options, None, terminal.catching_signals()?)?;
         let mut reply = Reply::new(tuning.to_string(), &tuning);
         reply.status = u8::from(size.is_some() && tuning.recommended().is_none());
         Ok(reply)

@@ -1,5 +1,7 @@
 //! Which columns of a sample are swept, and which keep a bound that the user gave.
 
+use std::collections::HashSet;
+
 use arrow_schema::{DataType, Schema};
 use ripplestream_timeseries::block::Layout;
 use ripplestream_timeseries::schema::find_column;
@@ -8,7 +10,7 @@ use super::ladder::Ladder;
 use super::sample::{Part, Sample};
 use super::sweep::Sweep;
 use crate::deviation::numbers;
-use crate::series::{Bound, Bounds, Selection};
+use crate::series::{Bound, Bounds, Selection, Streamlets};
 use crate::{Error, Observer, Result};
 
 /// Stands for "the user has given this column no bound, not even 0".
@@ -25,10 +27,7 @@ impl Columns {
     pub fn choose(sample: &Sample, sweep: &Sweep) -> Result<Self> {
         let (options, schema) = (sweep.options, sample.streams[0].rows.schema());
         let series = &options.ingest.series;
-        let resolve = |bounds: &Bounds| -> Result<Vec<(String, Bound)>> {
-            let layout = Layout::new(&schema, bounds, &[], &series.streamlets)?;
-            Ok(layout.bounds().map(|(name, bound)| (name.into(), bound)).collect())
-        };
+        let resolve = |bounds: &Bounds| bounded(&sample.streams, bounds, &series.streamlets);
         let mut fixed = resolve(&series.error)?;
         let survey = |name: &str| Survey::of(name, &sample.streams, &series.missing);
 
@@ -73,9 +72,35 @@ impl Columns {
             let why: String = left.map(|reason| format!(": {reason}")).take(1).collect();
             return Err(Error::Data(format!("there is no column of measurements to tune{why}")));
         }
+        let mut chosen = fixed.iter().map(|it| &it.0).chain(swept.iter().map(|it| &it.0));
+        chosen.try_for_each(|name| require_nameable(name, &sample.streams))?;
         left.for_each(|notice| sweep.stages.notice(&notice));
         Ok(Self { swept, fixed })
     }
+}
+
+/// The columns that get a bound in any of the tables. Two tables may spell one in different letter cases.
+fn bounded(parts: &[Part], bounds: &Bounds, streamlets: &Streamlets) -> Result<Vec<(String, Bound)>> {
+    let mut all = Vec::<(String, Bound)>::new();
+    for alike in parts.chunk_by(|a, b| a.rows.schema_ref() == b.rows.schema_ref()) {
+        let known: HashSet<String> = all.iter().map(|(name, _)| name.to_lowercase()).collect();
+        let layout = Layout::new(alike[0].rows.schema_ref(), bounds, &[], streamlets)?;
+        let new = layout.bounds().filter(|(name, _)| !known.contains(&name.to_lowercase()));
+        all.extend(new.map(|(name, bound)| (name.into(), bound)));
+    }
+    Ok(all)
+}
+
+/// Settings give each column its bound by name, which must then mean that column in every table.
+fn require_nameable(name: &str, parts: &[Part]) -> Result<()> {
+    let fault = match parts.iter().find(|part| find_column(names(part.rows.schema_ref()), name).is_err()) {
+        _ if name == "*" => "a bound for the column \"*\" would cover all the others; rename it".into(),
+        Some(Part { name: stream, .. }) => {
+            format!("stream {stream:?} has no column {name:?}; tune such tables apart, as with --include")
+        }
+        None => return Ok(()),
+    };
+    Err(Error::Data(fault))
 }
 
 /// What a sample shows of one column.

@@ -40,11 +40,18 @@ pub(super) struct Part {
 }
 
 impl Sample {
-    pub fn of_files(feeds: Vec<Feed>, sweep: &Sweep) -> Result<Self> {
+    pub fn of_files(mut feeds: Vec<Feed>, sweep: &Sweep) -> Result<Self> {
         let all: u64 = feeds.iter().map(Feed::bytes).sum();
         let stride = if sweep.options.sample.is_some() { 1 } else { all.div_ceil(READ_BYTES).max(1) };
-        let feeds: Vec<Feed> = feeds.into_iter().step_by(stride as usize).collect();
-        let unread = all.saturating_sub(feeds.iter().map(Feed::bytes).sum());
+        // By bytes and not by number, so that a small table never stands for a large one.
+        let (mut seen, mut taken) = (0, 0);
+        feeds.retain(|feed| {
+            seen += feed.bytes();
+            let is_taken = stride == 1 || taken * stride < seen;
+            taken += if is_taken { feed.bytes() } else { 0 };
+            is_taken
+        });
+        let unread = all.saturating_sub(taken);
 
         // A column that is given a bound is read as numbers, whatever else is in it.
         let mut options = sweep.options.ingest.series.clone();
@@ -91,9 +98,13 @@ impl Sample {
         for stream in streams {
             let end = start + stream.items();
             let own = runs.iter().filter(|run| run.start < end && start < run.end);
-            let aligned = |run: &Range<u64>| {
+            // A run that the stream's start has cut may end where the next would be moved to.
+            let mut done = 0;
+            let mut aligned = |run: &Range<u64>| {
                 let (from, to) = (run.start.max(start) - start, run.end.min(end) - start);
-                from - from % ALIGNMENT..to - from % ALIGNMENT
+                let first = done.max(from - from % ALIGNMENT);
+                done = first + (to - from);
+                first..done
             };
             let batches = own.map(|run| rows_in(&stream, aligned(run))).collect::<Result<Vec<_>>>()?.concat();
             if let Some(first) = batches.first() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Deviation;
 use crate::series::Bound;
-use crate::stats::{count, saved, short, size};
+use crate::stats::{count, percent, saved, short, size};
 
 /// A trial is printed with at most this many of its columns.
 const SHOWN_COLUMNS: usize = 6;
@@ -131,7 +131,7 @@ impl Tuning {
         let mut figures = vec![
             ("stored", size(trial.bytes)),
             ("saved", saved(self.bytes_in, trial.bytes)),
-            ("linked", format!("{:.1}%", 100.0 * trial.linked)),
+            ("linked", percent(trial.linked)),
         ];
         figures.extend(
             trial.same_answer.map(|is_same| ("answer", if is_same { "same" } else { "changed" }.into())),

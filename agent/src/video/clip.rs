@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use ripplestream_store::Input;
 use ripplestream_video::{Detector, Difference, Picture};
 
-use super::footage::{Origin, Recording, bytes_of, source_at};
+use super::footage::{Limit, Origin, Recording, bytes_of, source_at};
 use super::writer::Writer;
 use super::{Annotation, Footage, Frames, Options};
 use crate::deviation::Deviation;
@@ -28,7 +28,7 @@ struct Clip {
     stream: String,
     content: Content,
     annotations: Option<Vec<Annotation>>,
-    frames: u64,
+    limit: Limit,
 }
 
 enum Content {
@@ -45,8 +45,7 @@ impl Clips {
         let all: Vec<(String, Source)> = feeds.into_iter().flat_map(named).collect();
         let stride = (all.len() as u64).div_ceil((frames / CLIP_FRAMES).max(1)).max(1) as usize;
         let frames = frames / all.len().div_ceil(stride).max(1) as u64;
-        let clip =
-            |(stream, source)| Clip { stream, content: Content::Source(source), annotations: None, frames };
+        let clip = |(stream, source)| Clip::new(stream, Content::Source(source), None, frames);
         Self {
             clips: all.into_iter().step_by(stride).map(clip).collect(),
             bytes_in,
@@ -80,7 +79,7 @@ impl Clips {
         };
         let annotations = annotations.map(|all| all.take(annotated).collect()).transpose()?;
         Ok(Self {
-            clips: vec![Clip { stream: "sample".into(), content, annotations, frames }],
+            clips: vec![Clip::new("sample".into(), content, annotations, frames)],
             bytes_in,
             detector: OnceLock::new(),
         })
@@ -98,7 +97,7 @@ impl Clips {
             let mut writer = Writer::open(&mut transaction, &clip.stream, None, options, detector, observer)?;
             let (items, bytes) = writer.append(clip.footage())?;
             let bytes = match &clip.content {
-                Content::Source(source) if items < clip.frames => bytes_of(source.files()),
+                Content::Source(source) if !clip.limit.has_cut.get() => bytes_of(source.files()),
                 _ => bytes,
             };
             writer.add_input(Input { bytes, digest: None, items })?;
@@ -133,12 +132,16 @@ impl Clips {
 }
 
 impl Clip {
+    fn new(stream: String, content: Content, annotations: Option<Vec<Annotation>>, frames: u64) -> Self {
+        Self { stream, content, annotations, limit: Limit { frames, has_cut: false.into() } }
+    }
+
     fn footage(&self) -> Footage<'_> {
         let mut footage = match &self.content {
             Content::Source(source) => Footage::of(Origin::Source(source, 0)),
             Content::Pictures(pictures) => Footage::pictures(pictures.iter().cloned().map(Ok)),
         };
-        footage.limit = Some(self.frames);
+        footage.limit = Some(&self.limit);
         match &self.annotations {
             Some(annotations) => footage.annotated(annotations.iter().cloned().map(Ok)),
             None => footage,

@@ -1,5 +1,6 @@
 //! Opening a recording, wherever it is.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
@@ -19,8 +20,14 @@ const FRAMES_AHEAD: usize = 4;
 pub struct Footage<'a> {
     pub(super) origin: Origin<'a>,
     pub(super) annotations: Option<Annotations<'a>>,
-    /// Reading stops after this many frames or, in a video file, at the end of the snippet that has the last.
-    pub(super) limit: Option<u64>,
+    pub(super) limit: Option<&'a Limit>,
+}
+
+/// Reading stops after so many frames or, in a video file, at the end of the snippet that has the last.
+pub(super) struct Limit {
+    pub frames: u64,
+    /// Whether any frame has been left unread.
+    pub has_cut: Cell<bool>,
 }
 
 pub(super) enum Origin<'a> {
@@ -70,7 +77,7 @@ impl<'a> Footage<'a> {
         let annotations = self.annotations.or(from_file).map(|all| Box::new(all.skip(skipped)));
         let is_annotated = annotations.is_some();
         let consume = |Recording { frames, epoch }: Recording| match self.limit {
-            Some(limit) => consume(Recording { frames: Box::new(first(limit, frames)), epoch }),
+            Some(limit) => consume(Recording { frames: Box::new(limit.apply(frames)), epoch }),
             None => consume(Recording { frames, epoch }),
         };
         let consume = |Recording { frames, epoch }: Recording| match annotations {
@@ -99,14 +106,23 @@ impl<'a> Footage<'a> {
     }
 }
 
-/// A snippet of a video file is never cut, since its packets may be stored in place of its frames.
-fn first(limit: u64, frames: impl Iterator<Item = Result<Frame>>) -> impl Iterator<Item = Result<Frame>> {
-    let mut has_packets = false;
-    frames.take_while(move |frame| {
-        let Ok(frame) = frame else { return true };
-        has_packets = frame.opens.as_ref().map_or(has_packets, |snippet| snippet.packets.is_some());
-        frame.number < limit || (has_packets && frame.opens.is_none())
-    })
+impl Limit {
+    /// A snippet of a video file is never cut, since its packets may be stored in place of its frames.
+    ///
+    /// The frames' bytes include their sound's, so that they tell how much of a file has been read.
+    fn apply(&self, frames: impl Iterator<Item = Result<Frame>>) -> impl Iterator<Item = Result<Frame>> {
+        let mut has_packets = false;
+        frames.map_while(move |mut next| {
+            let Ok(frame) = &mut next else { return Some(next) };
+            if let Some(snippet) = &frame.opens {
+                has_packets = snippet.packets.is_some();
+                let sound = snippet.sound.iter().flat_map(|sound| &sound.packets);
+                frame.bytes += sound.map(|packet| packet.data.len() as u64).sum::<u64>();
+            }
+            self.has_cut.set(frame.number >= self.frames && (!has_packets || frame.opens.is_some()));
+            (!self.has_cut.get()).then_some(next)
+        })
+    }
 }
 
 pub(super) fn bytes_of(files: &[PathBuf]) -> u64 {

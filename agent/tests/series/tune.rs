@@ -165,7 +165,7 @@ fn the_flags_that_are_printed_are_safe_in_a_shell() {
     let desk = Desk::new();
     desk.save("tank.csv", table(0..2000).replacen("level", "it's $(touch x) = level", 1));
     let command = env!("CARGO_BIN_EXE_ripplestream");
-    let printed = desk.command(command, "tune tank.csv --size 5%").output().unwrap().stdout;
+    let printed = desk.command(command, "tune tank.csv --size 8%").output().unwrap().stdout;
     let printed = String::from_utf8(printed).unwrap();
     let flags = printed.lines().last().unwrap().split_once("B: ").unwrap().1;
     let ingest =

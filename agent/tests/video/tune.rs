@@ -3,7 +3,7 @@
 use ripplestream::series::Bound;
 use ripplestream::tune::{self, Size};
 
-use crate::support::{Desk, flat, footage, street, worst_change};
+use crate::support::{Desk, flat, footage, number, street, worst_change};
 
 #[test]
 fn each_trial_has_the_links_and_errors_of_a_real_write() {
@@ -43,6 +43,22 @@ fn a_sample_is_the_start_of_a_recording() {
         (Some(10), vec![Bound::EXACT], Some(Size::Bytes(1 << 20)));
     let tuning = tune::frames(footage(&frames), &options, None, &()).unwrap();
     assert_eq!((tuning.items, tuning.share, tuning.bytes_in), (10, Some(0.25), 40 * 160 * 96 * 3));
+}
+
+#[test]
+fn sound_counts_toward_a_samples_share() {
+    let desk = Desk::new();
+    let codecs = "-f lavfi -i anoisesrc=r=8000 -shortest -c:a pcm_s16le -c:v libx264 -g 10 phone.mkv";
+    desk.clip(&vec![flat([90; 3]); 300], codecs);
+    let stored = number(&desk.run("ingest store phone.mkv")["bytes_stored"]);
+    for (sample, items) in [(10, 240), (250, 300)] {
+        let tuning = desk.run(&format!("tune phone.mkv --bounds 24 --sample {sample}"));
+        assert_eq!((&tuning["items"], tuning["share"] == 1.0), (&items.into(), items == 300));
+        assert!(
+            (number(&tuning["trials"][0]["bytes"]) / stored - 1.0).abs() < 0.15,
+            "{tuning} against {stored}"
+        );
+    }
 }
 
 #[test]
