@@ -63,10 +63,11 @@ bench: setup servers
 	$(BUILT)/bench-replication
 	$(BUILT)/bench-agent
 	$(BUILT)/bench-placement
+	$(BUILT)/bench-cluster
 
 ## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
 servers: .venv/ready
-	@scripts/install-system-packages chromium minizinc mosquitto nats-server openssl restic rsync
+	@scripts/install-system-packages chromium iproute2 minizinc mosquitto nats-server openssl restic rsync
 	@command -v java >/dev/null || scripts/install-system-packages default-jre-headless
 	@if command -v weed >/dev/null; then :; \
 	elif command -v micromamba >/dev/null; then \

@@ -57,6 +57,16 @@ impl From<ripplestream_datasets::Error> for Error {
     }
 }
 
+#[cfg(feature = "cluster")]
+impl From<ripplestream_cluster::Error> for Error {
+    fn from(error: ripplestream_cluster::Error) -> Self {
+        match error {
+            ripplestream_cluster::Error::Usage(message) => Self::Usage(message),
+            other => Self::Data(other.to_string()),
+        }
+    }
+}
+
 impl From<ripplestream_settings::Fault> for Error {
     fn from(fault: ripplestream_settings::Fault) -> Self {
         Self::Usage(fault.0)

@@ -37,6 +37,8 @@ pub use ingest::{IngestOptions, ingest};
 pub use planned::{Planned, ingest_planned, plan_ingest};
 pub use report::{ReportOptions, Reported, report};
 pub use requests::{Requests, request};
+#[cfg(feature = "cluster")]
+pub use ripplestream_cluster as cluster;
 pub use ripplestream_store::{
     Bookmark, Chain, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions,
     Pruned, PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,

@@ -39,7 +39,7 @@ fn scheme_of(url: &str) -> Option<(&'static str, Protocol, bool, u16)> {
 }
 
 /// Text that does not show when it is printed.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
 impl Secret {

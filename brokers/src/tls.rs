@@ -11,7 +11,7 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use crate::{Error, Result};
 
 /// PEM files. They are read at each connection, so a renewed certificate needs no restart.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tls {
     /// The authorities that may vouch for the broker. By default, those that the system trusts.
     pub ca: Option<PathBuf>,
@@ -25,7 +25,9 @@ impl Tls {
         self.client().map(drop)
     }
 
-    pub(crate) fn client(&self) -> Result<ClientConfig> {
+    /// Reads the files, for a client of another crate.
+    #[doc(hidden)]
+    pub fn client(&self) -> Result<ClientConfig> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()

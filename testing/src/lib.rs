@@ -2,6 +2,7 @@
 //!
 //! Where one is absent the test prints why and returns early, except under `CI=true`, where it fails.
 
+pub mod line;
 pub mod nats;
 pub mod proxy;
 pub mod replicas;
@@ -43,13 +44,17 @@ pub fn python(packages: &[&str]) -> Option<PathBuf> {
     )
 }
 
+/// Says why a test ends early. Only what no machine can be made to install, such as a privilege, is skipped this way.
+pub fn skip(reason: &str) {
+    // Unlike `eprintln!`, this gets past the test harness, which hides the output of tests that pass.
+    let _ = writeln!(io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+}
+
 fn require(path: Option<PathBuf>, reason: &str) -> Option<PathBuf> {
     let path = path.filter(|path| path.exists());
     if path.is_none() {
         assert!(env::var("CI").as_deref() != Ok("true"), "{reason}");
-        // Unlike `eprintln!`, this gets past the test harness, which hides the output of tests that pass.
-        let _ =
-            writeln!(io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+        skip(reason);
     }
     path
 }

@@ -50,9 +50,20 @@ impl Server {
         Self::start("nats-server", folder, port, &format!("{own}\n{settings}\n"))
     }
 
+    /// Starts a plain NATS server, as a leaf node is.
+    pub fn nats_without_jetstream(folder: &Path, settings: &str) -> io::Result<Self> {
+        let port = free_port();
+        Self::start("nats-server", folder, port, &format!("listen: 127.0.0.1:{port}\n{settings}\n"))
+    }
+
     /// Ends the process as a service manager would, so that it saves its state.
     pub fn stop(&mut self) -> io::Result<()> {
         self.process.take().map_or(Ok(()), |mut process| terminate(&mut process).map(drop))
+    }
+
+    /// Sends the process a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) -> io::Result<()> {
+        self.process.iter().try_for_each(|process| signal(process, name))
     }
 
     /// Starts it again on the same port, and waits until it listens.
@@ -86,9 +97,14 @@ impl Drop for Server {
     }
 }
 
+/// Sends a signal, such as `STOP`.
+pub fn signal(process: &Child, name: &str) -> io::Result<()> {
+    Command::new("sh").args(["-c", r#"kill "-$0" "$1""#, name, &process.id().to_string()]).status().map(drop)
+}
+
 /// Sends SIGTERM, and waits for the process to end.
 pub fn terminate(process: &mut Child) -> io::Result<std::process::ExitStatus> {
-    Command::new("sh").args(["-c", r#"kill -TERM "$0""#, &process.id().to_string()]).status()?;
+    signal(process, "TERM")?;
     process.wait()
 }
 

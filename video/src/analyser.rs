@@ -1,17 +1,17 @@
 //! Measuring frames: all the work on one frame that needs no other, and so can be done on any thread.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 
 use image::{ImageFormat, RgbImage};
 use serde::{Deserialize, Serialize};
 
+use crate::ahead::ahead;
 use crate::blocks::Blocks;
 use crate::picture::Form;
-use crate::{Detector, Error, Frame, Notice, Object, Picture, Preset, Result, Rule, gist, to_bytes};
-
-/// The frames that are being analysed at one time may have this many pixels between them.
-const PIXELS_IN_FLIGHT: usize = 12 << 20;
+use crate::{
+    Detector, Error, Frame, Measurer, Notice, Object, Picture, Preset, Request, Result, Rule, Sketch, gist,
+    to_bytes,
+};
 
 /// What the plugin knows of a frame.
 pub struct Features {
@@ -19,7 +19,7 @@ pub struct Features {
     pub(crate) blocks: Blocks,
     /// A digest of the image file.
     pub(crate) file: Option<[u8; 32]>,
-    signature: OnceLock<Vec<f32>>,
+    pub(crate) signature: OnceLock<Vec<f32>>,
     /// Kept for as long as the signature may yet be needed.
     image: Option<Arc<RgbImage>>,
     /// What is in the frame, faint detections included, if the rule looks at objects.
@@ -124,8 +124,29 @@ impl Analyser {
 
     /// Measures one frame. Under a rule with no threshold, GIST waits until a search needs it.
     pub fn analyse(&self, frame: &Frame) -> Result<Features> {
+        Ok(self.measure(frame, false)?.features)
+    }
+
+    /// Measures one frame, but leaves GIST and the detector to this analyser's [`measurer`](Self::measurer).
+    pub fn sketch(&self, frame: &Frame) -> Result<Sketch> {
+        let skips_model = matches!(self.objects, Objects::Model(_)) && frame.objects.is_some();
+        self.measure(frame, self.embedding.is_none() && !skips_model)
+    }
+
+    /// What answers the requests of its sketches.
+    pub fn measurer(&self) -> Result<Measurer> {
+        Measurer::new(
+            if let Objects::Model(detector) = &self.objects { Some(detector) } else { None },
+            &|_| (),
+        )
+    }
+
+    fn measure(&self, frame: &Frame, defers: bool) -> Result<Sketch> {
         let image = self.masked(&frame.picture).map_err(|error| error.at(frame))?;
+        let least_score = matches!(self.objects, Objects::Model(_)).then(|| self.rule.faint_score());
+        let request = defers.then(|| Request::of(&image, least_score).encode());
         let objects = match (&self.objects, &frame.objects) {
+            (Objects::Model(_), None) if defers => None,
             (Objects::Nowhere, None) => None,
             (Objects::Model(detector), None) => Some(detector.detect_in(&image, self.rule.faint_score())?),
             (Objects::Caller | Objects::Model(_), Some(objects)) => {
@@ -134,22 +155,23 @@ impl Analyser {
             _ => return Err(Error::Footage("only some of the frames have detections".into()).at(frame)),
         };
         let signature = match self.checked_embedding(frame).map_err(|error| error.at(frame))? {
-            None => self.rule.threshold().map(|_| gist::of_image(&image)),
+            None => self.rule.threshold().filter(|_| !defers).map(|_| gist::of_image(&image)),
             embedding => embedding,
         };
         let format = match &frame.picture.form {
             Form::File(_, format) => Some(ImageFormat::to_mime_type(format).into()),
             _ => None,
         };
-        Ok(Features {
+        let features = Features {
             shape: Shape { size: image.dimensions(), format },
             blocks: Blocks::of(&image),
             file: frame.picture.file().map(|file| blake3::hash(file).into()),
-            image: signature.is_none().then_some(image),
+            image: (signature.is_none() && !defers).then_some(image),
             signature: signature.map_or_else(OnceLock::new, OnceLock::from),
             objects,
             time: frame.time,
-        })
+        };
+        Ok(Sketch { features, request })
     }
 
     /// Analyses frames ahead of the caller, on rayon's threads, and yields them in order.
@@ -158,31 +180,18 @@ impl Analyser {
     pub fn analyse_ahead<E: From<Error>>(
         &self,
         frames: impl Iterator<Item = std::result::Result<Frame, E>>,
-        mut is_wanted: impl FnMut(&Frame) -> bool,
+        is_wanted: impl FnMut(&Frame) -> bool,
     ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Features>), E>> {
-        let mut frames = frames.fuse();
-        let mut in_flight = VecDeque::new();
-        let mut window = 1;
-        std::iter::from_fn(move || {
-            while in_flight.len() < window
-                && let Some(next) = frames.next()
-            {
-                let frame = match next {
-                    Ok(frame) => frame,
-                    Err(error) => return Some(Err(error)),
-                };
-                window =
-                    (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, 4 * rayon::current_num_threads());
-                let (sender, receiver) = mpsc::sync_channel(1);
-                let analyser = is_wanted(&frame).then(|| self.clone());
-                rayon::spawn_fifo(move || {
-                    let features = analyser.map(|analyser| analyser.analyse(&frame)).transpose();
-                    let _ = sender.send(features.map(|features| (frame, features)));
-                });
-                in_flight.push_back(receiver);
-            }
-            Some(wait_for(&in_flight.pop_front()?).map_err(E::from))
-        })
+        ahead(self, frames, is_wanted, Self::analyse)
+    }
+
+    /// As [`analyse_ahead`](Self::analyse_ahead), for [`sketch`](Self::sketch).
+    pub fn sketch_ahead<E: From<Error>>(
+        &self,
+        frames: impl Iterator<Item = std::result::Result<Frame, E>>,
+        is_wanted: impl FnMut(&Frame) -> bool,
+    ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Sketch>), E>> {
+        ahead(self, frames, is_wanted, Self::sketch)
     }
 
     pub(crate) fn blocks(&self, picture: &Picture) -> Result<Blocks> {
@@ -226,18 +235,6 @@ impl Analyser {
         }
         Ok(Some(embedding.iter().map(|&value| (f64::from(value) / length) as f32).collect()))
     }
-}
-
-/// A caller that is itself one of rayon's threads must work while it waits, or there may be none left to.
-fn wait_for<T>(receiver: &mpsc::Receiver<T>) -> T {
-    while rayon::current_thread_index().is_some() {
-        match receiver.try_recv() {
-            Ok(value) => return value,
-            Err(_) if rayon::yield_now() == Some(rayon::Yield::Executed) => {}
-            Err(_) => break,
-        }
-    }
-    receiver.recv().expect("a task that panics ends the process")
 }
 
 fn key(value: &impl Serialize) -> [u8; 8] {

@@ -18,6 +18,7 @@
 //! # Ok::<(), ripplestream_video::Error>(())
 //! ```
 
+mod ahead;
 mod analyser;
 mod av;
 mod blocks;
@@ -34,6 +35,7 @@ mod picture;
 mod plugin;
 mod recorder;
 mod reel;
+mod remote;
 mod rule;
 pub mod source;
 
@@ -50,6 +52,7 @@ pub use picture::{MAX_PIXELS, MAX_SIDE, Picture};
 pub use plugin::{FramePlugin, Representative};
 pub use recorder::{Changes, Recorded, Recorder};
 pub use reel::{Coded, Player, Reel};
+pub use remote::{Measurer, Request, Sketch};
 pub use rule::{Mask, Preset, Rule};
 pub use source::Frame;
 

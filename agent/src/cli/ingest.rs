@@ -32,6 +32,9 @@ pub(super) struct Ingest {
     #[cfg(feature = "video")]
     #[command(flatten)]
     video: super::video::VideoIn,
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    cluster: super::cluster::ClusterIn,
 }
 
 impl Ingest {
@@ -45,6 +48,8 @@ impl Ingest {
             video: self.video.into(),
         }
         .keeping_exact(self.keep_exact);
+        #[cfg(feature = "cluster")]
+        let options = IngestOptions { video: self.cluster.add_to(options.video)?, ..options };
         let stats =
             self.writer.write(&self.store, |store| ingest(store, &self.inputs, &options, terminal))?;
         let text =

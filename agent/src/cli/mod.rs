@@ -1,6 +1,8 @@
 //! The `ripplestream` command: its flags, and what it prints.
 
 mod agent;
+#[cfg(feature = "cluster")]
+mod cluster;
 #[cfg(feature = "datasets")]
 mod download;
 mod export;
@@ -119,6 +121,12 @@ enum Command {
         /// Its new name
         new: String,
     },
+    /// Lend this device's processor to a cluster
+    #[cfg(feature = "cluster")]
+    Worker(Box<cluster::Worker>),
+    /// List a cluster's devices, their round trips and their work
+    #[cfg(feature = "cluster")]
+    Devices(cluster::Devices),
     /// Plan which stages run at the edge and which in the cloud
     Plan(placement::Plan),
     /// Simulate the plan, beside running everything at the edge or in the cloud
@@ -185,6 +193,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         #[cfg(feature = "datasets")]
         Command::Download(download) => download.run(&terminal),
         Command::Rename { store, old, new } => upkeep::rename(&store, &old, &new),
+        #[cfg(feature = "cluster")]
+        Command::Worker(worker) => worker.run(cli.json, &terminal),
+        #[cfg(feature = "cluster")]
+        Command::Devices(devices) => devices.run(),
         Command::Plan(plan) => plan.run(&terminal),
         Command::Simulate(planning) => planning.simulate(&terminal),
         #[cfg(feature = "video")]

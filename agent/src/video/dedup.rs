@@ -29,7 +29,8 @@ pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Re
         let analyser = Analyser::new(&options.rule, &detector, &first, &|text| observer.notice(text))?;
         let mut matcher = Matcher::new(&options.rule, options.memory);
         let mut kept = Vec::new();
-        for analysed in analyser.analyse_ahead([Ok(first)].into_iter().chain(frames), |_| true) {
+        let frames = [Ok(first)].into_iter().chain(frames);
+        for analysed in super::analysed(&analyser, frames, |_| true, options, observer)? {
             let (frame, Some(features)) = analysed? else { continue };
             let (link, change) = match matcher.offer(&features) {
                 Decision::Link(id) => {

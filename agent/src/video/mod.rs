@@ -26,6 +26,8 @@ mod exact;
 mod export;
 mod footage;
 mod inspect;
+#[cfg(feature = "cluster")]
+mod offload;
 mod options;
 mod pictures;
 mod read;
@@ -41,6 +43,8 @@ pub use dedup::{Deduplicated, dedup};
 pub(crate) use export::export;
 pub use footage::Footage;
 pub(crate) use inspect::{Inspection, Replacement, Representative};
+#[cfg(feature = "cluster")]
+pub use offload::worker;
 pub use options::{ExportOptions, Options};
 pub(crate) use read::exact_records;
 pub use read::{Frames, StoredFrame};
@@ -49,10 +53,31 @@ pub(crate) use stages::time_stages;
 pub use write::write;
 pub(crate) use write::{append_piece, ingest};
 
-use crate::Error;
+use ripplestream_video::{Analyser, Features, Frame};
+
+use crate::{Error, Observer, Result};
 
 /// The kind of a stream of frames.
 const KIND: &str = "video";
+
+type Analysed<'a> = Box<dyn Iterator<Item = Result<(Frame, Option<Features>)>> + 'a>;
+
+/// The frames in order, with the features of those that are wanted, from the cluster if the options name one.
+#[cfg_attr(not(feature = "cluster"), allow(unused_variables))]
+fn analysed<'a>(
+    analyser: &'a Analyser,
+    frames: impl Iterator<Item = Result<Frame>> + 'a,
+    is_wanted: impl FnMut(&Frame) -> bool + 'a,
+    options: &Options,
+    observer: &'a dyn Observer,
+) -> Result<Analysed<'a>> {
+    #[cfg(feature = "cluster")]
+    if let Some(server) = &options.cluster {
+        let sketches = analyser.sketch_ahead(frames, is_wanted);
+        return Ok(Box::new(offload::Offload::start(sketches, analyser, server, options, observer)?));
+    }
+    Ok(Box::new(analyser.analyse_ahead(frames, is_wanted)))
+}
 
 impl From<ripplestream_video::Error> for Error {
     fn from(error: ripplestream_video::Error) -> Self {

@@ -34,6 +34,18 @@ pub struct Options {
     pub memory: usize,
     /// Where dictionaries wait between runs. By default `RIPPLESTREAM_CACHE`, or else the user's cache.
     pub cache: Option<PathBuf>,
+    /// The server whose workers compute signatures. These options, and their clones, stay joined to it between
+    /// recordings.
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<crate::cluster::Server>,
+    /// Which of the cluster's devices may be used.
+    #[cfg(feature = "cluster")]
+    pub policies: Vec<crate::cluster::Policy>,
+    /// Names the devices, under its task `detect`, or `gist` if no model is needed.
+    #[cfg(feature = "cluster")]
+    pub plan: Option<crate::cluster::Plan>,
+    #[cfg(feature = "cluster")]
+    pub(crate) standby: super::offload::Standby,
 }
 
 impl Default for Options {
@@ -49,6 +61,14 @@ impl Default for Options {
             keep_exact: false,
             memory: 128 << 20,
             cache: None,
+            #[cfg(feature = "cluster")]
+            cluster: None,
+            #[cfg(feature = "cluster")]
+            policies: Vec::new(),
+            #[cfg(feature = "cluster")]
+            plan: None,
+            #[cfg(feature = "cluster")]
+            standby: Default::default(),
         }
     }
 }
@@ -58,6 +78,10 @@ impl Options {
         self.rule.check()?;
         self.period()?;
         self.start()?;
+        #[cfg(feature = "cluster")]
+        if self.cluster.is_none() && (self.plan.is_some() || !self.policies.is_empty()) {
+            return Err(Error::Usage("a policy or a plan needs --cluster".into()));
+        }
         check_crf(self.crf)
     }
 

@@ -127,7 +127,8 @@ impl<'a, 't> Writer<'a, 't> {
         };
 
         let (mut draft, mut count, mut bytes) = (None::<Draft>, 0, 0);
-        for analysed in analyser.analyse_ahead([Ok(first)].into_iter().chain(frames), is_wanted) {
+        let frames = [Ok(first)].into_iter().chain(frames);
+        for analysed in super::analysed(&analyser, frames, is_wanted, self.options, observer)? {
             let (mut frame, mut features): (Frame, Option<Features>) = analysed?;
             frame.time = frame.time.saturating_add(shift);
             features.iter_mut().for_each(|features| features.time = frame.time);

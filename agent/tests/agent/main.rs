@@ -6,6 +6,7 @@ mod brokers;
 #[cfg(feature = "video")]
 mod camera;
 mod changes;
+mod cluster;
 #[path = "../common/mod.rs"]
 #[allow(dead_code, reason = "other tests use the rest")]
 mod common;

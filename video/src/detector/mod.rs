@@ -12,6 +12,7 @@ use std::{env, fs};
 
 use image::RgbImage;
 use network::Network;
+pub(crate) use network::{MAX_OBJECTS, SIDE};
 pub use runtime::use_runtime;
 
 use crate::objects::is_same_class;
@@ -88,6 +89,10 @@ impl Detector {
         let objects = network.run(image, score).map_err(unusable);
         idle().push(network);
         objects
+    }
+
+    pub(crate) fn is_label(label: &str) -> bool {
+        labels::all().any(|known| known == label)
     }
 
     pub(crate) fn check_label(label: &str) -> Result<()> {

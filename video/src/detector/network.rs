@@ -9,10 +9,10 @@ use super::labels::label;
 use crate::Object;
 use crate::picture::resize;
 
-const SIDE: u32 = 300;
+pub const SIDE: u32 = 300;
 /// Of two boxes that overlap by more than this share of their union, only the better is an object.
 const OVERLAP: f32 = 0.6;
-const MAX_OBJECTS: usize = 100;
+pub const MAX_OBJECTS: usize = 100;
 
 /// A fault is worded to follow the model's name.
 type Result<T> = std::result::Result<T, String>;

@@ -64,6 +64,7 @@ impl Source {
         }
         if kind == "folder" || kind == "camera" {
             options.stream = section.parsed("stream", |name| check_stream(name).map(|()| name.into()))?;
+            read_cluster(&mut section, &mut options)?;
         } else {
             clock =
                 Clock { field: section.text("time_field")?, unit: section.parsed("time_unit", str::parse)? };
@@ -171,6 +172,30 @@ fn ingest_options(section: &mut Section, kind: &str) -> Result<IngestOptions> {
     }
     let keep_exact = section.flag("keep_exact")?.unwrap_or(false);
     Ok(settings::parse(&flags).map_err(|fault| section.fault(kind, fault))?.keeping_exact(keep_exact))
+}
+
+#[cfg(feature = "cluster")]
+fn read_cluster(section: &mut Section, options: &mut IngestOptions) -> Result<()> {
+    use crate::cluster::{Plan, Policy, Server};
+    let (folder, video) = (section.folder(), &mut options.video);
+    video.cluster = section.parsed("cluster", |url| Server::parse_in(url, folder))?;
+    for path in section.texts("policy")? {
+        let path = resolve(folder, &path).map_err(|fault| section.fault("policy", fault))?;
+        video.policies.extend(Policy::load(path).map_err(|fault| section.fault("policy", fault))?);
+    }
+    video.plan = section.path("plan")?.map(Plan::load).transpose().map_err(|it| section.fault("plan", it))?;
+    match ["policy", "plan"].into_iter().find(|key| section.has(key) && video.cluster.is_none()) {
+        Some(key) => Err(section.fault(key, "it needs `cluster`")),
+        None => Ok(()),
+    }
+}
+
+#[cfg(not(feature = "cluster"))]
+fn read_cluster(section: &mut Section, _: &mut IngestOptions) -> Result<()> {
+    match section.has("cluster") {
+        true => Err(section.fault("cluster", "this build lacks the cargo feature `cluster`")),
+        false => Ok(()),
+    }
 }
 
 fn subscriptions(section: &mut Section, writer: &str) -> Result<Vec<(String, Origin)>> {

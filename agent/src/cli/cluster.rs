@@ -1,0 +1,143 @@
+//! The commands and flags that are about the cluster. Were clap to parse a URL, its message would quote the password.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::service::Service;
+use super::terminal::{Reply, Terminal};
+use crate::cluster::{self, Device, Plan, Policy, Server};
+use crate::stats::count;
+use crate::units::parse_duration;
+use crate::{Observer, Result, video};
+
+const URL_HELP: &str = "A cluster's URL is nats://[USER:PASSWORD@]HOST[:PORT], or ws://, or for TLS natss:// or wss://. \
+                        It may end in ?creds_file=FILE&ca_file=FILE&cert_file=FILE&key_file=FILE. The password may \
+                        also be in RIPPLESTREAM_CLUSTER_PASSWORD.";
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct ClusterIn {
+    /// Have the workers of this NATS server compute the frames' signatures; see worker --help
+    #[arg(long, value_name = "URL")]
+    cluster: Option<String>,
+    /// Use only the devices that meet these policies
+    #[arg(long, value_name = "FILE.json", requires = "cluster")]
+    policy: Vec<PathBuf>,
+    /// Use the devices that this output of plan --json names
+    #[arg(long, value_name = "FILE.json", requires = "cluster")]
+    plan: Option<PathBuf>,
+}
+
+impl ClusterIn {
+    pub fn add_to(self, mut options: video::Options) -> Result<video::Options> {
+        options.cluster = self.cluster.map(|url| url.parse()).transpose()?;
+        options.policies =
+            self.policy.iter().map(Policy::load).collect::<cluster::Result<Vec<_>>>()?.concat();
+        options.plan = self.plan.map(Plan::load).transpose()?;
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = URL_HELP)]
+pub(super) struct Worker {
+    /// The cluster's NATS server
+    #[arg(long, value_name = "URL")]
+    server: String,
+    /// What to call this device [default: the host's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// An SSD-MobileNet model [default: $RIPPLESTREAM_DETECTOR, or a download]
+    #[arg(long, value_name = "MODEL.onnx")]
+    detector: Option<PathBuf>,
+    /// How many frames to work on at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// The share of its time for which each thread may work, as 25% or 0.25 [default: 100%]
+    #[arg(long, value_parser = share)]
+    share: Option<f64>,
+    /// Leave when running on a battery with less than this charge; 0 never leaves [default: 20%]
+    #[arg(long, value_name = "PERCENT", value_parser = charge)]
+    min_battery: Option<f64>,
+    /// Add a property to the description, for policies and plans
+    #[arg(long, value_name = "NAME=VALUE", value_parser = property)]
+    property: Vec<(String, Value)>,
+}
+
+impl Worker {
+    pub fn run(self, wants_json: bool, terminal: &Terminal) -> Result<Reply> {
+        let server: Server = self.server.parse()?;
+        let mut worker = video::worker(self.detector, terminal)?;
+        worker.name = self.name.unwrap_or(worker.name);
+        worker.threads = self.threads.unwrap_or(worker.threads);
+        worker.share = self.share.unwrap_or(worker.share);
+        worker.min_battery = self.min_battery.unwrap_or(worker.min_battery);
+        worker.properties.extend(self.property);
+        let service = Service::start(wants_json)?;
+        let departure = worker.run(&server, || service.is_cancelled())?;
+        let reason = if departure.battery_low { ", since the battery is low" } else { "" };
+        Ok(Reply::new(format!("left after {}{reason}", count(departure.items, "item")), &departure))
+    }
+}
+
+fn share(text: &str) -> std::result::Result<f64, &'static str> {
+    let share = ripplestream_settings::units::parse_quantity(text, &[("%", 0.01), ("", 1.0)]);
+    share.filter(|share| (0.01..=1.0).contains(share)).ok_or("give from 1% to 100%, or from 0.01 to 1")
+}
+
+fn charge(text: &str) -> std::result::Result<f64, &'static str> {
+    let charge = text.trim().trim_end_matches('%').trim_end().parse::<u8>().ok();
+    charge.filter(|charge| *charge <= 100).map(f64::from).ok_or("give a whole percentage, such as 20%")
+}
+
+/// A value is a number, `true`, `false` or a list if it is one in JSON, and else text.
+fn property(text: &str) -> std::result::Result<(String, Value), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("give NAME=VALUE")?;
+    Ok((name.trim().into(), value.parse().unwrap_or_else(|_| value.trim().into())))
+}
+
+#[derive(Args)]
+#[command(after_help = URL_HELP)]
+pub(super) struct Devices {
+    /// The cluster's NATS server
+    #[arg(long, value_name = "URL")]
+    server: String,
+    /// How long to wait for answers
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_duration)]
+    wait: Duration,
+}
+
+impl Devices {
+    pub fn run(self) -> Result<Reply> {
+        let devices = cluster::devices(&self.server.parse()?, self.wait)?;
+        let header = ["device", "cores", "memory", "power", "round trip", "items", "busy", "tasks"];
+        let table = ripplestream_placement::Table::new(header, devices.iter().map(row));
+        let text = if devices.is_empty() { "no device answered".into() } else { table.to_string() };
+        Ok(Reply::new(text.trim_end().into(), &json!({ "devices": devices })))
+    }
+}
+
+fn row(device: &Device) -> [String; 8] {
+    let get = |name: &str| device.properties.get(name).unwrap_or(&Value::Null);
+    let figure = |name: &str, digits: usize, unit: &str| {
+        get(name).as_f64().map_or(String::new(), |number| format!("{number:.digits$}{unit}"))
+    };
+    let power = match get("power").as_str().unwrap_or_default() {
+        "battery" => format!("battery {}", figure("battery_percent", 0, "%")),
+        other => other.escape_debug().to_string(),
+    };
+    let tasks = get("tasks").as_object().into_iter().flat_map(|tasks| tasks.keys());
+    [
+        format!("{}{}", device.name, if get("coordinator") == true { " (coordinator)" } else { "" }),
+        figure("cores", 0, ""),
+        figure("memory_gb", 1, " GB"),
+        power,
+        figure("round_trip_ms", 1, " ms"),
+        figure("items", 0, ""),
+        figure("busy_seconds", 1, " s"),
+        tasks.map(|task| task.escape_debug().to_string()).collect::<Vec<_>>().join(", "),
+    ]
+}

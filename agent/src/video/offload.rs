@@ -1,0 +1,162 @@
+//! Having a cluster measure frames. The picture check and every decision stay here, in frame order.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use ripplestream_video::{Analyser, Detector, Features, Frame, Measurer, Request, Sketch};
+
+use super::Options;
+use crate::cluster::{Outcome, Pipeline, Plan, Policy, Server, Task, Worker, Workflow};
+use crate::{Error, Observer, Result};
+
+/// The frames that are waiting for their signatures may have this many pixels between them.
+const PIXELS_IN_FLIGHT: usize = 64 << 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// A worker that takes this long over a frame has hung. The initiator waits long enough for another to try.
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(50);
+
+/// A worker with the tasks that `ingest` offloads: `gist`, and `detect` unless the default model is not to be had.
+///
+/// `detector` is as in [`Options::detector`].
+pub fn worker(detector: Option<std::path::PathBuf>, observer: &dyn Observer) -> Result<Worker> {
+    let (detector, notice) = (Detector::new(detector), |text: &str| observer.notice(text));
+    let mut measurers = vec![Measurer::new(None, &notice)?];
+    match Measurer::new(Some(&detector), &notice) {
+        Err(error) if !detector.is_named() => notice(&format!("this worker cannot detect objects: {error}")),
+        measurer => measurers.push(measurer?),
+    }
+    // A model that cannot run shows now, and not at each frame.
+    if measurers.len() > 1 {
+        detector.detect(&super::Picture::from_rgb(1, 1, vec![0; 3])?, 1.0, &notice)?;
+    }
+    let mut worker = Worker::new(measurers.iter().cloned().map(task));
+    worker.properties.insert("models".into(), measurers.iter().filter_map(Measurer::model).collect());
+    worker.time_limit = TIME_LIMIT;
+    Ok(worker)
+}
+
+fn task(measurer: Measurer) -> Task {
+    let (name, version) = (measurer.name(), measurer.version());
+    Task::new(name, move |request| Ok(Some(measurer.measure(&Request::decode(request)?)?)))
+        .version(&version)
+        .check(|request, reply| reply.is_some_and(|reply| Measurer::is_sound(request, reply)))
+}
+
+/// The last recording's pipeline, which spares the next one the round trips of joining.
+#[derive(Clone, Default)]
+pub(crate) struct Standby(Arc<Mutex<Option<Arc<Joined>>>>);
+
+struct Joined {
+    pipeline: Pipeline,
+    /// The last two are the task's name and version.
+    settings: (Server, Vec<Policy>, Option<Plan>, &'static str, String),
+}
+
+impl Standby {
+    fn swap(&self, joined: Option<Arc<Joined>>) -> Option<Arc<Joined>> {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), joined)
+    }
+}
+
+impl fmt::Debug for Standby {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+pub(super) struct Offload<'a, I> {
+    sketches: I,
+    joined: Arc<Joined>,
+    standby: Standby,
+    measurer: Measurer,
+    observer: &'a dyn Observer,
+    /// In frame order, each with its item's id if it has one.
+    waiting: VecDeque<(Frame, Option<Sketch>, Option<u64>)>,
+    early: HashMap<u64, Outcome>,
+}
+
+impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
+    pub fn start(
+        sketches: I,
+        analyser: &Analyser,
+        server: &Server,
+        options: &Options,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let measurer = analyser.measurer()?;
+        let (policies, plan, standby) = (&options.policies, &options.plan, options.standby.clone());
+        let settings = (server.clone(), policies.clone(), plan.clone(), measurer.name(), measurer.version());
+        let joined = match standby.swap(None).filter(|joined| joined.settings == settings) {
+            Some(joined) => joined,
+            None => {
+                let mut workflow = Workflow::new([task(measurer.clone())]);
+                (workflow.policies, workflow.plan) = (policies.clone(), plan.clone());
+                (workflow.timeout, workflow.threads) = (TIMEOUT, rayon::current_num_threads().min(256));
+                Arc::new(Joined { pipeline: Pipeline::start(server, workflow)?, settings })
+            }
+        };
+        let (waiting, early) = Default::default();
+        Ok(Self { sketches, joined, standby, measurer, observer, waiting, early })
+    }
+
+    fn advance(&mut self) -> Result<Option<(Frame, Option<Features>)>> {
+        self.fill()?;
+        let Some((frame, sketch, id)) = self.waiting.pop_front() else {
+            self.standby.swap(Some(self.joined.clone()));
+            return Ok(None);
+        };
+        let reply = id.map(|id| self.reply(id, &frame)).transpose()?;
+        Ok(Some((frame, sketch.map(|sketch| sketch.complete(reply.as_deref())).transpose()?)))
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        let fits = |frame: &Frame| (PIXELS_IN_FLIGHT / frame.picture.pixels()).max(2);
+        while self
+            .waiting
+            .back()
+            .is_none_or(|(last, ..)| self.waiting.len() < self.joined.pipeline.window().min(fits(last)))
+            && let Some((frame, mut sketch)) = self.sketches.next().transpose()?
+        {
+            let request = sketch.as_mut().and_then(|sketch| sketch.request.take());
+            let id = request.map(|request| self.joined.pipeline.submit(request)).transpose()?;
+            self.waiting.push_back((frame, sketch, id));
+        }
+        Ok(())
+    }
+
+    /// No frame may be lost, so one that the cluster fails on is measured here.
+    fn reply(&mut self, id: u64, frame: &Frame) -> Result<Vec<u8>> {
+        let outcome = loop {
+            self.joined
+                .pipeline
+                .notices()
+                .iter()
+                .for_each(|notice| self.observer.notice(&format!("cluster: {notice}")));
+            if let Some(outcome) = self.early.remove(&id) {
+                break outcome;
+            }
+            self.observer.step(0)?;
+            self.early.extend(self.joined.pipeline.receive(POLL).map(|outcome| (outcome.id, outcome)));
+        };
+        match outcome.output {
+            Ok(Some(reply)) => Ok(reply),
+            Ok(None) => Err(Error::Data(format!("{frame}: it has no signature"))),
+            Err(failure) => {
+                let reply = self.measurer.measure(&Request::decode(&failure.input)?)?;
+                self.observer.notice(&format!("cluster: {frame} was measured here, after {failure}"));
+                Ok(reply)
+            }
+        }
+    }
+}
+
+impl<I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Iterator for Offload<'_, I> {
+    type Item = Result<(Frame, Option<Features>)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}

@@ -1,0 +1,180 @@
+//! A node's connections to the server, and what the cluster keeps there.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use async_nats::connection::State;
+use async_nats::jetstream::object_store::{self, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::stream::{Config, RetentionPolicy, StorageType};
+use async_nats::jetstream::{self, Context};
+use async_nats::{Client, RequestErrorKind, Subscriber};
+use bytes::Bytes;
+use tokio::io::AsyncReadExt;
+use tokio::time::{Interval, MissedTickBehavior, sleep, timeout};
+
+use crate::wire::{BUCKET, Kind, LEASE, LEASE_STREAM, Packet, WORK, WORK_STREAM};
+use crate::{Error, MAX_ITEM_BYTES, Result, Server, failed};
+
+/// How long the server keeps the items of an initiator that has died.
+pub const LIFETIME: Duration = Duration::from_secs(3600);
+/// How long a message may take to cross a slow and busy link.
+pub const TRANSFER_TIME: Duration = Duration::from_secs(60);
+const OPENING_TIME: Duration = Duration::from_secs(15);
+
+pub struct Link {
+    /// Heartbeats have a connection of their own, so that they never wait behind items.
+    pub control: Client,
+    pub data: Client,
+    /// JetStream, on each of those.
+    pub api: Context,
+    pub queues: Context,
+    /// How long a node may be silent before it counts as gone.
+    pub lease: Duration,
+    objects: ObjectStore,
+    round_trip_us: AtomicU64,
+}
+
+impl Link {
+    /// Connects, and creates whatever the server lacks. It is all in memory, since initiators keep their items.
+    pub async fn open(server: &Server) -> Result<Self> {
+        let late = |_| failed(format!("{server} does not answer"));
+        timeout(OPENING_TIME, Self::set_up(server)).await.map_err(late)?
+    }
+
+    async fn set_up(server: &Server) -> Result<Self> {
+        let (control, data) = tokio::try_join!(server.connect(), server.connect())?;
+        let (mut api, mut queues) = (jetstream::new(control.clone()), jetstream::new(data.clone()));
+        queues.set_timeout(TRANSFER_TIME);
+        let (storage, max_age) = (StorageType::Memory, LIFETIME);
+        let stream = |name: &str, subject: String| Config {
+            name: name.into(),
+            subjects: vec![subject],
+            storage,
+            max_age,
+            ..Config::default()
+        };
+        let lease = Config {
+            max_age: server.lease,
+            max_messages_per_subject: 1,
+            ..stream(LEASE_STREAM, LEASE.into())
+        };
+        let work =
+            Config { retention: RetentionPolicy::WorkQueue, ..stream(WORK_STREAM, format!("{WORK}.>")) };
+        let bucket = object_store::Config { bucket: BUCKET.into(), storage, max_age, ..Default::default() };
+        // Of two nodes that create the lease at once with different lengths, one is refused.
+        let (_, work, objects) = tokio::join!(
+            api.get_or_create_stream(lease),
+            api.get_or_create_stream(work),
+            queues.create_object_store(bucket)
+        );
+        // A leaf node says that it has no JetStream even if its hub has, so that is believed only after a failure.
+        let refused = |cause: &dyn std::fmt::Display| match control.server_info().jetstream {
+            true => failed(format!("{server}: {cause}")),
+            false => failed(format!("{server} has no JetStream; start it with `nats-server -js`")),
+        };
+        let objects = work.map_err(|it| refused(&it)).and(objects.map_err(|it| refused(&it)))?;
+        let lease =
+            api.get_stream(LEASE_STREAM).await.map_err(|it| refused(&it))?.cached_info().config.max_age;
+        let lease = lease.clamp(Duration::from_millis(250), Duration::from_secs(60));
+        api.set_timeout(3 * lease);
+        let link = Self { control, data, api, queues, lease, objects, round_trip_us: 0.into() };
+        link.round_trip_us.store(link.probe().await?.as_micros() as u64, Relaxed);
+        Ok(link)
+    }
+
+    /// The time between heartbeats.
+    pub fn beat(&self) -> Duration {
+        self.lease / 5
+    }
+
+    /// Ticks now, and then at each beat.
+    pub fn beats(&self) -> Interval {
+        let mut beats = tokio::time::interval(self.beat());
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        beats
+    }
+
+    /// How long to wait for word from the coordinator: enough for another to take over.
+    pub fn patience(&self) -> Duration {
+        3 * self.lease
+    }
+
+    /// To the server and back, smoothed.
+    pub fn round_trip(&self) -> Duration {
+        Duration::from_micros(self.round_trip_us.load(Relaxed))
+    }
+
+    /// Keeps measuring the round trip, and returns once a connection has broken or the server has gone silent.
+    pub async fn broken(&self) -> Error {
+        let is_whole = |client: &Client| {
+            client.connection_state() == State::Connected && client.statistics().connects.load(Relaxed) <= 1
+        };
+        let watch = async {
+            while is_whole(&self.control) && is_whole(&self.data) {
+                sleep(self.beat() / 4).await;
+            }
+        };
+        let measure = async {
+            while let Ok(Ok(time)) = timeout(self.patience(), self.probe()).await {
+                self.round_trip_us.store(((3 * self.round_trip() + time) / 4).as_micros() as u64, Relaxed);
+                sleep(self.beat()).await;
+            }
+        };
+        tokio::select! {
+            () = watch => failed("the connection to the server has broken"),
+            () = measure => failed("the server does not answer"),
+        }
+    }
+
+    /// The server itself answers a request that nobody listens for.
+    async fn probe(&self) -> Result<Duration> {
+        let start = Instant::now();
+        match self.control.request(self.control.new_inbox(), Bytes::new()).await {
+            Err(error) if error.kind() != RequestErrorKind::NoResponders => Err(failed(error)),
+            _ => Ok(start.elapsed()),
+        }
+    }
+
+    pub async fn tell(&self, subject: impl Into<String>, body: impl Into<Bytes>) -> Result<()> {
+        self.control.publish(subject.into(), body.into()).await.map_err(failed)
+    }
+
+    pub async fn listen(&self, subject: impl Into<String>) -> Result<Subscriber> {
+        self.control.subscribe(subject.into()).await.map_err(failed)
+    }
+
+    /// Waits until the server has dealt with all that was told.
+    pub async fn settle(&self) {
+        let _ = self.probe().await;
+    }
+
+    /// Whether a body must go through the object store.
+    pub fn is_large(&self, body: &[u8]) -> bool {
+        Packet::HEADER_BYTES + body.len() > self.data.max_payload()
+    }
+
+    /// Encodes a packet. A body that is too large for a message becomes the object with this name.
+    pub async fn pack(&self, mut packet: Packet, name: String) -> Result<Bytes> {
+        if self.is_large(&packet.body) {
+            let object =
+                ObjectMetadata { name, chunk_size: Some(self.data.max_payload()), ..Default::default() };
+            self.objects.put(object, &mut &packet.body[..]).await.map_err(failed)?;
+            (packet.kind, packet.body) = (Kind::Stored, Bytes::new());
+        }
+        Ok(packet.encode())
+    }
+
+    pub async fn fetch(&self, name: &str) -> Result<Bytes> {
+        let object = self.objects.get(name).await.map_err(failed)?;
+        let (mut limited, mut body) = (object.take(MAX_ITEM_BYTES as u64 + 1), Vec::new());
+        match timeout(LIFETIME / 12, limited.read_to_end(&mut body)).await.map_err(failed)?.map_err(failed)? {
+            ..=MAX_ITEM_BYTES => Ok(body.into()),
+            _ => Err(failed("an object is larger than any item")),
+        }
+    }
+
+    /// An object that cannot be deleted now expires later.
+    pub async fn discard(&self, name: &str) {
+        let _ = self.objects.delete(name).await;
+    }
+}

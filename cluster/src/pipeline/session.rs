@@ -1,0 +1,255 @@
+//! The initiator's thread, which does what the ledger says: on the cluster while there is one, and else here.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::{AckPolicy, pull};
+use async_nats::{Message, RequestErrorKind};
+use bytes::Bytes;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, future};
+use serde_json::{Value, json};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+
+use super::Shared;
+use super::ledger::Ledger;
+use crate::coordinator::Candidate;
+use crate::device::milliseconds;
+use crate::link::{LIFETIME, Link};
+use crate::mapping::assign;
+use crate::wire::{
+    DESCRIBE, Id, JOB, Kind, MAPPING, NO, Packet, REPLY, WORK, WORK_STREAM, YES, consumer, to_json,
+};
+use crate::{Result, Server, failed, host_name, lock};
+
+const CONCURRENT_REPLIES: usize = 256;
+
+pub(super) async fn run(server: &Server, shared: &Arc<Shared>) -> Result<()> {
+    let offload = async {
+        let mut pause = Duration::ZERO;
+        loop {
+            let join = async {
+                sleep(pause).await;
+                Link::open(server).await
+            };
+            let outcome = tokio::select! {
+                () = closed(shared) => return,
+                link = join => link,
+            };
+            let job = lock(&shared.ledger).job.id;
+            let outcome = match outcome {
+                Ok(link) => Session { link, shared, job }.serve().await,
+                Err(error) => Err(error),
+            };
+            let Err(error) = outcome else { return };
+            shared.change(|ledger| ledger.go_alone(&error));
+            pause = server.lease / 2;
+        }
+    };
+    let begin_anyway = async {
+        sleep(server.lease).await;
+        shared.change(Ledger::stop_waiting);
+    };
+    tokio::select! {
+        () = offload => Ok(()),
+        (never, ()) = future::join(work_here(shared), begin_anyway) => match never {},
+    }
+}
+
+async fn closed(shared: &Shared) {
+    let _ = shared.closing.subscribe().wait_for(|is_closing| *is_closing).await;
+}
+
+async fn work_here(shared: &Arc<Shared>) -> Infallible {
+    let (mut changes, mut running) = (shared.changes.subscribe(), JoinSet::new());
+    loop {
+        while running.len() < shared.workflow.threads
+            && let Some(entry) = { lock(&shared.ledger).keep_next() }
+        {
+            let shared = shared.clone();
+            running.spawn_blocking(move || {
+                let reply = shared.workflow.tasks[entry.stage].perform(&entry.data);
+                shared.change(|ledger| ledger.advance(entry, None, reply));
+            });
+        }
+        tokio::select! {
+            _ = changes.changed() => {}
+            Some(_) = running.join_next() => {}
+        }
+    }
+}
+
+struct Session<'a> {
+    link: Link,
+    shared: &'a Arc<Shared>,
+    job: Id,
+}
+
+impl Session<'_> {
+    /// Returns when the pipeline is dropped, or with an error when the link has failed.
+    async fn serve(&self) -> Result<()> {
+        let name = host_name();
+        let candidate = Candidate::new(&self.link, &name);
+        let outcome = tokio::select! {
+            // Replies and mappings are listened for before the job is announced.
+            biased;
+            () = closed(self.shared) => Ok(()),
+            Err(error) = self.take_replies() => Err(error),
+            Err(error) = self.follow_mappings() => Err(error),
+            Err(error) = self.announce() => Err(error),
+            Err(error) = self.send_items() => Err(error),
+            Err(error) = candidate.stand() => Err(error),
+            error = self.link.broken() => return Err(error),
+        };
+        let _ = timeout(self.link.lease, future::join(candidate.leave(self.job), self.clear())).await;
+        outcome
+    }
+
+    /// Deletes the job's queues. Those of an initiator that dies expire.
+    async fn clear(&self) {
+        let (api, queues) = (&self.link.api, lock(&self.shared.ledger).job.queues.len());
+        let delete = |queue| api.delete_consumer_from_stream(consumer(self.job, queue), WORK_STREAM);
+        let filter = json!({ "filter": format!("{WORK}.{}.*", self.job) });
+        let purge = api.request::<_, _, Value>(format!("STREAM.PURGE.{WORK_STREAM}"), &filter);
+        let _ = future::join(future::join_all((0..queues).map(delete)), purge).await;
+    }
+
+    /// Announces the job at each beat, and at once when it has a new queue or has barred a device.
+    async fn announce(&self) -> Result<Infallible> {
+        let (mut changes, mut beats) = (self.shared.changes.subscribe(), self.link.beats());
+        let (mut created, mut barred) = (None, 0);
+        loop {
+            let is_beat = tokio::select! {
+                _ = beats.tick() => true,
+                _ = changes.changed() => false,
+            };
+            let (mut job, slack) = {
+                let mut ledger = lock(&self.shared.ledger);
+                let is_same = created.is_some_and(|(queues, _, _)| queues == ledger.job.queues.len());
+                if !is_beat && is_same && barred == ledger.job.barred.len() {
+                    continue;
+                }
+                ledger.expire();
+                (ledger.job.clone(), ledger.slack)
+            };
+            // The server deletes a consumer that has been idle for long, so they are made anew well before that.
+            let is_fresh = |(queues, old_slack, at): (usize, u32, std::time::Instant)| {
+                (queues, old_slack) == (job.queues.len(), slack) && at.elapsed() < self.link.patience()
+            };
+            if !created.is_some_and(is_fresh) {
+                future::try_join_all((0..job.queues.len()).map(|queue| self.create_queue(queue, slack)))
+                    .await?;
+                created = Some((job.queues.len(), slack, std::time::Instant::now()));
+            }
+            (barred, job.round_trip_ms) = (job.barred.len(), milliseconds(self.link.round_trip()));
+            self.link.tell(JOB, to_json(&job)).await?;
+            self.shared.changes.send_replace(());
+        }
+    }
+
+    async fn create_queue(&self, queue: usize, slack: u32) -> Result<()> {
+        let settings = pull::Config {
+            durable_name: Some(consumer(self.job, queue)),
+            filter_subject: format!("{WORK}.{}.{queue}", self.job),
+            ack_policy: AckPolicy::Explicit,
+            ack_wait: self.link.lease * slack,
+            max_waiting: 1 << 16,
+            inactive_threshold: LIFETIME,
+            ..pull::Config::default()
+        };
+        self.link.api.create_consumer_on_stream(settings, WORK_STREAM).await.map(drop).map_err(failed)
+    }
+
+    async fn follow_mappings(&self) -> Result<Infallible> {
+        let mut mappings = self.link.listen(format!("{MAPPING}.{}", self.job)).await?;
+        // With no worker at all there is no need to wait for a coordinator to say so.
+        let roll_call = timeout(self.link.lease, self.link.control.request(DESCRIBE, Bytes::new())).await;
+        if roll_call.is_ok_and(|answer| answer.is_err_and(|it| it.kind() == RequestErrorKind::NoResponders)) {
+            self.shared.change(|ledger| ledger.assign(assign(&ledger.job, Vec::new(), &host_name())));
+        }
+        loop {
+            let message = timeout(self.link.patience(), mappings.next()).await.ok().flatten();
+            let message = message.ok_or_else(|| failed("no coordinator answers"))?;
+            if let Ok(assignment) = serde_json::from_slice(&message.payload) {
+                self.shared.change(|ledger| ledger.assign(assignment));
+            }
+        }
+    }
+
+    async fn send_items(&self) -> Result<Infallible> {
+        let (mut changes, mut sending) = (self.shared.changes.subscribe(), FuturesUnordered::new());
+        loop {
+            sending
+                .extend(std::iter::from_fn(|| lock(&self.shared.ledger).send_next()).map(|it| self.send(it)));
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(sent) = sending.next() => sent?,
+            }
+        }
+    }
+
+    async fn send(&self, (queue, packet): (usize, Packet)) -> Result<()> {
+        let (ticket, is_large) = (packet.number, self.link.is_large(&packet.body));
+        let object = format!("{}-{ticket}", self.job);
+        let body = self.link.pack(packet, object.clone()).await?;
+        let receipt = self.link.queues.publish(format!("{WORK}.{}.{queue}", self.job), body).await;
+        receipt.map_err(failed)?.await.map_err(failed)?;
+        if is_large {
+            let mut changes = self.shared.changes.subscribe();
+            let _ = changes.wait_for(|()| lock(&self.shared.ledger).input(ticket).is_none()).await;
+            self.link.discard(&object).await;
+        }
+        Ok(())
+    }
+
+    async fn take_replies(&self) -> Result<Infallible> {
+        let replies = self.link.data.subscribe(format!("{REPLY}.{}.*.*", self.job)).await.map_err(failed)?;
+        let answer = async |message: Message| {
+            if let (Some(verdict), Some(inbox)) = (self.judge(&message).await, message.reply) {
+                let _ = self.link.tell(inbox.as_str(), if verdict { YES } else { NO }).await;
+            }
+        };
+        replies.for_each_concurrent(CONCURRENT_REPLIES, &answer).await;
+        Err(failed("the server has ended a subscription"))
+    }
+
+    /// Whether a worker may start an item, or its reply counted. With no verdict, the item stays in its queue.
+    async fn judge(&self, message: &Message) -> Option<bool> {
+        let mut tokens = message.subject.rsplit('.');
+        let (ticket, device) = (tokens.next()?.parse().ok()?, Id::parse(tokens.next()?)?);
+        if !lock(&self.shared.ledger).knows(device) {
+            return None;
+        }
+        let mut reply = Packet::decode(message.payload.clone());
+        match &mut reply {
+            Some(Packet { kind: Kind::Starting, .. }) => {
+                return Some(self.shared.change(|ledger| {
+                    if message.reply.is_some() {
+                        ledger.note_if_needless(ticket);
+                    }
+                    ledger.start(ticket)
+                }));
+            }
+            Some(Packet { kind: kind @ Kind::Stored, body, .. }) => {
+                let object = format!("{}-{ticket}-{device}", self.job);
+                let output = self.link.fetch(&object).await;
+                self.link.discard(&object).await;
+                (*kind, *body) = (Kind::Data, output.ok()?);
+            }
+            _ => {}
+        }
+        let input = lock(&self.shared.ledger).input(ticket);
+        if let (Some(Packet { kind: kind @ (Kind::Data | Kind::Dropped), body, .. }), Some((stage, input))) =
+            (&reply, input)
+        {
+            let (task, output) =
+                (self.shared.workflow.tasks[stage].clone(), (*kind == Kind::Data).then(|| body.clone()));
+            if !spawn_blocking(move || task.accepts(&input, output.as_deref())).await.ok()? {
+                reply = None;
+            }
+        }
+        Some(self.shared.change(|ledger| ledger.take_reply(ticket, device, reply)))
+    }
+}
