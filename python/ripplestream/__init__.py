@@ -4,9 +4,9 @@
 A `Store` keeps streams on disk and reads them back, and a `Plugin` teaches it another kind of item.
 """
 
-from . import datasets, placement
+from . import cluster, datasets, placement
 from ._dedup import DeduplicatedSeries, dedup_series
-from ._errors import DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
+from ._errors import ClusterError, DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
 from ._native import __version__
 from ._plugin import Plugin
 from ._stats import Pruned, Stats, StreamStats, Transferred
@@ -17,6 +17,7 @@ from ._video import DeduplicatedFrames, dedup_frames
 from .placement import plan, profile, simulate
 
 __all__ = [
+    "ClusterError",
     "DataError",
     "DeduplicatedFrames",
     "DeduplicatedSeries",
@@ -35,6 +36,7 @@ __all__ = [
     "Tuning",
     "UsageError",
     "__version__",
+    "cluster",
     "datasets",
     "dedup_frames",
     "dedup_series",

@@ -38,6 +38,10 @@ class StreamNotFoundError(Error, LookupError):
     """The store has no stream of this name."""
 
 
+class ClusterError(Error):
+    """A cluster's server cannot be reached or refuses, or a task has failed or hung."""
+
+
 class Notice(UserWarning):
     """Something that went as designed and is worth knowing, such as an input that was skipped."""
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from ._dedup import Transform
-from ._video import FrameOptions, Preset
+from ._video import ClusterOptions, Preset
 
 Bound = float | str
 """How far a value may move: a number, or a share of the value such as "2%"."""
@@ -31,7 +31,7 @@ class SeriesOptions(TypedDict, total=False):
     keep_exact: bool
 
 
-class VideoOptions(FrameOptions, total=False):
+class VideoOptions(ClusterOptions, total=False):
     """How footage is stored."""
 
     crf: int

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from typing_extensions import Unpack
 
+    from .cluster import Policies
+    from .placement import Plan
+
 Preset = Literal["guarded", "semantic"]
 Mask = tuple[int, int, int, int]
 """X, Y, width and height, in pixels from the upright frame's top left corner."""
@@ -50,6 +53,14 @@ class FrameOptions(TypedDict, total=False):
     always_keep: str | Iterable[str]
     fps: float
     video_memory: int
+
+
+class ClusterOptions(FrameOptions, total=False):
+    """Which other devices measure the frames."""
+
+    cluster: str
+    policy: Policies
+    plan: Plan | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +115,7 @@ def dedup_frames(
     detections: Detections | None = None,
     embeddings: Iterable[ArrayLike] | None = None,
     times: Iterable[float] | None = None,
-    **options: Unpack[FrameOptions],
+    **options: Unpack[ClusterOptions],
 ) -> DeduplicatedFrames:
     """Finds the frames that an earlier one can stand in for. Nothing is stored.
 

@@ -2,6 +2,7 @@
 
 mod archive;
 mod arrow;
+mod cluster;
 mod datasets;
 mod error;
 mod items;
@@ -42,6 +43,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
     module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
+    cluster::add_to(module)?;
     datasets::add_to(module)?;
     module.add_function(wrap_pyfunction!(tune::tune_files, module)?)?;
     module.add_function(wrap_pyfunction!(tune::tune_rows, module)?)?;

@@ -1,8 +1,9 @@
 //! Keyword arguments as the library's options.
 
 use std::str::FromStr;
+use std::time::Duration;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString};
 use ripplestream::series::{self, Bounds, Streamlets};
@@ -33,6 +34,11 @@ pub fn apply(
 
 pub fn parse<T: FromStr<Err: Into<Error>>>(value: &Bound<PyAny>) -> PyResult<T> {
     value.str()?.to_cow()?.parse().map_err(raise)
+}
+
+pub fn seconds(value: &Bound<PyAny>) -> PyResult<Duration> {
+    Duration::try_from_secs_f64(value.extract()?)
+        .map_err(|_| PyValueError::new_err("give a number of seconds"))
 }
 
 /// One value, or any iterable of them.

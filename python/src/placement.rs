@@ -1,9 +1,7 @@
 //! Plans, simulations and profiles, as JSON with their tables and pictures.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use ripplestream::placement::{self, Objective, Options};
@@ -11,7 +9,7 @@ use ripplestream::video;
 use serde_json::json;
 
 use crate::error::raise;
-use crate::options::{apply, parse};
+use crate::options::{apply, parse, seconds};
 use crate::video::set_video;
 use crate::work;
 
@@ -23,10 +21,7 @@ fn options(objective: &Bound<PyAny>, keywords: &Bound<PyDict>) -> PyResult<Optio
             "refine" => options.refine = value.is_truthy()?,
             "events" => options.events = value.extract()?,
             "seed" => options.seed = value.extract()?,
-            "time_limit" => {
-                let limit = Duration::try_from_secs_f64(value.extract()?);
-                options.time_limit = limit.map_err(|_| PyValueError::new_err("give a number of seconds"))?;
-            }
+            "time_limit" => options.time_limit = seconds(value)?,
             _ => return Ok(false),
         }
         Ok(true)

@@ -9,6 +9,7 @@ use pyo3::types::{PyDict, PyIterator};
 use ripplestream::video::{self, Annotation, Footage, Frames, Object, Picture};
 use ripplestream::{Error, Observer, Result};
 
+use crate::cluster;
 use crate::error::raise;
 use crate::options::{apply, mode, parse, several};
 use crate::store::Store;
@@ -36,14 +37,25 @@ pub fn set_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>)
     Ok(true)
 }
 
-/// The settings of [`set_video`], and those that only a store has a use for.
+/// The settings of [`set_video`], and where the frames are measured.
+fn set_offloaded_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
+    match name {
+        "cluster" => options.cluster = Some(parse(value)?),
+        "policy" => options.policies = cluster::policies(value)?,
+        "plan" => options.plan = Some(cluster::plan(value)?),
+        _ => return set_video(options, name, value),
+    }
+    Ok(true)
+}
+
+/// The settings of [`set_offloaded_video`], and those that only a store has a use for.
 pub fn set_stored_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
     match name {
         "crf" => options.crf = value.extract()?,
         "start" => options.start = Some(value.str()?.to_cow()?.into()),
         "keep_exact" => options.keep_exact = value.is_truthy()?,
         "share_with" => options.share_with = several(value)?,
-        _ => return set_video(options, name, value),
+        _ => return set_offloaded_video(options, name, value),
     }
     Ok(true)
 }
@@ -143,7 +155,7 @@ pub fn dedup_frames<'py>(
     keywords: &Bound<'py, PyDict>,
 ) -> PyResult<Decisions<'py>> {
     let (py, mut options) = (keywords.py(), video::Options::default());
-    apply(keywords, |name, value| set_video(&mut options, name, value))?;
+    apply(keywords, |name, value| set_offloaded_video(&mut options, name, value))?;
     let (result, notices) =
         work::run_here(py, |caller| video::dedup(footage(origin, annotations, caller), &options, caller))?;
     let links = PyArray1::from_iter(py, result.links.into_iter().map(|link| link as i64));
