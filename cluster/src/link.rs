@@ -61,8 +61,8 @@ impl Link {
         let work =
             Config { retention: RetentionPolicy::WorkQueue, ..stream(WORK_STREAM, format!("{WORK}.>")) };
         let bucket = object_store::Config { bucket: BUCKET.into(), storage, max_age, ..Default::default() };
-        // Of two nodes that create the lease at once with different lengths, one is refused.
-        let (_, work, objects) = tokio::join!(
+        let (round_trip, lease, work, objects) = tokio::join!(
+            probe(&control),
             api.get_or_create_stream(lease),
             api.get_or_create_stream(work),
             queues.create_object_store(bucket)
@@ -73,13 +73,16 @@ impl Link {
             false => failed(format!("{server} has no JetStream; start it with `nats-server -js`")),
         };
         let objects = work.map_err(|it| refused(&it)).and(objects.map_err(|it| refused(&it)))?;
+        let lease = match lease {
+            Ok(lease) => lease,
+            // Of two nodes that create it at once with different lengths, one is refused.
+            Err(_) => api.get_stream(LEASE_STREAM).await.map_err(|it| refused(&it))?,
+        };
         let lease =
-            api.get_stream(LEASE_STREAM).await.map_err(|it| refused(&it))?.cached_info().config.max_age;
-        let lease = lease.clamp(Duration::from_millis(250), Duration::from_secs(60));
+            lease.cached_info().config.max_age.clamp(Duration::from_millis(250), Duration::from_secs(60));
         api.set_timeout(3 * lease);
-        let link = Self { control, data, api, queues, lease, objects, round_trip_us: 0.into() };
-        link.round_trip_us.store(link.probe().await?.as_micros() as u64, Relaxed);
-        Ok(link)
+        let round_trip_us = (round_trip?.as_micros() as u64).into();
+        Ok(Self { control, data, api, queues, lease, objects, round_trip_us })
     }
 
     /// The time between heartbeats.
@@ -115,7 +118,7 @@ impl Link {
             }
         };
         let measure = async {
-            while let Ok(Ok(time)) = timeout(self.patience(), self.probe()).await {
+            while let Ok(Ok(time)) = timeout(self.patience(), probe(&self.control)).await {
                 self.round_trip_us.store(((3 * self.round_trip() + time) / 4).as_micros() as u64, Relaxed);
                 sleep(self.beat()).await;
             }
@@ -123,15 +126,6 @@ impl Link {
         tokio::select! {
             () = watch => failed("the connection to the server has broken"),
             () = measure => failed("the server does not answer"),
-        }
-    }
-
-    /// The server itself answers a request that nobody listens for.
-    async fn probe(&self) -> Result<Duration> {
-        let start = Instant::now();
-        match self.control.request(self.control.new_inbox(), Bytes::new()).await {
-            Err(error) if error.kind() != RequestErrorKind::NoResponders => Err(failed(error)),
-            _ => Ok(start.elapsed()),
         }
     }
 
@@ -145,7 +139,7 @@ impl Link {
 
     /// Waits until the server has dealt with all that was told.
     pub async fn settle(&self) {
-        let _ = self.probe().await;
+        let _ = probe(&self.control).await;
     }
 
     /// Whether a body must go through the object store.
@@ -176,5 +170,14 @@ impl Link {
     /// An object that cannot be deleted now expires later.
     pub async fn discard(&self, name: &str) {
         let _ = self.objects.delete(name).await;
+    }
+}
+
+/// Times a round trip. The server itself answers a request that nobody listens for.
+async fn probe(client: &Client) -> Result<Duration> {
+    let start = Instant::now();
+    match client.request(client.new_inbox(), Bytes::new()).await {
+        Err(error) if error.kind() != RequestErrorKind::NoResponders => Err(failed(error)),
+        _ => Ok(start.elapsed()),
     }
 }

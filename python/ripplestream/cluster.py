@@ -232,7 +232,7 @@ class Pipeline:
         waiting: deque[int] = deque()
         for item in items:
             waiting.append(self.submit(item, attributes=attributes, priority=priority))
-            while waiting and (self._has(waiting[0], 0) or len(waiting) >= self._pipeline.window()):
+            while waiting and (self._has(waiting[0], 0) or self._is_full(len(waiting))):
                 if self._has(waiting[0], _POLL):
                     yield self._finished.pop(waiting.popleft())
         while waiting:
@@ -256,6 +256,11 @@ class Pipeline:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _is_full(self, waiting: int) -> bool:
+        """While a slow worker has the first item, the others are fed for a while."""
+        window = self._pipeline.window()
+        return self._unfinished >= window or waiting >= 16 * window
 
     def _has(self, number: int, seconds: float) -> bool:
         if number not in self._finished:

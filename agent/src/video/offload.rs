@@ -13,6 +13,7 @@ use crate::{Error, Observer, Result};
 
 /// The frames that are waiting for their signatures may have this many pixels between them.
 const PIXELS_IN_FLIGHT: usize = 64 << 20;
+const FRAMES_IN_FLIGHT: usize = 512;
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A worker that takes this long over a frame has hung. The initiator waits long enough for another to try.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -75,7 +76,7 @@ pub(super) struct Offload<'a, I> {
     observer: &'a dyn Observer,
     /// In frame order, each with its item's id if it has one.
     waiting: VecDeque<(Frame, Option<Sketch>, Option<u64>)>,
-    early: HashMap<u64, Outcome>,
+    finished: HashMap<u64, Outcome>,
 }
 
 impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
@@ -98,52 +99,65 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
                 Arc::new(Joined { pipeline: Pipeline::start(server, workflow)?, settings })
             }
         };
-        let (waiting, early) = Default::default();
-        Ok(Self { sketches, joined, standby, measurer, observer, waiting, early })
+        let (waiting, finished) = Default::default();
+        Ok(Self { sketches, joined, standby, measurer, observer, waiting, finished })
     }
 
     fn advance(&mut self) -> Result<Option<(Frame, Option<Features>)>> {
-        self.fill()?;
+        loop {
+            self.collect(Duration::ZERO);
+            if self.has_room() && self.send_next()? {
+                continue;
+            } else if self.is_ready() {
+                break;
+            }
+            self.observer.step(0)?;
+            self.collect(POLL);
+        }
         let Some((frame, sketch, id)) = self.waiting.pop_front() else {
             self.standby.swap(Some(self.joined.clone()));
             return Ok(None);
         };
-        let reply = id.map(|id| self.reply(id, &frame)).transpose()?;
+        let outcome = id.and_then(|id| self.finished.remove(&id));
+        let reply = outcome.map(|outcome| self.reply(outcome, &frame)).transpose()?;
         Ok(Some((frame, sketch.map(|sketch| sketch.complete(reply.as_deref())).transpose()?)))
     }
 
-    fn fill(&mut self) -> Result<()> {
-        let fits = |frame: &Frame| (PIXELS_IN_FLIGHT / frame.picture.pixels()).max(2);
-        while self
-            .waiting
-            .back()
-            .is_none_or(|(last, ..)| self.waiting.len() < self.joined.pipeline.window().min(fits(last)))
-            && let Some((frame, mut sketch)) = self.sketches.next().transpose()?
-        {
-            let request = sketch.as_mut().and_then(|sketch| sketch.request.take());
-            let id = request.map(|request| self.joined.pipeline.submit(request)).transpose()?;
-            self.waiting.push_back((frame, sketch, id));
+    fn is_ready(&self) -> bool {
+        self.waiting.front().and_then(|(.., id)| *id).is_none_or(|id| self.finished.contains_key(&id))
+    }
+
+    /// While a slow worker has the first frame, the others are fed for as long as memory allows.
+    fn has_room(&self) -> bool {
+        let (window, finished) = (self.joined.pipeline.window(), self.finished.len());
+        let fits = |frame: &Frame| (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, FRAMES_IN_FLIGHT);
+        self.waiting.back().is_none_or(|(last, ..)| self.waiting.len() < fits(last))
+            && self.waiting.len() - finished < window
+            && (finished < window || !self.is_ready())
+    }
+
+    /// Returns whether there was another frame.
+    fn send_next(&mut self) -> Result<bool> {
+        let Some((frame, mut sketch)) = self.sketches.next().transpose()? else { return Ok(false) };
+        let request = sketch.as_mut().and_then(|sketch| sketch.request.take());
+        let id = request.map(|request| self.joined.pipeline.submit(request)).transpose()?;
+        self.waiting.push_back((frame, sketch, id));
+        Ok(true)
+    }
+
+    /// Takes all that has finished, after waiting this long for the first.
+    fn collect(&mut self, mut wait: Duration) {
+        let pipeline = &self.joined.pipeline;
+        while let Some(outcome) = pipeline.receive(std::mem::take(&mut wait)) {
+            self.finished.insert(outcome.id, outcome);
         }
-        Ok(())
+        pipeline.notices().iter().for_each(|notice| self.observer.notice(&format!("cluster: {notice}")));
     }
 
     /// No frame may be lost, so one that the cluster fails on is measured here.
-    fn reply(&mut self, id: u64, frame: &Frame) -> Result<Vec<u8>> {
-        let outcome = loop {
-            self.joined
-                .pipeline
-                .notices()
-                .iter()
-                .for_each(|notice| self.observer.notice(&format!("cluster: {notice}")));
-            if let Some(outcome) = self.early.remove(&id) {
-                break outcome;
-            }
-            self.observer.step(0)?;
-            self.early.extend(self.joined.pipeline.receive(POLL).map(|outcome| (outcome.id, outcome)));
-        };
+    fn reply(&self, outcome: Outcome, frame: &Frame) -> Result<Vec<u8>> {
         match outcome.output {
-            Ok(Some(reply)) => Ok(reply),
-            Ok(None) => Err(Error::Data(format!("{frame}: it has no signature"))),
+            Ok(reply) => reply.ok_or_else(|| Error::Data(format!("{frame}: it has no signature"))),
             Err(failure) => {
                 let reply = self.measurer.measure(&Request::decode(&failure.input)?)?;
                 self.observer.notice(&format!("cluster: {frame} was measured here, after {failure}"));

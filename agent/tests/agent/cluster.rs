@@ -2,13 +2,16 @@
 #![cfg(feature = "cluster")]
 
 use std::fs;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use ripplestream::cluster::{Device, devices};
+use ripplestream::cluster::{Device, Task, Worker, devices};
 use ripplestream::video::{self, Footage, Options, Picture, Preset};
 use ripplestream_datasets::footage::Street;
 use ripplestream_testing::servers::{Server, free_port};
 use ripplestream_testing::{data, detector, program};
+use ripplestream_video::{Measurer, Request};
 
 use crate::common::notices;
 use crate::support::{Desk, Process, until};
@@ -93,6 +96,34 @@ fn no_frame_is_lost_when_workers_and_then_the_server_go() {
         _ => {}
     });
     assert_eq!(video::dedup(Footage::pictures(eventful.map(picture)), &options, &()).unwrap(), local);
+}
+
+#[test]
+fn a_slow_worker_does_not_hold_up_the_others() {
+    static READ: AtomicU64 = AtomicU64::new(0);
+    static READ_MEANWHILE: OnceLock<u64> = OnceLock::new();
+    let Some(cluster) = Cluster::new() else { return };
+    let measurer = Measurer::new(None, &|_| ()).unwrap();
+    let version = measurer.version();
+    let slow = Task::new("gist", move |request| {
+        until("all frames are read", || READ.load(Relaxed) == 100);
+        READ_MEANWHILE.get_or_init(|| READ.load(Relaxed));
+        Ok(Some(measurer.measure(&Request::decode(request)?)?))
+    });
+    let (mut slow, mut options) = (Worker::new([slow.version(&version)]), Options::default());
+    (slow.name, slow.threads, slow.min_battery) = ("slow".into(), 1, 0.0);
+    let server = options.cluster.insert(cluster.url.parse().unwrap()).clone();
+    let slow = std::thread::spawn(move || slow.run(&server, || READ_MEANWHILE.get().is_some()));
+    until("it has joined", || cluster.devices().len() == 1);
+
+    let (street, _quick) = (Street::new(3, 64, 48), cluster.worker("quick", ""));
+    let frames = (0..100).map(|number| {
+        READ.fetch_add(1, Relaxed);
+        Ok(Picture::from_rgb(64, 48, street.frame(number).into_raw())?)
+    });
+    assert_eq!(video::dedup(Footage::pictures(frames), &options, &()).unwrap().links.len(), 100);
+    assert_eq!(READ_MEANWHILE.get(), Some(&100));
+    assert!(slow.join().unwrap().unwrap().items > 0);
 }
 
 #[test]

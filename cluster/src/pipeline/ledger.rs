@@ -22,8 +22,6 @@ const MAX_NOTICES: usize = 256;
 const ALONE: &str = "carrying on without the cluster";
 /// An item is set aside once this many workers have begun it and not replied.
 const ATTEMPTS: u32 = 3;
-/// The most leases that the server is told to wait before it hands an item to another worker.
-const MAX_SLACK: u32 = 16;
 
 pub struct Entry {
     id: u64,
@@ -61,10 +59,8 @@ pub struct Ledger {
     unfinished: usize,
     next_id: u64,
     next_ticket: u64,
-    /// A late word about a ticket from this one on shows that the server gave an item to two living workers.
-    first_unrecalled: u64,
-    /// How many leases the server is to wait for a silent worker. It grows on links where an item takes that long.
-    pub slack: u32,
+    /// How long items have lately taken, at most, from here to their first start.
+    pub transit: Duration,
     /// The name of every device that has been given a task.
     names: HashMap<Id, String>,
     /// Each stage's items and seconds, with the older ones fading.
@@ -84,8 +80,7 @@ impl Ledger {
             unfinished: 0,
             next_id: 0,
             next_ticket: 0,
-            first_unrecalled: 0,
-            slack: 1,
+            transit: Duration::ZERO,
             names: HashMap::new(),
             spent: vec![(0.0, 0.0); workflow.tasks.len()],
             outcomes,
@@ -221,22 +216,17 @@ impl Ledger {
     }
 
     /// Notes that a worker is beginning an item, and returns whether it should.
-    pub fn start(&mut self, ticket: u64) -> bool {
-        let Some((entry, _)) = self.away.get_mut(&ticket) else { return false };
+    pub fn start(&mut self, ticket: u64, is_again: bool) -> bool {
+        let Some((entry, sent)) = self.away.get_mut(&ticket) else { return false };
+        if !is_again {
+            self.transit = sent.elapsed().max(self.transit.mul_f64(0.9));
+        }
         if entry.starts < ATTEMPTS {
             entry.starts += 1;
             return true;
         }
-        self.first_unrecalled = self.next_ticket;
         self.away.remove(&ticket).into_iter().for_each(|(entry, _)| self.blame(entry));
         false
-    }
-
-    /// Notes that the server has handed out an item again, or that a reply has come, for a ticket that is not away.
-    pub fn note_if_needless(&mut self, ticket: u64) {
-        if (self.first_unrecalled..self.next_ticket).contains(&ticket) && !self.away.contains_key(&ticket) {
-            (self.slack, self.first_unrecalled) = ((2 * self.slack).min(MAX_SLACK), self.next_ticket);
-        }
     }
 
     /// The stage and the input of an item that is away.
@@ -246,7 +236,6 @@ impl Ledger {
 
     /// Takes a worker's reply, which is absent if it was malformed. Returns whether it counted.
     pub fn take_reply(&mut self, ticket: u64, device: Id, reply: Option<Packet>) -> bool {
-        self.note_if_needless(ticket);
         let Some((mut entry, sent)) = self.away.remove(&ticket) else { return false };
         let name = self.names.get(&device).cloned().unwrap_or_default();
         let is_barred = self.job.barred.contains(&device);
@@ -322,11 +311,7 @@ impl Ledger {
 
     fn recall(&mut self, is_due: impl Fn(&Entry, Instant) -> bool) -> Vec<Entry> {
         let due = self.away.extract_if(|_, (entry, sent)| is_due(entry, *sent));
-        let entries: Vec<Entry> = due.map(|(_, (entry, _))| entry).collect();
-        if !entries.is_empty() {
-            self.first_unrecalled = self.next_ticket;
-        }
-        entries
+        due.map(|(_, (entry, _))| entry).collect()
     }
 
     fn blame(&mut self, entry: Entry) {

@@ -25,6 +25,7 @@ use crate::wire::{
 use crate::{Result, Server, failed, host_name, lock};
 
 const CONCURRENT_REPLIES: usize = 256;
+const MAX_SLACK: u32 = 16;
 
 pub(super) async fn run(server: &Server, shared: &Arc<Shared>) -> Result<()> {
     let offload = async {
@@ -132,7 +133,7 @@ impl Session<'_> {
                     continue;
                 }
                 ledger.expire();
-                (ledger.job.clone(), ledger.slack)
+                (ledger.job.clone(), self.slack(ledger.transit))
             };
             // The server deletes a consumer that has been idle for long, so they are made anew well before that.
             let is_fresh = |(queues, old_slack, at): (usize, u32, std::time::Instant)| {
@@ -147,6 +148,12 @@ impl Session<'_> {
             self.link.tell(JOB, to_json(&job)).await?;
             self.shared.changes.send_replace(());
         }
+    }
+
+    /// How many leases the server is to wait for word of an item. A worker can send none until the item has arrived.
+    fn slack(&self, transit: Duration) -> u32 {
+        let leases = (transit * 3 / 2 + self.link.beat()).div_duration_f64(self.link.lease);
+        (leases.ceil() as u32).min(MAX_SLACK)
     }
 
     async fn create_queue(&self, queue: usize, slack: u32) -> Result<()> {
@@ -225,12 +232,7 @@ impl Session<'_> {
         let mut reply = Packet::decode(message.payload.clone());
         match &mut reply {
             Some(Packet { kind: Kind::Starting, .. }) => {
-                return Some(self.shared.change(|ledger| {
-                    if message.reply.is_some() {
-                        ledger.note_if_needless(ticket);
-                    }
-                    ledger.start(ticket)
-                }));
+                return Some(self.shared.change(|ledger| ledger.start(ticket, message.reply.is_some())));
             }
             Some(Packet { kind: kind @ Kind::Stored, body, .. }) => {
                 let object = format!("{}-{ticket}-{device}", self.job);
