@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use image::imageops;
 use ripplestream::Observer;
 use ripplestream::cluster::{Outcome, Pipeline, Server, Task, Workflow};
 use ripplestream::video::{self, Footage, Options, Picture, Preset};
@@ -38,6 +39,16 @@ impl Load {
         let analyser =
             Analyser::new(&options.rule, &Detector::new(options.detector.clone()), &first, &|_| ())?;
         Ok(Self { pictures, options, analyser })
+    }
+
+    /// Its first 30 frames, stretched to the size of the paper's.
+    pub fn in_full_hd(&self) -> Result<Self> {
+        let stretch = |picture: Picture| {
+            let image = imageops::resize(&*picture.to_rgb()?, 1920, 1080, imageops::Triangle);
+            Ok(Picture::from_rgb(1920, 1080, image.into_raw())?)
+        };
+        let pictures = self.pictures().take(30).map(stretch).collect::<Result<_>>()?;
+        Ok(Self { pictures, options: self.options.clone(), analyser: self.analyser.clone() })
     }
 
     /// The drive, again and again.

@@ -57,7 +57,8 @@ fn main() -> Result<ExitCode> {
         bench.report("Real workers, with one thread each", scale::real(&bench, &load)?);
     }
     if wants(Part::Loopback) {
-        bench.report("Emulated devices on loopback", scale::loopback(&bench, &load)?);
+        bench.report("Emulated devices on loopback", scale::loopback(&bench, &load, &[1, 2, 3, 4, 5, 6])?);
+        bench.report("The same at 1920x1080", scale::loopback(&bench, &load.in_full_hd()?, &[1, 6])?);
     }
     if wants(Part::Wifi) {
         bench.report("Emulated devices on emulated links", scale::wifi(&bench, &load)?);

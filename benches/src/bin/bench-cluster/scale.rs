@@ -19,9 +19,9 @@ pub fn real(bench: &Bench, load: &Load) -> Result<Vec<Value>> {
     Ok(with_speed_ups(rows))
 }
 
-pub fn loopback(bench: &Bench, load: &Load) -> Result<Vec<Value>> {
+pub fn loopback(bench: &Bench, load: &Load, counts: &[usize]) -> Result<Vec<Value>> {
     let mut rows = vec![local(load, Kind::Emulated)?];
-    for workers in 1..=6 {
+    for &workers in counts {
         rows.push(cluster(bench, load, ("loopback", None), Kind::Emulated, workers, 100 * workers)?);
     }
     Ok(with_speed_ups(rows))
