@@ -144,7 +144,7 @@ impl Analyser {
     fn measure(&self, frame: &Frame, defers: bool) -> Result<Sketch> {
         let image = self.masked(&frame.picture).map_err(|error| error.at(frame))?;
         let least_score = matches!(self.objects, Objects::Model(_)).then(|| self.rule.faint_score());
-        let request = defers.then(|| Request::of(&image, least_score).encode());
+        let request = defers.then(|| Request::encode(&image, least_score));
         let objects = match (&self.objects, &frame.objects) {
             (Objects::Model(_), None) if defers => None,
             (Objects::Nowhere, None) => None,

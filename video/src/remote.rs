@@ -32,15 +32,11 @@ pub struct Sketch {
 type Reply = (Vec<f32>, Option<Vec<Object>>);
 
 impl Request {
-    pub(crate) fn of(image: &RgbImage, least_score: Option<f32>) -> Self {
-        let for_detector = least_score.map(|score| (score, resize(image, SIDE, SIDE)));
-        Self { for_gist: resize(image, GIST_SIDE, GIST_SIDE), for_detector }
-    }
-
-    /// Packs it without loss, which halves even a busy street. On Wi-Fi the bytes set the frame rate.
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let (score, square) = self.for_detector.as_ref().map(|(score, square)| (*score, square)).unzip();
-        to_bytes(&(pack(&self.for_gist), score.zip(square.map(pack))))
+    /// Squeezes a frame and packs it without loss, which halves even a busy street. On Wi-Fi the bytes set the frame
+    /// rate.
+    pub(crate) fn encode(image: &RgbImage, least_score: Option<f32>) -> Vec<u8> {
+        let squeeze = |side| pack(&resize(image, side, side));
+        to_bytes(&rayon::join(|| squeeze(GIST_SIDE), || least_score.map(|score| (score, squeeze(SIDE)))))
     }
 
     /// Reads what a [`Sketch`] asks.
@@ -163,22 +159,24 @@ mod tests {
 
     #[test]
     fn a_request_keeps_every_pixel_and_a_cut_one_is_refused() {
-        let request = Request::of(&Street::new(1, 640, 360).frame(50), Some(0.25));
-        let bytes = request.encode();
-        let decoded = Request::decode(&bytes).unwrap();
-        assert!(decoded.for_gist == request.for_gist && decoded.for_detector == request.for_detector);
+        let frame = Street::new(1, 640, 360).frame(50);
+        let bytes = Request::encode(&frame, Some(0.25));
+        let Request { for_gist, for_detector } = Request::decode(&bytes).unwrap();
+        assert!(
+            for_gist == resize(&frame, 128, 128) && for_detector == Some((0.25, resize(&frame, 300, 300)))
+        );
         assert!(bytes.len() < 3 * (300 * 300 + 128 * 128) / 2);
         assert!((0..bytes.len()).step_by(997).all(|length| Request::decode(&bytes[..length]).is_err()));
         for side in [127, 129] {
-            let odd = Request { for_gist: RgbImage::new(side, side), for_detector: None };
-            assert!(Request::decode(&odd.encode()).is_err());
+            let odd: Packed = (&pack(&RgbImage::new(side, side)), None);
+            assert!(Request::decode(&to_bytes(&odd)).is_err());
         }
     }
 
     #[test]
     fn only_a_reply_that_could_be_true_is_sound() {
         let frame = Street::new(1, 160, 96).frame(0);
-        let [plain, with_objects] = [None, Some(0.25)].map(|score| Request::of(&frame, score).encode());
+        let [plain, with_objects] = [None, Some(0.25)].map(|score| Request::encode(&frame, score));
         let signature = gist::of_image(&frame);
         let is_sound = |request: &[u8], reply: Reply| Measurer::is_sound(request, &to_bytes(&reply));
         assert!(is_sound(&plain, (signature.clone(), None)));
