@@ -146,7 +146,7 @@ fn delimited(
 }
 
 /// Whether a spreadsheet would run this text. A leading apostrophe stops that.
-fn is_formula(text: &str) -> bool {
+pub fn is_formula(text: &str) -> bool {
     let is_harmless = || text.len() == 1 || text.parse::<f64>().is_ok_and(f64::is_finite);
     (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])) && !is_harmless()
 }

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use ripplestream_timeseries::table::is_formula;
 use ripplestream_video::SECOND;
 
 use crate::error::At;
@@ -70,10 +71,6 @@ impl Folder {
 fn file_name(frame: &Entry) -> String {
     let is_plain = |name: &String| Path::new(name).file_name().is_some_and(|plain| plain == &**name);
     frame.name.clone().filter(is_plain).unwrap_or_else(|| format!("{:06}.png", frame.number))
-}
-
-fn is_formula(text: &str) -> bool {
-    text.starts_with(['=', '+', '-', '@', '\t', '\r'])
 }
 
 /// A user's text as a cell that a spreadsheet shows and does not run.
