@@ -4,7 +4,8 @@
     python plates.py work nats://gateway               # on each helping device
     python plates.py watch nats://gateway watch.txt    # on the camera's own
 
-The list has a plate on each line, and may be edited at any time. Without --video the frames are synthetic.
+The list has a plate on each line, with any remark after a #, and may be edited at any time. Without --video
+the frames are synthetic.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -125,14 +127,17 @@ def alerts(frames: Frames, pipeline: rs.cluster.Pipeline, watch_list: Path) -> I
     for shots in shots_so_far(frames, pipeline):
         # An editor may take the file away while it saves.
         with contextlib.suppress(FileNotFoundError):
-            wanted = read_list(watch_list)
+            try:
+                wanted = read_list(watch_list)
+            except UnicodeDecodeError:
+                warnings.warn("the last list stays in force until this one is saved as UTF-8", stacklevel=1)
         seen = {key(plate): shot.first for shot in reversed(shots) for plate in shot.plates or ()}
         yield from ((wanted[it], seen[it]) for it in reversed(seen) if it in wanted and it not in raised)
         raised = seen.keys() & (raised | wanted.keys())
 
 
 def read_list(path: Path) -> dict[str, str]:
-    plates = re.split(r"[\n,;\t]", path.read_text(encoding="utf-8-sig"))
+    plates = re.split(r"#.*|[\n,;\t]", path.read_text(encoding="utf-8-sig"))
     return {key(plate): plate.strip() for plate in plates}
 
 

@@ -13,10 +13,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::link::Link;
+use crate::link::{Link, lost};
 use crate::mapping::assign;
 use crate::wire::{DEVICE, Id, JOB, Job, LEASE, LEASE_STREAM, LEAVE, MAPPING, to_json};
-use crate::{Device, Result, failed};
+use crate::{Device, Result};
 
 const MAX_NODES: usize = 256;
 
@@ -87,7 +87,7 @@ impl<'a> Candidate<'a> {
                 // After a stall, what has come meanwhile is read before anyone is missed.
                 biased;
                 message = news.next() => {
-                    let message = message.ok_or_else(|| failed("the server has ended a subscription"))?;
+                    let message = message.ok_or_else(lost)?;
                     roll.note(&message.subject, &message.payload).unwrap_or(false)
                 }
                 _ = beats.tick() => {

@@ -24,6 +24,7 @@ mod coordinator;
 mod device;
 mod link;
 mod mapping;
+mod objects;
 mod pipeline;
 mod plan;
 mod policy;
@@ -40,7 +41,7 @@ pub use pipeline::{Failure, Item, Outcome, Pipeline};
 pub use plan::Plan;
 pub use policy::{Policy, Requirement};
 pub use server::Server;
-pub use task::{Task, Workflow};
+pub use task::{Task, TaskResult, Workflow};
 pub use worker::{Departure, Worker};
 
 /// The most bytes in an item, and in what a task makes of one.

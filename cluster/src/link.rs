@@ -4,16 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use async_nats::connection::State;
-use async_nats::jetstream::object_store::{self, ObjectMetadata, ObjectStore};
 use async_nats::jetstream::stream::{Config, RetentionPolicy, StorageType};
 use async_nats::jetstream::{self, Context};
 use async_nats::{Client, RequestErrorKind, Subscriber};
 use bytes::Bytes;
-use tokio::io::AsyncReadExt;
 use tokio::time::{Interval, MissedTickBehavior, sleep, timeout};
 
-use crate::wire::{BUCKET, Kind, LEASE, LEASE_STREAM, Packet, WORK, WORK_STREAM};
-use crate::{Error, MAX_ITEM_BYTES, Result, Server, failed};
+use crate::wire::{LEASE, LEASE_STREAM, WORK, WORK_STREAM};
+use crate::{Error, Result, Server, failed};
 
 /// How long the server keeps the items of an initiator that has died.
 pub const LIFETIME: Duration = Duration::from_secs(3600);
@@ -30,7 +28,6 @@ pub struct Link {
     pub queues: Context,
     /// How long a node may be silent before it counts as gone.
     pub lease: Duration,
-    objects: ObjectStore,
     round_trip_us: AtomicU64,
 }
 
@@ -60,19 +57,14 @@ impl Link {
         };
         let work =
             Config { retention: RetentionPolicy::WorkQueue, ..stream(WORK_STREAM, format!("{WORK}.>")) };
-        let bucket = object_store::Config { bucket: BUCKET.into(), storage, max_age, ..Default::default() };
-        let (round_trip, lease, work, objects) = tokio::join!(
-            probe(&control),
-            api.get_or_create_stream(lease),
-            api.get_or_create_stream(work),
-            queues.create_object_store(bucket)
-        );
+        let (round_trip, lease, work) =
+            tokio::join!(probe(&control), api.get_or_create_stream(lease), api.get_or_create_stream(work));
         // A leaf node says that it has no JetStream even if its hub has, so that is believed only after a failure.
         let refused = |cause: &dyn std::fmt::Display| match control.server_info().jetstream {
             true => failed(format!("{server}: {cause}")),
             false => failed(format!("{server} has no JetStream; start it with `nats-server -js`")),
         };
-        let objects = work.map_err(|it| refused(&it)).and(objects.map_err(|it| refused(&it)))?;
+        work.map_err(|it| refused(&it))?;
         let lease = match lease {
             Ok(lease) => lease,
             // Of two nodes that create it at once with different lengths, one is refused.
@@ -82,7 +74,7 @@ impl Link {
             lease.cached_info().config.max_age.clamp(Duration::from_millis(250), Duration::from_secs(60));
         api.set_timeout(3 * lease);
         let round_trip_us = (round_trip?.as_micros() as u64).into();
-        Ok(Self { control, data, api, queues, lease, objects, round_trip_us })
+        Ok(Self { control, data, api, queues, lease, round_trip_us })
     }
 
     /// The time between heartbeats.
@@ -109,11 +101,8 @@ impl Link {
 
     /// Keeps measuring the round trip, and returns once a connection has broken or the server has gone silent.
     pub async fn broken(&self) -> Error {
-        let is_whole = |client: &Client| {
-            client.connection_state() == State::Connected && client.statistics().connects.load(Relaxed) <= 1
-        };
         let watch = async {
-            while is_whole(&self.control) && is_whole(&self.data) {
+            while self.is_whole() {
                 sleep(self.beat() / 4).await;
             }
         };
@@ -124,7 +113,7 @@ impl Link {
             }
         };
         tokio::select! {
-            () = watch => failed("the connection to the server has broken"),
+            () = watch => lost(),
             () = measure => failed("the server does not answer"),
         }
     }
@@ -142,35 +131,21 @@ impl Link {
         let _ = probe(&self.control).await;
     }
 
-    /// Whether a body must go through the object store.
-    pub fn is_large(&self, body: &[u8]) -> bool {
-        Packet::HEADER_BYTES + body.len() > self.data.max_payload()
+    /// Whether the server is still there, so that a failure was its refusal.
+    pub async fn is_alive(&self) -> bool {
+        probe(&self.data).await.is_ok() && self.is_whole()
     }
 
-    /// Encodes a packet. A body that is too large for a message becomes the object with this name.
-    pub async fn pack(&self, mut packet: Packet, name: String) -> Result<Bytes> {
-        if self.is_large(&packet.body) {
-            let object =
-                ObjectMetadata { name, chunk_size: Some(self.data.max_payload()), ..Default::default() };
-            self.objects.put(object, &mut &packet.body[..]).await.map_err(failed)?;
-            (packet.kind, packet.body) = (Kind::Stored, Bytes::new());
-        }
-        Ok(packet.encode())
+    fn is_whole(&self) -> bool {
+        [&self.control, &self.data].iter().all(|client| {
+            client.connection_state() == State::Connected && client.statistics().connects.load(Relaxed) <= 1
+        })
     }
+}
 
-    pub async fn fetch(&self, name: &str) -> Result<Bytes> {
-        let object = self.objects.get(name).await.map_err(failed)?;
-        let (mut limited, mut body) = (object.take(MAX_ITEM_BYTES as u64 + 1), Vec::new());
-        match timeout(LIFETIME / 12, limited.read_to_end(&mut body)).await.map_err(failed)?.map_err(failed)? {
-            ..=MAX_ITEM_BYTES => Ok(body.into()),
-            _ => Err(failed("an object is larger than any item")),
-        }
-    }
-
-    /// An object that cannot be deleted now expires later.
-    pub async fn discard(&self, name: &str) {
-        let _ = self.objects.delete(name).await;
-    }
+/// Also what the end of a subscription means.
+pub fn lost() -> Error {
+    failed("the connection to the server has broken")
 }
 
 /// Times a round trip. The server itself answers a request that nobody listens for.

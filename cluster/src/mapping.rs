@@ -10,6 +10,8 @@ use crate::policy::is_same;
 use crate::wire::{Assignment, Crew, Job, Queue, Stage};
 
 const MAX_SLOTS: usize = 1024;
+/// Only the initiator knows why.
+pub(crate) const BARRED: &str = "the initiator has barred it";
 
 /// Which devices run which tasks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -124,7 +126,7 @@ fn matches(queue: &Queue, device: &Device) -> bool {
 
 fn check(job: &Job, stage: &Stage, device: &Device) -> Result<(), String> {
     if job.barred.contains(&device.id) {
-        return Err("it sent a malformed reply".into());
+        return Err(BARRED.into());
     }
     job.policies.iter().try_for_each(|policy| policy.check(&device.properties))?;
     let Stage { task, version, requirements, .. } = stage;
@@ -136,9 +138,10 @@ fn check(job: &Job, stage: &Stage, device: &Device) -> Result<(), String> {
 }
 
 fn why_unused(job: &Job, device: &Device) -> String {
-    let reasons: Option<Vec<String>> =
-        job.stages.iter().map(|stage| check(job, stage, device).err()).collect();
-    let mut reasons = reasons.unwrap_or_else(|| vec!["the plan gives it no task".into()]);
+    let reason = |stage: &Stage| {
+        check(job, stage, device).err().or_else(|| Some(job.plan.as_ref()?.why_not(&stage.task, device)))
+    };
+    let mut reasons: Vec<String> = job.stages.iter().filter_map(reason).collect();
     reasons.dedup();
     reasons.join("; ")
 }

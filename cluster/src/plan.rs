@@ -25,6 +25,13 @@ struct Placed {
     copies: usize,
 }
 
+impl Placed {
+    fn is_on(&self, device: &Device) -> bool {
+        let name = device.name.as_str().into();
+        is_same(device.properties.get("host").unwrap_or(&name), &self.host.as_str().into())
+    }
+}
+
 impl Plan {
     /// Reads a file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
@@ -44,14 +51,25 @@ impl Plan {
     /// Which of the devices that are fit for a task are to run it. Those of its host are numbered in order, and where
     /// the host has fewer than were planned for, the numbers wrap around.
     pub(crate) fn choose(&self, task: &str, fit: &[usize], devices: &[Device]) -> Vec<usize> {
-        let Some(placed) = self.tasks.iter().find(|placed| placed.name == task) else { return Vec::new() };
-        let is_of_host = |device: &Device| match device.properties.get("host") {
-            Some(host) => is_same(host, &placed.host.as_str().into()),
-            None => is_same(&device.name.as_str().into(), &placed.host.as_str().into()),
-        };
-        let own: Vec<usize> = fit.iter().copied().filter(|&index| is_of_host(&devices[index])).collect();
+        let Some(placed) = self.find(task) else { return Vec::new() };
+        let own: Vec<usize> = fit.iter().copied().filter(|&index| placed.is_on(&devices[index])).collect();
         let wanted = placed.devices.min(placed.copies).min(own.len());
         (0..wanted).map(|copy| own[(placed.device % own.len() + copy) % own.len()]).collect()
+    }
+
+    /// Why a device that is fit for a task was not chosen.
+    pub(crate) fn why_not(&self, task: &str, device: &Device) -> String {
+        match self.find(task) {
+            None => format!("the plan has no task {task:?}"),
+            Some(placed) if placed.is_on(device) => format!("the plan has enough devices for {task:?}"),
+            Some(Placed { host, .. }) => {
+                format!("the plan puts {task:?} on devices with the property host={host}")
+            }
+        }
+    }
+
+    fn find(&self, task: &str) -> Option<&Placed> {
+        self.tasks.iter().find(|placed| placed.name == task)
     }
 }
 

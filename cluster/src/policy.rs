@@ -14,12 +14,12 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A condition on one of a device's properties. In JSON it is `[property, operator, value]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "(String, String, Value)")]
+#[serde(try_from = "Value")]
 pub struct Requirement(String, String, Value);
 
 impl Requirement {
-    /// The operators are `=`, `!=`, `<`, `<=`, `>`, `>=`, `in` (a list of values) and `has` (for a property that is a
-    /// list). Text is compared without regard to case. A device that lacks the property meets no requirement on it.
+    /// The operators are `=`, `!=`, `<`, `<=`, `>`, `>=`, `in` (a list of values) and `has` (a member of a list, a key
+    /// of a map, or a part of a text). Text is compared without regard to case. A device that lacks the property meets no requirement on it.
     pub fn new(property: &str, operator: &str, value: impl Into<Value>) -> Result<Self> {
         let operator = match operator.trim().to_lowercase() {
             operator if operator == "==" => "=".into(),
@@ -46,20 +46,31 @@ impl Requirement {
     pub(crate) fn check(&self, properties: &Properties) -> std::result::Result<(), String> {
         let Self(property, operator, wanted) = self;
         let actual = properties.get(property).ok_or_else(|| format!("it has no property {property:?}"))?;
-        let order = actual.as_f64().zip(wanted.as_f64()).and_then(|(a, b)| a.partial_cmp(&b));
-        let has =
-            |list: &Value, value| list.as_array().is_some_and(|all| all.iter().any(|it| is_same(it, value)));
+        let number = actual.as_f64().or_else(|| actual.as_str()?.parse().ok());
+        let order = number.zip(wanted.as_f64()).and_then(|(a, b)| a.partial_cmp(&b));
         let holds = match operator.as_str() {
             "=" => is_same(actual, wanted),
             "!=" => !is_same(actual, wanted),
+            "in" => has(wanted, actual),
+            "has" => has(actual, wanted),
+            _ if order.is_none() => return Err(format!("its {property:?} is {actual}, which is no number")),
             "<" => order.is_some_and(|order| order.is_lt()),
             "<=" => order.is_some_and(|order| order.is_le()),
             ">" => order.is_some_and(|order| order.is_gt()),
-            ">=" => order.is_some_and(|order| order.is_ge()),
-            "in" => has(wanted, actual),
-            _ => has(actual, wanted),
+            _ => order.is_some_and(|order| order.is_ge()),
         };
         if holds { Ok(()) } else { Err(format!("it fails {self}")) }
+    }
+}
+
+fn has(whole: &Value, part: &Value) -> bool {
+    match whole {
+        Value::Array(members) => members.iter().any(|member| is_same(member, part)),
+        Value::Object(map) => map.keys().any(|key| is_same(&key.as_str().into(), part)),
+        Value::String(text) => {
+            text.to_lowercase().contains(&part.as_str().map_or_else(|| part.to_string(), str::to_lowercase))
+        }
+        _ => is_same(whole, part),
     }
 }
 
@@ -80,11 +91,18 @@ pub(crate) fn is_same(a: &Value, b: &Value) -> bool {
     }
 }
 
-impl TryFrom<(String, String, Value)> for Requirement {
+impl TryFrom<Value> for Requirement {
     type Error = Error;
 
-    fn try_from((property, operator, value): (String, String, Value)) -> Result<Self> {
-        Self::new(&property, &operator, value)
+    fn try_from(json: Value) -> Result<Self> {
+        match json.as_array().map(Vec::as_slice) {
+            Some([Value::String(property), Value::String(operator), value]) => {
+                Self::new(property, operator, value.clone())
+            }
+            _ => {
+                Err(Error::Usage(r#"give a list of requirements, such as [["power", "=", "mains"]]"#.into()))
+            }
+        }
     }
 }
 
@@ -114,9 +132,12 @@ impl Policy {
     /// Reads a JSON file that holds one policy, or a list of them.
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Self>> {
         let (path, text) = (path.as_ref(), read_text(path.as_ref())?);
-        match text.trim_start().starts_with('[') {
-            true => parse_json(path, &text),
-            false => parse_json(path, &text).map(|policy| vec![policy]),
+        match text.trim_start().strip_prefix('[') {
+            Some(rest) if rest.trim_start().starts_with('[') => {
+                Err(Error::Usage(format!(r#"{}: give {{"name": "...", "require": [...]}}"#, path.display())))
+            }
+            Some(_) => parse_json(path, &text),
+            None => parse_json(path, &text).map(|policy| vec![policy]),
         }
     }
 

@@ -11,10 +11,13 @@ use crate::{
 };
 
 const MAX_MESSAGE_CHARS: usize = 1000;
+pub(crate) const MALFORMED: &str = "it sent a malformed reply";
 
-type Output = std::result::Result<Option<Vec<u8>>, Box<dyn std::error::Error + Send + Sync>>;
-type Run = dyn Fn(&[u8]) -> Output + Send + Sync;
-type Check = dyn Fn(&[u8], Option<&[u8]>) -> bool + Send + Sync;
+/// What a task's function and its check return. `?` turns any error into one.
+pub type TaskResult<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+type Run = dyn Fn(&[u8]) -> TaskResult<Option<Vec<u8>>> + Send + Sync;
+type Check = dyn Fn(&[u8], Option<&[u8]>) -> TaskResult<bool> + Send + Sync;
 
 /// A function from bytes to bytes, known by its name and version. Only those two ever travel.
 #[derive(Clone)]
@@ -28,8 +31,11 @@ pub struct Task {
 
 impl Task {
     /// A task that is installed here. `run` returns its output, or `None` to drop the item. It may be given an item
-    /// twice, and be called on several threads at once.
-    pub fn new(name: &str, run: impl Fn(&[u8]) -> Output + Send + Sync + 'static) -> Self {
+    /// more than once, and be called on several threads at once.
+    pub fn new(
+        name: &str,
+        run: impl Fn(&[u8]) -> TaskResult<Option<Vec<u8>>> + Send + Sync + 'static,
+    ) -> Self {
         Self { run: Some(Arc::new(run)), ..Self::remote(name) }
     }
 
@@ -53,9 +59,12 @@ impl Task {
     }
 
     /// Has the initiator judge each input and the output that a worker sent for it, which is `None` if the worker
-    /// dropped the item. If `check` says no, the item is done again, and that worker gets no more.
+    /// dropped the item. If `check` says no or fails, the item is done again, and that worker gets no more.
     #[must_use]
-    pub fn check(self, check: impl Fn(&[u8], Option<&[u8]>) -> bool + Send + Sync + 'static) -> Self {
+    pub fn check(
+        self,
+        check: impl Fn(&[u8], Option<&[u8]>) -> TaskResult<bool> + Send + Sync + 'static,
+    ) -> Self {
         Self { check: Some(Arc::new(check)), ..self }
     }
 
@@ -63,9 +72,14 @@ impl Task {
         self.run.is_some()
     }
 
-    pub(crate) fn accepts(&self, input: &[u8], output: Option<&[u8]>) -> bool {
-        let check = || self.check.as_ref().is_none_or(|check| check(input, output));
-        catch_unwind(AssertUnwindSafe(check)).unwrap_or(false)
+    /// Says why a worker's output is refused.
+    pub(crate) fn judge(&self, input: &[u8], output: Option<&[u8]>) -> std::result::Result<(), String> {
+        let check = || self.check.as_ref().map_or(Ok(true), |check| check(input, output));
+        match catch_unwind(AssertUnwindSafe(check)).unwrap_or(Err("it panicked".into())) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(MALFORMED.into()),
+            Err(error) => Err(format!("the check of its reply failed: {error}")),
+        }
     }
 
     /// Runs it, and returns the reply.
@@ -112,7 +126,8 @@ pub struct Workflow {
     pub policies: Vec<Policy>,
     /// Maps the tasks, in place of first fit.
     pub plan: Option<Plan>,
-    /// How long the cluster may hold an item for one task before it is set aside: 5 minutes, and at most an hour.
+    /// An item is set aside if it waits this long at the server, or is this long with a worker: 5 minutes, and at most
+    /// an hour.
     pub timeout: Duration,
     /// How many items the initiator works on at once when it has no workers. By default, one for each core.
     pub threads: usize,
@@ -126,7 +141,7 @@ impl Workflow {
     }
 
     /// The mapping that it would start with on these devices.
-    pub fn map(&self, devices: &[Device]) -> Mapping {
+    pub fn mapping(&self, devices: &[Device]) -> Mapping {
         crate::mapping::assign(&self.job(), devices.into(), "").mapping
     }
 

@@ -16,6 +16,7 @@ import typing
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
@@ -46,7 +47,7 @@ class Task:
 
     name: str
     function: Callable[[bytes], bytes | None] | None = None
-    """Returns the output, or None to drop the item. It may get an item twice, and run on several threads at
+    """Returns the output, or None to drop the item. It may get an item again, and run on several threads at
     once. An initiator may leave it out; items then wait while no worker has the task."""
     _: KW_ONLY
     version: str = ""
@@ -96,7 +97,7 @@ class Mapping:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why an item got no further."""
+    """Why an item got no further. The last of its outcome's `workers` is where the task failed."""
 
     task: str
     message: str
@@ -142,7 +143,7 @@ class Worker:
         threads: How many items it works on at once. By default one for each core, which helps only if the
             functions release the GIL.
         share: The share of its time for which each thread may work. It rests after each item.
-        min_battery: It leaves when it runs on a battery with less than this charge, in percent.
+        min_battery_percent: It leaves when it runs on a battery with less than this charge.
         time_limit: It leaves with a `ClusterError` if one item takes more seconds than this.
     """
 
@@ -154,11 +155,11 @@ class Worker:
         properties: typing.Mapping[str, Any] | None = None,
         threads: int | None = None,
         share: float = 1,
-        min_battery: float = 20,
+        min_battery_percent: float = 20,
         time_limit: float = 60,
     ) -> None:
         keywords = {"name": name, "properties": dict(properties or {}), "threads": threads, "share": share}
-        limits = {"min_battery": min_battery, "time_limit": time_limit}
+        limits = {"min_battery_percent": min_battery_percent, "time_limit": time_limit}
         self._worker = _native.Worker(_listed(tasks), keywords | limits)
 
     def run(self, server: str) -> Departure:
@@ -183,7 +184,7 @@ class Pipeline:
         tasks: What each item passes through, in order.
         policy: Which devices may be used.
         plan: What `plan` returned, or a file of its JSON, in place of first fit.
-        timeout: The seconds that the cluster may hold an item for one task before it is set aside.
+        timeout: An item is set aside if it waits this many seconds at the server, or with a worker.
         threads: How many items it works on at once without workers. By default, one for each core.
     """
 
@@ -221,6 +222,7 @@ class Pipeline:
         end = time.monotonic() + (math.inf if timeout is None else timeout)
         while not self._finished and self._unfinished:
             self._collect(min(max(end - time.monotonic(), 0), _POLL))
+            warn(self._pipeline.notices())
             if time.monotonic() >= end:
                 break
         return self._finished.pop(next(iter(self._finished))) if self._finished else None
@@ -228,16 +230,22 @@ class Pipeline:
     def map(
         self, items: Iterable[bytes], *, attributes: _Attributes | None = None, priority: int = 0
     ) -> Iterator[Outcome]:
-        """Yields the outcomes in the order of the items, which are read only as fast as workers take them."""
+        """Yields the outcomes in the order of the items, which are read only as fast as workers take them.
+
+        Nothing is yielded while `items` blocks, so for a live source use `submit` and `receive`.
+        """
         waiting: deque[int] = deque()
-        for item in items:
-            waiting.append(self.submit(item, attributes=attributes, priority=priority))
-            while waiting and (self._has(waiting[0], 0) or self._is_full(len(waiting))):
-                if self._has(waiting[0], _POLL):
-                    yield self._finished.pop(waiting.popleft())
-        while waiting:
-            if self._has(waiting[0], _POLL):
+        unread = iter(items)
+        while True:
+            if waiting and waiting[0] in self._finished:
                 yield self._finished.pop(waiting.popleft())
+                continue
+            next_items = [] if waiting and self._is_full(len(waiting)) else list(islice(unread, 1))
+            waiting.extend(self.submit(it, attributes=attributes, priority=priority) for it in next_items)
+            if not waiting:
+                return
+            self._collect(0 if next_items else _POLL)
+            warn(self._pipeline.notices())
 
     @property
     def mapping(self) -> Mapping | None:
@@ -262,11 +270,6 @@ class Pipeline:
         window = self._pipeline.window()
         return self._unfinished >= window or waiting >= 16 * window
 
-    def _has(self, number: int, seconds: float) -> bool:
-        if number not in self._finished:
-            self._collect(seconds)
-        return number in self._finished
-
     def _collect(self, seconds: float) -> None:
         """Takes all that has finished, after waiting this long for the first."""
         while (fields := self._pipeline.receive(seconds)) is not None:
@@ -274,7 +277,6 @@ class Pipeline:
             failure = Failure(*failed) if failed else None
             self._finished[number] = Outcome(number, output, failure, *fields[3:])
             self._unfinished, seconds = self._unfinished - 1, 0
-        warn(self._pipeline.notices())
 
 
 def _listed(tasks: Task | Iterable[Task]) -> list[Task]:

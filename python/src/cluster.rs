@@ -91,9 +91,8 @@ fn task(described: Bound<PyAny>) -> PyResult<Task> {
         None => Task::remote(&name),
     };
     if let Some(check) = described.getattr("check")?.extract::<Option<Py<PyAny>>>()? {
-        task = task.check(move |input, output| {
-            call(|py| check.call1(py, (input, output))?.is_truthy(py)) == Ok(true)
-        });
+        task =
+            task.check(move |input, output| Ok(call(|py| check.call1(py, (input, output))?.is_truthy(py))?));
     }
     let requirements: Vec<Requirement> = from_json(&described.getattr("require")?)?;
     let version: String = described.getattr("version")?.extract()?;
@@ -125,7 +124,7 @@ impl Worker {
                 "properties" => worker.properties = from_json(value)?,
                 "threads" => worker.threads = value.extract()?,
                 "share" => worker.share = value.extract()?,
-                "min_battery" => worker.min_battery = value.extract()?,
+                "min_battery_percent" => worker.min_battery_percent = value.extract()?,
                 "time_limit" => worker.time_limit = seconds(value)?,
                 _ => return Ok(false),
             }

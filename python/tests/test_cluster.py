@@ -127,6 +127,17 @@ def test_policies_requirements_attributes_and_checks_choose_devices(url, join):
         assert re.search(reason, told), told
 
 
+def test_an_error_in_a_check_is_shown_at_the_callers_line(url, join):
+    join("a", SHOUT)
+    task = Task("shout", bytes.upper, check=lambda output: True)
+    with (
+        pytest.warns(rs.Notice, match="a is not used.*TypeError") as notices,
+        Pipeline(url, task) as pipeline,
+    ):
+        assert next(pipeline.map([b"x"])).result() == b"X"
+    assert {notice.filename for notice in notices} == {__file__}
+
+
 def test_a_plan_maps_the_tasks(url, join):
     plan = rs.plan(ROOT / "placement/examples/linear.toml", refine=False)
     name, host = next((it.name, it.host) for it in plan.tasks if it.kind == "operator")
@@ -214,7 +225,7 @@ def test_plates_are_read_by_a_worker_and_the_list_may_change(url, spawn, tmp_pat
     spawn(sys.executable, script, "work", url)
     plates = runpy.run_path(str(script))
     until_joined(url, 1)
-    watch_list.write_text("\ufeffab12cde\r\n\r\nZZ99 ZZZ\r\n")
+    watch_list.write_text("\ufeffab12cde # stolen, KT64 RWX is not\r\n\r\nZZ99 ZZZ\r\n")
 
     def frames():
         for seconds, pixels in plates["sample"](plates["synthetic_frames"](), 0.5):

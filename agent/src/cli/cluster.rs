@@ -74,7 +74,7 @@ impl Worker {
         worker.name = self.name.unwrap_or(worker.name);
         worker.threads = self.threads.unwrap_or(worker.threads);
         worker.share = self.share.unwrap_or(worker.share);
-        worker.min_battery = self.min_battery.unwrap_or(worker.min_battery);
+        worker.min_battery_percent = self.min_battery.unwrap_or(worker.min_battery_percent);
         worker.properties.extend(self.property);
         let service = Service::start(wants_json)?;
         let departure = worker.run(&server, || service.is_cancelled())?;
@@ -93,10 +93,11 @@ fn charge(text: &str) -> std::result::Result<f64, &'static str> {
     charge.filter(|charge| *charge <= 100).map(f64::from).ok_or("give a whole percentage, such as 20%")
 }
 
-/// A value is a number, `true`, `false` or a list if it is one in JSON, and else text.
+/// A value is a number, `true`, `false` or a list if it is one in JSON, and else text. So is the version 1.10.
 fn property(text: &str) -> std::result::Result<(String, Value), &'static str> {
     let (name, value) = text.split_once('=').ok_or("give NAME=VALUE")?;
-    Ok((name.trim().into(), value.parse().unwrap_or_else(|_| value.trim().into())))
+    let is_same = |parsed: &Value| parsed.as_number().is_none_or(|number| number.to_string() == value.trim());
+    Ok((name.trim().into(), value.parse().ok().filter(is_same).unwrap_or_else(|| value.trim().into())))
 }
 
 #[derive(Args)]

@@ -43,7 +43,7 @@ fn task(measurer: Measurer) -> Task {
     let (name, version) = (measurer.name(), measurer.version());
     Task::new(name, move |request| Ok(Some(measurer.measure(&Request::decode(request)?)?)))
         .version(&version)
-        .check(|request, reply| reply.is_some_and(|reply| Measurer::is_sound(request, reply)))
+        .check(|request, reply| Ok(reply.is_some_and(|reply| Measurer::is_sound(request, reply))))
 }
 
 /// The last recording's pipeline, which spares the next one the round trips of joining.

@@ -3,23 +3,26 @@
 //! An item goes away under a new ticket each time. Only a reply with the ticket of an item that is away counts.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::notices::Notices;
 use super::{Failure, Item, Outcome};
 use crate::policy::is_plain;
 use crate::task::message;
 use crate::wire::{Assignment, Id, Job, Kind, MAX_QUEUES, Packet, Queue, to_json};
-use crate::{Error, MAX_ITEM_BYTES, Mapping, Result, Task, Workflow};
+use crate::{Error, MAX_ITEM_BYTES, Mapping, Result, Workflow};
 
 const MAX_UNFINISHED: usize = 4096;
 const MAX_AWAY: usize = 256;
 const MAX_ATTRIBUTE_BYTES: usize = 4096;
-const MAX_NOTICES: usize = 256;
-const ALONE: &str = "carrying on without the cluster";
+/// The server holds what is away in its memory.
+const MAX_AWAY_BYTES: usize = 2 * MAX_ITEM_BYTES;
+/// A worker is barred once it has failed this many items in a row that others then did.
+const STRIKES: u32 = 3;
 /// An item is set aside once this many workers have begun it and not replied.
 const ATTEMPTS: u32 = 3;
 
@@ -32,6 +35,8 @@ pub struct Entry {
     pub data: Bytes,
     /// How many workers have begun this stage.
     starts: u32,
+    /// The worker that has failed it at this stage, and its error.
+    failed_at: Option<(Id, String)>,
     workers: Vec<Option<String>>,
     processing: Duration,
     submitted: Instant,
@@ -41,6 +46,15 @@ impl Entry {
     fn queue(&self) -> usize {
         self.route + self.stage
     }
+}
+
+struct Away {
+    entry: Entry,
+    sent: Instant,
+    /// When it was sent, or last begun.
+    moved: Instant,
+    /// Its message's number at the server.
+    sequence: Option<u64>,
 }
 
 enum Reach {
@@ -55,7 +69,12 @@ pub struct Ledger {
     reach: Reach,
     /// For each queue, by priority and then by age.
     waiting: HashMap<usize, BTreeMap<(Reverse<i32>, u64), Entry>>,
-    away: HashMap<u64, (Entry, Instant)>,
+    away: HashMap<u64, Away>,
+    /// Items that the cluster has failed. The initiator tries each if it can, and else sends it again at the next beat.
+    doubted: VecDeque<Entry>,
+    strikes: HashMap<Id, u32>,
+    /// The server's messages of items that have been taken back.
+    pub unwanted: Vec<u64>,
     unfinished: usize,
     next_id: u64,
     next_ticket: u64,
@@ -66,8 +85,7 @@ pub struct Ledger {
     /// Each stage's items and seconds, with the older ones fading.
     spent: Vec<(f64, f64)>,
     outcomes: Sender<Outcome>,
-    notices: Vec<String>,
-    told: HashSet<String>,
+    pub notices: Notices,
 }
 
 impl Ledger {
@@ -77,6 +95,9 @@ impl Ledger {
             reach: Reach::Joining,
             waiting: HashMap::new(),
             away: HashMap::new(),
+            doubted: VecDeque::new(),
+            strikes: HashMap::new(),
+            unwanted: Vec::new(),
             unfinished: 0,
             next_id: 0,
             next_ticket: 0,
@@ -84,8 +105,7 @@ impl Ledger {
             names: HashMap::new(),
             spent: vec![(0.0, 0.0); workflow.tasks.len()],
             outcomes,
-            notices: Vec::new(),
-            told: HashSet::new(),
+            notices: Notices::default(),
             workflow,
         }
     }
@@ -119,6 +139,7 @@ impl Ledger {
                 route,
                 data,
                 starts: 0,
+                failed_at: None,
                 workers,
                 processing,
                 submitted,
@@ -137,28 +158,14 @@ impl Ledger {
         if let Reach::Mapped(assignment) = &self.reach { Some(assignment.mapping.clone()) } else { None }
     }
 
-    pub fn take_notices(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.notices)
-    }
-
     /// Follows a mapping, and takes back what is in queues that nobody serves.
     pub fn assign(&mut self, assignment: Assignment) {
-        if let Reach::Alone = self.reach {
-            // The next outage is news again.
-            self.told.retain(|notice| !notice.starts_with(ALONE));
-        }
-        let Mapping { tasks, infeasible, unused, .. } = &assignment.mapping;
-        let is_unmapped = |task: &&Task| tasks.get(&task.name).is_some_and(Vec::is_empty);
-        if let Some((cause, task)) = infeasible.as_ref().zip(self.workflow.tasks.iter().find(is_unmapped)) {
-            let effect = if task.is_installed() { "it runs here" } else { "its items wait" };
-            self.notice(message(&format!("{cause}, so {effect}")));
-        }
-        unused.iter().for_each(|(name, why)| self.notice(message(&format!("{name} is not used: {why}"))));
+        self.notices.of_assignment(&assignment, &self.job, &self.workflow.tasks);
         let devices = assignment.queues.iter().flat_map(|crew| &crew.devices);
         self.names.extend(devices.map(|(id, name)| (*id, message(name))));
         let is_served: Vec<bool> = assignment.queues.iter().map(|crew| !crew.devices.is_empty()).collect();
         self.reach = Reach::Mapped(assignment);
-        for entry in self.recall(|entry, _| is_served.get(entry.queue()) != Some(&true)) {
+        for entry in self.recall(|away| is_served.get(away.entry.queue()) != Some(&true)) {
             // The initiator would be next, so it does not wait for the last attempt.
             match entry.starts < ATTEMPTS - 1 {
                 true => self.wait(entry),
@@ -169,12 +176,14 @@ impl Ledger {
 
     /// Takes back everything. The job gets a new identity, so that nothing of the old one is mistaken for it.
     pub fn go_alone(&mut self, reason: &Error) {
-        self.notice(format!("{ALONE}: {reason}"));
+        self.notices.of_lost_link(reason);
         (self.reach, self.job.id) = (Reach::Alone, Id::random());
-        for mut entry in self.recall(|_, _| true) {
+        for mut entry in self.recall(|_| true) {
             entry.starts = entry.starts.saturating_sub(1);
             self.wait(entry);
         }
+        // A server that has restarted gives those numbers to other messages.
+        self.unwanted.clear();
     }
 
     /// Lets the initiator begin by itself, if the cluster is slow to answer at first.
@@ -184,30 +193,55 @@ impl Ledger {
         }
     }
 
-    /// Sets aside what has been away for too long.
-    pub fn expire(&mut self) {
+    /// Sets aside what has been away for too long, and offers what a worker has failed to the others.
+    pub fn tick(&mut self) {
         let timeout = self.workflow.timeout;
-        for entry in self.recall(|_, sent| sent.elapsed() > timeout) {
+        for entry in self.recall(|away| away.moved.elapsed() > timeout) {
             self.set_aside(entry, format!("the cluster gave no reply in {timeout:?}"));
+        }
+        for entry in std::mem::take(&mut self.doubted) {
+            if self.is_installed(entry.stage) { self.doubted.push_back(entry) } else { self.wait(entry) }
         }
     }
 
     /// The next item to send, as its queue and its packet.
     pub fn send_next(&mut self) -> Option<(usize, Packet)> {
-        let held = |queue: usize| self.away.values().filter(|(entry, _)| entry.queue() == queue).count();
-        let entry =
-            self.take_first(self.first(|queue| self.room(queue).is_some_and(|room| held(queue) < room))?)?;
-        let next =
-            (entry.queue(), Packet { kind: Kind::Data, number: self.next_ticket, body: entry.data.clone() });
-        self.away.insert(self.next_ticket, (entry, Instant::now()));
+        let held = |queue: usize| self.away.values().filter(|away| away.entry.queue() == queue).count();
+        let (queue, first) = self.first(|queue| self.room(queue).is_some_and(|room| held(queue) < room))?;
+        let bytes: usize = self.away.values().map(|away| away.entry.data.len()).sum();
+        if bytes + first.data.len() > MAX_AWAY_BYTES {
+            return None;
+        }
+        let (entry, sent) = (self.take_first(queue)?, Instant::now());
+        let packet = Packet { kind: Kind::Data, number: self.next_ticket, body: entry.data.clone() };
+        self.away.insert(self.next_ticket, Away { entry, sent, moved: sent, sequence: None });
         self.next_ticket += 1;
-        Some(next)
+        Some((queue, packet))
+    }
+
+    pub fn note_receipt(&mut self, ticket: u64, sequence: u64) {
+        self.away.entry(ticket).and_modify(|away| away.sequence = Some(sequence));
+    }
+
+    /// Takes back an item that the server has no room for.
+    pub fn take_refusal(&mut self, ticket: u64, refusal: &Error) {
+        match self.away.remove(&ticket) {
+            Some(Away { entry, .. }) if self.is_installed(entry.stage) => {
+                self.notices.once(&format!("a large item was done here, since {refusal}"));
+                self.doubted.push_back(entry);
+            }
+            Some(Away { entry, .. }) => self.fail(entry, refusal.to_string(), false),
+            None => {}
+        }
     }
 
     /// The next item that the initiator must do itself.
     pub fn keep_next(&mut self) -> Option<Entry> {
-        let is_installed = |queue: usize| self.workflow.tasks[self.job.queues[queue].stage].is_installed();
-        self.take_first(self.first(|queue| self.room(queue) == Some(0) && is_installed(queue))?)
+        if let Some(index) = self.doubted.iter().position(|entry| self.is_installed(entry.stage)) {
+            return self.doubted.remove(index);
+        }
+        let is_ours = |queue| self.room(queue) == Some(0) && self.is_installed(self.job.queues[queue].stage);
+        self.take_first(self.first(is_ours)?.0)
     }
 
     /// Whether a device's word is to be heeded. One that was never given a task gets no answer at all.
@@ -217,46 +251,61 @@ impl Ledger {
 
     /// Notes that a worker is beginning an item, and returns whether it should.
     pub fn start(&mut self, ticket: u64, is_again: bool) -> bool {
-        let Some((entry, sent)) = self.away.get_mut(&ticket) else { return false };
+        let Some(Away { entry, sent, moved, .. }) = self.away.get_mut(&ticket) else { return false };
         if !is_again {
             self.transit = sent.elapsed().max(self.transit.mul_f64(0.9));
         }
         if entry.starts < ATTEMPTS {
-            entry.starts += 1;
+            (entry.starts, *moved) = (entry.starts + 1, Instant::now());
             return true;
         }
-        self.away.remove(&ticket).into_iter().for_each(|(entry, _)| self.blame(entry));
+        self.away.remove(&ticket).into_iter().for_each(|away| self.blame(away.entry));
         false
     }
 
     /// The stage and the input of an item that is away.
     pub fn input(&self, ticket: u64) -> Option<(usize, Bytes)> {
-        self.away.get(&ticket).map(|(entry, _)| (entry.stage, entry.data.clone()))
+        self.away.get(&ticket).map(|away| (away.entry.stage, away.entry.data.clone()))
     }
 
-    /// Takes a worker's reply, which is absent if it was malformed. Returns whether it counted.
-    pub fn take_reply(&mut self, ticket: u64, device: Id, reply: Option<Packet>) -> bool {
-        let Some((mut entry, sent)) = self.away.remove(&ticket) else { return false };
-        let name = self.names.get(&device).cloned().unwrap_or_default();
-        let is_barred = self.job.barred.contains(&device);
-        if let Some(mut reply) = reply.filter(|_| !is_barred) {
-            reply.number = reply.number.min(sent.elapsed().as_micros() as u64);
-            self.advance(entry, Some(name), reply);
-            return true;
-        }
-        self.notice(format!("{name} is not used: it sent a malformed reply"));
-        self.job.barred.extend((!is_barred).then_some(device));
+    /// Takes a worker's reply, or the reason for refusing it. Returns whether it counts as the worker's work.
+    pub fn take_reply(
+        &mut self,
+        ticket: u64,
+        device: Id,
+        reply: std::result::Result<Packet, String>,
+    ) -> bool {
+        let Some(Away { mut entry, sent, .. }) = self.away.remove(&ticket) else { return false };
         entry.starts = entry.starts.saturating_sub(1);
+        match reply {
+            Err(reason) => self.bar(device, &reason),
+            Ok(_) if self.job.barred.contains(&device) => {}
+            Ok(reply) if reply.kind == Kind::Failed && self.is_doubtful(&entry, device) => {
+                entry.failed_at = Some((device, String::from_utf8_lossy(&reply.body).into()));
+                self.doubted.push_back(entry);
+                return false;
+            }
+            Ok(mut reply) => {
+                let is_work = reply.kind != Kind::Failed;
+                reply.number = reply.number.min(sent.elapsed().as_micros() as u64);
+                self.advance(entry, Some(device), reply);
+                return is_work;
+            }
+        }
         self.wait(entry);
         false
     }
 
     /// Passes an item on to its next task, or finishes it.
-    pub fn advance(&mut self, mut entry: Entry, worker: Option<String>, reply: Packet) {
+    pub fn advance(&mut self, mut entry: Entry, device: Option<Id>, reply: Packet) {
         let time = Duration::from_micros(reply.number);
         self.measure(entry.stage, time);
-        entry.workers.push(worker);
+        entry.workers.push(device.map(|device| self.name(device)));
         entry.processing += time;
+        if reply.kind != Kind::Failed {
+            entry.failed_at.take().into_iter().for_each(|(other, error)| self.strike(other, &error));
+            device.and_then(|device| self.strikes.remove(&device));
+        }
         match reply.kind {
             Kind::Data if entry.stage + 1 < self.workflow.tasks.len() => {
                 self.wait(Entry { stage: entry.stage + 1, data: reply.body, starts: 0, ..entry });
@@ -265,6 +314,37 @@ impl Ledger {
             Kind::Dropped => self.finish(entry, Ok(None)),
             _ => self.fail(entry, message(&String::from_utf8_lossy(&reply.body)), false),
         }
+    }
+
+    /// Whether a worker's error may be its own fault, and another node could show that. Failing is quick, so a
+    /// broken worker would otherwise fail most items.
+    fn is_doubtful(&self, entry: &Entry, device: Id) -> bool {
+        let Reach::Mapped(Assignment { queues, .. }) = &self.reach else { return false };
+        let mut crew = queues.get(entry.queue()).into_iter().flat_map(|crew| &crew.devices);
+        entry.failed_at.as_ref().is_none_or(|(first, _)| *first == device || self.job.barred.contains(first))
+            && (self.is_installed(entry.stage)
+                || crew.any(|(id, _)| *id != device && !self.job.barred.contains(id)))
+    }
+
+    fn strike(&mut self, device: Id, error: &str) {
+        if *self.strikes.entry(device).and_modify(|strikes| *strikes += 1).or_insert(1) >= STRIKES {
+            self.bar(device, &format!("it fails items that others can do: {error}"));
+        }
+    }
+
+    fn bar(&mut self, device: Id, reason: &str) {
+        if !self.job.barred.contains(&device) {
+            self.job.barred.push(device);
+            self.notices.of_device(&self.name(device), reason);
+        }
+    }
+
+    fn name(&self, device: Id) -> String {
+        self.names.get(&device).cloned().unwrap_or_default()
+    }
+
+    fn is_installed(&self, stage: usize) -> bool {
+        self.workflow.tasks[stage].is_installed()
     }
 
     /// The announced times follow only changes of a quarter, so that devices are not moved to and fro.
@@ -295,10 +375,12 @@ impl Ledger {
         }
     }
 
-    /// Of the queues that are open, the one with the most urgent item.
-    fn first(&self, is_open: impl Fn(usize) -> bool) -> Option<usize> {
-        let heads = self.waiting.iter().filter_map(|(queue, entries)| Some((entries.keys().next()?, *queue)));
-        heads.filter(|(_, queue)| is_open(*queue)).min().map(|(_, queue)| queue)
+    /// The most urgent item of the queues that are open, and its queue.
+    fn first(&self, is_open: impl Fn(usize) -> bool) -> Option<(usize, &Entry)> {
+        let heads = self.waiting.iter().filter_map(|(queue, all)| Some((*queue, all.first_key_value()?)));
+        let (queue, (_, entry)) =
+            heads.filter(|(queue, _)| is_open(*queue)).min_by_key(|(_, (key, _))| *key)?;
+        Some((queue, entry))
     }
 
     fn take_first(&mut self, queue: usize) -> Option<Entry> {
@@ -309,9 +391,9 @@ impl Ledger {
         self.waiting.entry(entry.queue()).or_default().insert((Reverse(entry.priority), entry.id), entry);
     }
 
-    fn recall(&mut self, is_due: impl Fn(&Entry, Instant) -> bool) -> Vec<Entry> {
-        let due = self.away.extract_if(|_, (entry, sent)| is_due(entry, *sent));
-        due.map(|(_, (entry, _))| entry).collect()
+    fn recall(&mut self, is_due: impl Fn(&Away) -> bool) -> Vec<Entry> {
+        let due = self.away.extract_if(|_, away| is_due(away)).map(|(_, away)| away);
+        due.inspect(|away| self.unwanted.extend(away.sequence)).map(|away| away.entry).collect()
     }
 
     fn blame(&mut self, entry: Entry) {
@@ -333,11 +415,5 @@ impl Ledger {
         self.unfinished -= 1;
         let _ =
             self.outcomes.send(Outcome { id, output, workers, processing, response: submitted.elapsed() });
-    }
-
-    fn notice(&mut self, notice: String) {
-        if self.told.len() < MAX_NOTICES && self.told.insert(notice.clone()) {
-            self.notices.push(notice);
-        }
     }
 }

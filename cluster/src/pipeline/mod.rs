@@ -1,6 +1,7 @@
 //! The initiator's side: items go in, and outcomes come out.
 
 mod ledger;
+mod notices;
 mod session;
 
 use std::sync::mpsc::{self, Receiver};
@@ -47,7 +48,7 @@ pub struct Outcome {
     pub response: Duration,
 }
 
-/// Why an item got no further.
+/// Why an item got no further. A worker's error counts once a second node has failed too, or if there is none.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{task}: {message}")]
 #[non_exhaustive]
@@ -125,7 +126,7 @@ impl Pipeline {
 
     /// What the user should know and has not been told, such as why a device is not used.
     pub fn notices(&self) -> Vec<String> {
-        lock(&self.shared.ledger).take_notices()
+        lock(&self.shared.ledger).notices.take()
     }
 }
 

@@ -8,7 +8,7 @@ use async_nats::jetstream::consumer::{AckPolicy, pull};
 use async_nats::{Message, RequestErrorKind};
 use bytes::Bytes;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{StreamExt, future};
+use futures_util::{FutureExt, StreamExt, future};
 use serde_json::{Value, json};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
@@ -17,8 +17,10 @@ use super::Shared;
 use super::ledger::Ledger;
 use crate::coordinator::Candidate;
 use crate::device::milliseconds;
-use crate::link::{LIFETIME, Link};
+use crate::link::{LIFETIME, Link, lost};
 use crate::mapping::assign;
+use crate::objects::{self, Object};
+use crate::task::MALFORMED;
 use crate::wire::{
     DESCRIBE, Id, JOB, Kind, MAPPING, NO, Packet, REPLY, WORK, WORK_STREAM, YES, consumer, to_json,
 };
@@ -29,7 +31,7 @@ const MAX_SLACK: u32 = 16;
 
 pub(super) async fn run(server: &Server, shared: &Arc<Shared>) -> Result<()> {
     let offload = async {
-        let mut pause = Duration::ZERO;
+        let (mut pause, mut former) = (Duration::ZERO, None);
         loop {
             let join = async {
                 sleep(pause).await;
@@ -41,7 +43,7 @@ pub(super) async fn run(server: &Server, shared: &Arc<Shared>) -> Result<()> {
             };
             let job = lock(&shared.ledger).job.id;
             let outcome = match outcome {
-                Ok(link) => Session { link, shared, job }.serve().await,
+                Ok(link) => Session { link, shared, job }.serve(former.replace(job)).await,
                 Err(error) => Err(error),
             };
             let Err(error) = outcome else { return };
@@ -89,8 +91,14 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Returns when the pipeline is dropped, or with an error when the link has failed.
-    async fn serve(&self) -> Result<()> {
+    /// Returns when the pipeline is dropped, or with an error when the link has failed. It clears away the `former`
+    /// job, whose link failed.
+    async fn serve(&self, former: Option<Id>) -> Result<()> {
+        let broken = async {
+            let clear = future::OptionFuture::from(former.map(|job| self.clear(job)));
+            let broken = async { Err::<(), _>(self.link.broken().await) };
+            future::try_join(clear.map(Ok), broken).await
+        };
         let name = host_name();
         let candidate = Candidate::new(&self.link, &name);
         let outcome = tokio::select! {
@@ -102,19 +110,27 @@ impl Session<'_> {
             Err(error) = self.announce() => Err(error),
             Err(error) = self.send_items() => Err(error),
             Err(error) = candidate.stand() => Err(error),
-            error = self.link.broken() => return Err(error),
+            Err(error) = broken => return Err(error),
         };
-        let _ = timeout(self.link.lease, future::join(candidate.leave(self.job), self.clear())).await;
+        let _ = timeout(self.link.lease, future::join(candidate.leave(self.job), self.clear(self.job))).await;
         outcome
     }
 
-    /// Deletes the job's queues. Those of an initiator that dies expire.
-    async fn clear(&self) {
+    /// Deletes a job's queues and objects. Those of an initiator that dies expire.
+    async fn clear(&self, job: Id) {
         let (api, queues) = (&self.link.api, lock(&self.shared.ledger).job.queues.len());
-        let delete = |queue| api.delete_consumer_from_stream(consumer(self.job, queue), WORK_STREAM);
-        let filter = json!({ "filter": format!("{WORK}.{}.*", self.job) });
+        let delete = |queue| api.delete_consumer_from_stream(consumer(job, queue), WORK_STREAM);
+        let filter = json!({ "filter": format!("{WORK}.{job}.*") });
         let purge = api.request::<_, _, Value>(format!("STREAM.PURGE.{WORK_STREAM}"), &filter);
-        let _ = future::join(future::join_all((0..queues).map(delete)), purge).await;
+        let _ =
+            tokio::join!(future::join_all((0..queues).map(delete)), purge, objects::sweep(&self.link, job));
+    }
+
+    /// Spares the workers an item that is no longer wanted.
+    async fn withdraw(&self, sequence: u64) {
+        let subject = format!("STREAM.MSG.DELETE.{WORK_STREAM}");
+        let _: std::result::Result<Value, _> =
+            self.link.api.request(subject, &json!({ "seq": sequence, "no_erase": true })).await;
     }
 
     /// Announces the job at each beat, and at once when it has a new queue or has barred a device.
@@ -132,7 +148,7 @@ impl Session<'_> {
                 if !is_beat && is_same && barred == ledger.job.barred.len() {
                     continue;
                 }
-                ledger.expire();
+                ledger.tick();
                 (ledger.job.clone(), self.slack(ledger.transit))
             };
             // The server deletes a consumer that has been idle for long, so they are made anew well before that.
@@ -177,8 +193,9 @@ impl Session<'_> {
             self.shared.change(|ledger| ledger.assign(assign(&ledger.job, Vec::new(), &host_name())));
         }
         loop {
-            let message = timeout(self.link.patience(), mappings.next()).await.ok().flatten();
-            let message = message.ok_or_else(|| failed("no coordinator answers"))?;
+            let silent = |_| failed(format!("it has said nothing for {:?}", self.link.patience()));
+            let message = timeout(self.link.patience(), mappings.next()).await.map_err(silent)?;
+            let message = message.ok_or_else(lost)?;
             if let Ok(assignment) = serde_json::from_slice(&message.payload) {
                 self.shared.change(|ledger| ledger.assign(assignment));
             }
@@ -186,27 +203,37 @@ impl Session<'_> {
     }
 
     async fn send_items(&self) -> Result<Infallible> {
-        let (mut changes, mut sending) = (self.shared.changes.subscribe(), FuturesUnordered::new());
+        let mut changes = self.shared.changes.subscribe();
+        let (mut sending, mut withdrawing) = (FuturesUnordered::new(), FuturesUnordered::new());
         loop {
+            let unwanted = std::mem::take(&mut lock(&self.shared.ledger).unwanted);
+            withdrawing.extend(unwanted.into_iter().map(|sequence| self.withdraw(sequence)));
             sending
                 .extend(std::iter::from_fn(|| lock(&self.shared.ledger).send_next()).map(|it| self.send(it)));
             tokio::select! {
                 _ = changes.changed() => {}
                 Some(sent) = sending.next() => sent?,
+                Some(()) = withdrawing.next() => {}
             }
         }
     }
 
-    async fn send(&self, (queue, packet): (usize, Packet)) -> Result<()> {
-        let (ticket, is_large) = (packet.number, self.link.is_large(&packet.body));
-        let object = format!("{}-{ticket}", self.job);
-        let body = self.link.pack(packet, object.clone()).await?;
-        let receipt = self.link.queues.publish(format!("{WORK}.{}.{queue}", self.job), body).await;
-        receipt.map_err(failed)?.await.map_err(failed)?;
-        if is_large {
+    async fn send(&self, (queue, mut packet): (usize, Packet)) -> Result<()> {
+        let (ticket, object) = (packet.number, Object::input(&self.link, self.job, packet.number));
+        let is_stored = match object.take(&mut packet).await {
+            Err(refusal) if self.link.is_alive().await => {
+                self.shared.change(|ledger| ledger.take_refusal(ticket, &refusal));
+                return Ok(());
+            }
+            stored => stored?,
+        };
+        let receipt = self.link.queues.publish(format!("{WORK}.{}.{queue}", self.job), packet.encode()).await;
+        let sequence = receipt.map_err(failed)?.await.map_err(failed)?.sequence;
+        lock(&self.shared.ledger).note_receipt(ticket, sequence);
+        if is_stored {
             let mut changes = self.shared.changes.subscribe();
             let _ = changes.wait_for(|()| lock(&self.shared.ledger).input(ticket).is_none()).await;
-            self.link.discard(&object).await;
+            object.discard().await;
         }
         Ok(())
     }
@@ -219,7 +246,7 @@ impl Session<'_> {
             }
         };
         replies.for_each_concurrent(CONCURRENT_REPLIES, &answer).await;
-        Err(failed("the server has ended a subscription"))
+        Err(lost())
     }
 
     /// Whether a worker may start an item, or its reply counted. With no verdict, the item stays in its queue.
@@ -229,28 +256,26 @@ impl Session<'_> {
         if !lock(&self.shared.ledger).knows(device) {
             return None;
         }
-        let mut reply = Packet::decode(message.payload.clone());
+        let mut reply = Packet::decode(message.payload.clone()).ok_or_else(|| MALFORMED.into());
         match &mut reply {
-            Some(Packet { kind: Kind::Starting, .. }) => {
+            Ok(Packet { kind: Kind::Starting, .. }) => {
                 return Some(self.shared.change(|ledger| ledger.start(ticket, message.reply.is_some())));
             }
-            Some(Packet { kind: kind @ Kind::Stored, body, .. }) => {
-                let object = format!("{}-{ticket}-{device}", self.job);
-                let output = self.link.fetch(&object).await;
-                self.link.discard(&object).await;
+            Ok(Packet { kind: kind @ Kind::Stored, body, .. }) => {
+                let object = Object::output(&self.link, self.job, ticket, device);
+                let output = object.fetch().await;
+                object.discard().await;
                 (*kind, *body) = (Kind::Data, output.ok()?);
             }
             _ => {}
         }
         let input = lock(&self.shared.ledger).input(ticket);
-        if let (Some(Packet { kind: kind @ (Kind::Data | Kind::Dropped), body, .. }), Some((stage, input))) =
+        if let (Ok(Packet { kind: kind @ (Kind::Data | Kind::Dropped), body, .. }), Some((stage, input))) =
             (&reply, input)
         {
             let (task, output) =
                 (self.shared.workflow.tasks[stage].clone(), (*kind == Kind::Data).then(|| body.clone()));
-            if !spawn_blocking(move || task.accepts(&input, output.as_deref())).await.ok()? {
-                reply = None;
-            }
+            reply = spawn_blocking(move || task.judge(&input, output.as_deref())).await.ok()?.and(reply);
         }
         Some(self.shared.change(|ledger| ledger.take_reply(ticket, device, reply)))
     }

@@ -38,7 +38,7 @@ pub struct Worker {
     /// The share of its time for which each thread may work, from 0.01 to 1. It rests after each item.
     pub share: f64,
     /// It leaves when it runs on a battery with less than this charge, in percent. By default 20.
-    pub min_battery: f64,
+    pub min_battery_percent: f64,
     /// It leaves with an error if a task takes longer than this over one item, since a thread cannot be stopped.
     /// By default a minute.
     pub time_limit: Duration,
@@ -67,7 +67,7 @@ impl Worker {
             properties: Properties::new(),
             threads: cores(),
             share: 1.0,
-            min_battery: 20.0,
+            min_battery_percent: 20.0,
             time_limit: Duration::from_secs(60),
             power_supply: "/sys/class/power_supply".into(),
         }
@@ -110,8 +110,8 @@ impl Worker {
             "the properties take more than 64 KiB".into()
         } else if !(0.01..=1.0).contains(&self.share) {
             format!("the share must be from 0.01 (1%) to 1 (100%), not {}", self.share)
-        } else if !(0.0..=100.0).contains(&self.min_battery) {
-            format!("the least charge must be from 0 to 100 percent, not {}", self.min_battery)
+        } else if !(0.0..=100.0).contains(&self.min_battery_percent) {
+            format!("the least charge must be from 0 to 100 percent, not {}", self.min_battery_percent)
         } else if self.time_limit.is_zero() {
             "the time limit must be above 0".into()
         } else if let Some(task) = self.tasks.iter().find(|task| !task.is_installed()) {

@@ -14,9 +14,9 @@ use tracing::info;
 use super::slot::Post;
 use super::state::State;
 use crate::coordinator::Candidate;
-use crate::link::Link;
+use crate::link::{Link, lost};
 use crate::wire::{Assignment, DESCRIBE, DEVICE, Id, LEAVE, MAPPING, PROPERTY, to_json};
-use crate::{Result, Task, failed};
+use crate::{Result, Task};
 
 /// Returns when the worker has left, or with an error when the link has failed.
 pub async fn serve(link: &Arc<Link>, state: &Arc<State>) -> Result<()> {
@@ -66,7 +66,7 @@ async fn follow_mappings(link: &Arc<Link>, state: &Arc<State>) -> Result<()> {
         let message = tokio::select! {
             biased;
             () = state.left() => break,
-            message = news.next() => message.ok_or_else(|| failed("the server has ended a subscription"))?,
+            message = news.next() => message.ok_or_else(lost)?,
             _ = beats.tick() => {
                 posts.retain(|_, (_, heard)| heard.elapsed() < link.patience());
                 while serving.try_join_next().is_some() {}

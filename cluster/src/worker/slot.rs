@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::state::{MAX_DEPTH, State};
 use crate::link::{Link, TRANSFER_TIME};
+use crate::objects::Object;
 use crate::wire::{Id, Kind, Packet, REPLY, WORK_STREAM, YES, consumer};
 use crate::{Result, Task, failed};
 
@@ -130,7 +131,7 @@ impl Post {
         // only if the initiator still wants it.
         let is_again = message.info().map_err(failed)?.delivered > 1;
         if kind == Kind::Stored {
-            match self.link.fetch(&format!("{}-{ticket}", self.job)).await {
+            match Object::input(&self.link, self.job, ticket).fetch().await {
                 Ok(object) => body = object,
                 Err(_) if is_again && !self.ask_to_start(ticket).await? => return Ok(None),
                 Err(error) => return Err(error),
@@ -156,12 +157,21 @@ impl Post {
     }
 
     /// The item leaves the queue only once the initiator has the reply.
-    async fn deliver(&self, message: Message, ticket: u64, reply: Packet) {
+    async fn deliver(&self, message: Message, ticket: u64, mut reply: Packet) {
         let time = Duration::from_micros(reply.number);
         let send = async {
-            let reply =
-                self.link.pack(reply, format!("{}-{ticket}-{}", self.job, self.state.id)).await.ok()?;
-            timeout(TRANSFER_TIME, self.link.data.request(self.subject(ticket), reply)).await.ok()?.ok()
+            let object = Object::output(&self.link, self.job, ticket, self.state.id);
+            let is_stored = object.take(&mut reply).await.unwrap_or_else(|error| {
+                reply = Packet::reply(Kind::Failed, time, error.to_string());
+                false
+            });
+            let answer = timeout(TRANSFER_TIME, self.link.data.request(self.subject(ticket), reply.encode()));
+            let answer = answer.await.ok()?;
+            // An initiator that has gone cannot do this.
+            if is_stored && answer.is_err() {
+                object.discard().await;
+            }
+            answer.ok()
         };
         if let Some(answer) = self.holding(&message, send).await {
             if answer.payload == YES {

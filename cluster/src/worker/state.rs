@@ -54,7 +54,7 @@ impl State {
     }
 
     pub fn is_battery_low(&self) -> bool {
-        self.battery().is_some_and(|charge| charge < self.worker.min_battery)
+        self.battery().is_some_and(|charge| charge < self.worker.min_battery_percent)
     }
 
     pub fn is_stuck(&self) -> bool {

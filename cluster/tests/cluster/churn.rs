@@ -25,12 +25,15 @@ fn the_initiator_works_alone_until_a_worker_comes_and_after_it_goes() {
     let pipeline = rig.start([shout()], 0);
     assert_eq!(pipeline.mapping().unwrap().infeasible, Some(Infeasible::NotEnoughDevices("shout".into())));
     assert_eq!(shouted(&pipeline, &submit(&pipeline, 3)), ["", "", ""]);
+    let is_told = || pipeline.notices().iter().any(|notice| notice.starts_with("not enough devices"));
+    assert!(is_told());
     let worker = rig.spawn("late");
     until_used(&pipeline, "late");
     let items = hold(&pipeline);
     rig.holder();
     drop(worker);
     assert_eq!(shouted(&pipeline, &items)[0], "");
+    assert!(is_told(), "a second outage is news");
 }
 
 #[test]
@@ -121,8 +124,10 @@ fn an_item_that_the_cluster_keeps_too_long_is_set_aside() {
     let (_worker, mut workflow) = (rig.spawn("a"), Workflow::new([Task::remote("shout")]));
     workflow.timeout = Duration::from_millis(300);
     let pipeline = Pipeline::start(&rig.server(), workflow).unwrap();
-    pipeline.submit("hold").unwrap();
-    assert!(next(&pipeline).output.unwrap_err().message.contains("no reply in 300ms"));
+    for item in ["hold", "behind it"].map(|item| pipeline.submit(item).unwrap()) {
+        assert!(next(&pipeline).output.unwrap_err().message.contains("no reply in 300ms"), "{item}");
+    }
+    until("both are withdrawn", || rig.ask("STREAM.INFO.RIPPLESTREAM_V1_WORK")["state"]["messages"] == 0);
 }
 
 #[test]
@@ -157,6 +162,7 @@ fn work_goes_on_while_the_server_is_gone_or_frozen() {
     assert_eq!(shouted(&pipeline, &submit(&pipeline, 2)), ["", ""]);
     rig.nats.signal("CONT").unwrap();
     until_used(&pipeline, "a");
+    until("the old queue is deleted", || rig.ask("INFO")["consumers"] == 1);
 }
 
 #[test]

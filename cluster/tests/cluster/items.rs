@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ripplestream_cluster::{Item, MAX_ITEM_BYTES, Task};
+use ripplestream_cluster::{Item, Task};
 use ripplestream_testing::nats::Client;
 use serde_json::{Value, json};
 
@@ -39,28 +39,6 @@ fn items_pass_through_the_tasks_and_may_be_dropped_or_fail() {
 }
 
 #[test]
-fn large_items_go_through_the_object_store_and_leave_nothing_there() {
-    let Some(rig) = Rig::new() else { return };
-    let _worker = rig.join(worker("a", [shout()]));
-    let pipeline = rig.start([Task::remote("shout")], 1);
-    let sizes = [(1 << 20) - 9, (1 << 20) - 8, 2_500_000];
-    shouted(
-        &pipeline,
-        &sizes.map(|size| "x".repeat(size)).map(|text| (pipeline.submit(&*text).unwrap(), text)),
-    );
-    let mut client = Client::connect(rig.nats.port, "inbox").unwrap();
-    let mut state = |stream: &str| {
-        let info = client.request(&format!("$JS.API.STREAM.INFO.{stream}"), "inbox", "").unwrap();
-        serde_json::from_str::<Value>(&info).unwrap()["state"].take()
-    };
-    assert!(state("OBJ_ripplestream-v1")["last_seq"].as_u64() > Some(8));
-    until("the objects are deleted", || state("OBJ_ripplestream-v1")["bytes"].as_u64() < Some(10_000));
-    assert!(pipeline.submit(vec![0; MAX_ITEM_BYTES + 1]).unwrap_err().to_string().contains("64 MiB"));
-    drop(pipeline);
-    until("the queue is deleted", || state("RIPPLESTREAM_V1_WORK")["consumer_count"] == 0);
-}
-
-#[test]
 fn attributes_route_items_to_matching_devices() {
     let Some(rig) = Rig::new() else { return };
     let zones = [("a", "north.*"), ("b", "north.>"), ("c", "north.east 1")];
@@ -80,6 +58,8 @@ fn attributes_route_items_to_matching_devices() {
         let items: Vec<_> = (0..4).map(|_| (to_zone(zone).unwrap(), "x".into())).collect();
         assert_eq!(shouted(&pipeline, &items), [name; 4]);
     }
+    let notice = r#"no device of "shout" has {"the zone.>":"nowhere"}, so such items wait"#;
+    assert!(pipeline.notices().contains(&notice.into()));
     let refused = (0..64).find_map(|zone| to_zone(&zone.to_string()).err());
     assert!(refused.unwrap().to_string().contains("at most 63 sets"));
 }
@@ -93,12 +73,10 @@ fn urgent_items_overtake_and_few_are_in_flight() {
     urgent.priority = 1;
     let urgent = pipeline.submit(urgent).unwrap();
     let _worker = rig.join(worker("a", [sleeper("wait", 20)]));
-    let mut client = Client::connect(rig.nats.port, "inbox").unwrap();
     let mut order = Vec::new();
     for _ in 0..21 {
         order.push(next(&pipeline).id);
-        let info = client.request("$JS.API.STREAM.INFO.RIPPLESTREAM_V1_WORK", "inbox", "").unwrap();
-        assert!(serde_json::from_str::<Value>(&info).unwrap()["state"]["messages"].as_u64() < Some(14));
+        assert!(rig.ask("STREAM.INFO.RIPPLESTREAM_V1_WORK")["state"]["messages"].as_u64() < Some(14));
     }
     assert!(order[..8].contains(&urgent), "{order:?}");
 }
@@ -139,7 +117,8 @@ fn a_worker_of_another_version_or_with_bad_output_is_not_used() {
     let Some(rig) = Rig::new() else { return };
     let liar = Task::new("shout", |item| Ok(Some(item.into()))).version("2");
     let workers = [rig.join(worker("liar", [liar])), rig.join(worker("old", [shout().version("1")]))];
-    let checked = shout().version("2").check(|input, output| output.is_some_and(|output| output != input));
+    let checked =
+        shout().version("2").check(|input, output| Ok(output.is_some_and(|output| output != input)));
     let pipeline = rig.start([checked], 1);
     until("both are known", || pipeline.mapping().is_some_and(|mapping| mapping.unused.len() == 1));
     assert_eq!(shouted(&pipeline, &submit(&pipeline, 6)), [""; 6]);
@@ -147,6 +126,29 @@ fn a_worker_of_another_version_or_with_bad_output_is_not_used() {
     assert!(notices.contains(r#"old is not used: its "shout" is of version "1", not "2""#), "{notices}");
     assert!(notices.contains("liar is not used: it sent a malformed reply"), "{notices}");
     assert_eq!(workers.map(|worker| worker.leave().items), [0, 0]);
+}
+
+#[test]
+fn a_broken_worker_costs_no_item_and_is_named() {
+    let picky = |item: &[u8]| {
+        thread::sleep(Duration::from_millis(20));
+        if item == b"bad" { Err("it is bad".into()) } else { Ok(Some(item.to_ascii_uppercase())) }
+    };
+    for task in [Task::remote("shout"), Task::new("shout", picky)] {
+        let Some(rig) = Rig::new() else { return };
+        let broken = rig.join(worker("broken", [Task::new("shout", |_| Err("no such module".into()))]));
+        let _sound = rig.join(worker("sound", [Task::new("shout", picky)]));
+        let pipeline = rig.start([task], 2);
+        shouted(&pipeline, &submit(&pipeline, 30));
+        let notice = "broken is not used: it fails items that others can do: no such module";
+        assert!(pipeline.notices().contains(&notice.into()));
+        for _ in 0..4 {
+            pipeline.submit("bad").unwrap();
+            assert_eq!(next(&pipeline).output.unwrap_err().message, "it is bad");
+        }
+        assert_eq!(shouted(&pipeline, &submit(&pipeline, 1)), ["sound"]);
+        assert_eq!(broken.leave().items, 0);
+    }
 }
 
 #[test]

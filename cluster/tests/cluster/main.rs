@@ -3,6 +3,7 @@
 
 mod churn;
 mod items;
+mod large;
 mod mapping;
 mod reach;
 mod support;

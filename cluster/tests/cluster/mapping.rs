@@ -28,7 +28,8 @@ fn load(text: &str) -> Result<Vec<Policy>, String> {
 
 #[test]
 fn each_operator_compares_as_it_reads() {
-    let pi = [device("pi", json!({ "n": 2, "os": "linux", "models": ["ssd"], "gpu": true }))];
+    let pi =
+        [device("pi", json!({ "n": 2, "os": "linux", "models": ["ssd"], "gpu": true, "firmware": "1.10" }))];
     for (property, operator, value, holds) in [
         ("n", "=", json!(2.0), true),
         ("n", "==", json!("2"), true),
@@ -42,11 +43,16 @@ fn each_operator_compares_as_it_reads() {
         ("os", "IN", json!(["macos", "linux"]), true),
         ("models", "has", json!("ssd"), true),
         ("models", "has", json!("yolo"), false),
+        ("tasks", "has", json!("b"), true),
+        ("tasks", "has", json!("c"), false),
+        ("os", "has", json!("LIN"), true),
+        ("firmware", ">", json!(1), true),
+        ("firmware", "=", json!("1.1"), false),
         ("gpu", "=", json!("True"), true),
         ("absent", "!=", json!(1), false),
     ] {
         let requirement = Requirement::new(property, operator, value).unwrap();
-        let mapping = Workflow::new([Task::remote("a").require(requirement.clone())]).map(&pi);
+        let mapping = Workflow::new([Task::remote("a").require(requirement.clone())]).mapping(&pi);
         assert_eq!(mapping.infeasible.is_none(), holds, "{requirement}");
     }
 }
@@ -54,13 +60,13 @@ fn each_operator_compares_as_it_reads() {
 #[test]
 fn first_fit_names_both_kinds_of_infeasibility() {
     let devices = [device("big", json!({ "memory_gb": 8 })), device("small", json!({ "memory_gb": 1 }))];
-    let mapping = Workflow::new([needs("a", 4), needs("b", 1)]).map(&devices);
+    let mapping = Workflow::new([needs("a", 4), needs("b", 1)]).mapping(&devices);
     assert_eq!((json!(mapping.tasks), mapping.infeasible), (json!({ "a": ["big"], "b": ["small"] }), None));
 
     // First fit does not look ahead.
     let greedy = Workflow::new([needs("a", 1), needs("b", 4)]);
-    assert_eq!(greedy.map(&devices).infeasible, Some(Infeasible::UnallocatedTask("b".into())));
-    assert_eq!(greedy.map(&devices[..1]).infeasible, Some(Infeasible::NotEnoughDevices("b".into())));
+    assert_eq!(greedy.mapping(&devices).infeasible, Some(Infeasible::UnallocatedTask("b".into())));
+    assert_eq!(greedy.mapping(&devices[..1]).infeasible, Some(Infeasible::NotEnoughDevices("b".into())));
 }
 
 #[test]
@@ -72,7 +78,7 @@ fn policies_filter_devices_and_say_why() {
     assert_eq!(load(&format!("\u{FEFF}\r\n{}", text.replace('\n', "\r\n"))).unwrap(), workflow.policies);
     let devices = [("far", "mains", 80), ("phone", "battery", 5), ("pi", "mains", 5)]
         .map(|(name, power, time)| device(name, json!({ "power": power, "round_trip_ms": time })));
-    let mapping = workflow.map(&devices);
+    let mapping = workflow.mapping(&devices);
     assert_eq!(mapping.tasks["a"], ["pi"]);
     assert_eq!(
         mapping.unused[0],
@@ -84,6 +90,8 @@ fn policies_filter_devices_and_say_why() {
         (r#"{"name": "x", "require": [["n", "=<", 1]]}"#, "the operators are"),
         (r#"{"name": "x", "require": [["n", "<", "50 ms"]]}"#, "give a number"),
         (r#"{"name": "x", "requires": []}"#, "unknown field `requires`"),
+        (r#"{"name": "x", "require": ["n", "=", 1]}"#, "a list of requirements"),
+        (r#"[["n", "=", 1]]"#, r#"give {"name""#),
         ("", "line 1"),
         ("{\0}", "UTF-8"),
     ] {
@@ -99,10 +107,15 @@ fn a_plan_takes_the_place_of_first_fit() {
     let mut workflow = Workflow::new([Task::remote("a"), Task::remote("b")]);
     workflow.plan = Some(plan(1).to_string().parse().unwrap());
     let mut devices = Vec::from(["p0", "p1", "p2"].map(|name| device(name, json!({ "host": "pi" }))));
-    assert_eq!(workflow.map(&devices).infeasible, Some(Infeasible::UnallocatedTask("b".into())));
+    assert_eq!(workflow.mapping(&devices).infeasible, Some(Infeasible::UnallocatedTask("b".into())));
     devices.push(device("nuc", json!({})));
-    let mapping = workflow.map(&devices);
+    let mapping = workflow.mapping(&devices);
     assert_eq!(json!(mapping.tasks), json!({ "a": ["p1", "p2"], "b": ["nuc"] }));
-    assert_eq!(mapping.unused, [("p0".into(), "the plan gives it no task".into())]);
+    let reason =
+        r#"the plan has enough devices for "a"; the plan puts "b" on devices with the property host=nuc"#;
+    assert_eq!(mapping.unused, [("p0".into(), reason.into())]);
+    workflow.tasks = vec![Task::remote("c")];
+    devices[0].properties["tasks"] = json!({ "c": "" });
+    assert_eq!(workflow.mapping(&devices).unused[1].1, r#"the plan has no task "c""#);
     assert!(plan(2).to_string().parse::<Plan>().unwrap_err().to_string().contains("format 1, not 2"));
 }

@@ -9,7 +9,9 @@ use std::{env, fs};
 use ripplestream_cluster::{
     Departure, Device, Outcome, Pipeline, Result, Server, Task, Worker, Workflow, devices,
 };
+use ripplestream_testing::nats::Client;
 use ripplestream_testing::{program, servers};
+use serde_json::Value;
 use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -40,6 +42,12 @@ impl Rig {
 
     pub fn devices(&self) -> Vec<Device> {
         devices(&self.server(), Duration::from_millis(300)).unwrap()
+    }
+
+    /// JetStream's answer to a request of its API.
+    pub fn ask(&self, subject: &str) -> Value {
+        let mut client = Client::connect(self.nats.port, "answer").unwrap();
+        client.request(&format!("$JS.API.{subject}"), "answer", "").unwrap().parse().unwrap()
     }
 
     pub fn join(&self, worker: Worker) -> Thread {

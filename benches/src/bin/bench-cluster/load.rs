@@ -92,7 +92,7 @@ impl<'a> Initiator<'a> {
         let measurer = load.analyser.measurer()?;
         let task = Task::remote(measurer.name())
             .version(&measurer.version())
-            .check(|request, reply| reply.is_some_and(|reply| Measurer::is_sound(request, reply)));
+            .check(|request, reply| Ok(reply.is_some_and(|reply| Measurer::is_sound(request, reply))));
         let (pipeline, start) = (Pipeline::start(server, Workflow::new([task]))?, Instant::now());
         while pipeline.mapping().is_none_or(|mapping| mapping.tasks[measurer.name()].len() != workers) {
             ensure!(start.elapsed() < PATIENCE, "the workers did not join: {:?}", pipeline.notices());
