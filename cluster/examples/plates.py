@@ -9,7 +9,6 @@ the frames are synthetic.
 """
 
 import argparse
-import contextlib
 import io
 import itertools
 import json
@@ -125,12 +124,12 @@ def alerts(frames: Frames, pipeline: rs.cluster.Pipeline, watch_list: Path) -> I
     """Yields each listed plate, and when it was first seen. It comes again once it has been forgotten."""
     wanted, raised = read_list(watch_list), set()
     for shots in shots_so_far(frames, pipeline):
-        # An editor may take the file away while it saves.
-        with contextlib.suppress(FileNotFoundError):
-            try:
-                wanted = read_list(watch_list)
-            except UnicodeDecodeError:
-                warnings.warn("the last list stays in force until this one is saved as UTF-8", stacklevel=1)
+        try:
+            wanted = read_list(watch_list)
+        except FileNotFoundError:
+            pass  # An editor may take the file away while it saves.
+        except UnicodeDecodeError:
+            warnings.warn("the last list stays in force until this one is saved as UTF-8", stacklevel=1)
         seen = {key(plate): shot.first for shot in reversed(shots) for plate in shot.plates or ()}
         yield from ((wanted[it], seen[it]) for it in reversed(seen) if it in wanted and it not in raised)
         raised = seen.keys() & (raised | wanted.keys())

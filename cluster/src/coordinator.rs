@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use async_nats::jetstream::message::PublishMessage;
 use futures_util::{StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 
 use crate::link::{Link, lost};
@@ -60,8 +60,7 @@ impl<'a> Candidate<'a> {
     pub async fn leave(&self, id: Id) {
         let _ = self.link.tell(LEAVE, id.to_string()).await;
         if self.is_elected() {
-            let _: std::result::Result<Value, _> =
-                self.link.api.request(format!("STREAM.PURGE.{LEASE_STREAM}"), &json!({})).await;
+            self.link.tidy(format!("STREAM.PURGE.{LEASE_STREAM}"), json!({})).await;
         }
         self.link.settle().await;
     }

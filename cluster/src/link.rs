@@ -8,6 +8,7 @@ use async_nats::jetstream::stream::{Config, RetentionPolicy, StorageType};
 use async_nats::jetstream::{self, Context};
 use async_nats::{Client, RequestErrorKind, Subscriber};
 use bytes::Bytes;
+use serde_json::Value;
 use tokio::time::{Interval, MissedTickBehavior, sleep, timeout};
 
 use crate::wire::{LEASE, LEASE_STREAM, WORK, WORK_STREAM};
@@ -124,6 +125,11 @@ impl Link {
 
     pub async fn listen(&self, subject: impl Into<String>) -> Result<Subscriber> {
         self.control.subscribe(subject.into()).await.map_err(failed)
+    }
+
+    /// Asks JetStream to tidy something away. Whatever it fails to remove expires.
+    pub async fn tidy(&self, subject: String, request: Value) {
+        let _: std::result::Result<Value, _> = self.api.request(subject, &request).await;
     }
 
     /// Waits until the server has dealt with all that was told.

@@ -19,7 +19,8 @@ pub struct Requirement(String, String, Value);
 
 impl Requirement {
     /// The operators are `=`, `!=`, `<`, `<=`, `>`, `>=`, `in` (a list of values) and `has` (a member of a list, a key
-    /// of a map, or a part of a text). Text is compared without regard to case. A device that lacks the property meets no requirement on it.
+    /// of a map, or a part of a text). Text is compared without regard to case. A device that lacks the property meets
+    /// no requirement on it.
     pub fn new(property: &str, operator: &str, value: impl Into<Value>) -> Result<Self> {
         let operator = match operator.trim().to_lowercase() {
             operator if operator == "==" => "=".into(),
@@ -46,18 +47,20 @@ impl Requirement {
     pub(crate) fn check(&self, properties: &Properties) -> std::result::Result<(), String> {
         let Self(property, operator, wanted) = self;
         let actual = properties.get(property).ok_or_else(|| format!("it has no property {property:?}"))?;
-        let number = actual.as_f64().or_else(|| actual.as_str()?.parse().ok());
-        let order = number.zip(wanted.as_f64()).and_then(|(a, b)| a.partial_cmp(&b));
+        let order = || {
+            let number = actual.as_f64().or_else(|| actual.as_str()?.parse().ok());
+            let order = number.zip(wanted.as_f64()).and_then(|(a, b)| a.partial_cmp(&b));
+            order.ok_or_else(|| format!("its {property:?} is {actual}, which is no number"))
+        };
         let holds = match operator.as_str() {
             "=" => is_same(actual, wanted),
             "!=" => !is_same(actual, wanted),
+            "<" => order()?.is_lt(),
+            "<=" => order()?.is_le(),
+            ">" => order()?.is_gt(),
+            ">=" => order()?.is_ge(),
             "in" => has(wanted, actual),
-            "has" => has(actual, wanted),
-            _ if order.is_none() => return Err(format!("its {property:?} is {actual}, which is no number")),
-            "<" => order.is_some_and(|order| order.is_lt()),
-            "<=" => order.is_some_and(|order| order.is_le()),
-            ">" => order.is_some_and(|order| order.is_gt()),
-            _ => order.is_some_and(|order| order.is_ge()),
+            _ => has(actual, wanted),
         };
         if holds { Ok(()) } else { Err(format!("it fails {self}")) }
     }

@@ -75,7 +75,7 @@ impl Task {
     /// Says why a worker's output is refused.
     pub(crate) fn judge(&self, input: &[u8], output: Option<&[u8]>) -> std::result::Result<(), String> {
         let check = || self.check.as_ref().map_or(Ok(true), |check| check(input, output));
-        match catch_unwind(AssertUnwindSafe(check)).unwrap_or(Err("it panicked".into())) {
+        match caught(check) {
             Ok(true) => Ok(()),
             Ok(false) => Err(MALFORMED.into()),
             Err(error) => Err(format!("the check of its reply failed: {error}")),
@@ -86,7 +86,7 @@ impl Task {
     pub(crate) fn perform(&self, input: &[u8]) -> Packet {
         let start = Instant::now();
         let run = || self.run.as_ref().map_or(Err("it is not installed".into()), |run| run(input));
-        let (kind, body) = match catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err("it panicked".into())) {
+        let (kind, body) = match caught(run) {
             Ok(Some(output)) if output.len() > MAX_ITEM_BYTES => {
                 (Kind::Failed, "its output is over 64 MiB".into())
             }
@@ -96,6 +96,10 @@ impl Task {
         };
         Packet::reply(kind, start.elapsed(), body)
     }
+}
+
+fn caught<T>(users_code: impl FnOnce() -> TaskResult<T>) -> TaskResult<T> {
+    catch_unwind(AssertUnwindSafe(users_code)).unwrap_or(Err("it panicked".into()))
 }
 
 /// Another node's text, made fit to show.

@@ -97,7 +97,7 @@ class Mapping:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why an item got no further. The last of its outcome's `workers` is where the task failed."""
+    """Why an item got no further. If the task raised, the last of the outcome's `workers` says where."""
 
     task: str
     message: str

@@ -93,7 +93,8 @@ fn charge(text: &str) -> std::result::Result<f64, &'static str> {
     charge.filter(|charge| *charge <= 100).map(f64::from).ok_or("give a whole percentage, such as 20%")
 }
 
-/// A value is a number, `true`, `false` or a list if it is one in JSON, and else text. So is the version 1.10.
+/// A value is a number, `true`, `false` or a list if it is one in JSON, and else text. A number that would be spelled
+/// otherwise, as the version 1.10 would, stays text.
 fn property(text: &str) -> std::result::Result<(String, Value), &'static str> {
     let (name, value) = text.split_once('=').ok_or("give NAME=VALUE")?;
     let is_same = |parsed: &Value| parsed.as_number().is_none_or(|number| number.to_string() == value.trim());

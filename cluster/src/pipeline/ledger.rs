@@ -70,8 +70,10 @@ pub struct Ledger {
     /// For each queue, by priority and then by age.
     waiting: HashMap<usize, BTreeMap<(Reverse<i32>, u64), Entry>>,
     away: HashMap<u64, Away>,
-    /// Items that the cluster has failed. The initiator tries each if it can, and else sends it again at the next beat.
-    doubted: VecDeque<Entry>,
+    /// Items that the cluster has failed, and the initiator is to try.
+    kept: VecDeque<Entry>,
+    /// Items that a worker has failed, and only another worker can try. They are sent again at the next beat.
+    doubted: Vec<Entry>,
     strikes: HashMap<Id, u32>,
     /// The server's messages of items that have been taken back.
     pub unwanted: Vec<u64>,
@@ -95,7 +97,8 @@ impl Ledger {
             reach: Reach::Joining,
             waiting: HashMap::new(),
             away: HashMap::new(),
-            doubted: VecDeque::new(),
+            kept: VecDeque::new(),
+            doubted: Vec::new(),
             strikes: HashMap::new(),
             unwanted: Vec::new(),
             unfinished: 0,
@@ -200,7 +203,7 @@ impl Ledger {
             self.set_aside(entry, format!("the cluster gave no reply in {timeout:?}"));
         }
         for entry in std::mem::take(&mut self.doubted) {
-            if self.is_installed(entry.stage) { self.doubted.push_back(entry) } else { self.wait(entry) }
+            self.wait(entry);
         }
     }
 
@@ -228,7 +231,7 @@ impl Ledger {
         match self.away.remove(&ticket) {
             Some(Away { entry, .. }) if self.is_installed(entry.stage) => {
                 self.notices.once(&format!("a large item was done here, since {refusal}"));
-                self.doubted.push_back(entry);
+                self.kept.push_back(entry);
             }
             Some(Away { entry, .. }) => self.fail(entry, refusal.to_string(), false),
             None => {}
@@ -237,8 +240,8 @@ impl Ledger {
 
     /// The next item that the initiator must do itself.
     pub fn keep_next(&mut self) -> Option<Entry> {
-        if let Some(index) = self.doubted.iter().position(|entry| self.is_installed(entry.stage)) {
-            return self.doubted.remove(index);
+        if let Some(entry) = self.kept.pop_front() {
+            return Some(entry);
         }
         let is_ours = |queue| self.room(queue) == Some(0) && self.is_installed(self.job.queues[queue].stage);
         self.take_first(self.first(is_ours)?.0)
@@ -282,7 +285,10 @@ impl Ledger {
             Ok(_) if self.job.barred.contains(&device) => {}
             Ok(reply) if reply.kind == Kind::Failed && self.is_doubtful(&entry, device) => {
                 entry.failed_at = Some((device, String::from_utf8_lossy(&reply.body).into()));
-                self.doubted.push_back(entry);
+                match self.is_installed(entry.stage) {
+                    true => self.kept.push_back(entry),
+                    false => self.doubted.push(entry),
+                }
                 return false;
             }
             Ok(mut reply) => {

@@ -23,8 +23,9 @@ impl Notices {
     }
 
     pub fn once(&mut self, notice: &str) {
-        if self.told.len() < MAX_NOTICES && self.told.insert(message(notice)) {
-            self.add(message(notice));
+        let notice = message(notice);
+        if self.told.len() < MAX_NOTICES && self.told.insert(notice.clone()) {
+            self.add(notice);
         }
     }
 

@@ -8,8 +8,8 @@ use async_nats::jetstream::consumer::{AckPolicy, pull};
 use async_nats::{Message, RequestErrorKind};
 use bytes::Bytes;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt, future};
-use serde_json::{Value, json};
+use futures_util::{StreamExt, future};
+use serde_json::json;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
@@ -94,10 +94,11 @@ impl Session<'_> {
     /// Returns when the pipeline is dropped, or with an error when the link has failed. It clears away the `former`
     /// job, whose link failed.
     async fn serve(&self, former: Option<Id>) -> Result<()> {
-        let broken = async {
-            let clear = future::OptionFuture::from(former.map(|job| self.clear(job)));
-            let broken = async { Err::<(), _>(self.link.broken().await) };
-            future::try_join(clear.map(Ok), broken).await
+        let clear_former = async {
+            if let Some(job) = former {
+                self.clear(job).await;
+            }
+            future::pending::<Infallible>().await
         };
         let name = host_name();
         let candidate = Candidate::new(&self.link, &name);
@@ -110,7 +111,8 @@ impl Session<'_> {
             Err(error) = self.announce() => Err(error),
             Err(error) = self.send_items() => Err(error),
             Err(error) = candidate.stand() => Err(error),
-            Err(error) = broken => return Err(error),
+            never = clear_former => match never {},
+            error = self.link.broken() => return Err(error),
         };
         let _ = timeout(self.link.lease, future::join(candidate.leave(self.job), self.clear(self.job))).await;
         outcome
@@ -121,16 +123,15 @@ impl Session<'_> {
         let (api, queues) = (&self.link.api, lock(&self.shared.ledger).job.queues.len());
         let delete = |queue| api.delete_consumer_from_stream(consumer(job, queue), WORK_STREAM);
         let filter = json!({ "filter": format!("{WORK}.{job}.*") });
-        let purge = api.request::<_, _, Value>(format!("STREAM.PURGE.{WORK_STREAM}"), &filter);
+        let purge = self.link.tidy(format!("STREAM.PURGE.{WORK_STREAM}"), filter);
         let _ =
             tokio::join!(future::join_all((0..queues).map(delete)), purge, objects::sweep(&self.link, job));
     }
 
     /// Spares the workers an item that is no longer wanted.
     async fn withdraw(&self, sequence: u64) {
-        let subject = format!("STREAM.MSG.DELETE.{WORK_STREAM}");
-        let _: std::result::Result<Value, _> =
-            self.link.api.request(subject, &json!({ "seq": sequence, "no_erase": true })).await;
+        let request = json!({ "seq": sequence, "no_erase": true });
+        self.link.tidy(format!("STREAM.MSG.DELETE.{WORK_STREAM}"), request).await;
     }
 
     /// Announces the job at each beat, and at once when it has a new queue or has barred a device.

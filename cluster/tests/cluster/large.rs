@@ -34,6 +34,7 @@ fn a_pipeline_that_is_dropped_takes_its_objects_along() {
     let pipeline = rig.start([Task::remote("late")], 1);
     (0..4).for_each(|_| _ = pipeline.submit(vec![0; 2 << 20]).unwrap());
     until("two are at the server", || rig.ask("INFO")["memory"].as_u64() > Some(4 << 20));
+    assert_eq!(rig.ask("INFO")["streams"], STREAMS + 2);
     drop(pipeline);
     IS_DROPPED.store(true, Relaxed);
     late.leave();
