@@ -60,7 +60,9 @@ pub(crate) fn refine(
         }
     }
     if is_steady(short) && best.0.is_finite() {
-        finalists.retain(|it| trials.latencies.get(&it.spots).is_none_or(|&it| it <= best.0 * (1.0 + DOUBT)));
+        let most = best.0 * (1.0 + DOUBT);
+        finalists
+            .retain(|it| trials.latencies.get(&it.spots).map_or(!cannot_beat(it, most), |&it| it <= most));
     }
     if finalists.iter().all(|it| it.spots == best.1.spots) {
         return Ok(best.1);
