@@ -80,6 +80,15 @@ impl Error {
     }
 }
 
+/// Gives `None` where stored data is damaged or not here, for a caller that can do without it.
+pub(crate) fn unless_lost<T>(result: std::result::Result<T, impl Into<Error>>) -> Result<Option<T>> {
+    use ripplestream_store::Error::{Damaged, NoExact, PrunedCommit};
+    match result.map_err(Into::into) {
+        Err(Error::Store(Damaged(_) | NoExact(_) | PrunedCommit { .. })) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 /// Names the file in an I/O error.
 pub(crate) trait At<T> {
     fn at(self, path: &Path) -> Result<T>;

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use similarity_core::{Decision, Deduplicator, Id, Plugin};
 
+use crate::error::unless_lost;
 use crate::tally::{Tally, to_bytes};
 use crate::{Error, Mode, Result, Stats, Store, Stream, write};
 
@@ -55,6 +56,11 @@ impl Block {
         Ok(postcard::from_bytes(&bytes).map_err(|error| chain.undecodable(record, error))?)
     }
 
+    /// The position after that of the last item.
+    fn end(&self) -> u64 {
+        self.first.saturating_add(self.links.len() as u64)
+    }
+
     fn representatives(&self) -> impl Iterator<Item = (Id, &Vec<u8>)> {
         let positions = (self.first..).zip(&self.links).filter(|(_, link)| link.is_none());
         positions.map(|(position, _)| position).zip(&self.kept)
@@ -98,7 +104,7 @@ where
     let mut input = Input { bytes: 0, digest: None, items: 0 };
     for item in items {
         let item = item?;
-        let position = writer.block.first + writer.block.links.len() as u64;
+        let position = writer.block.end();
         let bytes = postcard::to_stdvec(&item).ok().filter(|bytes| bytes.len() <= MAX_ITEM_BYTES);
         let bytes =
             bytes.ok_or_else(|| Error::Data(format!("item {position} cannot be encoded in 64 MiB")))?;
@@ -169,7 +175,8 @@ struct Writer {
 }
 
 impl Writer {
-    /// Fills the dictionary from the end of the stream, reading about as much as it can hold.
+    /// Fills the dictionary from the end of the stream, reading about as much as it can hold. Blocks that are
+    /// damaged are passed over.
     fn resume<P>(
         transaction: &Transaction,
         name: &str,
@@ -181,13 +188,21 @@ impl Writer {
     {
         let mut writer = Self::default();
         let Some(stream) = transaction.stream(name) else { return Ok(writer) };
-        let (mut blocks, mut bytes) = (Vec::new(), 0);
+        writer.block.first = stream.items();
+        let (mut blocks, mut bytes) = (Vec::<(RecordId, Block)>::new(), 0);
         for segment in stream.track(0).rev() {
-            let segment = segment?;
-            let block = Block::read(stream.chain(), segment.record)?;
+            let read = |segment: Segment| Ok((segment.record, Block::read(stream.chain(), segment.record)?));
+            let Some((record, block)) = unless_lost(segment.map_err(Error::from).and_then(read))? else {
+                continue;
+            };
+            // The count of items misses those of a commit that is lost. No position may name two items.
+            writer.block.first = writer.block.first.max(block.end());
+            if blocks.last().is_some_and(|(_, later)| later.first < block.end()) {
+                break;
+            }
             bytes += block.kept.iter().map(|item| size_of::<Vec<u8>>() + item.len()).sum::<usize>();
             bytes += size_of_val(&block.links[..]);
-            blocks.push((segment.record, block));
+            blocks.push((record, block));
             if bytes >= memory {
                 break;
             }
@@ -198,7 +213,6 @@ impl Writer {
                 deduplicator.remember(position, &decode(stream.chain(), record, bytes)?);
             }
         }
-        writer.block.first = stream.items();
         Ok(writer)
     }
 

@@ -99,6 +99,21 @@ impl Chain {
         self.index.is_live(stream)
     }
 
+    /// Whether a record may hold items of a stream that has been removed. A writer builds on no such record, since
+    /// any copy may purge it. Once the record's commit has been pruned, any removal counts.
+    pub fn may_hold_removed(&self, id: RecordId) -> Result<bool> {
+        if self.index.names.len() == self.index.streams.len() {
+            return Ok(false);
+        } else if !self.runs.shows(id.commit()) {
+            return Ok(true);
+        }
+        let commit = self.commit(id.commit())?;
+        Ok(commit
+            .segments
+            .iter()
+            .any(|(stream, segment)| segment.record == id && !self.index.is_live(*stream)))
+    }
+
     /// What the commits say about a record.
     pub fn record(&self, id: RecordId) -> Result<Arc<Record>> {
         match self.draft_of(id).and_then(|draft| draft.commit.records.get(id.index())) {

@@ -69,6 +69,11 @@ impl Stream {
         self.state().track(0).items
     }
 
+    /// Whether anything has ever been appended to a track.
+    pub fn has_track(&self, track: u8) -> bool {
+        self.state().track(track).commits.is_some()
+    }
+
     /// The least and greatest time that a track has ever had.
     pub fn seconds(&self, track: u8) -> Option<(i64, i64)> {
         self.state().track(track).seconds

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use ripplestream_timeseries::block::{Decoder, Encoder, Form, Layout, Slice};
-use ripplestream_timeseries::{Bound, Bounds, Streamlets};
+use ripplestream_timeseries::block::{Decoder, Encoder, Form, Layout, Redactor, Slice};
+use ripplestream_timeseries::{Bound, Bounds, Result, Streamlets};
 
 #[test]
 fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
@@ -28,20 +28,39 @@ fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
     let decode = |bytes: &[u8]| {
         let mut decoder = Decoder::default();
         decoder.add_layout(0, layout.clone());
-        decoder.load(1, bytes).and_then(|()| decoder.rows(1))
+        decoder.load(1, bytes).and_then(|()| decoder.rows(1)?.slice(0, 200))
     };
     for form in [Form::Cheapest, Form::Signature] {
         let mut encoder = Encoder::new(Arc::new(layout.clone()), 0, &Streamlets::default(), form);
         let slice = Slice { rows: vec![rows.clone()], follows: None };
         let bytes = encoder.encode(&[slice], &Decoder::default()).unwrap().bytes;
         assert_eq!(decode(&bytes).unwrap().column(0), rows.column(0));
-        for place in 0..bytes.len() {
-            assert!(decode(&bytes[..place]).is_err());
-            for bit in 0..8 {
-                let mut damaged = bytes.clone();
-                damaged[place] ^= 1 << bit;
-                let _ = decode(&damaged);
-            }
+        spoil(&bytes, decode);
+    }
+
+    // A redacted block that has lost its first part, and learns from its parent.
+    let mut decoder = Decoder::default();
+    let mut encoder =
+        Encoder::new(decoder.add_layout(0, layout.clone()), 0, &Streamlets::default(), Form::Cheapest);
+    for record in [1, 2] {
+        let slice = |start| Slice { rows: vec![rows.clone()], follows: (record == 2).then_some((1, start)) };
+        let encoded = encoder.encode(&[slice(0), slice(200)], &decoder).unwrap();
+        encoder.stored_as(record, encoded, &mut decoder);
+    }
+    let second = 200..400;
+    let bytes = Redactor::default().redact(&decoder, 2, |_| std::slice::from_ref(&second)).unwrap().unwrap();
+    let mut decode = |bytes: &[u8]| decoder.load(2, bytes).and_then(|()| decoder.rows(2)?.slice(200, 200));
+    assert_eq!(decode(&bytes).unwrap().column(0), rows.column(0));
+    spoil(&bytes, decode);
+}
+
+fn spoil(bytes: &[u8], mut decode: impl FnMut(&[u8]) -> Result<RecordBatch>) {
+    for place in 0..bytes.len() {
+        assert!(decode(&bytes[..place]).is_err());
+        for bit in 0..8 {
+            let mut damaged = bytes.to_vec();
+            damaged[place] ^= 1 << bit;
+            let _ = decode(&damaged);
         }
     }
 }

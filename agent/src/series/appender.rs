@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use ripplestream_store::{Input, Transaction, check_stream};
+use ripplestream_store::{Input, Stream, Transaction, check_stream};
 
 use super::writer::Writer;
 use super::{ChooseBounds, KIND, Options, Period, ROWS, blocks};
@@ -33,11 +33,9 @@ impl<'t, 'a> Appender<'t, 'a> {
         Ok(Self { writer, summary })
     }
 
-    /// The stream's schema, unless it is new.
+    /// The stream's schema, unless it is new or its layout is lost.
     pub fn schema(&mut self, name: &str) -> Refusable<Option<SchemaRef>> {
-        let Some(stream) =
-            self.writer.transaction.stream(&self.full_name(name)).filter(|it| it.name() == name)
-        else {
+        let Some(stream) = self.stream(name) else {
             return Ok(check_stream(name)
                 .map(|()| None)
                 .map_err(|_| "a stream's name has 1 to 1024 bytes and no control characters".into()));
@@ -58,10 +56,11 @@ impl<'t, 'a> Appender<'t, 'a> {
         rows: impl Iterator<Item = Result<RecordBatch>>,
         bytes: u64,
     ) -> Refusable<()> {
-        match self.schema(name)? {
-            Ok(None) => _ = self.writer.transaction.create_stream(name, KIND)?,
-            Ok(Some(_)) => {}
-            Err(reason) => return Ok(Err(reason)),
+        if let Err(reason) = self.schema(name)? {
+            return Ok(Err(reason));
+        }
+        if self.stream(name).is_none() {
+            self.writer.transaction.create_stream(name, KIND)?;
         }
         let target = match self.writer.open(&self.full_name(name), Mode::Append, schema, self.summary) {
             Err(Error::Data(reason)) => return Ok(Err(reason)),
@@ -78,6 +77,10 @@ impl<'t, 'a> Appender<'t, 'a> {
 
     pub fn finish(mut self) -> Result<()> {
         self.writer.finish()
+    }
+
+    fn stream(&self, name: &str) -> Option<Stream> {
+        self.writer.transaction.stream(&self.full_name(name)).filter(|stream| stream.name() == name)
     }
 
     fn full_name(&self, name: &str) -> String {

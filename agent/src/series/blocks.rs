@@ -1,35 +1,63 @@
 //! Fetching a chain's layouts and blocks for the decoder.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 use ripplestream_store::{Chain, RecordId, Segment, Stream, Transaction};
-use ripplestream_timeseries::block::{Decoder, Layout};
+use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, Slice, parent_of};
 
-use super::{KIND, ROWS, SUMMARIES};
-use crate::Result;
+use super::{KIND, ROWS, SUMMARIES, periods};
+use crate::error::unless_lost;
 use crate::exact::EXACT;
-use crate::tally::Tally;
+use crate::{Error, Result};
 
 /// The roles of a series' records.
 pub(super) const BLOCK: u8 = 0;
 pub(super) const LAYOUT: u8 = 1;
 
-/// The layout of a track's last block, which is pinned to it, and has every column that the track has ever had.
+/// Where the pinned layout is lost, another is sought among so many of the last blocks.
+const SOUGHT_BLOCKS: usize = 16;
+
+/// The layout of a track's last block, which is pinned to it, and has every column that the track has had. If that
+/// is lost, it is the last layout that is not.
 pub(super) fn last_layout(
     stream: &Stream,
     track: u8,
     decoder: &mut Decoder,
 ) -> Result<Option<(RecordId, Arc<Layout>)>> {
-    let Some(record) = stream.pinned(track) else { return Ok(None) };
-    if let Some(layout) = decoder.layout(record.0) {
-        return Ok(Some((record, layout.clone())));
+    let chain = stream.chain();
+    let pinned = stream.pinned(track).map(|record| Ok(Some(record)));
+    let last = std::iter::once_with(|| stream.track(track).rev().take(SOUGHT_BLOCKS)).flatten();
+    for record in pinned.into_iter().chain(last.map(|segment| layout_of(chain, segment?.record))) {
+        if let Some(record) = unless_lost(record)?.flatten()
+            && let Some(layout) = unless_lost(layout(chain, record, decoder))?
+        {
+            return Ok(Some((record, layout)));
+        }
     }
-    let layout = Layout::from_bytes(&stream.chain().read(record)?)
-        .map_err(|error| stream.chain().undecodable(record, error))?;
-    Ok(Some((record, decoder.add_layout(record.0, layout))))
+    Ok(None)
+}
+
+/// The schema of [`last_layout`]. Where there is none, the error tells of the damage.
+pub(super) fn last_schema(stream: &Stream, track: u8, decoder: &mut Decoder) -> Result<SchemaRef> {
+    let layout = match (last_layout(stream, track, decoder)?, stream.pinned(track)) {
+        (Some((_, layout)), _) => layout,
+        (None, Some(pinned)) => layout(stream.chain(), pinned, decoder)?,
+        (None, None) => return Err(Error::Data(format!("stream {:?} has no columns", stream.name()))),
+    };
+    Ok(layout.schema())
+}
+
+pub(super) fn layout(chain: &Chain, record: RecordId, decoder: &mut Decoder) -> Result<Arc<Layout>> {
+    if let Some(layout) = decoder.layout(record.0) {
+        return Ok(layout.clone());
+    }
+    let layout =
+        Layout::from_bytes(&chain.read(record)?).map_err(|error| chain.undecodable(record, error))?;
+    Ok(decoder.add_layout(record.0, layout))
 }
 
 /// A block's layout is the first record that it needs.
@@ -51,18 +79,91 @@ pub(super) fn load(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Res
     Ok(wanted)
 }
 
+/// Loads a block with its layout and ancestors, which its kept values take. What it links to may be gone.
+pub(super) fn load_kept(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Result<()> {
+    let record = chain.record(block)?;
+    let wanted: Vec<u64> = record.needs.iter().chain([&block]).map(|record| record.0).collect();
+    let absent = decoder.make_room(&wanted);
+    layout(
+        chain,
+        *record.needs.first().ok_or_else(|| chain.undecodable(block, "it has no layout"))?,
+        decoder,
+    )?;
+    let mut lineage = Vec::new();
+    let mut next = Some(block.0);
+    while let Some(id) = next {
+        let parent = if absent.contains(&id) {
+            let bytes = chain.read(RecordId(id))?;
+            let parent = parent_of(&bytes).map_err(|error| chain.undecodable(RecordId(id), error))?;
+            lineage.push((id, bytes));
+            parent
+        } else {
+            decoder.ancestors(id).last().copied()
+        };
+        next = parent.filter(|&parent| parent < id);
+    }
+    for (id, bytes) in lineage.into_iter().rev() {
+        decoder.load(id, &bytes).map_err(|error| chain.undecodable(RecordId(id), error))?;
+    }
+    Ok(())
+}
+
+/// As [`load`], but it gives `None` if the block or anything that it needs is damaged or not here.
+pub(super) fn load_if_sound(
+    chain: &Chain,
+    block: RecordId,
+    decoder: &mut Decoder,
+) -> Result<Option<Vec<u64>>> {
+    if unless_lost(chain.holds(block))? != Some(true) {
+        return Ok(None);
+    }
+    unless_lost(load(chain, block, decoder))
+}
+
+/// Whether a new block may link into a loaded one, or carry on from it. It may not if any copy of the store could
+/// hold that block redacted.
+pub(super) fn may_build_on(chain: &Chain, block: RecordId, decoder: &Decoder) -> Result<bool> {
+    for &record in decoder.ancestors(block.0).iter().chain([&block.0]) {
+        if unless_lost(chain.may_hold_removed(RecordId(record)))? != Some(false) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Loads the block that these slices would carry on from. If they must not, they are made to start afresh.
+pub(super) fn load_parent(chain: &Chain, slices: &mut [Slice], decoder: &mut Decoder) -> Result<()> {
+    let Some(parent) = slices.iter().find_map(|slice| slice.follows).map(|(parent, _)| RecordId(parent))
+    else {
+        return Ok(());
+    };
+    if load_if_sound(chain, parent, decoder)?.is_none() || !may_build_on(chain, parent, decoder)? {
+        slices.iter_mut().for_each(|slice| slice.follows = None);
+    }
+    Ok(())
+}
+
+/// The last segment of a track, unless it cannot be told.
+pub(super) fn last_segment(stream: &Stream, track: u8) -> Result<Option<Segment>> {
+    Ok(unless_lost(stream.track(track).next_back().transpose())?.flatten())
+}
+
+/// The rows of a block, in its layout.
+pub(super) fn whole(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Result<BlockRows> {
+    load(chain, block, decoder)?;
+    Ok(decoder.rows(block.0).map_err(|error| chain.undecodable(block, error))?)
+}
+
 /// A segment's rows, in its block's layout.
 pub(super) fn rows(chain: &Chain, segment: &Segment, decoder: &mut Decoder) -> Result<RecordBatch> {
-    load(chain, segment.record, decoder)?;
-    let block = decoder.rows(segment.record.0).map_err(|error| chain.undecodable(segment.record, error))?;
-    part_of(&block, chain, segment)
+    part_of(&whole(chain, segment.record, decoder)?, chain, segment)
 }
 
 /// Reads the segments of one chain's commits, where thousands in a row may be of one block.
 #[derive(Default)]
 pub(crate) struct Segments {
     decoder: Decoder,
-    block: Option<(RecordId, RecordBatch)>,
+    block: Option<(RecordId, BlockRows)>,
 }
 
 impl Segments {
@@ -70,20 +171,16 @@ impl Segments {
     pub fn read(&mut self, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
         let (record, block) = match self.block.take().filter(|(record, _)| *record == segment.record) {
             Some(same) => same,
-            None => {
-                let whole = Segment::whole(segment.record, Tally::of(chain, segment.record)?.items);
-                (segment.record, rows(chain, &whole, &mut self.decoder)?)
-            }
+            None => (segment.record, whole(chain, segment.record, &mut self.decoder)?),
         };
         part_of(&self.block.insert((record, block)).1, chain, segment)
     }
 }
 
-pub(super) fn part_of(block: &RecordBatch, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
-    if segment.offset.saturating_add(segment.items) > block.num_rows() as u64 {
-        return Err(chain.undecodable(segment.record, "it has too few rows").into());
-    }
-    Ok(block.slice(segment.offset as usize, segment.items as usize))
+pub(super) fn part_of(block: &BlockRows, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
+    Ok(block
+        .slice(segment.offset, segment.items)
+        .map_err(|error| chain.undecodable(segment.record, error))?)
 }
 
 /// The layouts that a chain has, so that streams which are alike share one record.
@@ -91,14 +188,15 @@ pub(super) struct Layouts(HashMap<Vec<u8>, RecordId>);
 
 impl Layouts {
     pub fn new(transaction: &Transaction, decoder: &mut Decoder) -> Result<Self> {
-        let (mut in_use, mut layouts) = (BTreeMap::new(), HashMap::new());
+        let (mut in_use, mut layouts) = (BTreeSet::new(), HashMap::new());
         for stream in transaction.streams().filter(|stream| stream.kind() == KIND) {
-            // Damage to a stream that is not being written to is no reason to refuse.
-            let tracks = [ROWS, SUMMARIES, EXACT].into_iter();
-            in_use.extend(tracks.filter_map(|track| last_layout(&stream, track, decoder).ok()?));
+            in_use.extend([ROWS, SUMMARIES, EXACT].into_iter().filter_map(|track| stream.pinned(track)));
         }
-        for (record, layout) in in_use {
-            layouts.entry(layout.to_bytes()?).or_insert(record);
+        for record in in_use {
+            // A layout that cannot be read is put again by the stream that needs it.
+            if let Ok(layout) = layout(transaction.chain(), record, decoder) {
+                layouts.entry(layout.to_bytes()?).or_insert(record);
+            }
         }
         Ok(Self(layouts))
     }
@@ -113,7 +211,7 @@ impl Layouts {
         let record = match self.0.entry(layout.to_bytes()?) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
-                let record = transaction.put(LAYOUT, new.key(), &[], &[])?;
+                let record = transaction.put(LAYOUT, new.key(), &[], &periods::note(&layout))?;
                 *new.insert(record)
             }
         };

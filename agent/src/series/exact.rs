@@ -68,23 +68,14 @@ impl Block<'_, '_> {
                 rows.iter().map(|rows| rows.project(self.columns)).collect::<std::result::Result<_, _>>()?;
             let mut slice = Slice { rows, follows: None };
             if slice.length() < SMALL_PART {
-                let last = stream
-                    .track(EXACT)
-                    .next_back()
-                    .transpose()?
-                    .filter(|last| last.items < SMALL_PART as u64);
+                let last =
+                    blocks::last_segment(&stream, EXACT)?.filter(|last| last.items < SMALL_PART as u64);
                 slice.follows = last.map(|last| (last.record.0, last.offset as usize));
             }
             slices.push(slice);
             streams.push((stream.id(), stream.pinned(EXACT) == Some(self.layout)));
         }
-        // The block before may have been discarded, and then this one starts afresh.
-        let chain = self.transaction.chain();
-        if let Some((parent, _)) = slices.iter().find_map(|slice| slice.follows)
-            && chain.holds(RecordId(parent))?
-        {
-            blocks::load(chain, RecordId(parent), self.decoder)?;
-        }
+        blocks::load_parent(self.transaction.chain(), &mut slices, self.decoder)?;
         // Links would make one piece need others, for little gain on values that are not rounded.
         let layout = Arc::clone(self.decoder.layout(self.layout.0).expect("the layout has been added"));
         let mut encoder = Encoder::new(layout, self.layout.0, &Streamlets::default(), Form::Coded);
@@ -109,7 +100,37 @@ impl Block<'_, '_> {
     }
 }
 
-/// The rows of a segment of the view with their original values, of the pieces that are `is_wanted`.
+/// The pieces of the exact layer that restore a segment of the view, each with the place of its first row in the
+/// segment. Where pieces are lost, it ends early.
+///
+/// Segments that are lost are left out of a stream, so those that follow one of the view may belong to another.
+/// A block's own pieces are the very next records, but for their layout.
+pub(super) fn pieces(chain: &Chain, Layered { view, exact }: &Layered) -> Result<Vec<(usize, Segment)>> {
+    let Some(first) = exact.first() else { return Ok(Vec::new()) };
+    let mut record = view.record.0 + 1;
+    if first.record.0 == record + 1 && blocks::layout_of(chain, first.record)? == Some(RecordId(record)) {
+        record += 1;
+    }
+    // Rows are counted as in the view's block. A follower's first segment may lack its first rows.
+    let mut row = first.offset;
+    let mut pieces = Vec::new();
+    for (piece, _) in exact.iter().zip(record..).take_while(|(piece, record)| piece.record.0 == *record) {
+        let end = row.saturating_add(piece.items);
+        if end > view.offset + view.items || (pieces.is_empty() && row > view.offset) {
+            return Err(chain.undecodable(view.record, "its exact layer does not fit it").into());
+        }
+        let start = row.max(view.offset);
+        if start < end {
+            let rest = Segment { offset: piece.offset + (start - row), items: end - start, ..*piece };
+            pieces.push(((start - view.offset) as usize, rest));
+        }
+        row = end;
+    }
+    Ok(pieces)
+}
+
+/// The rows of a segment of the view, with the original values in the pieces that are `is_wanted`. The other
+/// pieces may be absent.
 pub(super) fn restore(
     chain: &Chain,
     view: &RecordBatch,
@@ -117,27 +138,38 @@ pub(super) fn restore(
     is_wanted: impl Fn(&Segment) -> bool,
     decoder: &mut Decoder,
 ) -> Result<RecordBatch> {
-    let misfit = || chain.undecodable(layered.view.record, "its exact layer does not fit it");
-    let all = layered.exact.iter().try_fold(0u64, |sum, piece| sum.checked_add(piece.items));
-    // A follower's first segment may lack its first rows.
-    let mut skipped = all.and_then(|all| all.checked_sub(layered.view.items)).ok_or_else(misfit)?;
-    let (mut start, mut restored) = (0, Vec::new());
-    for piece in &layered.exact {
-        let cut = skipped.min(piece.items);
-        let piece = Segment { offset: piece.offset + cut, items: piece.items - cut, ..*piece };
-        if piece.items > 0 && is_wanted(&piece) {
-            let originals = blocks::rows(chain, &piece, decoder).map_err(|error| match error {
-                // The view has been read, so what is gone is an older block that this one needs.
-                Error::Store(StoreError::PrunedCommit { folder, .. }) => StoreError::NoExact(folder).into(),
-                other => other,
-            })?;
-            let mut columns = view.slice(start, originals.num_rows()).columns().to_vec();
-            for (field, original) in originals.schema_ref().fields().iter().zip(originals.columns()) {
-                columns[view.schema_ref().index_of(field.name()).map_err(|_| misfit())?] = original.clone();
-            }
-            restored.push(RecordBatch::try_new(view.schema(), columns)?);
-        }
-        (skipped, start) = (skipped - cut, start + piece.items as usize);
+    let pieces = pieces(chain, layered)?;
+    if pieces.iter().map(|(_, piece)| piece.items).sum::<u64>() != layered.view.items {
+        return Err(Error::Data("some of those originals were lost to damage, or never kept".into()));
+    }
+    let mut restored = Vec::new();
+    for (start, piece) in pieces {
+        let stored = view.slice(start, piece.items as usize);
+        restored.push(if is_wanted(&piece) {
+            restore_piece(chain, &stored, &piece, decoder)?
+        } else {
+            stored
+        });
     }
     Ok(concat_batches(view.schema_ref(), &restored)?)
+}
+
+/// The rows of the view that one piece is for, with their original values.
+pub(super) fn restore_piece(
+    chain: &Chain,
+    view: &RecordBatch,
+    piece: &Segment,
+    decoder: &mut Decoder,
+) -> Result<RecordBatch> {
+    let originals = blocks::rows(chain, piece, decoder).map_err(|error| match error {
+        // The view has been read, so what is gone is an older block that this one needs.
+        Error::Store(StoreError::PrunedCommit { folder, .. }) => StoreError::NoExact(folder).into(),
+        other => other,
+    })?;
+    let misfit = |_| chain.undecodable(piece.record, "it does not fit the view");
+    let mut columns = view.columns().to_vec();
+    for (field, original) in originals.schema_ref().fields().iter().zip(originals.columns()) {
+        columns[view.schema_ref().index_of(field.name()).map_err(misfit)?] = original.clone();
+    }
+    Ok(RecordBatch::try_new(view.schema(), columns)?)
 }

@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 
 use super::keys::{self, MAX_KEYS};
 use super::notices::Notices;
-use super::reader::period_of;
+use super::periods::Summaries;
 use super::writer::{ChooseBounds, Target, Writer};
 use super::{KIND, Options, Period, ROWS, about, blocks};
 use crate::error::At;
@@ -161,7 +161,8 @@ impl<'a> Destination<'a> {
                 .and_then(|()| blocks::last_layout(stream, ROWS, decoder))?,
             None => None,
         };
-        let period = streams.first().map(|stream| period_of(stream, decoder)).transpose()?.flatten();
+        let summaries = streams.first().map(|stream| Summaries::of(stream, decoder)).transpose()?;
+        let period = summaries.and_then(Summaries::period);
         Ok(Self { feed, stored: stored.map(|(_, layout)| layout.schema()), period, inputs })
     }
 

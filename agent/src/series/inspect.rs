@@ -5,13 +5,14 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use ripplestream_store::{Chain, Commit, RecordId, Segment, StreamId};
-use ripplestream_timeseries::block::{Decoder, Layout, Representative, Reuse};
+use ripplestream_store::{Chain, Commit, RecordId, StreamId};
+use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, Representative, Reuse};
 
 use super::{ROWS, blocks, exact};
+use crate::Result;
+use crate::error::unless_lost;
 use crate::exact::{Layered, layered_in};
 use crate::tally::Tally;
-use crate::{Error, Result, StoreError};
 
 /// Consecutive rows of one stream.
 pub(crate) struct Piece<'a> {
@@ -29,7 +30,7 @@ pub(crate) struct Piece<'a> {
 struct Block {
     record: RecordId,
     layout: Arc<Layout>,
-    rows: RecordBatch,
+    rows: BlockRows,
     is_altered: bool,
     /// Its streamlets are in order of their rows.
     reuse: Reuse,
@@ -61,7 +62,7 @@ impl<'a> Inspector<'a> {
                     None => self.block(layered.view.record)?,
                 };
                 let stored = blocks::part_of(&block.rows, self.chain, &layered.view)?;
-                let mut row = layered.view.offset as usize;
+                let mut row = block.rows.place(layered.view.offset, layered.view.items)?;
                 for (stored, original) in self.with_originals(stored, &layered, block.is_altered)? {
                     let Block { record, layout, reuse: Reuse { streamlets, columns }, .. } = &block;
                     let [from, to] = [row, row + stored.num_rows()]
@@ -89,8 +90,8 @@ impl<'a> Inspector<'a> {
     }
 
     fn block(&mut self, record: RecordId) -> Result<Block> {
-        let Tally { items, altered, .. } = Tally::of(self.chain, record)?;
-        let rows = blocks::rows(self.chain, &Segment::whole(record, items), &mut self.decoder)?;
+        let Tally { altered, .. } = Tally::of(self.chain, record)?;
+        let rows = blocks::whole(self.chain, record, &mut self.decoder)?;
         let layout = blocks::layout_of(self.chain, record)?.and_then(|layout| self.decoder.layout(layout.0));
         let layout = layout.ok_or_else(|| self.chain.undecodable(record, "its layout is absent"))?.clone();
         let mut reuse = self.decoder.reuse(record.0)?;
@@ -105,20 +106,18 @@ impl<'a> Inspector<'a> {
         layered: &Layered,
         is_altered: bool,
     ) -> Result<Vec<(RecordBatch, Option<RecordBatch>)>> {
-        if layered.exact.is_empty() {
-            return Ok(vec![(stored.clone(), Some(stored).filter(|_| !is_altered))]);
+        let mut pairs = Vec::new();
+        let mut end = 0;
+        for (start, piece) in exact::pieces(self.chain, layered)? {
+            let rows = stored.slice(start, piece.items as usize);
+            let original = unless_lost(exact::restore_piece(self.chain, &rows, &piece, &mut self.decoder))?;
+            end = start + rows.num_rows();
+            pairs.push((rows, original));
         }
-        let mut offset = 0;
-        let pair = |piece: &Segment| {
-            let view = Segment { offset, items: piece.items, ..layered.view };
-            let rows = blocks::part_of(&stored, self.chain, &view)?;
-            offset += piece.items;
-            let alone = Layered { view, exact: vec![*piece] };
-            match exact::restore(self.chain, &rows, &alone, |_| true, &mut self.decoder) {
-                Err(Error::Store(StoreError::NoExact(_))) => Ok((rows, None)),
-                original => Ok((rows, Some(original?))),
-            }
-        };
-        layered.exact.iter().map(pair).collect()
+        if end < stored.num_rows() {
+            let rest = stored.slice(end, stored.num_rows() - end);
+            pairs.push((rest.clone(), Some(rest).filter(|_| !is_altered)));
+        }
+        Ok(pairs)
     }
 }

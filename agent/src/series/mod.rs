@@ -23,6 +23,7 @@
 mod aligned;
 mod appender;
 mod blocks;
+mod dictionary;
 mod exact;
 mod export;
 mod ingest;
@@ -30,7 +31,10 @@ mod inspect;
 mod keys;
 mod notices;
 mod partition;
+mod periods;
 mod reader;
+#[allow(dead_code, reason = "compaction is about to call it")]
+mod redact;
 mod stretches;
 mod writer;
 
@@ -58,6 +62,8 @@ pub(crate) use self::inspect::{Inspector, Piece};
 pub use self::partition::{Partition, PartitionRows, Scan};
 pub(crate) use self::reader::exact_records;
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
+#[allow(unused_imports, reason = "compaction is about to call it")]
+pub(crate) use self::redact::{Redaction, Remaining, redact};
 pub use self::stretches::{BoundStretch, stretches};
 pub(crate) use self::writer::ChooseBounds;
 use self::writer::Writer;

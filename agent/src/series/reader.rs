@@ -1,18 +1,21 @@
 //! Reading a stream's rows and summaries.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use ripplestream_store::{RecordId, Segment};
 use ripplestream_timeseries::block::Decoder;
-use ripplestream_timeseries::schema::{conform, find_column, principal};
-use ripplestream_timeseries::summary::{self, Period};
+use ripplestream_timeseries::schema::{conform, find_column, principal, unify};
+use ripplestream_timeseries::summary;
 use ripplestream_timeseries::table::TimeRange;
 
+use super::periods::Summaries;
 use super::{KIND, ROWS, SUMMARIES, blocks, exact};
-use crate::exact::{Layered, layered};
-use crate::{Error, Result, Store, Stream};
+use crate::error::unless_lost;
+use crate::exact::{Layered, layered_in};
+use crate::{Result, Store, Stream};
 
 /// Which rows and columns to read. The default is all.
 #[derive(Clone, Debug, Default)]
@@ -86,12 +89,8 @@ pub fn read_summary(store: &Store, stream: &str, selection: &Selection) -> Resul
 
 pub(super) fn summary_of(stream: Stream, selection: &Selection) -> Result<RecordBatch> {
     stream.require_kind(KIND)?;
-    if stream.pinned(SUMMARIES).is_none() {
-        return Err(Error::Data(format!(
-            "stream {:?} has no summaries; ask for them when it is first written, with --summary",
-            stream.name()
-        )));
-    }
+    let advice = "; ask for them when it is first written, with --summary";
+    Summaries::of(&stream, &mut Decoder::default())?.require(&stream, advice)?;
     let partials =
         Rows::new(stream, SUMMARIES, &Selection { columns: Vec::new(), exact: false, ..selection.clone() })?;
     let merged = summary::merge(&partials.schema(), &partials.collect::<Result<Vec<_>>>()?)?;
@@ -106,19 +105,41 @@ pub(super) fn summary_of(stream: Stream, selection: &Selection) -> Result<Record
     Ok(merged.project(&[0].into_iter().chain(figures).collect::<Vec<_>>())?)
 }
 
-/// The period of a stream's summaries, if it has any.
-pub(super) fn period_of(stream: &Stream, decoder: &mut Decoder) -> Result<Option<Period>> {
-    let layout = blocks::last_layout(stream, SUMMARIES, decoder)?;
-    Ok(layout.map(|(_, layout)| summary::period_of(&layout.schema())).transpose()?)
+/// The segments of a track that are in a range, and a schema that has all their columns.
+///
+/// That is `last`, unless the track went on while its layout was damaged, and the damage has been repaired since.
+fn survey(
+    stream: &Stream,
+    track: u8,
+    range: Option<&TimeRange>,
+    last: SchemaRef,
+    decoder: &mut Decoder,
+) -> Result<(Vec<Layered>, SchemaRef)> {
+    let near = range.map_or(stream.clone(), |range| stream.around(range.seconds()));
+    let mut layouts = BTreeSet::new();
+    let segments = near.segments().map(|segment| {
+        let segment = segment?;
+        if segment.track == track && is_in(range, &segment) {
+            layouts.extend(unless_lost(blocks::layout_of(stream.chain(), segment.record))?.flatten());
+        }
+        Ok(segment)
+    });
+    let segments = layered_in(segments, track, |segment| is_in(range, segment))?;
+    let mut schema = last;
+    for record in layouts {
+        let layout = unless_lost(blocks::layout(stream.chain(), record, decoder))?;
+        schema = layout.and_then(|layout| unify(Some(&schema), &layout.schema()).ok()).unwrap_or(schema);
+    }
+    Ok((segments, schema))
 }
 
 impl Rows {
     pub(super) fn new(stream: Stream, track: u8, selection: &Selection) -> Result<Self> {
         stream.require_kind(KIND)?;
         let mut decoder = Decoder::default();
-        let absent = || Error::Data(format!("stream {:?} has no columns", stream.name()));
-        let whole = blocks::last_layout(&stream, track, &mut decoder)?.ok_or_else(absent)?.1.schema();
-        let range = TimeRange::new(&whole, selection.from.as_deref(), selection.to.as_deref())?;
+        let last = blocks::last_schema(&stream, track, &mut decoder)?;
+        let range = TimeRange::new(&last, selection.from.as_deref(), selection.to.as_deref())?;
+        let (segments, whole) = survey(&stream, track, range.as_ref(), last, &mut decoder)?;
 
         let mut columns: Vec<usize> =
             if selection.columns.is_empty() { (0..whole.fields().len()).collect() } else { Vec::new() };
@@ -133,11 +154,9 @@ impl Rows {
                 fields.map(|(column, _)| column).filter(|column| !columns.contains(column)).collect();
             columns.extend(new);
         }
-        let near = range.as_ref().map_or(stream.clone(), |range| stream.around(range.seconds()));
-        let segments = layered(&near, track, |segment| is_in(range.as_ref(), segment))?.into_iter();
         Ok(Self {
             stream,
-            segments,
+            segments: segments.into_iter(),
             decoder,
             schema: Arc::new(whole.project(&columns)?),
             whole,

@@ -3,7 +3,7 @@
 //! A stream with many rows gets blocks of its own. Streams with few share one, so that a commit of a
 //! row or an hour from each of thousands of sensors pays for one block, not for thousands.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -14,8 +14,10 @@ use ripplestream_timeseries::schema::{conform, unify};
 use ripplestream_timeseries::summary::{Period, summarize};
 
 use super::blocks::{self, BLOCK, Layouts};
-use super::reader::period_of;
+use super::dictionary::{Dictionary, Reach};
+use super::periods::Summaries;
 use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
+use crate::error::unless_lost;
 use crate::tally::Tally;
 use crate::{Error, Mode, Result};
 
@@ -23,8 +25,6 @@ use crate::{Error, Mode, Result};
 const MAX_WAITING_BYTES: usize = 40 << 20;
 /// Each layout's encoder has a dictionary, so only the latest few are kept.
 const MAX_ENCODERS: usize = 2;
-/// The dictionary starts from at most this many of a stream's last blocks, and those they link to.
-const RECALLED_BLOCKS: usize = 16;
 
 /// Gives the bounds of a stream's new rows, from its name and the schema that it will have.
 pub(crate) type ChooseBounds<'a> = Box<dyn FnMut(&str, &Schema) -> Bounds + 'a>;
@@ -53,14 +53,6 @@ struct Track {
     /// The least and greatest second that was stored before, and whether new rows fall between them.
     covered: Option<(i64, i64)>,
     overlaps: bool,
-}
-
-struct Dictionary {
-    layout: RecordId,
-    encoder: Encoder,
-    /// The blocks that it has been given, and the tracks whose last blocks those include.
-    blocks: HashSet<u64>,
-    tracks: HashSet<usize>,
 }
 
 pub(super) struct Writer<'t, 'a> {
@@ -112,25 +104,28 @@ impl<'t, 'a> Writer<'t, 'a> {
         usual: Option<Period>,
     ) -> Result<Target> {
         let stream = mode.open(self.transaction, name, KIND)?;
-        let kept_period = self
-            .transaction
-            .stream(name)
-            .map(|stream| period_of(&stream, &mut self.decoder))
-            .transpose()?
-            .flatten();
+        let found = self.transaction.stream(name);
+        let kept = found.map_or(Ok(Summaries::None), |stream| Summaries::of(&stream, &mut self.decoder))?;
         let target = self.open_track(name, stream, ROWS, schema)?;
         let refuse = |why: String| {
             Err(Error::Usage(format!(
                 "stream {name:?} {why}; summaries are settled when a stream is first written"
             )))
         };
-        let period = match (kept_period, self.options.summary) {
-            (Some(kept), Some(asked)) if kept != asked => return refuse(format!("has summaries of {kept}")),
-            (None, Some(_)) if self.tracks[target.0].rows > 0 => {
-                return refuse("has rows without summaries".into());
+        let has_rows = self.tracks[target.0].rows > 0;
+        let period = match (kept, self.options.summary) {
+            (Summaries::Every(kept), Some(asked)) if kept != asked => {
+                return refuse(format!("has summaries of {kept}"));
             }
-            (kept, asked) => kept.or(asked).or(usual.filter(|_| self.tracks[target.0].rows == 0)),
+            (Summaries::Every(kept), _) => Some(kept),
+            (Summaries::None, Some(_)) if has_rows => return refuse("has rows without summaries".into()),
+            (Summaries::None, asked) => asked.or(usual.filter(|_| !has_rows)),
+            (Summaries::Unknown, asked) => asked.or(usual),
+            (Summaries::Ended, _) => None,
         };
+        if kept == Summaries::Unknown && period.is_none() {
+            self.transaction.pin(stream, SUMMARIES, self.tracks[target.0].layout)?;
+        }
         if let Some(period) = period {
             let none =
                 summarize(&RecordBatch::new_empty(self.tracks[target.0].schema.clone()), 0, period, &[])?;
@@ -217,7 +212,8 @@ impl<'t, 'a> Writer<'t, 'a> {
         let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
         let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
         let schema = unify(stored_schema.as_deref(), incoming)?;
-        let (last, rows) = (found.track(number).next_back().transpose()?, found.items());
+        let (last, rows) = (blocks::last_segment(&found, number)?, found.items());
+        let pinned = found.pinned(number);
         // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
         if stored_schema.is_some_and(|old| {
             old.fields()
@@ -225,8 +221,10 @@ impl<'t, 'a> Writer<'t, 'a> {
                 .zip(schema.fields())
                 .any(|(old, new)| old != new && !old.data_type().is_null())
         }) {
-            for rows in Rows::new(found.clone(), number, &Selection::default())? {
-                conform(&rows?, &schema)?;
+            for rows in
+                unless_lost(Rows::new(found.clone(), number, &Selection::default()))?.into_iter().flatten()
+            {
+                unless_lost(rows)?.map(|rows| conform(&rows, &schema)).transpose()?;
             }
         }
         let covered = found.seconds(number);
@@ -255,7 +253,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             .find(|other| **other == schema)
             .cloned()
             .unwrap_or(schema);
-        let has_layout = stored.is_some_and(|(stored, _)| stored == record);
+        let has_layout = pinned == Some(record);
         self.due.extend((!has_layout).then_some(self.tracks.len()));
         let (name, waiting) = (name.into(), VecDeque::new());
         self.tracks.push(Track {
@@ -282,19 +280,20 @@ impl<'t, 'a> Writer<'t, 'a> {
     fn write_block(&mut self, tracks: &[usize]) -> Result<()> {
         let Some(&first) = tracks.first() else { return Ok(()) };
         let mut dictionary = self.dictionary(self.tracks[first].layout)?;
-        let slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
+        let mut slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
         for (&index, slice) in tracks.iter().zip(&slices) {
             self.waiting_bytes = self.waiting_bytes.saturating_sub(slice.rows.iter().map(size).sum());
             if self.options.form == Form::Cheapest
                 && slice.length() >= self.options.streamlets.window
                 && dictionary.tracks.insert(index)
+                && let Some(stream) = self.transaction.stream(&self.tracks[index].name)
             {
-                self.recall(index, &mut dictionary)?;
+                let Track { number, block_rows, .. } = self.tracks[index];
+                let reach = Reach { own_rows: 2 * block_rows as u64, all_rows: self.recalled_rows };
+                dictionary.recall(&stream, number, reach, &mut self.decoder)?;
             }
         }
-        if let Some((parent, _)) = slices.iter().find_map(|slice| slice.follows) {
-            blocks::load(self.transaction.chain(), RecordId(parent), &mut self.decoder)?;
-        }
+        blocks::load_parent(self.transaction.chain(), &mut slices, &mut self.decoder)?;
         let encoded = dictionary.encoder.encode(&slices, &self.decoder)?;
         let (items, errors) =
             (slices.iter().map(Slice::length).sum::<usize>() as u64, encoded.errors.clone());
@@ -349,35 +348,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             .map(Arc::clone)
             .expect("a track's layout is added when it is opened");
         let encoder = Encoder::new(described, layout.0, &self.options.streamlets, self.options.form);
-        Ok(Dictionary { layout, encoder, blocks: HashSet::new(), tracks: HashSet::new() })
-    }
-
-    /// Rebuilds the dictionary from the end of a track, so that new rows link to those of earlier runs.
-    fn recall(&mut self, index: usize, dictionary: &mut Dictionary) -> Result<()> {
-        let track = &self.tracks[index];
-        let Some(stream) = self.transaction.stream(&track.name) else { return Ok(()) };
-        let (mut recent, mut rows, mut room) = (Vec::new(), 0, self.recalled_rows);
-        for segment in stream.track(track.number).rev().take(RECALLED_BLOCKS) {
-            let segment = segment?;
-            if blocks::layout_of(stream.chain(), segment.record)? == Some(track.layout) {
-                recent.extend((rows < 2 * track.block_rows as u64).then_some(segment.record));
-                rows += segment.items;
-                room = room.saturating_sub(Tally::of(stream.chain(), segment.record)?.items);
-            }
-            if room == 0 {
-                break;
-            }
-        }
-        for block in recent.into_iter().rev() {
-            if !dictionary.blocks.contains(&block.0) {
-                for record in blocks::load(stream.chain(), block, &mut self.decoder)?.into_iter().skip(1) {
-                    if dictionary.blocks.insert(record) {
-                        dictionary.encoder.remember(record, &self.decoder)?;
-                    }
-                }
-            }
-        }
-        Ok(())
+        Ok(Dictionary::new(layout, encoder))
     }
 }
 

@@ -9,6 +9,7 @@ use fastcdc::v2020::StreamCDC;
 use ripplestream_store::{Chain, RecordId, Transaction};
 use serde::{Deserialize, Serialize};
 
+use crate::error::unless_lost;
 use crate::tally::to_bytes;
 use crate::{Observer, Result};
 
@@ -38,6 +39,8 @@ pub(super) struct Chunker<'a, 't> {
     pub transaction: &'a mut Transaction<'t>,
     observer: &'a dyn Observer,
     known: HashMap<Digest, Chunk>,
+    /// The earlier batches that have passed their checksums.
+    sound: BTreeSet<RecordId>,
     /// The batch that is to be the next record.
     waiting: (Vec<u8>, Note),
 }
@@ -50,21 +53,31 @@ pub(super) struct Chunked {
 }
 
 impl<'a, 't> Chunker<'a, 't> {
+    /// The batches of earlier snapshots are read, so that a new one needs none that is damaged.
     pub fn new(transaction: &'a mut Transaction<'t>, name: &str, observer: &'a dyn Observer) -> Result<Self> {
-        let (chain, mut batches, mut known) = (transaction.chain(), BTreeSet::new(), HashMap::new());
+        let (chain, mut batches) = (transaction.chain(), BTreeSet::new());
         for segment in transaction.stream(name).iter().flat_map(|stream| stream.track(0).rev().take(RECALLED))
         {
-            batches.extend(&chain.record(segment?.record)?.needs);
+            let snapshot = unless_lost(segment.and_then(|segment| chain.record(segment.record)))?;
+            batches.extend(snapshot.iter().flat_map(|snapshot| &snapshot.needs));
         }
+        let (mut known, mut sound) = (HashMap::new(), BTreeSet::new());
         for batch in batches {
-            let note = postcard::from_bytes::<Note>(&chain.record(batch)?.note);
+            observer.step(0)?;
+            let Some(note) = unless_lost(checked_note(chain, batch))? else { continue };
             let mut offset = 0;
-            for (digest, length) in note.map_err(|error| chain.undecodable(batch, error))? {
+            for (digest, length) in note {
                 known.insert(digest, Chunk { batch, offset, length });
                 offset = offset.saturating_add(length);
             }
+            sound.insert(batch);
         }
-        Ok(Self { transaction, observer, known, waiting: Default::default() })
+        Ok(Self { transaction, observer, known, sound, waiting: Default::default() })
+    }
+
+    /// Whether these chunks of an earlier snapshot can still be read.
+    pub fn has(&self, chunks: &[Chunk]) -> bool {
+        chunks.iter().all(|chunk| self.sound.contains(&chunk.batch))
     }
 
     /// The inner result is that of reading.
@@ -106,6 +119,11 @@ impl<'a, 't> Chunker<'a, 't> {
         self.known.insert(digest, chunk);
         Ok(chunk)
     }
+}
+
+fn checked_note(chain: &Chain, batch: RecordId) -> Result<Note> {
+    chain.read(batch)?;
+    Ok(postcard::from_bytes(&chain.record(batch)?.note).map_err(|error| chain.undecodable(batch, error))?)
 }
 
 /// Reads chunks, and keeps the last batch.

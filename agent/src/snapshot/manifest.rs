@@ -34,6 +34,15 @@ pub(super) struct Entry {
     pub content: Content,
 }
 
+impl Entry {
+    pub fn chunks(&self) -> &[Chunk] {
+        match &self.content {
+            Content::File(chunks) => chunks,
+            _ => &[],
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
     Folder,
@@ -71,11 +80,7 @@ impl Manifest {
         chunker.flush()?;
         let listed = chunker.add(&to_bytes(&self.entries)[..])?.expect("memory can be read").chunks;
         chunker.flush()?;
-        let all = || {
-            self.entries
-                .iter()
-                .flat_map(|entry| if let Content::File(own) = &entry.content { &own[..] } else { &[] })
-        };
+        let all = || self.entries.iter().flat_map(Entry::chunks);
         let needs: BTreeSet<RecordId> = all().chain(&listed).map(|chunk| chunk.batch).collect();
         let (transaction, decided) = (&mut *chunker.transaction, all().count() as u64);
         let new: BTreeSet<_> = all().filter(|chunk| transaction.is_new(chunk.batch)).collect();

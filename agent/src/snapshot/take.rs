@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::KIND;
 use super::chunks::Chunker;
 use super::manifest::{Content, Entry, Manifest, Stamp, as_path};
-use crate::error::At;
+use crate::error::{At, unless_lost};
 use crate::{Error, Observer, Result, Stats, Store};
 
 /// A file that is rewritten while it is read is read this many times.
@@ -56,9 +56,9 @@ pub fn take(
     }
     let mut transaction = store.begin()?;
     let id = transaction.open_stream(stream, KIND)?;
-    let last = transaction.stream(stream).and_then(|stream| stream.track(0).next_back()).transpose()?;
-    let previous =
-        last.map(|last| Manifest::read(transaction.chain(), last.record)).transpose()?.unwrap_or_default();
+    let last = transaction.stream(stream).and_then(|stream| stream.track(0).next_back());
+    let previous = last.map(|last| Manifest::read(transaction.chain(), last?.record)).transpose();
+    let previous = unless_lost(previous)?.flatten().unwrap_or_default();
 
     let mut chunker = Chunker::new(&mut transaction, stream, observer)?;
     let after = options.after.as_deref().map(Hook::arm).transpose()?;
@@ -125,6 +125,7 @@ fn read(
     observer.expect(before.values().filter(|(kind, _)| kind.is_file()).map(|(_, stamp)| stamp.length).sum());
     // A change within the tick of the clock in which a file was last read would not show in its times.
     let settled = previous.entries.iter().filter(|entry| entry.stamp.changed.0 + 2 < previous.started);
+    let settled = settled.filter(|entry| chunker.has(entry.chunks()));
     let settled: BTreeMap<&[u8], &Entry> = settled.map(|entry| (&entry.path[..], entry)).collect();
     let mut entries = Vec::new();
     for (name, &(kind, stamp)) in &before {

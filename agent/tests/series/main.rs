@@ -6,6 +6,7 @@ mod cases;
 mod command;
 #[path = "../common/mod.rs"]
 mod common;
+mod damage;
 mod items;
 #[path = "../common/plugin.rs"]
 mod plugin;

@@ -6,12 +6,16 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use rayon::prelude::*;
 
+use super::ancestry::Ancestry;
 use super::cells::Frame;
-use super::format::{Block, Column, Origin, Run, Values};
+use super::format::{Block, Column, Move, Origin, Remains, Run, Values};
 use super::layout::{Layout, MAX_ROWS};
+use super::redact::primed_parts;
+use super::rows::BlockRows;
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts};
-use crate::coding::Part;
+use crate::coding::{Part, Prior};
 use crate::error::ensure;
+use crate::kind::Kind;
 use crate::rule::Domain;
 use crate::{Error, Result};
 
@@ -63,54 +67,18 @@ impl Decoder {
 
     /// Decodes a block's kept values.
     pub fn load(&mut self, record: u64, bytes: &[u8]) -> Result<()> {
-        let block: Block = postcard::from_bytes(bytes)?;
-        let layout = self.layout(block.layout).ok_or(Error::Corrupt("its layout is absent"))?;
-        ensure(block.columns.len() == layout.columns.len(), "its columns are not those of its layout")?;
-        let parts: Vec<usize> =
-            block.parts.decode(MAX_ROWS)?.into_iter().map(|rows| (rows as usize).min(MAX_ROWS + 1)).collect();
-        let rows = parts.iter().sum();
-        ensure(rows <= layout.block_rows(), "it has too many rows")?;
-
-        let (parent, anchors) = match &block.parent {
-            Some((parent, anchors)) => {
-                (Some((*parent, &**self.block(*parent)?)), anchors.decode_exactly(parts.len())?)
-            }
-            None => (None, Vec::new()),
-        };
-        let anchors: Vec<Option<usize>> = anchors.into_iter().map(|anchor| anchor.try_into().ok()).collect();
-        let columns = block.columns.into_par_iter().zip(&layout.columns).enumerate().map(
-            |(index, (column, described))| {
-                let before = parent.and_then(|(_, parent)| parent.kept(index));
-                Ok(match column {
-                    Column::Same(other) => StoredColumn::Same(other),
-                    Column::Own(values) => StoredColumn::Own(Box::new(decode(
-                        *values,
-                        described.kind.domain(),
-                        &parts,
-                        &anchors,
-                        before,
-                    )?)),
-                })
-            },
-        );
-        let columns = columns.collect::<Result<_>>()?;
-        let (ancestors, rows_decoded) = Stored::lineage(parent, rows);
-        self.insert(
-            record,
-            Arc::new(Stored {
-                layout: block.layout,
-                parts,
-                ancestors,
-                rows_decoded,
-                sources: block.sources,
-                columns,
-            }),
-        );
+        let block = self.decode(bytes)?;
+        self.insert(record, Arc::new(block));
         Ok(())
     }
 
-    /// All rows of a block that has been loaded, with what it needs.
-    pub fn rows(&self, record: u64) -> Result<RecordBatch> {
+    /// The blocks that a loaded block carries on from, oldest first.
+    pub fn ancestors(&self, record: u64) -> &[u64] {
+        self.block(record).map_or(&[], |block| &block.ancestors)
+    }
+
+    /// The rows of a block that has been loaded, with what it needs.
+    pub fn rows(&self, record: u64) -> Result<BlockRows> {
         let block = self.block(record)?;
         let layout = &self.layouts[&block.layout];
         let sources = block.sources.iter().map(|&source| self.block(source)).collect::<Result<Vec<_>>>()?;
@@ -123,7 +91,64 @@ impl Decoder {
             )
         };
         let columns = block.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
-        Ok(RecordBatch::try_new(layout.schema(), columns)?)
+        Ok(BlockRows::new(RecordBatch::try_new(layout.schema(), columns)?, block))
+    }
+
+    pub(super) fn decode(&self, bytes: &[u8]) -> Result<Stored> {
+        let block: Block = postcard::from_bytes(bytes)?;
+        let layout = self.layout(block.layout).ok_or(Error::Corrupt("its layout is absent"))?;
+        ensure(block.columns.len() == layout.columns.len(), "its columns are not those of its layout")?;
+        let counts = block.parts.decode(MAX_ROWS)?;
+        let as_rows = |count: i64| count.clamp(0, MAX_ROWS as i64 + 1) as usize;
+        let parts: Vec<usize> = counts.iter().map(|&count| as_rows(count)).collect();
+        let purged: Vec<usize> = counts.iter().map(|&count| as_rows(count.saturating_neg())).collect();
+        let rows: usize = parts.iter().sum();
+        let purged_rows: usize = purged.iter().sum();
+        ensure(rows + purged_rows <= layout.block_rows(), "it has too many rows")?;
+
+        let (parent, anchors) = match &block.parent {
+            Some((parent, anchors)) => {
+                (Some((*parent, &**self.block(*parent)?)), anchors.decode_exactly(parts.len())?)
+            }
+            None => (None, Vec::new()),
+        };
+        let anchors: Vec<Option<usize>> = anchors.into_iter().map(|anchor| anchor.try_into().ok()).collect();
+        let (ancestors, rows_decoded) = Stored::lineage(parent, rows);
+        let is_redacted = block.columns.iter().any(|column| matches!(column, Column::Redacted(..)));
+        let ancestry = if is_redacted {
+            Ancestry::trace(self, &ancestors, &parts, &anchors)?
+        } else {
+            ensure(purged_rows == 0, "a part has too few rows")?;
+            let is_original = parent.is_none_or(|(_, parent)| !parent.is_redacted());
+            ensure(is_original, "it carries on from a block that has been redacted")?;
+            Ancestry(Vec::new())
+        };
+
+        let column = |(index, column): (usize, Column)| {
+            let kind = &layout.columns[index].kind;
+            let kept = match column {
+                Column::Same(other) => return Ok(StoredColumn::Same(other)),
+                Column::Own(values) => {
+                    let before = parent.and_then(|(_, parent)| parent.kept(index));
+                    original(*values, kind.domain(), &parts, &anchors, before)?
+                }
+                Column::Redacted(values, remains) => {
+                    redacted(*values, &remains, (index, kind), &parts, &ancestry)?
+                }
+            };
+            Ok(StoredColumn::Own(Box::new(kept)))
+        };
+        let columns = block.columns.into_par_iter().enumerate().map(column).collect::<Result<_>>()?;
+        Ok(Stored {
+            layout: block.layout,
+            parts,
+            purged: is_redacted.then_some(purged),
+            anchors,
+            ancestors,
+            rows_decoded,
+            sources: block.sources,
+            columns,
+        })
     }
 
     pub(super) fn block(&self, record: u64) -> Result<&Arc<Stored>> {
@@ -138,33 +163,74 @@ impl Decoder {
     }
 }
 
-fn decode(
+fn original(
     values: Values,
     domain: Domain,
     rows: &[usize],
     anchors: &[Option<usize>],
     parent: Option<&Kept>,
 ) -> Result<Kept> {
+    let texts = parent.map_or(&[][..], |parent| &parent.frame.texts);
+    let prior = parent.and_then(|parent| parent.snapshot.as_ref()).map_or(Prior::Nothing, Prior::Snapshot);
+    kept(values, domain, rows, (texts, prior), |runs, lengths| coarse_parts(runs, lengths, anchors), 0)
+}
+
+fn redacted(
+    values: Values,
+    Remains { generations, linkable }: &Remains,
+    (column, kind): (usize, &Kind),
+    rows: &[usize],
+    ancestry: &Ancestry,
+) -> Result<Kept> {
+    let (primer, vocabulary) = ancestry.primer(column, *generations, *kind == Kind::Text)?;
+    let [coarse, fine] = linkable.as_ref().map_or([0, 0], |linkable| linkable.borrowed);
+    ensure(coarse.max(fine) <= MAX_ROWS, "it has too many values")?;
+    let before = (&vocabulary.texts[..], Prior::Primer(&primer));
+    let kept =
+        kept(values, kind.domain(), rows, before, |runs, lengths| primed_parts(runs, lengths, coarse), fine)?;
+    let moves =
+        linkable.as_ref().map(|linkable| Move::decode(&linkable.moves, kept.words.len())).transpose()?;
+    Ok(Kept { snapshot: None, moves: Some(moves.unwrap_or_default()), generations: *generations, ..kept })
+}
+
+/// Decodes a column that follows these texts and this prior. `divide` gives the parts of its coarse values, from
+/// its runs and the number of values in each of the block's parts.
+fn kept(
+    values: Values,
+    domain: Domain,
+    rows: &[usize],
+    (known, prior): (&[String], Prior),
+    divide: impl FnOnce(&[Run], &[usize]) -> Vec<Part>,
+    borrowed_fine: usize,
+) -> Result<Kept> {
     let present = values.present.map(|flags| flags.decode_exactly(rows.iter().sum())).transpose()?;
     let mut texts = Vec::new();
     if let Some((inherited, new)) = values.texts {
-        let known = parent.map_or(&[][..], |parent| &parent.frame.texts).get(..inherited);
-        texts.extend_from_slice(known.ok_or(Error::Corrupt("its parent has too few texts"))?);
+        texts
+            .extend_from_slice(known.get(..inherited).ok_or(Error::Corrupt("its parent has too few texts"))?);
         texts.extend(new.decode()?);
     }
     let frame =
         Frame { present: present.map(|flags| flags.into_iter().map(|flag| flag != 0).collect()), texts };
     let lengths = frame.lengths(rows);
     let runs = Run::decode(values.runs.as_ref(), lengths.iter().sum())?;
-    let coarse = values.coarse.decode(
-        domain,
-        &coarse_parts(&runs, &lengths, anchors),
-        parent.and_then(|parent| parent.snapshot.as_ref()),
-    )?;
-    let (coarse_length, mut words) = (coarse.words.len(), coarse.words);
+    let coarse = values.coarse.decode(domain, &divide(&runs, &lengths), prior)?;
+    let mut kept = Kept {
+        frame,
+        runs,
+        coarse_length: coarse.words.len(),
+        words: coarse.words,
+        lattices: [coarse.lattice; 2],
+        snapshot: coarse.snapshot,
+        moves: None,
+        generations: 0,
+    };
     if let Some(fine) = values.fine {
-        let length = runs.iter().filter(|run| run.origin == Origin::Fine).map(|run| run.length).sum();
-        words.extend(fine.decode(domain, &Part::alone(length), None)?.words);
+        let own: usize =
+            kept.runs.iter().filter(|run| run.origin == Origin::Fine).map(|run| run.length).sum();
+        let fine = fine.decode(domain, &Part::alone(own + borrowed_fine), Prior::Nothing)?;
+        kept.words.extend(fine.words);
+        kept.lattices[1] = fine.lattice;
     }
-    Ok(Kept { frame, runs, words, coarse_length, snapshot: coarse.snapshot })
+    Ok(kept)
 }

@@ -151,8 +151,16 @@ impl Encoder {
             sources: sources.clone(),
             columns,
         };
-        let stored =
-            Stored { layout: self.layout_record, parts, ancestors, rows_decoded, sources, columns: stored };
+        let stored = Stored {
+            layout: self.layout_record,
+            parts,
+            purged: None,
+            anchors: setting.anchors,
+            ancestors,
+            rows_decoded,
+            sources,
+            columns: stored,
+        };
         let (streamlets, linked) = count_streamlets(&layout, &drafts, &stored);
         let error = |(index, column): (usize, &super::layout::Column)| {
             Some((column.name.clone(), errors[repeats[index].unwrap_or(index)]?))
@@ -193,7 +201,10 @@ impl Encoder {
             }
         });
         let places: Vec<Vec<Option<u32>>> = places.collect();
-        if block.layout != self.layout_record || places.iter().flatten().all(Option::is_none) {
+        if block.layout != self.layout_record
+            || block.is_redacted()
+            || places.iter().flatten().all(Option::is_none)
+        {
             return None;
         }
         let mut bytes =
@@ -213,6 +224,7 @@ impl Encoder {
         let suits = |(_, parent): &(u64, &Stored)| {
             let values = (parent.rows_decoded + rows) * self.layout.columns.len();
             parent.layout == self.layout_record
+                && !parent.is_redacted()
                 && parent.ancestors.len() < MAX_ANCESTORS
                 && values <= MAX_VALUES_DECODED
         };
@@ -293,6 +305,7 @@ impl Encoder {
             Form::Signature if !rule.bound.is_exact() => coding::encode_wavelet(job, self.layout.window),
             _ => coding::encode(job, parent, setting.will_continue),
         };
+        let mut lattices = [decoded.lattice; 2];
         let fine = Some(gather(Origin::Fine)).filter(|words| !words.is_empty()).map(|words| {
             let (fine, mut more) = coding::encode(
                 Job { words: &words, parts: &Part::alone(words.len()), rule: &fine_rule(rule) },
@@ -300,13 +313,11 @@ impl Encoder {
                 false,
             );
             decoded.words.append(&mut more.words);
+            lattices[1] = more.lattice;
             fine
         });
         let values = Values {
-            present: frame
-                .present
-                .as_ref()
-                .map(|flags| Integers::encode(&flags.iter().map(|&flag| flag.into()).collect::<Vec<_>>())),
+            present: frame.present.as_deref().map(Integers::of_flags),
             texts: (self.layout.columns[column].kind == Kind::Text)
                 .then(|| Texts::encode(&frame.texts[*inherited..]).map(|new| (*inherited, new)))
                 .transpose()?,
@@ -314,8 +325,16 @@ impl Encoder {
             coarse,
             fine,
         };
-        let (coarse_length, snapshot) = (job.words.len(), decoded.snapshot);
-        let kept = Kept { frame: frame.clone(), runs, words: decoded.words, coarse_length, snapshot };
+        let kept = Kept {
+            frame: frame.clone(),
+            runs,
+            words: decoded.words,
+            coarse_length: job.words.len(),
+            lattices,
+            snapshot: decoded.snapshot,
+            moves: None,
+            generations: 0,
+        };
 
         let read = kept.assemble(|source| self.sources[&setting.chosen[source]].block.kept(column))?;
         // Kept values were checked when they were coded. Links are checked here, against what a reader gets.

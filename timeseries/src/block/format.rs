@@ -4,6 +4,7 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::MAX_ROWS;
 use crate::coding::{Integers, Sequence};
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -12,7 +13,7 @@ use crate::{Error, Result};
 pub(super) struct Block {
     /// The record of the layout.
     pub layout: u64,
-    /// The number of rows in each part.
+    /// The number of rows in each part, negated if they have been purged.
     pub parts: Integers,
     /// The block whose snapshots this one carries on from, and each part's stream's part in it, or −1.
     pub parent: Option<(u64, Integers)>,
@@ -26,6 +27,63 @@ pub(super) enum Column {
     /// A link to this other column, which is not itself a link.
     Same(usize),
     Own(Box<Values>),
+    /// The values of the rows that have not been purged. A redacted block has these in place of `Own`.
+    Redacted(Box<Values>, Box<Remains>),
+}
+
+/// The block that a block carries on from, read from the start of its bytes.
+pub fn parent_of(bytes: &[u8]) -> Result<Option<u64>> {
+    let (_layout, _parts, parent): (u64, Integers, Option<u64>) = postcard::from_bytes(bytes)?;
+    Ok(parent)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Remains {
+    /// The number of ancestors whose values make the primer, which takes the place of the parent's model and texts.
+    pub generations: usize,
+    /// Without it, no link may point into the column.
+    pub linkable: Option<Linkable>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Linkable {
+    /// How many values of purged rows follow the coarse values, and the fine ones, because they are linked to.
+    pub borrowed: [usize; 2],
+    /// For each stretch of the kept values: the offset that it had in the original block, and its length.
+    pub moves: [Integers; 2],
+}
+
+/// Consecutive kept values of a redacted block, which links name by the offset that they had before.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    pub offset: usize,
+    pub place: usize,
+    pub length: usize,
+}
+
+impl Move {
+    /// Takes the original offset of each kept value.
+    pub fn encode(offsets: impl Iterator<Item = usize>) -> [Integers; 2] {
+        let offsets: Vec<i64> = offsets.map(|offset| offset as i64).collect();
+        let stretches =
+            offsets.chunk_by(|a, b| a + 1 == *b).map(|stretch| (stretch[0], stretch.len() as i64));
+        let (starts, lengths): (Vec<i64>, Vec<i64>) = stretches.unzip();
+        [Integers::encode(&starts), Integers::encode(&lengths)]
+    }
+
+    /// The moves of so many kept values, in order of their offsets.
+    pub fn decode([offsets, lengths]: &[Integers; 2], values: usize) -> Result<Vec<Self>> {
+        let mut moves = Vec::new();
+        let mut place = 0;
+        for (offset, length) in offsets.decode(values)?.into_iter().zip(lengths.decode(values)?) {
+            let (offset, length) = (offset as usize, length as usize);
+            ensure(offset <= MAX_ROWS && length <= values - place, "its moves do not add up")?;
+            moves.push(Self { offset, place, length });
+            place += length;
+        }
+        moves.sort_by_key(|moved| moved.offset);
+        ensure(place == values, "its moves do not add up").map(|()| moves)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! run is copied from *kept* values: the block's own, or an earlier block's. Kept values decode without
 //! following any link, so a link never points at another link. `docs/series-format.md` has the details.
 
+mod ancestry;
 mod cells;
 mod decoder;
 mod draft;
@@ -12,15 +13,20 @@ mod format;
 mod layout;
 mod links;
 mod plan;
+mod redact;
 mod reuse;
+mod rows;
 mod stored;
 
 use arrow_array::RecordBatch;
 
 pub use self::decoder::Decoder;
 pub use self::encoder::{Encoded, Encoder, Form};
+pub use self::format::parent_of;
 pub use self::layout::Layout;
+pub use self::redact::Redactor;
 pub use self::reuse::{Representative, Reuse};
+pub use self::rows::BlockRows;
 
 /// Parts with fewer rows than this are worth gathering into one block, which later ones carry on from.
 pub const SMALL_PART: usize = 4096;

@@ -167,7 +167,7 @@ impl Plan {
 }
 
 /// Adds values to the last run if they carry it on, and otherwise starts a run.
-fn push(runs: &mut Vec<Run>, origin: Origin, length: usize) {
+pub(super) fn push(runs: &mut Vec<Run>, origin: Origin, length: usize) {
     let continuation = |run: &Run| match run.origin {
         Origin::Link { block, offset } => Origin::Link { block, offset: offset + run.length },
         kept => kept,

@@ -18,7 +18,7 @@ pub struct Representative {
 /// The links of one block.
 #[derive(Clone, Debug, Default)]
 pub struct Reuse {
-    /// The row at which each linked streamlet of numbers starts, and what it copies.
+    /// The [place](super::BlockRows::place) at which each linked streamlet of numbers starts, and what it copies.
     pub streamlets: Vec<(usize, Representative)>,
     /// The name of each column that repeats another, and of that other.
     pub columns: Vec<(String, String)>,
@@ -62,7 +62,10 @@ impl Decoder {
     ) -> Option<(String, Vec<f64>)> {
         let block = self.block(block).ok()?;
         let layout = self.layout(block.layout)?;
-        let words = block.kept(column)?.words.get(offset..)?.get(..layout.window)?;
+        let kept = block.kept(column)?;
+        let mut words = Vec::new();
+        kept.visit_linked(offset, layout.window, |places| words.extend_from_slice(&kept.words[places]))
+            .ok()?;
         let described = layout.columns.get(column)?;
         Some((
             described.name.clone(),

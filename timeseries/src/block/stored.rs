@@ -4,14 +4,20 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::cells::Frame;
-use super::format::{Origin, Run};
-use crate::coding::{Part, Snapshot};
+use super::format::{Move, Origin, Run};
+use crate::coding::{Lattice, Part, Snapshot};
 use crate::{Error, Result};
+
+const NOWHERE: Error = Error::Corrupt("a link leads nowhere, or to values that were purged");
 
 pub(super) struct Stored {
     pub layout: u64,
     /// The number of rows in each part.
     pub parts: Vec<usize>,
+    /// Only in a redacted block: the number of rows that were purged from each part.
+    pub purged: Option<Vec<usize>>,
+    /// For each part, the same stream's part in the parent.
+    pub anchors: Vec<Option<usize>>,
     /// The blocks that decoding this one took, oldest first, and their rows and this one's together.
     pub ancestors: Vec<u64>,
     pub rows_decoded: usize,
@@ -30,7 +36,12 @@ pub(super) struct Kept {
     /// The coarse values, then the fine ones.
     pub words: Vec<i64>,
     pub coarse_length: usize,
+    /// Those of the coarse values and of the fine ones.
+    pub lattices: [Lattice; 2],
     pub snapshot: Option<Snapshot>,
+    /// Only in a redacted block: the offsets by which links name the words, and the ancestors that prime them.
+    pub moves: Option<Vec<Move>>,
+    pub generations: usize,
 }
 
 impl Stored {
@@ -43,6 +54,36 @@ impl Stored {
 
     pub fn snapshot(&self, column: usize) -> Option<&Snapshot> {
         self.kept(column)?.snapshot.as_ref()
+    }
+
+    pub fn is_redacted(&self) -> bool {
+        self.purged.is_some()
+    }
+
+    pub fn purged_rows(&self, part: usize) -> usize {
+        self.purged.as_ref().map_or(0, |purged| purged[part])
+    }
+
+    /// The offsets that each part's rows were written at.
+    pub fn offsets(&self) -> impl Iterator<Item = Range<u64>> {
+        self.parts.iter().enumerate().scan(0, |end, (part, rows)| {
+            let start = *end;
+            *end += (rows + self.purged_rows(part)) as u64;
+            Some(start..*end)
+        })
+    }
+
+    /// For each part, whether it has not been purged, and has any of these rows or none at all.
+    pub fn parts_among(&self, rows: &[Range<u64>]) -> Vec<bool> {
+        let offsets: Vec<Range<u64>> = self.offsets().collect();
+        let mut among: Vec<bool> = offsets.iter().map(Range::is_empty).collect();
+        for rows in rows.iter().filter(|rows| !rows.is_empty()) {
+            let first = offsets.partition_point(|part| part.end <= rows.start);
+            for part in (first..offsets.len()).take_while(|&part| offsets[part].start < rows.end) {
+                among[part] = self.purged_rows(part) == 0;
+            }
+        }
+        among
     }
 
     /// The ancestors and the rows decoded of a block with `rows` rows that carries on from `parent`.
@@ -62,7 +103,10 @@ impl Stored {
         };
         let columns =
             (0..self.columns.len()).filter_map(|column| self.kept(column)).map(bytes).sum::<usize>();
-        columns + size_of_val(&self.parts[..]) + size_of_val(&self.columns[..])
+        columns
+            + size_of_val(&self.parts[..])
+            + size_of_val(&self.anchors[..])
+            + size_of_val(&self.columns[..])
     }
 }
 
@@ -74,14 +118,46 @@ impl Kept {
         }
         let mut words = Vec::with_capacity(self.runs.iter().map(|run| run.length).sum());
         for (run, offset) in self.runs.iter().zip(self.offsets()) {
-            let from = match run.origin {
-                Origin::Link { block: block @ 1.., .. } => source(block - 1),
-                _ => Some(self),
+            let Origin::Link { block, .. } = run.origin else {
+                let own = self.words.get(offset..offset + run.length);
+                words.extend_from_slice(own.ok_or(Error::Corrupt("it has too few values"))?);
+                continue;
             };
-            let values = from.and_then(|from| from.words.get(offset..)?.get(..run.length));
-            words.extend_from_slice(values.ok_or(Error::Corrupt("a link leads nowhere"))?);
+            let from = if block == 0 { self } else { source(block - 1).ok_or(NOWHERE)? };
+            from.visit_linked(offset, run.length, |places| words.extend_from_slice(&from.words[places]))?;
         }
         Ok(Cow::Owned(words))
+    }
+
+    /// Gives `visit` the places in `words` that a link copies, in order. It fails if any of them was purged.
+    pub fn visit_linked(
+        &self,
+        mut offset: usize,
+        length: usize,
+        mut visit: impl FnMut(Range<usize>),
+    ) -> Result<()> {
+        let end = offset.checked_add(length).ok_or(NOWHERE)?;
+        let unmoved = [Move { offset: 0, place: 0, length: self.words.len() }];
+        let moves = self.moves.as_deref().unwrap_or(&unmoved);
+        while offset < end {
+            let moved = moves[..moves.partition_point(|moved| moved.offset <= offset)].last();
+            let moved = moved.filter(|moved| offset - moved.offset < moved.length).ok_or(NOWHERE)?;
+            let stop = end.min(moved.offset + moved.length);
+            visit(moved.place + offset - moved.offset..moved.place + stop - moved.offset);
+            offset = stop;
+        }
+        Ok(())
+    }
+
+    /// The offset by which links name each of the words.
+    pub fn original_offsets(&self) -> Vec<usize> {
+        let mut offsets: Vec<usize> = (0..self.words.len()).collect();
+        for moved in self.moves.iter().flatten() {
+            for step in 0..moved.length {
+                offsets[moved.place + step] = moved.offset + step;
+            }
+        }
+        offsets
     }
 
     /// For each streamlet, its offset in `words` unless it is a link.
@@ -96,7 +172,7 @@ impl Kept {
     }
 
     /// Where each run's values start among the kept values that it is copied from.
-    fn offsets(&self) -> impl Iterator<Item = usize> {
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
         let mut next = [0, self.coarse_length];
         self.runs.iter().map(move |run| {
             let cursor = match run.origin {

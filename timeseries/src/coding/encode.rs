@@ -17,9 +17,24 @@ pub(crate) struct Job<'a> {
 
 /// A way to code: by our model with this predictor, or else by pcodec.
 #[derive(Clone, Copy)]
-struct Recipe {
-    lattice: Lattice,
-    predictor: Option<Predictor>,
+pub(super) struct Recipe {
+    pub lattice: Lattice,
+    pub predictor: Option<Predictor>,
+}
+
+impl Recipe {
+    pub fn apply(self, job: Job) -> (Sequence, Decoded) {
+        let Self { lattice, predictor } = self;
+        let placed = Placed::new(job, lattice, None);
+        match predictor {
+            Some(predictor) => placed
+                .modelled(job, Model::new(predictor), |bytes| Method::Modelled(lattice, predictor, bytes)),
+            None => {
+                let method = Method::Pco(lattice, pco(&placed.path, lattice, job.rule.domain));
+                placed.finish(method, None)
+            }
+        }
+    }
 }
 
 /// Codes the values, carrying on from `parent` if its lattice still suits them. `will_continue` says that
@@ -35,14 +50,15 @@ pub(crate) fn encode(job: Job, parent: Option<&Snapshot>, will_continue: bool) -
     // A few values that happen to be equal say nothing about the next block, which will want a model.
     if job.words.iter().all(|&word| word == first) && (!will_continue || job.words.len() != 1) {
         let sequence = Sequence { method: Method::Constant(first), exceptions: None };
-        return (sequence, Decoded { words: job.words.into(), snapshot: None });
+        return (sequence, Decoded { words: job.words.into(), lattice: Lattice::RAW, snapshot: None });
     }
-    let coded = search(job, &candidates(job.words, job.rule), will_continue);
+    let coded = choose(job, &candidates(job.words, job.rule), will_continue).apply(job);
     // A bound that is tiny beside the values, or a lattice that misses many of them, gains nothing.
     let fallback = if job.rule.bound.is_exact() { Lattice::RAW } else { exact(job.words, job.rule.domain) };
     if coded.0.size() > 2 * job.words.len() + 32 && (job.rule.domain.is_float() || !job.rule.bound.is_exact())
     {
-        let lossless = search(Job { rule: &Rule::exact(job.rule.domain), ..job }, &[fallback], will_continue);
+        let job = Job { rule: &Rule::exact(job.rule.domain), ..job };
+        let lossless = choose(job, &[fallback], will_continue).apply(job);
         return std::cmp::min_by_key(coded, lossless, |(sequence, _)| sequence.size());
     }
     coded
@@ -67,7 +83,7 @@ pub(crate) fn encode_wavelet(job: Job, window: usize) -> (Sequence, Decoded) {
 }
 
 /// `lattices` has the coarsest first.
-fn search(job: Job, lattices: &[Lattice], will_continue: bool) -> (Sequence, Decoded) {
+pub(super) fn choose(job: Job, lattices: &[Lattice], will_continue: bool) -> Recipe {
     let (words, parts) = sample(job);
     let trial = Job { words: &words, parts: &parts, rule: job.rule };
     let mut coarse = Placed::new(trial, lattices[0], None);
@@ -97,17 +113,7 @@ fn search(job: Job, lattices: &[Lattice], will_continue: bool) -> (Sequence, Dec
             consider(&mut best, (size - size * halvings / 64, recipe));
         }
     }
-    let Recipe { lattice, predictor } = best.1;
-    let placed = Placed::new(job, lattice, None);
-    match predictor {
-        Some(predictor) => {
-            placed.modelled(job, Model::new(predictor), |bytes| Method::Modelled(lattice, predictor, bytes))
-        }
-        None => {
-            let method = Method::Pco(lattice, pco(&placed.path, lattice, job.rule.domain));
-            placed.finish(method, None)
-        }
-    }
+    best.1
 }
 
 /// A recipe that uses the series' period, if it has one. A period needs an unbroken stretch to show, so the
@@ -141,7 +147,7 @@ fn sample(job: Job) -> (Vec<i64>, Vec<Part>) {
 }
 
 /// Values that have their levels.
-struct Placed {
+pub(super) struct Placed {
     lattice: Lattice,
     path: Vec<i64>,
     /// What a reader will get. The rule allows every one.
@@ -150,7 +156,7 @@ struct Placed {
 }
 
 impl Placed {
-    fn new(job: Job, lattice: Lattice, parent: Option<&Snapshot>) -> Self {
+    pub fn new(job: Job, lattice: Lattice, parent: Option<&Snapshot>) -> Self {
         let levels = Levels::new(lattice, job.rule.domain);
         let mut trellis = lattice.is_fine(job.rule).then(Trellis::new);
         if let Some((trellis, parent)) = trellis.as_mut().zip(parent) {
@@ -229,7 +235,7 @@ impl Placed {
         (bytes + 6 * self.misfits(job), Recipe { lattice: self.lattice, predictor })
     }
 
-    fn modelled(
+    pub fn modelled(
         mut self,
         job: Job,
         mut model: Model,
@@ -246,6 +252,6 @@ impl Placed {
                 self.exceptions.iter().map(|&position| self.words[position as usize]).collect();
             Box::new((Integers::encode(&self.exceptions), Integers::encode(&words)))
         });
-        (Sequence { method, exceptions }, Decoded { words: self.words, snapshot })
+        (Sequence { method, exceptions }, Decoded { words: self.words, lattice: self.lattice, snapshot })
     }
 }

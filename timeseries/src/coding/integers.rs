@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Part, Sequence, encode};
+use super::{Job, Part, Prior, Sequence, encode};
 use crate::Result;
 use crate::error::ensure;
 use crate::rule::{Domain, Rule};
@@ -23,6 +23,10 @@ impl Integers {
         Self::Coded(values.len(), encode(job, None, false).0)
     }
 
+    pub fn of_flags(flags: &[bool]) -> Self {
+        Self::encode(&flags.iter().map(|&flag| flag.into()).collect::<Vec<_>>())
+    }
+
     /// Refuses more than `most`, before it allocates anything.
     pub fn decode(&self, most: usize) -> Result<Vec<i64>> {
         match self {
@@ -31,7 +35,7 @@ impl Integers {
             }
             Self::Coded(length, sequence) => {
                 ensure(*length <= most, "a list is too long")?;
-                Ok(sequence.decode(Domain::I64, &Part::alone(*length), None)?.words)
+                Ok(sequence.decode(Domain::I64, &Part::alone(*length), Prior::Nothing)?.words)
             }
         }
     }

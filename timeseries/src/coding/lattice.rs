@@ -126,6 +126,24 @@ impl Levels {
         replace_with_words(self, levels);
     }
 
+    /// The level of each word that is on the lattice, and a near one for any other. Readers use this too.
+    pub fn nearest(&self, words: &[i64]) -> Vec<i64> {
+        let level = |&word: &i64| {
+            let number = self.domain.number(word);
+            match self.lattice {
+                Lattice::Words { origin, step } => word.wrapping_sub(origin).checked_div(step).unwrap_or(0),
+                _ if !number.is_finite() => 0,
+                Lattice::Grid { step, .. } => (number * self.scale / step as f64).round() as i64,
+                Lattice::Ladder { .. } => {
+                    // The margin is for rungs that were rounded up to an `f32`.
+                    let rung = self.magnitudes.partition_point(|&rung| rung < number.abs() * (1.0 - 2e-7));
+                    if number < 0.0 { -(rung as i64) } else { rung as i64 }
+                }
+            }
+        };
+        words.iter().map(level).collect()
+    }
+
     /// The levels for each word. They are near enough to be worth checking, and not yet checked.
     /// A word that has none, such as NaN, repeats the choice before it, which costs least.
     pub fn choices(&self, words: &[i64], rule: &Rule) -> Vec<Choice> {

@@ -13,6 +13,7 @@ mod integers;
 mod lattice;
 mod linear;
 mod model;
+mod primed;
 mod spelling;
 mod steps;
 mod trellis;
@@ -22,8 +23,10 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::encode::{Job, encode, encode_wavelet};
 pub(crate) use self::integers::Integers;
-use self::lattice::{Lattice, Levels};
+pub(crate) use self::lattice::Lattice;
+use self::lattice::Levels;
 use self::model::{Model, Predictor};
+pub(crate) use self::primed::{Primer, recode};
 use crate::error::ensure;
 use crate::rule::{Domain, Value};
 use crate::{Error, MAX_WINDOW, Result};
@@ -71,6 +74,8 @@ enum Method {
     /// The Haar coefficients of the levels, in streamlets of `2^scales`. Details are given as running sums,
     /// whose steps the model codes.
     Wavelet { lattice: Lattice, scales: u8, means: Box<Integers>, details: Box<Integers> },
+    /// Levels by a new model that has first been given the primer.
+    Primed(Lattice, Predictor, Vec<u8>),
 }
 
 /// What a coder has learned by the end of a block. It never changes, and the block's record names it.
@@ -95,7 +100,16 @@ impl Snapshot {
 /// Values as a reader gets them.
 pub(crate) struct Decoded {
     pub words: Vec<i64>,
+    pub lattice: Lattice,
     pub snapshot: Option<Snapshot>,
+}
+
+/// What came before a sequence, which its method may build on.
+#[derive(Clone, Copy)]
+pub(crate) enum Prior<'a> {
+    Nothing,
+    Snapshot(&'a Snapshot),
+    Primer(&'a Primer),
 }
 
 impl Sequence {
@@ -103,7 +117,7 @@ impl Sequence {
         postcard::experimental::serialized_size(self).unwrap_or(usize::MAX)
     }
 
-    pub fn decode(&self, domain: Domain, parts: &[Part], parent: Option<&Snapshot>) -> Result<Decoded> {
+    pub fn decode(&self, domain: Domain, parts: &[Part], prior: Prior) -> Result<Decoded> {
         let length = Part::total(parts);
         let modelled = |lattice, mut model: Model, bytes| {
             let levels = model.read(bytes, parts)?;
@@ -114,8 +128,16 @@ impl Sequence {
             Method::Pco(lattice, bytes) => (*lattice, None, unpco(bytes, *lattice, domain, length)?),
             Method::Modelled(lattice, predictor, bytes) => modelled(*lattice, Model::new(*predictor), bytes)?,
             Method::Continued(bytes) => {
-                let parent = parent.ok_or(Error::Corrupt("it carries on from a model that is absent"))?;
+                let Prior::Snapshot(parent) = prior else {
+                    return Err(Error::Corrupt("it carries on from a model that is absent"));
+                };
                 modelled(parent.lattice, parent.model.clone(), bytes)?
+            }
+            Method::Primed(lattice, predictor, bytes) => {
+                let Prior::Primer(primer) = prior else {
+                    return Err(Error::Corrupt("it carries on from values that are absent"));
+                };
+                (*lattice, None, primer.model(*lattice, *predictor, domain).read(bytes, parts)?)
             }
             Method::Wavelet { lattice, scales, means, details } => {
                 ensure(u32::from(*scales) <= MAX_WINDOW.ilog2(), "its streamlets are too long")?;
@@ -136,7 +158,7 @@ impl Sequence {
                     word;
             }
         }
-        Ok(Decoded { words, snapshot })
+        Ok(Decoded { words, lattice, snapshot })
     }
 }
 

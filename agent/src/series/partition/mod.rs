@@ -17,6 +17,7 @@ use ripplestream_timeseries::table::TimeRange;
 use serde::{Deserialize, Serialize};
 
 pub use self::rows::PartitionRows;
+use super::periods::Summaries;
 use super::{KIND, ROWS, SUMMARIES, blocks};
 use crate::exact::{EXACT, Layered};
 use crate::{Error, Observer, Result, Stream};
@@ -164,11 +165,10 @@ impl Scan {
     fn member(&self, stream: &Stream, decoder: &mut Decoder) -> Result<Member> {
         stream.require_kind(KIND)?;
         let name = stream.name();
-        let Some((_, layout)) = blocks::last_layout(stream, self.track(), decoder)? else {
-            let lack = if self.summary { "summaries, so choose other streams" } else { "columns" };
-            return Err(Error::Data(format!("stream {name:?} has no {lack}")));
-        };
-        let schema = layout.schema();
+        if self.summary {
+            Summaries::of(stream, decoder)?.require(stream, ", so choose other streams")?;
+        }
+        let schema = blocks::last_schema(stream, self.track(), decoder)?;
         let range = self.range(&schema).map_err(|error| Error::Usage(format!("stream {name:?}: {error}")))?;
         Ok(Member { stream: stream.clone(), schema, range })
     }

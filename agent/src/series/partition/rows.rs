@@ -113,19 +113,7 @@ impl PartitionRows {
             let chain = member.stream.chain();
             let mut rows = self.blocks.read(chain, &view)?;
             if scan.exact && layered.needs_exact(&member.stream)? {
-                // Pieces that are not wanted may be absent. Their rows keep their places, and are outside the range.
-                let (mut start, mut restored) = (0, Vec::new());
-                for piece in &layered.exact {
-                    let items = piece.items.min(view.items - start);
-                    let own = Layered { view: Segment { items, ..view }, exact: vec![*piece] };
-                    let part = rows.slice(start as usize, items as usize);
-                    restored.push(match is_wanted(piece) {
-                        true => exact::restore(chain, &part, &own, |_| true, &mut self.exact_decoder)?,
-                        false => part,
-                    });
-                    start += items;
-                }
-                rows = concat_batches(rows.schema_ref(), &restored)?;
+                rows = exact::restore(chain, &rows, &layered, is_wanted, &mut self.exact_decoder)?;
             }
             return Ok(Some(Piece { stream: id, offset, rows }));
         }
