@@ -29,6 +29,7 @@ pub mod units;
 #[cfg(feature = "video")]
 pub mod video;
 mod write;
+mod writer;
 
 pub use error::{Error, Result};
 pub use exact::{Stretch, pull, push};
@@ -45,4 +46,5 @@ pub use ripplestream_store::{
 };
 pub use similarity_core;
 pub use stats::{Figures, Stats, StreamStats, stats};
-pub use write::{Mode, default_writer};
+pub use write::Mode;
+pub use writer::{claim_writer, default_writer, open_to_write};

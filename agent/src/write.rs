@@ -36,15 +36,6 @@ impl Mode {
     }
 }
 
-/// The name to write under when the user gives none: `RIPPLESTREAM_WRITER`, or else the host's name.
-pub fn default_writer() -> String {
-    std::env::var("RIPPLESTREAM_WRITER").unwrap_or_else(|_| {
-        let host = gethostname::gethostname().to_string_lossy().into_owned();
-        let allowed = host.chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c));
-        allowed.take(64).collect()
-    })
-}
-
 /// Commits, and returns the figures of what the commit added.
 pub(crate) fn commit(transaction: Transaction) -> Result<Stats> {
     let mut sums = Sums::default();

@@ -1,11 +1,12 @@
 //! Where a broker is, and how to get in.
 
 use std::fmt;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Consumer, Error, Publisher, Result, Tls, mqtt};
+use crate::{Consumer, Error, Past, Publisher, Result, Tls, mqtt};
 
 /// A scheme, its protocol, whether it means TLS, and its usual port.
 const SCHEMES: [(&str, Protocol, bool, u16); 6] = [
@@ -86,12 +87,17 @@ impl Broker {
 
     /// Connects, and resumes the subscription that the broker keeps under the name `client`, or starts it.
     pub fn subscribe(&self, filter: &str, client: &str) -> Result<Box<dyn Consumer>> {
+        self.resume(filter, client, Past::default())
+    }
+
+    /// As [`subscribe`](Self::subscribe), for a caller that has kept its [`News`](crate::News).
+    pub fn resume(&self, filter: &str, client: &str, past: Past) -> Result<Box<dyn Consumer>> {
         match self.protocol {
-            Protocol::Mqtt => Ok(Box::new(mqtt::Subscription::new(self, filter, client)?)),
+            Protocol::Mqtt => Ok(Box::new(mqtt::Subscription::new(self, filter, client, past)?)),
             #[cfg(feature = "kafka")]
-            Protocol::Kafka => Ok(Box::new(crate::kafka::Subscription::new(self, filter, client)?)),
+            Protocol::Kafka => Ok(Box::new(crate::kafka::Subscription::new(self, filter, client, past)?)),
             #[cfg(feature = "nats")]
-            Protocol::Nats => Ok(Box::new(crate::nats::Subscription::new(self, filter, client)?)),
+            Protocol::Nats => Ok(Box::new(crate::nats::Subscription::new(self, filter, client, past)?)),
             #[cfg(not(all(feature = "kafka", feature = "nats")))]
             _ => Err(self.protocol.absent()),
         }
@@ -108,6 +114,16 @@ impl Broker {
             #[cfg(not(all(feature = "kafka", feature = "nats")))]
             _ => Err(self.protocol.absent()),
         }
+    }
+
+    /// Whether two URLs, read on one machine, have a server in common.
+    pub fn shares_server(&self, other: &Self) -> bool {
+        let theirs = other.sockets();
+        self.protocol == other.protocol && self.sockets().iter().any(|socket| theirs.contains(socket))
+    }
+
+    fn sockets(&self) -> Vec<SocketAddr> {
+        self.servers.iter().filter_map(|server| server.to_socket_addrs().ok()).flatten().collect()
     }
 
     /// Each server as `HOST:PORT`.
@@ -128,7 +144,7 @@ impl Protocol {
     }
 
     fn absent(self) -> Error {
-        Error(format!("this build lacks the cargo feature `{}`", format!("{self:?}").to_lowercase()))
+        Error::of(format!("this build lacks the cargo feature `{}`", format!("{self:?}").to_lowercase()))
     }
 }
 
@@ -156,7 +172,7 @@ impl FromStr for Broker {
         let servers =
             hosts.split(',').map(|text| server(text.trim(), usual_port)).collect::<Option<Vec<_>>>();
         let servers = servers.ok_or_else(|| {
-            Error(format!(
+            Error::of(format!(
                 "a broker's URL has a host and perhaps a port, as in {scheme}://localhost:{usual_port}"
             ))
         })?;

@@ -60,5 +60,5 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn about(path: &Path, fault: impl std::fmt::Display) -> Error {
-    Error(format!("{}: {fault}", path.display()))
+    Error::of(format!("{}: {fault}", path.display()))
 }

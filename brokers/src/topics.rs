@@ -40,8 +40,8 @@ impl Protocol {
             && filter.trim() == filter;
         match (is_plain, is_valid) {
             (true, true) => Ok(()),
-            (true, false) => Err(Error(format!("{filter:?} is not a topic; {rule}"))),
-            (false, _) => Err(Error(format!(
+            (true, false) => Err(Error::of(format!("{filter:?} is not a topic; {rule}"))),
+            (false, _) => Err(Error::of(format!(
                 "{filter:?} is not a topic; one has 1 to 1024 bytes, no control characters and no space at \
                  either end"
             ))),

@@ -81,7 +81,7 @@ def ingest(
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     planned, notices = _native.plan_ingest(path, [os.path.expanduser(each) for each in paths], keywords)
 
-    own = _native.default_writer() if writer is None else writer
+    own = _native.claim_writer(path) if writer is None else writer
     shares = _divide(
         [_Feed(*feed) for feed in planned], _owners(path, own, options.get("key") is not None), own, writers
     )

@@ -22,8 +22,8 @@ fn options(keywords: &Bound<PyDict>) -> PyResult<IngestOptions> {
 }
 
 #[pyfunction]
-pub fn default_writer() -> String {
-    ripplestream::default_writer()
+pub fn claim_writer(store: PathBuf) -> String {
+    ripplestream::claim_writer(store)
 }
 
 #[pyfunction]

@@ -31,7 +31,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<store::Store>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
-    module.add_function(wrap_pyfunction!(archive::default_writer, module)?)?;
+    module.add_function(wrap_pyfunction!(archive::claim_writer, module)?)?;
     module.add_function(wrap_pyfunction!(archive::plan_ingest, module)?)?;
     module.add_function(wrap_pyfunction!(archive::ingest_planned, module)?)?;
     module.add_function(wrap_pyfunction!(archive::sum_stats, module)?)?;

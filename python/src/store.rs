@@ -99,8 +99,8 @@ impl Store {
     #[new]
     fn new(py: Python, path: PathBuf, is_writable: bool, writer: Option<String>) -> PyResult<Self> {
         let open = || match is_writable {
-            true => ripplestream::Store::open_as(&path, &writer.unwrap_or_else(ripplestream::default_writer)),
-            false => ripplestream::Store::open(&path),
+            true => ripplestream::open_to_write(&path, writer.as_deref()),
+            false => Ok(ripplestream::Store::open(&path)?),
         };
         let store = py.detach(open).map_err(raise)?;
         Ok(Self { path: store.path().into(), open: Mutex::new(Some(store)) })

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use std::thread;
 
 /// It stops listening when it is dropped.
@@ -22,6 +22,8 @@ struct Meter {
     cut_at: AtomicU64,
     stays_cut: AtomicBool,
     is_closed: AtomicBool,
+    /// The port to relay to.
+    target: AtomicU16,
 }
 
 impl Proxy {
@@ -29,8 +31,10 @@ impl Proxy {
     pub fn to(port: u16) -> io::Result<Self> {
         let (listener, meter) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, Arc::<Meter>::default());
         let proxy = Self { port: listener.local_addr()?.port(), meter: meter.clone() };
+        proxy.redirect(port);
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !meter.is_closed.load(SeqCst)) {
+                let port = meter.target.load(SeqCst);
                 let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, port)) else { continue };
                 let [client, server] = [client, server].map(Arc::new);
                 for (from, to) in [(client.clone(), server.clone()), (server, client)] {
@@ -40,6 +44,11 @@ impl Proxy {
             }
         });
         Ok(proxy)
+    }
+
+    /// Relays later connections to another port.
+    pub fn redirect(&self, port: u16) {
+        self.meter.target.store(port, SeqCst);
     }
 
     /// The TCP payload so far, in both directions.

@@ -13,7 +13,7 @@ use tracing::{info, warn};
 use super::config::Source;
 use super::metrics::{BYTES_IN, MESSAGES, SOURCE_UP};
 use super::signal::Retry;
-use super::{Shared, frames};
+use super::{Shared, frames, room};
 use crate::error::At;
 use crate::video::{Options, Rule, append_piece};
 use crate::{Error, Observer, Result, Stats, Store};
@@ -42,11 +42,19 @@ pub(super) fn follow(shared: &Arc<Shared>, source: &Source, url: &Secret) {
             while shared.has_room() {
                 let start = Timestamp::try_from(camera.start()?).unwrap_or_default().as_nanosecond();
                 let path = shared.path_for(source).join(format!("{start:020}.{OPEN}"));
+                // The recorder keeps the mode of a file that exists.
+                frames::create(&path)?;
                 let outcome = camera.record(&path, shared.config.interval.min(LONGEST_RECORDING));
-                shared.metrics.add(BYTES_IN, name, close(&path)?);
+                let bytes = close(&path)?;
+                shared.metrics.add(BYTES_IN, name, bytes);
                 shared.metrics.add(MESSAGES, name, 1);
                 outcome?;
                 retry.succeed();
+                // The next recording must not take the room that the commits need.
+                if room::for_log(&shared.folder, shared.log.backlog().0)? < bytes {
+                    shared.room.want(bytes);
+                    shared.work.raise();
+                }
             }
             Ok::<(), Error>(())
         };

@@ -11,11 +11,12 @@ use super::limits::{Limits, Measurement};
 use super::log::{Batch, Entry};
 use super::overlap::settings_for;
 use super::rejected::{self, Rejected};
+use super::report;
 use super::steering::Steering;
 use crate::message::{Clock, Draft, Reading, measurements};
 use crate::series::{Appender, ChooseBounds};
 use crate::tally::to_bytes;
-use crate::{Result, Store};
+use crate::{Chain, Result, Store};
 
 const MEMO: &str = "agent";
 /// A topic with a serial number in it would otherwise fill the memory.
@@ -37,6 +38,11 @@ impl Progress {
         let own = store.chains().find(|chain| Some(chain.writer()) == store.writer());
         let saved = own.and_then(|chain| postcard::from_bytes::<Self>(chain.memos().get(MEMO)?).ok());
         saved.filter(|saved| saved.log == log).unwrap_or_default()
+    }
+
+    /// Whether any agent has committed messages to a chain.
+    pub fn is_in(chain: &Chain) -> bool {
+        chain.memos().contains_key(MEMO)
     }
 
     pub fn save(self, transaction: &mut Transaction) {
@@ -67,7 +73,7 @@ impl Sorter {
         sources: &'a [Source],
     ) -> Result<Vec<Rejected<'a>>> {
         let mut topics = BTreeMap::<&str, Vec<Sourced>>::new();
-        for Batch { source: name, entries } in batches {
+        for Batch { source: name, entries, .. } in batches {
             for entry in entries {
                 let earlier = topics.entry(entry.topic).or_default();
                 let known = earlier.last().filter(|(last, ..)| last == name).map(|(_, source, _)| *source);
@@ -147,7 +153,9 @@ fn write_stream(
 ) -> Result<Vec<(usize, String)>> {
     let refuse_all = |reason: &str| Ok((0..messages.len()).map(|place| (place, reason.into())).collect());
     let stored = match appender.schema(topic)? {
-        _ if topic == rejected::STREAM => return refuse_all("its topic is the name of this stream"),
+        _ if report::STREAMS.contains(&topic) => {
+            return refuse_all("its topic is the name of one of the agent's own streams");
+        }
         Ok(None) if *room == 0 => return refuse_all(&format!("the store has {MAX_STREAMS} streams already")),
         Ok(stored) => stored,
         Err(reason) => return refuse_all(&reason),
@@ -155,7 +163,14 @@ fn write_stream(
     let (mut draft, mut faults, no_clock) = (Draft::new(stored.as_deref()), Vec::new(), Clock::default());
     for (place, (_, source, entry)) in messages.iter().enumerate() {
         let reading = Reading::parse(entry.payload, source.map_or(&no_clock, |source| &source.clock));
-        let added = reading.and_then(|reading| draft.add(reading, entry.key, entry.arrival));
+        let added = reading.and_then(|reading| {
+            if entry.is_retained && !reading.is_timed() {
+                return Err(
+                    "the broker had retained it from before the subscription, and it has no time".into()
+                );
+            }
+            draft.add(reading, entry.key, entry.arrival)
+        });
         faults.extend(added.err().map(|reason| (place, reason)));
     }
     let Some((schema, rows)) = draft.finish(|field| limits.error.names(field).is_some()) else {

@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 
 use super::config::Source;
 use super::metrics::SOURCE_UP;
+use super::names::Names;
 use super::signal::{Retry, Signal, lock};
 use super::{Shared, frames};
 use crate::error::At;
@@ -79,7 +80,7 @@ impl Watch {
             include: GlobSet::new(globs).map_err(|error| Error::Usage(error.to_string()))?,
             stream: source.options.stream.clone(),
             own: shared.config.push.iter().map(PathBuf::from).chain([shared.config.store.clone()]).collect(),
-            done: frames::read(&frames::bytes_of(&saved_at)?).0.pop().unwrap_or_default(),
+            done: frames::load(&saved_at)?.pop().unwrap_or_default(),
             saved_at,
             is_saved: true,
             pending: BTreeMap::new(),
@@ -87,6 +88,21 @@ impl Watch {
             is_up: false,
             told: Told::default(),
         })
+    }
+
+    /// Claims the streams of the files that have been stored, in case that was before claims were kept.
+    pub fn claim_stored(&self, names: &mut Names) {
+        for key in self.done.keys().filter(|_| self.stream.is_none()) {
+            names.claim(&self.folder, &plain_name(Path::new(key)));
+        }
+    }
+
+    /// Gives a file a stream that no other folder has, unless the user has named one.
+    pub fn set_apart(&self, find: &mut Find, names: &mut Names) -> Result<()> {
+        if self.stream.is_none() {
+            find.stream = names.claim(&self.folder, &find.stream);
+        }
+        names.save()
     }
 
     /// The files that are ready, in natural order. A folder that is away is waited for.
@@ -147,7 +163,7 @@ impl Watch {
                     }
                 }
             };
-            let stream = self.stream.clone().unwrap_or(relative.with_extension("").to_string_lossy().into());
+            let stream = self.stream.clone().unwrap_or_else(|| plain_name(relative));
             // A file that cannot be looked into is offered, so that its fault is reported.
             if let Some(length) =
                 (!state.has_failed).then(|| state.readiness(path).unwrap_or(Some(None))).flatten()
@@ -206,6 +222,10 @@ impl Pending {
     }
 }
 
+fn plain_name(relative: &Path) -> String {
+    relative.with_extension("").to_string_lossy().into()
+}
+
 /// The length up to the last line break, unless the file is Parquet or UTF-16.
 fn whole_lines(path: &Path, size: u64) -> io::Result<Option<u64>> {
     let (mut file, mut head, mut tail) = (File::open(path)?, Vec::new(), Vec::new());
@@ -225,7 +245,11 @@ impl Find {
         let Some(length) = self.length else { return Ok(None) };
         let copy = folder.join("table.csv");
         let mut table = File::open(&self.path).at(&self.path)?.take(length);
-        File::create(&copy).and_then(|mut file| io::copy(&mut table, &mut file)).at(&copy)?;
+        if let Err(error) = io::copy(&mut table, &mut frames::create(&copy)?) {
+            // What fitted would keep the disk full.
+            let _ = fs::remove_file(&copy);
+            return Err(error).at(&copy);
+        }
         Ok(Some(copy))
     }
 }

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 
 use tracing::{info, warn};
 
+use super::commit::Progress;
 use super::frames;
+use super::subscriber::{self, Subscriber};
 use crate::error::At;
-use crate::{Result, Store};
+use crate::{Result, Store, writer};
 
 const AGENTS: &str = ".agent";
 
@@ -17,6 +19,7 @@ pub(super) struct Home {
     pub folder: PathBuf,
     /// Tells this folder's log from that of a gateway whose chain has been taken over.
     pub identity: u64,
+    pub subscriber: Subscriber,
 }
 
 /// The writers that agents have had in a store.
@@ -29,11 +32,16 @@ fn former_writers(store: &Path) -> Vec<String> {
 /// host's name changes nothing.
 pub(super) fn usual_writer(store: &Path) -> String {
     match &former_writers(store)[..] {
-        [only] if store.join(only).is_dir() && std::env::var_os("RIPPLESTREAM_WRITER").is_none() => {
-            only.clone()
-        }
-        _ => crate::default_writer(),
+        [only] if writer::is_current(only, store) && !writer::is_set_by_variable() => only.clone(),
+        _ => writer::usual(store),
     }
+}
+
+/// The name of the store's one agent, if that has only run in format 1, which notes nowhere else who wrote a store.
+pub(crate) fn writer_of_format_1(store: &Path) -> Option<String> {
+    let [only] = <[String; 1]>::try_from(former_writers(store)).ok()?;
+    let has_run_since = store.join(AGENTS).join(&only).join(subscriber::FILE).exists();
+    (!has_run_since && store.join(&only).is_dir()).then_some(only)
 }
 
 impl Home {
@@ -56,14 +64,18 @@ impl Home {
             }
         }
         frames::create_folder(&agents).and_then(|()| frames::create_folder(&folder))?;
+        frames::make_private(&agents);
         let path = folder.join("identity");
-        let identity = match frames::read(&frames::bytes_of(&path)?).0.pop() {
+        let chain = store.chains().find(|chain| chain.writer() == writer);
+        let has_run = path.exists() || chain.is_some_and(Progress::is_in);
+        let subscriber = Subscriber::open(&folder, chain, has_run)?;
+        let identity = match frames::load(&path)?.pop() {
             Some(identity) => identity,
             None => {
                 let identity = jiff::Timestamp::now().as_nanosecond() as u64;
                 frames::replace(&path, &identity).map(|()| identity)?
             }
         };
-        Ok(Self { folder, identity })
+        Ok(Self { folder, identity, subscriber })
     }
 }

@@ -2,20 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use ripplestream_brokers::Gap;
 use tracing::{error, info, warn};
 
 use super::commit::{Progress, Sorter};
 use super::config::{Origin, Source};
 use super::folder::{Find, Reader, Told, Watch};
-use super::log::{Batch, Sealed};
-use super::metrics::{BYTES_IN, BYTES_STORED, FAULTS, LINK_RATE, MESSAGES, REJECTED, SOURCE_UP, WORST_ERROR};
+use super::gaps::{self, Found};
+use super::log::{self, Batch, Sealed};
+use super::metrics::{
+    BYTES_IN, BYTES_STORED, DUPLICATES, FAULTS, LINK_RATE, MESSAGES, REJECTED, SOURCE_UP, WORST_ERROR,
+};
+use super::names::Names;
 use super::rejected::{self, Rejected};
 use super::signal::{Retry, lock};
 use super::steering::Steering;
 use super::upkeep::Upkeep;
-use super::{Shared, frames, now};
+use super::{Shared, frames, now, origin_of};
 use crate::error::At;
 use crate::{Error, Result, Stats, Store};
 
@@ -29,6 +35,7 @@ pub(super) struct Keeper {
     upkeep: Upkeep,
     /// By the place of their source.
     watches: BTreeMap<usize, Watch>,
+    names: Names,
     /// When messages are next committed.
     due: Instant,
     /// Streamlets and frames, and those that became links.
@@ -52,26 +59,30 @@ impl Keeper {
                 Origin::Broker { .. } => {}
             }
         }
+        let folders = shared.config.sources.iter().filter_map(|source| match &source.origin {
+            Origin::Folder(folder) => Some(folder.as_path()),
+            _ => None,
+        });
+        let mut names = Names::open(&shared.folder, folders)?;
+        watches.values().for_each(|watch| watch.claim_stored(&mut names));
         let sorter =
             Sorter::new(Steering::new(Progress::of(&store, shared.identity).steps, shared.config.interval));
         let mut upkeep = Upkeep::default();
         upkeep.make_room(&shared, &mut store)?;
-        Ok(Self { shared, store, sorter, upkeep, watches, due: Instant::now(), decided: 0, linked: 0 })
+        Ok(Self { shared, store, sorter, upkeep, watches, names, due: Instant::now(), decided: 0, linked: 0 })
     }
 
     /// Works until the log is closed. Returns the outcome of the last commit.
     pub fn run(mut self) -> Result<()> {
         let (shared, mut retry) = (self.shared.clone(), Retry::up_to(LONGEST_RETRY));
         loop {
-            let (is_last, callers) = (shared.log.is_closed(), std::mem::take(&mut *lock(&shared.callers)));
+            let callers = shared.begin_round();
+            let is_last = shared.log.is_closed();
             self.sorter.steering.requests = lock(&shared.requests).clone();
             // A fault in one step must not hold up the others: pruning may be the cure for a failed commit.
-            let outcomes = [
-                self.commit_messages(),
-                self.store_recordings(is_last),
-                self.store_files(),
-                self.upkeep.run(&shared, &mut self.store),
-            ];
+            let outcomes =
+                [self.commit_messages(), self.store_recordings(is_last), self.store_files(), self.tidy()];
+            self.note_room(&outcomes[0]);
             let outcome = outcomes
                 .into_iter()
                 .filter(|it| !matches!(it, Err(Error::Cancelled)))
@@ -100,6 +111,22 @@ impl Keeper {
         }
     }
 
+    fn tidy(&mut self) -> Result<()> {
+        if self.shared.room.is_short(&self.shared.folder) {
+            self.shared.has_no_space.store(true, Relaxed);
+        }
+        self.upkeep.run(&self.shared, &mut self.store)
+    }
+
+    /// Says whether the disk is still full, after this outcome of committing the log.
+    fn note_room(&self, committed: &Result<()>) {
+        let Shared { room, folder, .. } = &*self.shared;
+        // Messages that cannot be committed keep the room that they have.
+        let is_stuck =
+            committed.as_ref().is_err_and(|fault| self.shared.note_fault(fault) || room.is_wanted());
+        room.set_full(is_stuck || room.is_short(folder));
+    }
+
     fn commit_messages(&mut self) -> Result<()> {
         let (interval, start) = (self.shared.config.interval, Instant::now());
         if self.due <= start {
@@ -114,29 +141,67 @@ impl Keeper {
     fn commit_file(&mut self, file: Sealed) -> Result<()> {
         let (shared, path) = (self.shared.clone(), self.shared.log.path(file.number));
         let bytes = frames::bytes_of(&path)?;
-        let (batches, is_damaged) = frames::read::<Batch>(&bytes);
-        if is_damaged {
-            error!(file = ?path, "the disk has damaged a file of the log, and some of its messages are lost");
-        }
+        let contents = log::read(&bytes);
+        let mut batches = contents.values;
+        let damage = (contents.sound_bytes < file.bytes).then(|| Gap {
+            place: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            reason: format!(
+                "{} bytes of the agent's log were damaged on disk",
+                file.bytes - contents.sound_bytes
+            ),
+            messages: None,
+        });
         // Beginning settles whether a commit that seemed to fail is there after all.
-        drop(self.store.begin()?);
-        if file.number > Progress::of(&self.store, shared.identity).file && !batches.is_empty() {
-            let mut transaction = self.store.begin()?;
-            let refused = self.sorter.write(&mut transaction, &batches, &shared.config.sources)?;
-            Progress { log: shared.identity, file: file.number, steps: self.sorter.steering.steps }
-                .save(&mut transaction);
-            let stats = crate::write::commit(transaction)?;
-            self.count(&stats, file.since);
-            self.count_rejected(&refused);
+        let origin = origin_of(self.store.begin()?.chain());
+        if file.number > Progress::of(&self.store, shared.identity).file {
+            self.drop_echoes(&mut batches, origin);
+            let mut found: Vec<Found> = batches.iter().flat_map(Found::all_in).collect();
+            found.extend(damage.iter().map(|gap| Found { time: file.since, source: gaps::OWN_LOG, gap }));
+            if !found.is_empty() || batches.iter().any(|batch| !batch.entries.is_empty()) {
+                self.commit_batches(file, &batches, &found)?;
+            }
+            damage.iter().for_each(|gap| gaps::announce(&shared.metrics, gaps::OWN_LOG, gap));
         }
         shared.log.retire(file.number, batches)
+    }
+
+    fn commit_batches(&mut self, file: Sealed, batches: &[Batch], found: &[Found]) -> Result<()> {
+        let shared = self.shared.clone();
+        let mut transaction = self.store.begin()?;
+        let refused = self.sorter.write(&mut transaction, batches, &shared.config.sources)?;
+        gaps::append(&mut transaction, found)?;
+        Progress { log: shared.identity, file: file.number, steps: self.sorter.steering.steps }
+            .save(&mut transaction);
+        shared.subscriber.note(&mut transaction, &shared.config.sources);
+        let stats = crate::write::commit(transaction)?;
+        self.count(&stats, file.since);
+        self.count_rejected(&refused);
+        Ok(())
+    }
+
+    /// Leaves out the store's own rows, which a relay has published to a topic that the agent reads.
+    fn drop_echoes(&self, batches: &mut [Batch], origin: u64) {
+        let mut count = 0;
+        for batch in batches {
+            let echoes = batch.entries.extract_if(.., |entry| entry.origin == Some(origin)).count();
+            if echoes > 0 {
+                self.shared.metrics.add(DUPLICATES, batch.source, echoes as u64);
+                count += echoes;
+            }
+        }
+        if count > 0 {
+            warn!(
+                count,
+                "refused a loop: a relay sends this store's rows back to a topic that the agent reads"
+            );
+        }
     }
 
     /// Lets messages go first if their time has come, since footage can take long.
     fn give_way(&mut self) -> Result<()> {
         if self.due <= Instant::now() {
             self.commit_messages()?;
-            self.upkeep.run(&self.shared, &mut self.store)?;
+            self.tidy()?;
         }
         Ok(())
     }
@@ -181,7 +246,8 @@ impl Keeper {
     }
 
     fn store_finds(&mut self, shared: &Shared, source: &Source, watch: &mut Watch) -> Result<()> {
-        for find in watch.look(shared, source).into_iter().take_while(|_| shared.has_room()) {
+        for mut find in watch.look(shared, source).into_iter().take_while(|_| shared.has_room()) {
+            watch.set_apart(&mut find, &mut self.names)?;
             let outcome = self.store_file(source, &find, &watch.told);
             let is_stored = outcome.is_ok();
             self.conclude(source, &find.stream, now(), outcome)?;

@@ -27,6 +27,9 @@ pub(super) const DUPLICATES: Metric =
     Metric("duplicate_messages_total", SOURCE, "Messages that had come before.");
 pub(super) const REJECTED: Metric =
     Metric("rejected_messages_total", SOURCE, "Messages, files or recordings kept aside.");
+pub(super) const GAPS: Metric = Metric("gaps_total", SOURCE, "Places where messages are lost, or may be.");
+pub(super) const LOST: Metric =
+    Metric("lost_messages_total", SOURCE, "The messages in those, where that is known.");
 pub(super) const BYTES_STORED: Metric =
     Metric("bytes_stored_total", None, "Bytes that commits added to the store.");
 pub(super) const BYTES_OUT: Metric = Metric("bytes_out_total", None, "Bytes pushed to the core.");
@@ -53,7 +56,7 @@ impl Metrics {
     pub fn new<'a>(sources: impl Iterator<Item = &'a str>) -> Self {
         let metrics = Self::default();
         for source in sources {
-            [SOURCE_UP, MESSAGES, BYTES_IN, DUPLICATES, REJECTED]
+            [SOURCE_UP, MESSAGES, BYTES_IN, DUPLICATES, REJECTED, GAPS, LOST]
                 .into_iter()
                 .for_each(|it| metrics.set(it, source, 0.0));
         }

@@ -11,6 +11,7 @@ mod commit;
 mod config;
 mod folder;
 mod frames;
+mod gaps;
 mod home;
 mod intake;
 mod keeper;
@@ -18,30 +19,35 @@ pub(crate) mod limits;
 mod link;
 mod log;
 mod metrics;
+mod names;
 mod overlap;
 mod rejected;
-mod seen;
+mod report;
+mod room;
 mod shared;
 mod signal;
 mod steering;
+mod subscriber;
 mod upkeep;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ripplestream_brokers::{MAX_PAYLOAD_BYTES, Message};
+use ripplestream_brokers::{MAX_PAYLOAD_BYTES, Message, News};
 use tracing::{info, warn};
 
 pub use self::config::Config;
 use self::config::Origin;
+pub(crate) use self::home::writer_of_format_1;
 use self::keeper::Keeper;
 use self::link::Link;
-pub(crate) use self::rejected::STREAM as REJECTED_STREAM;
+pub(crate) use self::report::STREAMS as REPORT_STREAMS;
 use self::shared::Shared;
 pub(crate) use self::signal::Retry;
+pub(crate) use self::subscriber::{filters_at, origin_of};
 use crate::error::At;
 use crate::{Error, Result, Store};
 
@@ -65,6 +71,9 @@ impl Agent {
     /// Opens the store, and starts reading. A source or a core that is away is no failure: it is waited for.
     pub fn start(config: Config) -> Result<Self> {
         let store = Store::open_as(&config.store, &config.writer)?;
+        if !config.names_writer && config.writer == crate::writer::usual(&config.store) {
+            crate::writer::remember(&config.store, &config.writer);
+        }
         let bind = |address: SocketAddr| {
             let listener =
                 TcpListener::bind(address).and_then(|listener| Ok((listener.local_addr()?, listener)));
@@ -86,7 +95,8 @@ impl Agent {
         for source in agent.shared.config.sources.clone() {
             let worker = agent.spawn("source", move |shared| match &source.origin {
                 Origin::Broker { broker, filter, client } => {
-                    intake::follow(shared, &source, broker, filter, client)
+                    let usual = || shared.subscriber.client(&shared.config.writer, filter);
+                    intake::follow(shared, &source, broker, filter, &client.clone().unwrap_or_else(usual))
                 }
                 #[cfg(feature = "video")]
                 Origin::Camera(url) => camera::follow(shared, &source, url),
@@ -99,8 +109,8 @@ impl Agent {
 
     /// Hands over topics and payloads as a broker would, and returns once they are on disk.
     ///
-    /// They are treated as the source with `embedded = true` says. While the agent is at its quota it refuses
-    /// them all, and they may be offered again.
+    /// They are treated as the source with `embedded = true` says. None is taken for a repeat. While the agent
+    /// is full it refuses them all, and they may be offered again.
     pub fn submit(
         &self,
         messages: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
@@ -110,27 +120,20 @@ impl Agent {
         let source =
             source.ok_or_else(|| Error::Usage("the agent has no source with `embedded = true`".into()))?;
         if !self.shared.settle() {
-            return Err(Error::Data("the agent takes nothing in: it is at its quota, or has stopped".into()));
+            return Err(Error::Data(
+                "the agent takes nothing in: it or its disk is full, or it has stopped".into(),
+            ));
         }
         let messages = messages.into_iter().map(|(topic, payload)| {
             let payload = payload.as_ref()[..payload.as_ref().len().min(MAX_PAYLOAD_BYTES + 1)].into();
             (now(), Message { topic: topic.as_ref().into(), payload, ..Message::default() })
         });
-        intake::keep(&self.shared, source, &messages.collect::<Vec<_>>())
+        intake::keep(&self.shared, source, &messages.collect::<Vec<_>>(), &News::default())
     }
 
     /// Commits all messages that are on disk without waiting for the interval, and starts a push.
     pub fn commit(&self) -> Result<()> {
-        let (sender, receiver) = mpsc::channel();
-        signal::lock(&self.shared.callers).push(sender);
-        self.shared.work.raise();
-        loop {
-            match receiver.recv_timeout(SOURCE_PATIENCE) {
-                Ok(fault) => return fault.map_or(Ok(()), |fault| Err(Error::Data(fault))),
-                Err(mpsc::RecvTimeoutError::Timeout) if self.is_running() => {}
-                Err(_) => return Err(Error::Cancelled),
-            }
-        }
+        self.shared.await_round()
     }
 
     /// The metrics, in Prometheus's text format.

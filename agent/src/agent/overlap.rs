@@ -12,7 +12,7 @@ use crate::Result;
 /// The sources' names, those that were configured first coming first.
 pub(super) fn seniority(folder: &Path, sources: &[Source]) -> Result<Vec<String>> {
     let path = folder.join("sources");
-    let before: Vec<String> = frames::read(&frames::bytes_of(&path)?).0.pop().unwrap_or_default();
+    let before: Vec<String> = frames::load(&path)?.pop().unwrap_or_default();
     let mut ranked: Vec<&Source> = sources.iter().collect();
     ranked.sort_by_key(|source| {
         (

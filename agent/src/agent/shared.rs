@@ -13,17 +13,21 @@ use super::config::{Config, Source};
 use super::home::Home;
 use super::log::Log;
 use super::metrics::{COMMIT_LAG, DISK_BYTES, FULL, LAG, Metrics};
+use super::room::Room;
 use super::signal::{Signal, lock};
+use super::subscriber::Subscriber;
 use super::{commit, now, overlap};
 use crate::{Error, Observer, Requests, Result, Store, StoreError};
 
 const ROOM_POLL: Duration = Duration::from_millis(20);
+const ROUND_POLL: Duration = Duration::from_secs(1);
 
 pub(super) struct Shared {
     pub config: Config,
     /// As in [`Home`].
     pub folder: PathBuf,
     pub identity: u64,
+    pub subscriber: Subscriber,
     /// See [`overlap::seniority`].
     pub seniority: Vec<String>,
     pub log: Log,
@@ -33,7 +37,7 @@ pub(super) struct Shared {
     /// Wakes the keeper before its time.
     pub work: Signal,
     /// Those who wait to hear how its next round went.
-    pub callers: Mutex<Vec<mpsc::Sender<Option<String>>>>,
+    callers: Mutex<Vec<mpsc::Sender<Option<String>>>>,
     /// Wakes the link.
     pub committed: Signal,
     /// The stages of stopping: the sources end, the keeper has made its last commit, and a push is given up.
@@ -47,13 +51,14 @@ pub(super) struct Shared {
     pub is_full: AtomicBool,
     /// Set when a write has found the disk itself full.
     pub has_no_space: AtomicBool,
+    pub room: Room,
     /// When the oldest data arrived that is committed and not pushed: of the push under way, and since it began.
     pub unpushed: Mutex<[Option<i64>; 2]>,
 }
 
 impl Shared {
     pub fn new(config: Config, store: &Store) -> Result<Self> {
-        let Home { folder, identity } = Home::open(store, &config.writer)?;
+        let Home { folder, identity, subscriber } = Home::open(store, &config.writer)?;
         let names = || config.sources.iter().map(|source| source.name.as_str());
         let log = Log::open(
             &folder.join("log"),
@@ -66,6 +71,7 @@ impl Shared {
             config,
             folder,
             identity,
+            subscriber,
             log,
             requests: Mutex::default(),
             work: Signal::default(),
@@ -77,6 +83,7 @@ impl Shared {
             kept_bytes: AtomicU64::new(0),
             is_full: AtomicBool::new(false),
             has_no_space: AtomicBool::new(false),
+            room: Room::default(),
             unpushed: Mutex::default(),
         })
     }
@@ -94,7 +101,35 @@ impl Shared {
 
     /// Whether sources should go on.
     pub fn has_room(&self) -> bool {
-        !self.is_full.load(Relaxed) && !self.stop.is_raised()
+        !self.takes_nothing_in() && !self.stop.is_raised()
+    }
+
+    fn takes_nothing_in(&self) -> bool {
+        self.is_full.load(Relaxed) || self.room.is_full()
+    }
+
+    /// Returns those who wait for the keeper's round. It serves all that have woken it so far.
+    pub fn begin_round(&self) -> Vec<mpsc::Sender<Option<String>>> {
+        let mut callers = lock(&self.callers);
+        self.work.take(Duration::ZERO);
+        std::mem::take(&mut *callers)
+    }
+
+    /// Wakes the keeper, and returns how its round went.
+    pub fn await_round(&self) -> Result<()> {
+        let (sender, receiver) = mpsc::channel();
+        {
+            let mut callers = lock(&self.callers);
+            callers.push(sender);
+            self.work.raise();
+        }
+        loop {
+            match receiver.recv_timeout(ROUND_POLL) {
+                Ok(fault) => return fault.map_or(Ok(()), |fault| Err(Error::Data(fault))),
+                Err(mpsc::RecvTimeoutError::Timeout) if !self.stop.is_raised() => {}
+                Err(_) => return Err(Error::Cancelled),
+            }
+        }
     }
 
     pub fn is_over_quota(&self) -> bool {
@@ -147,7 +182,7 @@ impl Shared {
             self.metrics.set(LAG, "", age(older.or(newer).or(waiting)));
         }
         self.metrics.set(DISK_BYTES, "", self.disk_bytes() as f64);
-        self.metrics.set(FULL, "", self.is_full.load(Relaxed));
+        self.metrics.set(FULL, "", self.takes_nothing_in());
         self.metrics.text()
     }
 

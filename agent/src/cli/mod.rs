@@ -35,7 +35,7 @@ use serde_json::json;
 pub use self::terminal::progress_style;
 use self::terminal::{Reply, Terminal};
 use crate::stats::size;
-use crate::{Error, Result, Store, default_writer};
+use crate::{Error, Result, Store, open_to_write};
 
 /// Deduplicates time series and video within a limit that you set, and stores the result.
 #[derive(Parser)]
@@ -138,14 +138,14 @@ enum Command {
 
 #[derive(Args)]
 struct Writer {
-    /// The name to write under [default: $RIPPLESTREAM_WRITER, or the host's name]
+    /// The name to write under [default: $RIPPLESTREAM_WRITER, or the host's name at its first write]
     #[arg(long, value_name = "NAME")]
     writer: Option<String>,
 }
 
 impl Writer {
     fn open(self, store: &std::path::Path) -> Result<Store> {
-        Ok(Store::open_as(store, &self.writer.unwrap_or_else(default_writer))?)
+        open_to_write(store, self.writer.as_deref())
     }
 
     /// If the first write to a store fails, no store is left.
@@ -153,7 +153,7 @@ impl Writer {
         let existed = store.exists();
         let written = self.open(store).and_then(|mut store| write(&mut store));
         if written.is_err() && !existed {
-            let _ = std::fs::remove_dir(store);
+            crate::writer::remove_if_unused(store);
         }
         written
     }

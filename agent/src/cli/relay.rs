@@ -28,7 +28,7 @@ pub(super) struct Relay {
     /// The name under which to keep the place in the store [default: one for each broker]
     #[arg(long)]
     name: Option<String>,
-    /// On the first run, leave out what the store has already
+    /// On the first run for these streams, leave out what the store has already
     #[arg(long)]
     from_now: bool,
     /// Have an MQTT broker keep each topic's last message for those who subscribe later

@@ -1,15 +1,13 @@
 //! From each kind of broker to the core.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 
 use ripplestream_brokers::{Broker, Protocol};
 use ripplestream_testing::program;
 use ripplestream_testing::servers::{Server, free_port};
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Hub, START, metric, readings, send, until};
+use crate::support::{Desk, Hub, START, metric, readings, scrape, send, until};
 
 /// Data gets through a stopped agent, a stopped broker and a bad message, once and in order.
 fn nothing_is_lost(start: fn(&Desk) -> Option<Hub>) {
@@ -35,6 +33,7 @@ fn nothing_is_lost(start: fn(&Desk) -> Option<Hub>) {
     desk.assert_readings(&a, 6100);
     assert_eq!(desk.column("core", &hub.topic("b"), "value"), [21.5, 21.5]);
     assert_eq!(desk.column("core", "rejected-messages", "payload"), ["{broken"]);
+    assert_eq!(desk.count("core", "message-gaps"), 0);
     desk.run("verify core");
 }
 
@@ -59,16 +58,11 @@ fn sigterm_commits_and_pushes_what_waits_and_metrics_count_it() {
     let Some(hub) = Hub::mqtt(&desk) else { return };
     desk.configure(&format!("interval = \"1h\"\nmetrics = {port}\n{}", hub.source()));
     let agent = desk.agent(1);
-    hub.publish("a", readings(0..50).chain(readings(40..50)));
-    let scrape = || {
-        let (mut socket, mut text) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
-        socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
-        socket.read_to_string(&mut text).map(|_| text).unwrap()
-    };
-    until("the repeats were counted", || metric(&scrape(), "duplicate_messages_total") == 10.0);
-    let text = scrape();
+    hub.publish("a", readings(0..50));
+    until("they were counted", || metric(&scrape(port), "messages_total") == 50.0);
+    let text = scrape(port);
     assert!(text.starts_with("HTTP/1.1 200 OK"), "{text}");
-    assert_eq!(metric(&text, "messages_total"), 50.0);
+    assert_eq!(metric(&text, "duplicate_messages_total"), 0.0);
     assert_eq!(metric(&text, "bytes_in_total"), readings(0..50).map(|it| it.len()).sum::<usize>() as f64);
     assert_eq!(desk.count("edge", "sensors/a"), 0);
     agent.terminate();

@@ -124,6 +124,7 @@ fn a_retained_message_without_a_time_is_no_new_reading() {
     ["sensors/a", "sensors/b"].into_iter().for_each(|stream| desk.until_at_core(stream, 1));
     agent.terminate();
     assert_eq!(desk.column("core", "sensors/a", "value"), [6]);
+    assert_eq!(desk.column("core", "rejected-messages", "payload"), ["5"]);
 
     desk.run(&format!("relay core {} --once --prefix --retain", hub.url));
     let mut latecomer = hub.broker().subscribe("gate/sensors/a", "latecomer").unwrap();

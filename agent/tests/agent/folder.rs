@@ -32,3 +32,30 @@ fn tables_are_stored_as_they_appear_and_grow_and_never_by_half_a_line() {
     let reason = desk.rows("core", "rejected-messages")[0]["reason"].to_string();
     assert!(reason.contains("in/ragged.csv") && reason.contains("line 4"), "{reason}");
 }
+
+#[test]
+fn folders_with_a_file_of_one_name_stay_apart_and_the_first_keeps_its_stream() {
+    let desk = Desk::new();
+    let write = |folder: &str, values: &str| {
+        fs::create_dir_all(desk.path(folder)).unwrap();
+        fs::write(desk.path(folder).join("data.csv"), format!("value\n{values}")).unwrap();
+    };
+    let run_until = |folders: &[&str], stream: &str, rows: u64| {
+        desk.configure(
+            &folders.iter().map(|it| format!("[[source]]\nfolder = {it:?}\n")).collect::<String>(),
+        );
+        desk.run_agent_until(stream, rows);
+    };
+    write("a", "1\n");
+    run_until(&["a"], "data", 1);
+    // As an agent of format 1 leaves it.
+    fs::remove_file(desk.path("edge/.agent/gate/streams")).unwrap();
+    write("b", "2\n");
+    write("x/b", "3\n");
+    run_until(&["b", "x/b", "a"], "x/b/data", 1);
+    fs::rename(desk.path("a"), desk.path("moved")).unwrap();
+    write("moved", "1\n4\n");
+    run_until(&["b", "x/b", "moved"], "data", 2);
+    let values = ["data", "b/data", "x/b/data"].map(|stream| desk.column("core", stream, "value"));
+    assert_eq!(values, [vec![1, 4], vec![2], vec![3]]);
+}

@@ -56,7 +56,12 @@ fn twenty_kills_and_an_absent_core_lose_nothing_and_repeat_nothing() {
             set_core(random.random_bool(0.6));
             let _agent = desk.spawn("agent agent.toml");
             // Some lives outlast the time for which JetStream holds back what the last did not acknowledge.
-            let longest = if round % 7 == 3 { 3500..4000 } else { 10..700 };
+            // Others outlast the second in which MQTT's session is not read.
+            let longest = match round % 7 {
+                3 => 3500..4000,
+                1 | 5 => 1100..1400,
+                _ => 10..500,
+            };
             thread::sleep(Duration::from_millis(random.random_range(longest)));
         }
         is_done.store(true, Ordering::Relaxed);
@@ -74,5 +79,6 @@ fn twenty_kills_and_an_absent_core_lose_nothing_and_repeat_nothing() {
     for ((hub, leaf), &count) in hubs.iter().zip(&counts) {
         desk.assert_readings(&hub.topic(leaf), count);
     }
+    assert_eq!(desk.count("core", "message-gaps"), 0);
     desk.run("verify core");
 }

@@ -5,9 +5,10 @@ use std::fs;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use ripplestream_testing::program;
+use ripplestream_testing::servers::free_port;
 use serde_json::json;
 
-use crate::support::{Desk, Hub, START, metric, until};
+use crate::support::{Desk, Hub, Process, START, metric, scrape, until};
 
 const QUOTA: u64 = 100_000;
 
@@ -91,18 +92,43 @@ fn it_compacts_both_copies_and_prunes_by_age_only_its_own() {
     desk.assert_readings("a", 521);
 }
 
-/// The agent runs in a mount namespace of its own, with its store on a small file system.
+/// Starts the agent in a mount namespace of its own, with its store on a file system of this size.
+fn on_small_disk(desk: &Desk, size: &str) -> Process {
+    fs::create_dir(desk.path("edge")).unwrap();
+    let mut command = desk.command("unshare", "--map-root-user --mount sh -c");
+    let script = format!(r#"mount -t tmpfs -o size={size} small edge && exec "$0" agent agent.toml"#);
+    command.args([&script, env!("CARGO_BIN_EXE_ripplestream")]);
+    let agent = desk.spawn_command(command);
+    desk.until_logged("connected");
+    agent
+}
+
+#[test]
+fn a_backlog_leaves_room_for_its_commits_and_a_full_disk_shows() {
+    let (desk, port) = (Desk::new(), free_port());
+    let Some((_, hub)) = program("unshare").zip(Hub::mqtt(&desk)) else { return };
+    fs::write(desk.path("core"), "").unwrap();
+    desk.configure(&format!("interval = \"2s\"\nmetrics = {port}\n{}", hub.source()));
+    let _agent = on_small_disk(&desk, "1m");
+    hub.publish("a", heavy(0..20_000));
+    until("it was full, with nothing left to commit", || {
+        let text = scrape(port);
+        metric(&text, "full") == 1.0 && metric(&text, "commit_lag_seconds") == 0.0
+    });
+    assert_eq!(metric(&scrape(port), "commit_failures_total"), 0.0);
+
+    fs::remove_file(desk.path("core")).unwrap();
+    desk.until_at_core("sensors/a", 20_000);
+    desk.assert_readings("sensors/a", 20_000);
+    until("it had room again", || metric(&scrape(port), "full") == 0.0);
+}
+
 #[test]
 fn a_disk_that_fills_before_the_quota_is_pruned_too() {
     let desk = Desk::new();
     let Some((_, hub)) = program("unshare").zip(Hub::mqtt(&desk)) else { return };
-    fs::create_dir(desk.path("edge")).unwrap();
     desk.configure(&format!("interval = \"100ms\"\n{}", hub.source()));
-    let mut command = desk.command("unshare", "--map-root-user --mount sh -c");
-    let script = r#"mount -t tmpfs -o size=500k small edge && exec "$0" agent agent.toml"#;
-    command.args([script, env!("CARGO_BIN_EXE_ripplestream")]);
-    let _agent = desk.spawn_command(command);
-    desk.until_logged("connected");
+    let _agent = on_small_disk(&desk, "500k");
     for start in (0..12_000).step_by(500) {
         hub.publish("a", heavy(start..start + 500));
         desk.until_at_core("sensors/a", start + 500);

@@ -5,16 +5,11 @@ use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use ripplestream::{Bookmark, Store};
 use ripplestream_brokers::{Message, Outgoing};
 use serde_json::{Value, json};
 
 use crate::support::{Desk, Hub, START, readings, take};
-
-fn submit(desk: &Desk, messages: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) {
-    desk.configure("interval = \"1h\"\n[[source]]\nembedded = true");
-    let agent = desk.embed();
-    agent.submit(messages).and_then(|()| agent.stop()).unwrap();
-}
 
 fn texts(messages: &[Message]) -> Vec<String> {
     messages.iter().map(|message| String::from_utf8(message.payload.clone()).unwrap()).collect()
@@ -24,7 +19,7 @@ fn relays_in_order_and_resumes(start: fn(&Desk) -> Option<Hub>) {
     let desk = Desk::new();
     let Some(mut hub) = start(&desk) else { return };
     let (mut application, a) = (hub.listen(hub.filter()), hub.topic("a"));
-    submit(&desk, readings(0..2500).map(|payload| (&a, payload)).chain([(&a, "junk".into())]));
+    desk.submit(readings(0..2500).map(|payload| (&a, payload)).chain([(&a, "junk".into())]));
     assert_eq!(desk.run(&format!("relay core {} --once", hub.url))["published"], 2500);
     let messages = take(&mut *application, 2500);
     assert!(messages.iter().all(|message| message.topic == a));
@@ -32,11 +27,11 @@ fn relays_in_order_and_resumes(start: fn(&Desk) -> Option<Hub>) {
     drop(application);
 
     hub.set_up(false);
-    submit(&desk, readings(2500..2510).map(|payload| (&a, payload)));
+    desk.submit(readings(2500..2510).map(|payload| (&a, payload)));
     let relay = desk.spawn(&format!("relay core {}", hub.url));
     desk.until_logged("cannot relay");
     hub.set_up(true);
-    submit(&desk, readings(2510..2520).map(|payload| (&a, payload)));
+    desk.submit(readings(2510..2520).map(|payload| (&a, payload)));
     let mut application = hub.broker().subscribe(hub.filter(), "application").unwrap();
     // The application's last acknowledgements may not have outlived the broker.
     let mut new = Vec::new();
@@ -81,8 +76,8 @@ fn messages_come_back_in_their_own_form() {
         "{}",
     ];
     let mut application = hub.listen("#");
-    submit(&desk, payloads[..2].iter().map(|payload| ("a/b", payload)));
-    submit(&desk, payloads[2..].iter().map(|payload| ("a/b", payload)));
+    desk.submit(payloads[..2].iter().map(|payload| ("a/b", payload)));
+    desk.submit(payloads[2..].iter().map(|payload| ("a/b", payload)));
     desk.run(&format!("relay core {} --once --prefix", hub.url));
     let messages = take(&mut *application, payloads.len());
     assert_eq!(messages[0].topic, "gate/a/b");
@@ -96,11 +91,11 @@ fn streams_take_turns_by_time_and_tables_are_relayed_too() {
     let desk = Desk::new();
     let Some(hub) = Hub::nats(&desk) else { return };
     let mut application = hub.listen("other.>");
-    submit(&desk, [("other.old", "1")]);
+    desk.submit([("other.old", "1")]);
     desk.run(&format!("relay core {} --once --from-now --stream other.*", hub.url));
     let message = |topic, second| (topic, format!(r#"{{"time":{}}}"#, START + second));
     let sent = [message("other.b", 0), message("other.a", 2), message("other.a", 1), message("other.b", 3)];
-    submit(&desk, sent.iter().cloned().chain([message("unwanted", 0)]));
+    desk.submit(sent.iter().cloned().chain([message("unwanted", 0)]));
     fs::write(desk.path("table.csv"), "time,level\n2026-01-01T00:00:00,2.5\n").unwrap();
     desk.run("ingest core table.csv --stream other.table --writer zed");
     assert_eq!(desk.run(&format!("relay core {} --once --stream other.*", hub.url))["published"], 5);
@@ -135,6 +130,35 @@ fn kafka_keys_survive() {
     relayed.sort();
     keys.sort();
     assert_eq!(relayed, keys);
+}
+
+#[test]
+fn each_stream_is_published_once_whichever_patterns_the_runs_have() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::mqtt(&desk) else { return };
+    let relay =
+        |patterns: &str| desk.run(&format!("relay core {} --once {patterns}", hub.url))["published"].clone();
+    desk.submit([("a", "1"), ("b", "1"), ("b", "2"), ("c", "1"), ("c", "2"), ("c", "3"), ("c", "4")]);
+    assert_eq!(["--stream a", "--stream b", "--stream a"].map(relay), [1, 2, 0]);
+    desk.submit([("a", "2")]);
+    assert_eq!(["--stream b --stream a", "", "--stream c"].map(relay), [1, 4, 0]);
+}
+
+#[test]
+fn a_bookmark_of_format_1_is_taken_over_in_the_middle_of_a_commit() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::mqtt(&desk) else { return };
+    desk.submit([("a", "1"), ("b", "1")]);
+    desk.submit([("a", "2"), ("a", "3"), ("a", "4")]);
+    let [x, y, z, ..] = *blake3::hash(b"a\0b").as_bytes();
+    let bookmark = Bookmark { commit: 1, position: u64::from(u32::from_le_bytes([x, y, z, 0])) << 40 | 1 };
+    Store::open(desk.path("core"))
+        .unwrap()
+        .chains()
+        .for_each(|it| it.set_bookmark("old", "", bookmark).unwrap());
+    let relay = format!("relay core {} --once --name old --stream a --stream b", hub.url);
+    assert_eq!(desk.run(&relay)["published"], 2);
+    assert_eq!(desk.run("prune core --older-than 0s --discard unreplicated")["commits"], 2);
 }
 
 /// JSON whose few keys keep changing their kind of value.

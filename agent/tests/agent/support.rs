@@ -1,6 +1,8 @@
 //! Brokers of each kind behind one face, and agents as processes.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -116,8 +118,12 @@ impl Hub {
         }
     }
 
+    pub fn port(&self) -> u16 {
+        self.url.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
     pub fn ask_jetstream(&self, request: &str, body: &str) {
-        ask_jetstream(self.url.rsplit(':').next().unwrap().parse().unwrap(), request, body).unwrap();
+        ask_jetstream(self.port(), request, body).unwrap();
     }
 }
 
@@ -148,7 +154,7 @@ pub fn readings(numbers: std::ops::Range<u64>) -> impl Iterator<Item = String> {
 }
 
 /// A `ripplestream` process, which is killed when this is dropped.
-pub struct Process(Child);
+pub struct Process(pub Child);
 
 impl Process {
     /// Sends SIGTERM, and expects a clean exit.
@@ -192,6 +198,21 @@ impl Desk {
     /// Starts the agent in this process.
     pub fn embed(&self) -> Agent {
         Agent::start(Config::load(self.path("agent.toml")).unwrap()).unwrap()
+    }
+
+    /// Commits and pushes messages through an agent of their own.
+    pub fn submit(&self, messages: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) {
+        self.configure("interval = \"1h\"\n[[source]]\nembedded = true");
+        let agent = self.embed();
+        agent.submit(messages).and_then(|()| agent.stop()).unwrap();
+    }
+
+    /// Runs the agent until the core has this many rows of a stream.
+    #[track_caller]
+    pub fn run_agent_until(&self, stream: &str, rows: u64) {
+        let agent = self.agent(1);
+        self.until_at_core(stream, rows);
+        agent.terminate();
     }
 
     pub fn log(&self) -> String {
@@ -242,6 +263,13 @@ impl Desk {
             "{stream}"
         );
     }
+}
+
+/// The whole answer of an agent's metrics port.
+pub fn scrape(port: u16) -> String {
+    let (mut socket, mut text) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+    socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    socket.read_to_string(&mut text).map(|_| text).unwrap()
 }
 
 /// The sum of a metric's samples.

@@ -30,6 +30,10 @@ pub(super) struct Connection {
     timeout: Duration,
     version: Version,
     pub window: u16,
+    /// Whether the broker had kept a session under our name.
+    pub has_session: bool,
+    /// The longest packet that the broker takes, if it says.
+    max_packet: Option<u32>,
     keep_alive: Duration,
     received: BytesMut,
     /// How many bytes of the first packet in `received` have been dropped.
@@ -51,7 +55,9 @@ impl Connection {
                 is_durable,
             }])?;
             match connection.receive(PATIENCE)? {
-                Some(Incoming::Connected { window, keep_alive }) => {
+                Some(Incoming::Connected { has_session, window, keep_alive, max_packet }) => {
+                    connection.has_session = has_session;
+                    connection.max_packet = max_packet;
                     connection.window = window.unwrap_or(USUAL_WINDOW).clamp(1, MAX_WINDOW);
                     let seconds = keep_alive.filter(|&seconds| seconds > 0).unwrap_or(KEEP_ALIVE_SECONDS);
                     connection.keep_alive = Duration::from_secs(seconds.min(KEEP_ALIVE_SECONDS).into());
@@ -88,6 +94,8 @@ impl Connection {
             timeout: PATIENCE,
             version,
             window: USUAL_WINDOW,
+            has_session: false,
+            max_packet: None,
             keep_alive: Duration::from_secs(KEEP_ALIVE_SECONDS.into()),
             received: BytesMut::new(),
             dropped: 0,
@@ -98,7 +106,16 @@ impl Connection {
 
     pub fn send<'a>(&mut self, requests: impl IntoIterator<Item = Request<'a>>) -> Result<()> {
         let mut bytes = BytesMut::new();
-        requests.into_iter().try_for_each(|request| self.version.write(request, &mut bytes))?;
+        for request in requests {
+            let start = bytes.len();
+            self.version.write(request, &mut bytes)?;
+            if let Some(most) = self.max_packet.filter(|most| bytes.len() - start > *most as usize) {
+                return Err(Error::refusal_if(
+                    true,
+                    format!("the broker takes packets of up to {most} bytes"),
+                ));
+            }
+        }
         if !bytes.is_empty() {
             self.stream.write_all(&bytes).and_then(|()| self.stream.flush())?;
             self.last_sent = Instant::now();
@@ -176,11 +193,5 @@ impl Drop for Connection {
             && Instant::now() < end
             && self.stream.read(&mut [0; 16 << 10]).is_ok_and(|length| length > 0)
         {}
-    }
-}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::of(error)
     }
 }

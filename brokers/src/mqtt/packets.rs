@@ -4,7 +4,19 @@ use bytes::BytesMut;
 use rumqttc::mqttbytes::{QoS, v4};
 use rumqttc::v5::mqttbytes::{QoS as QoS5, v5};
 
-use crate::{Broker, Error, Message, Outgoing, Result, Secret, WINDOW, bounded};
+use crate::{
+    Broker, Error, Message, ORIGIN, Outgoing, Packet, Result, Secret, WINDOW, bounded, parse_origin,
+    spell_origin,
+};
+
+/// The reason codes that are about a message or its topic, and not about the state of the broker.
+const REFUSALS: [(u8, &str); 5] = [
+    (0x83, "the broker does not accept it"),
+    (0x87, "not authorized"),
+    (0x90, "the topic is not valid"),
+    (0x95, "it is too large"),
+    (0x99, "the payload is not valid"),
+];
 
 /// Version 5 lets us ask for a wide window, where Mosquitto gives an older client 20 messages.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,21 +37,19 @@ pub(super) enum Request<'a> {
 pub(super) enum Incoming {
     /// With the broker's own limits, if it states them.
     Connected {
+        has_session: bool,
         window: Option<u16>,
         keep_alive: Option<u16>,
+        max_packet: Option<u32>,
     },
     WrongVersion,
     Subscribed {
         is_reliable: bool,
     },
-    /// A message at QoS 0 has no identifier.
-    Publish {
-        message: Message,
-        id: Option<u16>,
-    },
+    Publish(Message),
     Acknowledged {
         id: u16,
-        refusal: Option<String>,
+        failure: Option<Error>,
     },
     Other,
 }
@@ -58,8 +68,10 @@ impl Version {
             (Self::V5, [0x20, 2, _, 1] | [0x20, _, _, 0x84, ..]) => Ok(Incoming::WrongVersion),
             // The codec stumbles over the short forms of a farewell.
             (_, [0xE0, _, 0x8E, ..]) => Err(Error::of("another client has connected under the same name")),
-            (_, [0xE0, _, code, ..]) => {
-                Err(Error(format!("the broker has disconnected us, with code {code}")))
+            (_, &[0xE0, _, code, ..]) => Err(failure("the broker has disconnected us", code)),
+            // It does not know every code that brokers put in an acknowledgement, either.
+            (Self::V5, &[0x40, ..]) if let Some((id, code @ 0x80..)) = reason_of(&frame) => {
+                Ok(Incoming::Acknowledged { id, failure: Some(failure("the broker has not taken it", code)) })
             }
             (Self::V5, [0x20, 2, ..]) | (Self::V311, _) => {
                 decode_v311(v4::Packet::read(&mut frame, usize::MAX).map_err(garbled)?)
@@ -70,21 +82,30 @@ impl Version {
 }
 
 fn garbled(error: impl std::fmt::Display) -> Error {
-    Error(format!("the answer is not MQTT ({error})"))
+    Error::of(format!("the answer is not MQTT ({error})"))
+}
+
+/// The packet identifier and the reason code of an acknowledgement that has one.
+fn reason_of(frame: &[u8]) -> Option<(u16, u8)> {
+    let length_bytes = frame[1..].iter().position(|digit| digit & 0x80 == 0)? + 1;
+    let &[high, low, code] = frame.get(1 + length_bytes..)?.first_chunk()?;
+    Some((u16::from_be_bytes([high, low]), code))
+}
+
+fn failure(what: &str, code: u8) -> Error {
+    match REFUSALS.iter().find(|(refusal, _)| *refusal == code) {
+        Some((_, reason)) => Error::refusal_if(true, format!("{what}: {reason}")),
+        None => Error::of(format!("{what}, with code {code}")),
+    }
 }
 
 fn refused(what: &str, code: impl std::fmt::Debug) -> Result<Incoming> {
-    Err(Error(format!("the broker refuses the {what}: {code:?}")))
+    Err(Error::of(format!("the broker refuses the {what}: {code:?}")))
 }
 
 fn login(broker: &Broker) -> Option<(&str, &str)> {
     let [username, password] = [&broker.username, &broker.password].map(|it| it.as_ref().map(Secret::reveal));
     username.or(password).map(|_| (username.unwrap_or_default(), password.unwrap_or_default()))
-}
-
-fn publish(topic: String, payload: &[u8], id: u16, is_retained: bool) -> Incoming {
-    let message = Message { topic, payload: bounded(payload), is_retained, ..Message::default() };
-    Incoming::Publish { message, id: (id != 0).then_some(id) }
 }
 
 fn encode_v5(request: Request) -> v5::Packet {
@@ -107,7 +128,12 @@ fn encode_v5(request: Request) -> v5::Packet {
             v5::Packet::Subscribe(v5::Subscribe { pkid: 1, ..v5::Subscribe::new(filter, None) })
         }
         Request::Publish(message, pkid) => {
-            let packet = v5::Publish::new(&message.topic, QoS5::AtLeastOnce, message.payload.clone(), None);
+            let properties = message.origin.map(|origin| v5::PublishProperties {
+                user_properties: vec![(ORIGIN.into(), spell_origin(origin))],
+                ..v5::PublishProperties::default()
+            });
+            let packet =
+                v5::Publish::new(&message.topic, QoS5::AtLeastOnce, message.payload.clone(), properties);
             v5::Packet::Publish(v5::Publish { pkid, retain: message.retain, ..packet })
         }
         Request::Acknowledge(id) => v5::Packet::PubAck(v5::PubAck::new(id, None)),
@@ -141,10 +167,18 @@ fn encode_v311(request: Request) -> v4::Packet {
 
 fn decode_v5(packet: v5::Packet) -> Result<Incoming> {
     Ok(match packet {
-        v5::Packet::ConnAck(v5::ConnAck { code: v5::ConnectReturnCode::Success, properties, .. }) => {
-            let (window, keep_alive) =
-                properties.map_or((None, None), |it| (it.receive_max, it.server_keep_alive));
-            Incoming::Connected { window: window.or(Some(u16::MAX)), keep_alive }
+        v5::Packet::ConnAck(v5::ConnAck {
+            code: v5::ConnectReturnCode::Success,
+            session_present,
+            properties,
+        }) => {
+            let limits = properties.as_ref();
+            Incoming::Connected {
+                has_session: session_present,
+                window: limits.and_then(|it| it.receive_max).or(Some(u16::MAX)),
+                keep_alive: limits.and_then(|it| it.server_keep_alive),
+                max_packet: limits.and_then(|it| it.max_packet_size),
+            }
         }
         v5::Packet::ConnAck(answer) => return refused("connection", answer.code),
         v5::Packet::SubAck(answer) => match answer.return_codes[..] {
@@ -154,21 +188,31 @@ fn decode_v5(packet: v5::Packet) -> Result<Incoming> {
             _ => return refused("subscription", answer.return_codes),
         },
         v5::Packet::Publish(it) => {
-            publish(String::from_utf8_lossy(&it.topic).into(), &it.payload, it.pkid, it.retain)
+            let mut properties = it.properties.iter().flat_map(|properties| &properties.user_properties);
+            let origin = properties.find(|(name, _)| name == ORIGIN);
+            Incoming::Publish(Message {
+                topic: String::from_utf8_lossy(&it.topic).into(),
+                payload: bounded(&it.payload),
+                is_retained: it.retain,
+                packet: Some(Packet { id: it.pkid, is_duplicate: it.dup }),
+                origin: origin.and_then(|(_, origin)| parse_origin(origin.as_bytes())),
+                ..Message::default()
+            })
         }
-        v5::Packet::PubAck(v5::PubAck { pkid, reason, .. }) => {
-            let is_taken =
-                matches!(reason, v5::PubAckReason::Success | v5::PubAckReason::NoMatchingSubscribers);
-            Incoming::Acknowledged { id: pkid, refusal: (!is_taken).then(|| format!("{reason:?}")) }
-        }
+        v5::Packet::PubAck(answer) => Incoming::Acknowledged { id: answer.pkid, failure: None },
         _ => Incoming::Other,
     })
 }
 
 fn decode_v311(packet: v4::Packet) -> Result<Incoming> {
     Ok(match packet {
-        v4::Packet::ConnAck(v4::ConnAck { code: v4::ConnectReturnCode::Success, .. }) => {
-            Incoming::Connected { window: None, keep_alive: None }
+        v4::Packet::ConnAck(v4::ConnAck { code: v4::ConnectReturnCode::Success, session_present }) => {
+            Incoming::Connected {
+                has_session: session_present,
+                window: None,
+                keep_alive: None,
+                max_packet: None,
+            }
         }
         v4::Packet::ConnAck(answer) => return refused("connection", answer.code),
         v4::Packet::SubAck(answer) => match answer.return_codes[..] {
@@ -177,8 +221,14 @@ fn decode_v311(packet: v4::Packet) -> Result<Incoming> {
             }
             _ => return refused("subscription", answer.return_codes),
         },
-        v4::Packet::Publish(it) => publish(it.topic, &it.payload, it.pkid, it.retain),
-        v4::Packet::PubAck(answer) => Incoming::Acknowledged { id: answer.pkid, refusal: None },
+        v4::Packet::Publish(it) => Incoming::Publish(Message {
+            topic: it.topic,
+            payload: bounded(&it.payload),
+            is_retained: it.retain,
+            packet: Some(Packet { id: it.pkid, is_duplicate: it.dup }),
+            ..Message::default()
+        }),
+        v4::Packet::PubAck(answer) => Incoming::Acknowledged { id: answer.pkid, failure: None },
         _ => Incoming::Other,
     })
 }

@@ -43,6 +43,8 @@ pub struct Config {
     pub(super) push: Option<String>,
     pub(super) interval: Duration,
     pub(super) writer: String,
+    /// Whether that is the user's choice.
+    pub(super) names_writer: bool,
     pub(super) quota: u64,
     pub(super) keep: Option<Duration>,
     /// What a full store may cost, though the core lacks it.
@@ -86,6 +88,7 @@ impl Config {
         let push = top.parsed("push", |place| destination(place, document.folder))?;
         let interval = top.get("interval", duration)?.unwrap_or(DEFAULT_INTERVAL);
         let writer = top.parsed("writer", |name| check_writer(name).map(|()| name.to_owned()))?;
+        let names_writer = writer.is_some();
         let writer = writer.unwrap_or_else(|| store.as_deref().map_or_else(default_writer, usual_writer));
         if crate::requests::is_requests(&writer) {
             return Err(top.fault("writer", "such names are those of the core's requests").into());
@@ -105,7 +108,7 @@ impl Config {
 
         let mut sources = Vec::new();
         for section in sections {
-            Source::read(section, &writer, &mut sources)?;
+            Source::read(section, &mut sources)?;
             if sources.len() > MAX_SOURCES {
                 return Err(top
                     .fault("source", format!("there are more than {MAX_SOURCES}; use wildcards"))
@@ -137,6 +140,7 @@ impl Config {
             push,
             interval,
             writer,
+            names_writer,
             quota,
             keep,
             discard: discard.unwrap_or_default(),

@@ -32,7 +32,8 @@ pub(crate) enum Origin {
     Broker {
         broker: Box<Broker>,
         filter: String,
-        client: String,
+        /// Its `client_id`.
+        client: Option<String>,
     },
     Folder(PathBuf),
     /// Its stream is in the options.
@@ -43,7 +44,7 @@ pub(crate) enum Origin {
 
 impl Source {
     /// Adds what a section describes: one source, or one for each of its topics.
-    pub(super) fn read(mut section: Section, writer: &str, sources: &mut Vec<Self>) -> Result<()> {
+    pub(super) fn read(mut section: Section, sources: &mut Vec<Self>) -> Result<()> {
         let kinds: Vec<&str> = KINDS.into_iter().filter(|key| section.has(key)).collect();
         let kind = match kinds[..] {
             [kind] => kind,
@@ -70,7 +71,7 @@ impl Source {
                 Clock { field: section.text("time_field")?, unit: section.parsed("time_unit", str::parse)? };
         }
         let origins = match kind {
-            "url" => subscriptions(&mut section, writer)?,
+            "url" => subscriptions(&mut section)?,
             "folder" => {
                 let check = |glob: &str| globset::Glob::new(glob).map(drop);
                 options.include = section.texts("include")?;
@@ -113,7 +114,7 @@ impl Source {
     fn is_same_client(&self, other: &Origin) -> bool {
         match (&self.origin, other) {
             (Origin::Broker { broker, client, .. }, Origin::Broker { broker: theirs, client: name, .. }) => {
-                client == name && broker.to_string() == theirs.to_string()
+                client.is_some() && client == name && broker.to_string() == theirs.to_string()
             }
             _ => false,
         }
@@ -198,7 +199,7 @@ fn read_cluster(section: &mut Section, _: &mut IngestOptions) -> Result<()> {
     }
 }
 
-fn subscriptions(section: &mut Section, writer: &str) -> Result<Vec<(String, Origin)>> {
+fn subscriptions(section: &mut Section) -> Result<Vec<(String, Origin)>> {
     let parse = |url: &str| {
         let hint = if Protocol::of(url).is_none() { "; a camera's URL goes under `camera`" } else { "" };
         url.parse::<Broker>().map_err(|fault| format!("{fault}{hint}"))
@@ -219,15 +220,8 @@ fn subscriptions(section: &mut Section, writer: &str) -> Result<Vec<(String, Ori
     }
     read_credentials(section, &mut broker)?;
     let subscription = |filter: String| {
-        let own = || {
-            format!(
-                "ripplestream-{}-{}",
-                writer.replace('.', "_"),
-                &blake3::hash(filter.as_bytes()).to_hex()[..8]
-            )
-        };
-        let (name, client) = (format!("{broker} {filter}"), client.clone().unwrap_or_else(own));
-        (name, Origin::Broker { broker: Box::new(broker.clone()), filter, client })
+        let name = format!("{broker} {filter}");
+        (name, Origin::Broker { broker: Box::new(broker.clone()), filter, client: client.clone() })
     };
     Ok(filters.into_iter().map(subscription).collect())
 }

@@ -1,0 +1,49 @@
+use std::fmt::Display;
+
+/// The result of talking to a broker.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong, for people. It never holds a password.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Error {
+    pub(crate) text: String,
+    pub(crate) kind: ErrorKind,
+}
+
+/// What a caller can do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The broker is there, and will not take one of the messages. The others may go.
+    Refusal,
+    /// Another client seems to read under the same name. Trying again soon would disturb it.
+    Rival,
+    /// Anything else, such as a broker that is away or full. It says nothing about any message.
+    Other,
+}
+
+impl Error {
+    /// Its kind.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn of(cause: impl Display) -> Self {
+        Self { text: cause.to_string(), kind: ErrorKind::Other }
+    }
+
+    pub(crate) fn rival(cause: impl Display) -> Self {
+        Self { text: cause.to_string(), kind: ErrorKind::Rival }
+    }
+
+    pub(crate) fn refusal_if(is_refusal: bool, cause: impl Display) -> Self {
+        let kind = if is_refusal { ErrorKind::Refusal } else { ErrorKind::Other };
+        Self { text: cause.to_string(), kind }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::of(error)
+    }
+}
