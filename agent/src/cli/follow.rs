@@ -1,13 +1,15 @@
 use std::io::{self, Write};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use ripplestream_timeseries::table::{self, Format};
 use serde_json::json;
 
+use super::reader::Reader;
 use super::terminal::{Reply, Terminal};
+use crate::error::At;
 use crate::series::{Selection, read_stream};
 use crate::{Error, Follower, Observer, Result, Store, StoreError, Stream};
 
@@ -42,26 +44,38 @@ impl Follow {
         let mut follower = Follower::new(&self.store, &self.stream);
         follower = self.offset.into_iter().fold(follower, Follower::from);
         follower = self.consumer.iter().fold(follower, |follower, name| follower.named(name));
-        loop {
-            match follower.poll()? {
-                Some((offsets, new)) => match print(offsets, new) {
-                    // A reader that has seen enough, such as `head`, is no failure.
-                    Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => break,
-                    printed => printed?,
-                },
-                None if self.once => break follower.save()?,
-                None => std::thread::sleep(POLL),
-            }
+        match self.pass_on(follower) {
+            // A reader that has seen enough, such as `head`, is no failure.
+            Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {}
+            outcome => outcome?,
         }
         Ok(Reply::new(String::new(), &()))
     }
+
+    fn pass_on(&self, mut follower: Follower) -> Result<()> {
+        let output = Path::new("standard output");
+        let mut reader = self.consumer.as_ref().map(|_| Reader::new()).transpose().at(output)?;
+        loop {
+            match (follower.poll()?, &mut reader) {
+                (Some((offsets, new)), Some(reader)) => {
+                    print(offsets, new, |lines| reader.write(lines).at(output))?;
+                    reader.confirm().at(output)?;
+                    follower.save()?;
+                    if !reader.go_on() {
+                        return Ok(());
+                    }
+                }
+                (Some((offsets, new)), None) => print(offsets, new, |lines| {
+                    io::stdout().write_all(lines).and_then(|()| io::stdout().flush()).at(output)
+                })?,
+                (None, _) if self.once => return Ok(follower.save()?),
+                (None, _) => std::thread::sleep(POLL),
+            }
+        }
+    }
 }
 
-fn print(offsets: Range<u64>, new: Stream) -> Result<()> {
-    let write = |bytes: &[u8]| {
-        let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
-        written.map_err(|source| Error::Io { path: "standard output".into(), source })
-    };
+fn print(offsets: Range<u64>, new: Stream, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     if new.kind() != "series" {
         return write(
             format!("{}\n", json!({ "offset": offsets.start, "items": offsets.end - offsets.start }))

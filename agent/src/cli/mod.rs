@@ -12,6 +12,7 @@ mod inspect;
 mod placement;
 #[cfg(feature = "video")]
 mod profile;
+mod reader;
 mod relay;
 mod replicate;
 mod report;

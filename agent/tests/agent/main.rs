@@ -13,6 +13,7 @@ mod common;
 mod config;
 mod feedback;
 mod folder;
+mod follow;
 mod gaps;
 mod identity;
 mod kills;
