@@ -1,6 +1,7 @@
 //! Output that appears whole or not at all, and never silently in place of something else.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ripplestream_store::resolve;
@@ -28,7 +29,7 @@ impl Output {
         }
         let parent = target.parent().unwrap_or(&target);
         fs::create_dir_all(parent).at(parent)?;
-        let workspace = tempfile::Builder::new().prefix(".ripplestream-").tempdir_in(parent).at(&target)?;
+        let workspace = scratch_in(parent)?;
         Ok(Self { target, workspace })
     }
 
@@ -49,7 +50,22 @@ impl Output {
     }
 }
 
+/// A hidden folder that only its owner can enter, and that is deleted when it is dropped.
+pub(crate) fn scratch_in(parent: &Path) -> Result<TempDir> {
+    let private = Permissions::from_mode(0o700);
+    tempfile::Builder::new().prefix(".ripplestream-").permissions(private).tempdir_in(parent).at(parent)
+}
+
+/// As [`scratch_in`], among the system's temporary files.
+pub(crate) fn scratch() -> Result<TempDir> {
+    scratch_in(&std::env::temp_dir())
+}
+
 fn merge(work: &Path, target: &Path) -> Result<()> {
+    // A file that is overwritten stays as private as it was.
+    if let Some(old) = target.metadata().ok().filter(|old| old.is_file() && work.is_file()) {
+        fs::set_permissions(work, Permissions::from_mode(old.permissions().mode() & 0o777)).at(target)?;
+    }
     if !(work.is_dir() && target.is_dir()) {
         return fs::rename(work, target).at(target);
     }

@@ -44,7 +44,7 @@ pub fn request(
     change: impl FnOnce(&mut Requests) -> Result<()>,
     observer: &dyn Observer,
 ) -> Result<Requests> {
-    let scratch = tempfile::tempdir().map_err(|source| Error::Io { path: std::env::temp_dir(), source })?;
+    let scratch = crate::output::scratch()?;
     let before = Requests::fetch(replica, &mut Store::create(scratch.path())?, edge, observer)?;
     let mut after = before.clone();
     change(&mut after)?;

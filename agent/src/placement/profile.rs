@@ -9,8 +9,7 @@ use ripplestream_store::resolve;
 use serde::Serialize;
 
 use super::Table;
-use crate::error::At;
-use crate::output::Output;
+use crate::output::{Output, scratch};
 use crate::stats::{count, grouped, size};
 use crate::video::{self, time_stages};
 use crate::{Error, Observer, Result};
@@ -67,7 +66,7 @@ pub fn profile(
     if resolve(output)? == resolve(input)? || output.is_dir() {
         return Err(Error::Usage(format!("{}: give the name of a TOML file to write", output.display())));
     }
-    let (file, scratch) = (Output::new(output, force)?, tempfile::tempdir().at(&std::env::temp_dir())?);
+    let (file, scratch) = (Output::new(output, force)?, scratch()?);
     let (stats, times) = time_stages(input, scratch.path(), options, observer)?;
     let (frames, linked, clock) = (stats.total.items, stats.total.linked, clock().unwrap_or(USUAL_CLOCK));
     let (raw, stored) = ((3.0 * times.pixels) as u64, stats.total.bytes_stored.div_ceil(frames - linked));

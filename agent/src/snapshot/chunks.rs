@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::unless_lost;
 use crate::tally::to_bytes;
-use crate::{Observer, Result};
+use crate::{Error, Observer, Result};
 
 const BATCH: u8 = 1;
 /// The least, usual and greatest size of a chunk. A log's last chunk is stored again each time that it grows.
@@ -63,7 +63,9 @@ impl<'a, 't> Chunker<'a, 't> {
         }
         let (mut known, mut sound) = (HashMap::new(), BTreeSet::new());
         for batch in batches {
-            observer.step(0)?;
+            if observer.is_cancelled() {
+                return Err(Error::Cancelled);
+            }
             let Some(note) = unless_lost(checked_note(chain, batch))? else { continue };
             let mut offset = 0;
             for (digest, length) in note {

@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 1 << 30;
 pub(super) struct Manifest {
     /// When the snapshot was started, in seconds since 1970.
     pub started: i64,
+    /// The permissions of the folder itself, which a snapshot of format 1 lacks.
+    pub permissions: Option<u32>,
     /// Each folder comes before what is in it.
     pub entries: Vec<Entry>,
 }
@@ -65,8 +67,19 @@ pub(super) struct Stamp {
 impl From<&Metadata> for Stamp {
     fn from(it: &Metadata) -> Self {
         let (modified, changed) = ((it.mtime(), it.mtime_nsec()), (it.ctime(), it.ctime_nsec()));
-        Self { length: it.len(), permissions: it.mode() & 0o777, modified, changed, inode: it.ino() }
+        Self {
+            length: it.len(),
+            permissions: it.mode() & kept_bits(it.is_dir()),
+            modified,
+            changed,
+            inode: it.ino(),
+        }
     }
+}
+
+/// The bits of a mode that are kept. A folder's sticky bit guards what is in it, and a file gets no other's rights.
+pub(super) fn kept_bits(is_folder: bool) -> u32 {
+    if is_folder { 0o3777 } else { 0o777 }
 }
 
 pub(super) fn as_path(bytes: &[u8]) -> &Path {
@@ -87,7 +100,7 @@ impl Manifest {
         let tally = Tally { items: 1, decided, linked: decided - new.len() as u64, ..Tally::default() };
         let record = transaction.put(
             SNAPSHOT,
-            &to_bytes(&(self.started, listed)),
+            &to_bytes(&(self.started, listed, self.permissions)),
             &Vec::from_iter(needs),
             &tally.to_note(),
         )?;
@@ -100,8 +113,11 @@ impl Manifest {
     /// Reads a snapshot, and checks that no entry can lead out of the folder.
     pub fn read(chain: &Chain, record: RecordId) -> Result<Self> {
         let invalid = |reason: &dyn std::fmt::Display| chain.undecodable(record, reason);
-        let (started, listed): (i64, Vec<Chunk>) =
-            postcard::from_bytes(&chain.read(record)?).map_err(|it| invalid(&it))?;
+        let head = chain.read(record)?;
+        let ((started, listed), rest) =
+            postcard::take_from_bytes::<(i64, Vec<Chunk>)>(&head).map_err(|it| invalid(&it))?;
+        let permissions =
+            if rest.is_empty() { None } else { postcard::from_bytes(rest).map_err(|it| invalid(&it))? };
         let (mut bytes, mut reader) = (Vec::new(), Reader::new(chain));
         for chunk in listed {
             bytes.extend(reader.read(chunk)?);
@@ -123,6 +139,6 @@ impl Manifest {
             }
             folders.extend(matches!(content, Content::Folder).then_some(&path[..]));
         }
-        Ok(Self { started, entries })
+        Ok(Self { started, permissions, entries })
     }
 }

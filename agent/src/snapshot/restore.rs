@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,12 +9,13 @@ use serde::Serialize;
 
 use super::KIND;
 use super::chunks::Reader;
-use super::manifest::{Content, Entry, Manifest, Stamp, as_path};
+use super::manifest::{Content, Entry, Manifest, as_path, kept_bits};
 use crate::error::At;
+use crate::output::{refuse_inside, scratch_in};
 use crate::{Error, Observer, Result, Store};
 
-/// Starts the name of the folders in which a restore works.
-const WORK: &str = ".ripplestream-";
+/// The mode of a folder until it is finished, and of one whose snapshot does not say.
+const PRIVATE: u32 = 0o700;
 
 /// Which snapshot [`restore`] writes.
 #[derive(Clone, Debug, Default)]
@@ -64,22 +65,25 @@ pub fn restore(
     };
     let manifest = Manifest::read(stream.chain(), segment.ok_or_else(absent)?.record)?;
 
-    crate::output::refuse_inside(store.path(), folder)?;
+    refuse_inside(store.path(), folder)?;
     let (given, folder) = (folder, &resolve(folder)?);
     if resolve(store.path())?.starts_with(folder) {
         return Err(Error::Usage(format!("the store is inside {}; choose another place", given.display())));
     } else if !options.force && fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some()) {
         return Err(Error::in_file(given, "it is not empty; --force replaces all that it holds"));
     }
-    fs::create_dir_all(folder).at(given)?;
+    let permissions = prepare(folder, manifest.permissions).at(given)?;
 
     let files = || manifest.entries.iter().filter(|entry| matches!(entry.content, Content::File(_)));
     let bytes = files().fold(0u64, |sum, file| sum.saturating_add(file.stamp.length));
     observer.expect(bytes);
-    let [new, old] = [(); 2].map(|()| tempfile::Builder::new().prefix(WORK).tempdir_in(folder).at(folder));
-    let (new, old) = (new?, old?);
+    let new = scratch_in(folder)?;
+    let old = scratch_in(folder)?;
     let mut reader = Reader::new(stream.chain());
     manifest.entries.iter().try_for_each(|entry| create(&mut reader, entry, new.path(), observer))?;
+    // The files may have counted on their folder to keep others out, so that comes first.
+    let set_mode = |mode| fs::set_permissions(folder, Permissions::from_mode(mode)).at(given);
+    permissions.map(|mode| set_mode(mode | PRIVATE)).transpose()?;
     // Should the exchange fail halfway, what was moved aside must not be deleted.
     let old = old.keep();
     move_all(folder, &old, &[new.path(), &old])?;
@@ -89,18 +93,32 @@ pub fn restore(
     // Folders come last, since they may not be writable, and since filling one changes its time.
     for entry in manifest.entries.iter().rev().filter(|entry| matches!(entry.content, Content::Folder)) {
         let path = folder.join(as_path(&entry.path));
-        File::open(&path).and_then(|folder| finish(&folder, entry.stamp)).at(&path)?;
+        File::open(&path).and_then(|folder| finish(&folder, entry)).at(&path)?;
     }
     File::open(folder).and_then(|folder| folder.sync_all()).at(folder)?;
+    permissions.map(set_mode).transpose()?;
     let taken = jiff::Timestamp::from_second(manifest.started).unwrap_or_default().to_string();
     Ok(Restored { path: given.into(), number, taken, files: files().count() as u64, bytes })
+}
+
+/// Makes the folder if it is absent, and returns the mode that it is to get, if that is to change. One that exists
+/// is never opened further, and is closed to those whom the snapshot's folder kept out.
+fn prepare(folder: &Path, stored: Option<u32>) -> std::io::Result<Option<u32>> {
+    if let Ok(existing) = folder.metadata() {
+        let mode = existing.permissions().mode() & 0o7777;
+        let closed = stored.map_or(0, |stored| !stored & 0o077);
+        return Ok((mode & closed != 0).then_some(mode & !closed));
+    }
+    folder.parent().map(fs::create_dir_all).transpose()?;
+    DirBuilder::new().mode(PRIVATE).create(folder)?;
+    Ok(stored.map(|stored| stored & kept_bits(true)))
 }
 
 /// Each call fails if the name is taken, so nothing is written through a link.
 fn create(reader: &mut Reader, entry: &Entry, root: &Path, observer: &dyn Observer) -> Result<()> {
     let path = root.join(as_path(&entry.path));
     let chunks = match &entry.content {
-        Content::Folder => return fs::create_dir(&path).at(&path),
+        Content::Folder => return DirBuilder::new().mode(PRIVATE).create(&path).at(&path),
         Content::Link(to) => return symlink(as_path(to), &path).at(&path),
         Content::File(chunks) => chunks,
     };
@@ -113,15 +131,16 @@ fn create(reader: &mut Reader, entry: &Entry, root: &Path, observer: &dyn Observ
         file.write_all_at(reader.read(*chunk)?, position).at(&path)?;
         observer.step(chunk.length as u64)?;
     }
-    finish(&file, entry.stamp).at(&path)
+    finish(&file, entry).at(&path)
 }
 
-fn finish(file: &File, stamp: Stamp) -> std::io::Result<()> {
+fn finish(file: &File, Entry { stamp, content, .. }: &Entry) -> std::io::Result<()> {
     let (seconds, nanoseconds) = stamp.modified;
     if let Ok(time) = jiff::Timestamp::new(seconds, nanoseconds as i32).and_then(SystemTime::try_from) {
         file.set_modified(time)?;
     }
-    file.set_permissions(Permissions::from_mode(stamp.permissions & 0o777))?;
+    let mode = stamp.permissions & kept_bits(matches!(content, Content::Folder));
+    file.set_permissions(Permissions::from_mode(mode))?;
     file.sync_all()
 }
 

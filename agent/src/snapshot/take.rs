@@ -159,7 +159,8 @@ fn read(
     };
     let changed =
         before.keys().chain(after.keys().filter(|name| !before.contains_key(*name))).filter(is_changed);
-    Ok((Manifest { started, entries }, changed.cloned().collect()))
+    let permissions = Some(Stamp::from(&folder.metadata().at(folder)?).permissions);
+    Ok((Manifest { started, permissions, entries }, changed.cloned().collect()))
 }
 
 /// A file that is deleted meanwhile is left out, and reported as changed.

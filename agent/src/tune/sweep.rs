@@ -6,8 +6,7 @@ use tempfile::TempDir;
 
 use super::progress::Stages;
 use super::{Deviation, Judge, Options, Settings, Size, Trial, Tuning};
-use crate::error::At;
-use crate::{Error, Figures, Observer, Result, Store};
+use crate::{Error, Figures, Observer, Result, Store, output};
 
 /// How often the gap between a setting that meets the goal and one that does not is halved.
 const REFINEMENTS: usize = 4;
@@ -76,7 +75,7 @@ impl<'a> Sweep<'a> {
         options.check()?;
         let stages = Stages::new(observer);
         stages.plan(1 + USUAL_TRIALS);
-        Ok(Self { options, stages, folder: tempfile::tempdir().at(&std::env::temp_dir())? })
+        Ok(Self { options, stages, folder: output::scratch()? })
     }
 
     pub fn folder(&self) -> &Path {
@@ -84,7 +83,7 @@ impl<'a> Sweep<'a> {
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
-        let folder = tempfile::tempdir_in(self.folder()).at(self.folder())?;
+        let folder = output::scratch_in(self.folder())?;
         Ok(Scratch { store: Store::open_as(folder.path().join("store"), "tune")?, _folder: folder })
     }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ripplestream::{Observer, Store, snapshot};
@@ -213,5 +214,43 @@ fn a_snapshot_whose_paths_lead_outside_is_refused() {
             "{json}"
         );
         assert!(desk.files("outside").is_empty() && desk.path("out/a/x").is_file());
+    }
+}
+
+#[test]
+fn modes_are_restored_and_nothing_is_open_to_others_meanwhile() {
+    /// Looks at what a restore has put in a folder so far.
+    struct Watcher(PathBuf);
+    impl Observer for Watcher {
+        fn advance(&self, _: u64) {
+            for entry in fs::read_dir(&self.0).unwrap() {
+                assert_eq!(entry.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
+            }
+        }
+    }
+    let desk = Desk::new();
+    let mode = |name: &str| fs::metadata(desk.path(name)).unwrap().permissions().mode() & 0o7777;
+    let set_mode =
+        |name: &str, mode| fs::set_permissions(desk.path(name), Permissions::from_mode(mode)).unwrap();
+    let modes = [("", 0o750), ("keys", 0o700), ("keys/key", 0o600), ("drop", 0o1777), ("drop/note", 0o644)];
+    desk.save("logs/keys/key", "private");
+    desk.save("logs/drop/note", "shared");
+    modes.iter().for_each(|(name, mode)| set_mode(&format!("logs/{name}"), *mode));
+    desk.run("snapshot edge logs");
+
+    let store = Store::open(desk.path("edge")).unwrap();
+    for (before, after) in [(None, 0o750), (Some(0o700), 0o700), (Some(0o777), 0o750)] {
+        let folder = format!("out-{before:?}");
+        if let Some(before) = before {
+            fs::create_dir(desk.path(&folder)).unwrap();
+            set_mode(&folder, before);
+        }
+        let watcher = Watcher(desk.path(&folder));
+        snapshot::restore(&store, "logs", &watcher.0, &snapshot::RestoreOptions::default(), &watcher)
+            .unwrap();
+        assert_eq!(mode(&folder), after);
+        modes[1..]
+            .iter()
+            .for_each(|(name, kept)| assert_eq!(mode(&format!("{folder}/{name}")), *kept, "{name}"));
     }
 }

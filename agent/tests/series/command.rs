@@ -1,6 +1,8 @@
 //! The command's ways with inputs, streams and outputs.
 
+use std::fs;
 use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Desk, notices};
 
@@ -159,4 +161,15 @@ fn damage_fails_verify_and_is_never_exported() {
     assert_eq!(desk.try_run("verify store").0, 1);
     desk.refuses("export store --stream day -o out.csv", 1, &["damaged"]);
     assert!(!desk.path("out.csv").exists());
+}
+
+#[test]
+fn a_private_file_that_an_export_overwrites_stays_private() {
+    let desk = Desk::new();
+    desk.save("day.csv", "v\n1\n");
+    desk.save("out.csv", "");
+    fs::set_permissions(desk.path("out.csv"), fs::Permissions::from_mode(0o600)).unwrap();
+    desk.run("ingest store day.csv");
+    assert_eq!(desk.export("day", "csv"), "v\n1\n");
+    assert_eq!(desk.path("out.csv").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
