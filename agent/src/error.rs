@@ -1,24 +1,28 @@
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
+
+use crate::without_secrets;
 
 /// The result of an operation of this crate.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why an operation failed. A write that fails leaves the store as it was.
-#[derive(Debug, thiserror::Error)]
+///
+/// No message shows the login or the query of a URL.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The settings are wrong, or do not suit the input.
-    #[error("{0}")]
+    #[error("{}", shown(.0))]
     Usage(String),
 
     /// The data cannot be read or stored. The message names the file and the place.
-    #[error("{0}")]
+    #[error("{}", shown(.0))]
     Data(String),
 
     /// A file outside the store could not be read or written.
-    #[error("{}: {source}", path.display())]
+    #[error("{}: {}", shown(path.display()), shown(source))]
     Io {
         /// The file.
         path: PathBuf,
@@ -27,12 +31,29 @@ pub enum Error {
     },
 
     /// The store could not be opened, read or written.
-    #[error(transparent)]
+    #[error("{}", shown(.0))]
     Store(ripplestream_store::Error),
 
     /// The [`Observer`](crate::Observer) asked to stop.
     #[error("cancelled")]
     Cancelled,
+}
+
+fn shown(message: impl Display) -> String {
+    without_secrets(&message.to_string()).into_owned()
+}
+
+/// This is what `unwrap` and a failing `main` print, so it hides the same.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Usage(message) => write!(f, "Usage({:?})", shown(message)),
+            Self::Data(message) => write!(f, "Data({:?})", shown(message)),
+            Self::Io { .. } => write!(f, "Io({:?})", self.to_string()),
+            Self::Store(error) => write!(f, "Store({})", shown(format_args!("{error:?}"))),
+            Self::Cancelled => f.write_str("Cancelled"),
+        }
+    }
 }
 
 impl From<ripplestream_store::Error> for Error {

@@ -20,6 +20,7 @@ mod planned;
 pub mod relay;
 mod report;
 mod requests;
+mod secrets;
 pub mod series;
 pub mod snapshot;
 mod stats;
@@ -44,6 +45,7 @@ pub use ripplestream_store::{
     Bookmark, Chain, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions,
     Pruned, PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,
 };
+pub use secrets::without_secrets;
 pub use similarity_core;
 pub use stats::{Figures, Stats, StreamStats, stats};
 pub use write::Mode;

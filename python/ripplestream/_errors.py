@@ -4,6 +4,8 @@ import re
 import warnings
 from collections.abc import Sequence
 
+from ._native import without_secrets
+
 _FLAG = re.compile(r"(?<=\s)--([a-z]+(?:-[a-z]+)*)")
 _KEYWORDS = {"from": "start", "to": "stop"}
 
@@ -17,6 +19,9 @@ def _with_keywords(message: str) -> str:
 
 class Error(Exception):
     """The base of RippleStream's own errors. A write that fails leaves the store as it was."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
 
     def __str__(self) -> str:
         return _with_keywords(super().__str__())
@@ -49,4 +54,4 @@ class Notice(UserWarning):
 def warn(notices: Sequence[str]) -> None:
     """Warns the caller of the public function that calls this."""
     if notices:
-        warnings.warn("\n".join(map(_with_keywords, notices)), Notice, stacklevel=3)
+        warnings.warn(without_secrets("\n".join(map(_with_keywords, notices))), Notice, stacklevel=3)

@@ -34,7 +34,9 @@ fn run<T: Send>(
 ) -> PyResult<(T, Vec<String>)> {
     match work::run(py, |observer| Ok(work(observer)))? {
         (Ok(result), notices) => Ok((result, notices)),
-        (Err(datasets::Error::Absent(message)), _) => Err(PyFileNotFoundError::new_err(message)),
+        (Err(datasets::Error::Absent(message)), _) => {
+            Err(PyFileNotFoundError::new_err(ripplestream::without_secrets(&message).into_owned()))
+        }
         (Err(error), _) => Err(raise(error)),
     }
 }

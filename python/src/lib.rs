@@ -32,6 +32,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<store::Store>()?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
     module.add_function(wrap_pyfunction!(archive::claim_writer, module)?)?;
+    module.add_function(wrap_pyfunction!(error::without_secrets, module)?)?;
     module.add_function(wrap_pyfunction!(archive::plan_ingest, module)?)?;
     module.add_function(wrap_pyfunction!(archive::ingest_planned, module)?)?;
     module.add_function(wrap_pyfunction!(archive::sum_stats, module)?)?;

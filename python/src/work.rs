@@ -8,7 +8,7 @@ use std::{panic, thread};
 
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use pyo3::prelude::*;
-use ripplestream::{Error, Observer, Stats};
+use ripplestream::{Error, Observer, Stats, without_secrets};
 
 use crate::error::raise;
 
@@ -163,7 +163,7 @@ impl Observer for Watcher {
     }
 
     fn notice(&self, message: &str) {
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message.into());
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(without_secrets(message).into());
     }
 
     fn is_cancelled(&self) -> bool {

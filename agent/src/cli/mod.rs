@@ -166,10 +166,7 @@ impl Writer {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
-        Err(error) => {
-            let _ = error.print();
-            return error.exit_code() as u8;
-        }
+        Err(error) => return terminal::print_usage(&error),
     };
     let terminal = Terminal::new(cli.json);
     let reply = match cli.command {

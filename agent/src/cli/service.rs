@@ -1,6 +1,5 @@
 //! What the commands that keep running share: a log, and signals.
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +10,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
+use super::terminal::Log;
 use crate::error::At;
 use crate::{Observer, Result};
 
@@ -20,7 +20,7 @@ pub(super) struct Service(Arc<AtomicBool>);
 impl Service {
     /// Starts logging to standard error.
     pub fn start(wants_json: bool) -> Result<Self> {
-        let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+        let lines = fmt::layer().with_writer(|| Log).with_target(false).log_internal_errors(false);
         let lines = if wants_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
         // Other crates' events may hold credentials.
         let ours = Targets::new().with_target("ripplestream", Level::INFO);

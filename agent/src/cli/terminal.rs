@@ -1,5 +1,6 @@
-//! Results on standard output; progress, notices and errors on standard error.
+//! Results on standard output; progress, notices and errors on standard error. All are without secrets.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Error, Observer, Result, Store, StoreError};
+use crate::secrets::hide_in;
+use crate::{Error, Observer, Result, Store, StoreError, without_secrets};
 
 /// A command's result, for people and for programs.
 pub(super) struct Reply {
@@ -20,7 +22,39 @@ pub(super) struct Reply {
 
 impl Reply {
     pub fn new(text: String, value: &impl Serialize) -> Self {
-        Self { text, json: json!(value), status: 0 }
+        let mut json = json!(value);
+        hide_in(&mut json);
+        Self { text: without_secrets(&text).into_owned(), json, status: 0 }
+    }
+}
+
+/// Prints what clap has to say, and returns the exit status. Its errors quote arguments.
+pub(super) fn print_usage(error: &clap::Error) -> u8 {
+    let _ = match without_secrets(&error.to_string()) {
+        Cow::Owned(shown) if error.use_stderr() => write!(io::stderr(), "{shown}"),
+        _ => error.print(),
+    };
+    error.exit_code() as u8
+}
+
+/// Standard error, for a log that writes a whole line at a time, as text or as JSON.
+pub(super) struct Log;
+
+impl Write for Log {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(line);
+        let shown = match serde_json::from_str::<Value>(&text) {
+            Ok(mut json) => {
+                hide_in(&mut json);
+                format!("{json}\n").into()
+            }
+            Err(_) => without_secrets(&text),
+        };
+        io::stderr().write_all(shown.as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
     }
 }
 
@@ -105,6 +139,7 @@ impl Observer for Terminal {
     }
 
     fn notice(&self, message: &str) {
+        let message = without_secrets(message);
         let _ = self.bar.suspend(|| writeln!(io::stderr(), "note: {message}"));
         self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message.into());
     }
