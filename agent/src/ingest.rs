@@ -3,7 +3,7 @@ use std::path::Path;
 use crate::inputs::{Feed, Plan};
 use crate::series::ChooseBounds;
 use crate::stats::count;
-use crate::{Observer, Result, Stats, Store, write};
+use crate::{Observer, Result, Stats, Store, origins, write};
 
 /// Which inputs [`ingest`] reads, where they go, and how they are deduplicated.
 #[derive(Clone, Debug, Default)]
@@ -69,7 +69,7 @@ pub(crate) fn find_feeds(
         observer
             .notice(&format!("skipped {} of another kind:{list}", count(plan.skipped.len() as u64, "file")));
     }
-    Ok(plan.feeds)
+    Ok(plan.feeds.into_iter().chain(plan.below_frames).collect())
 }
 
 pub(crate) fn ingest_feeds(
@@ -101,6 +101,14 @@ pub(crate) fn ingest_feeds(
             &feed.sources[0].path,
             "this is not a table, and this build cannot read video",
         ));
+    }
+    if options.stream.is_none() {
+        origins::note(
+            &mut transaction,
+            tables.iter().chain(&footage),
+            options.series.key.is_some(),
+            observer,
+        )?;
     }
     write::commit(transaction)
 }

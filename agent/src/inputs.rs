@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::error::At;
-use crate::{Error, Result};
+use crate::{Error, Result, without_secrets};
 
 const IMAGES: &[&str] = &["bmp", "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp"];
 const VIDEOS: &[&str] = &[
@@ -48,6 +48,8 @@ pub(crate) struct Feed {
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub feeds: Vec<Feed>,
+    /// What lies in the folders below a folder of frames that was named itself. It is no part of that recording.
+    pub below_frames: Vec<Feed>,
     /// Files in folders that are neither tables nor footage.
     pub skipped: Vec<PathBuf>,
 }
@@ -110,7 +112,7 @@ impl Plan {
 
     fn add(&mut self, name: &Path, path: &Path, kind: Kind) {
         let sources = vec![Source { path: path.into(), kind }];
-        self.feeds.push(Feed { stream: name.to_string_lossy().into_owned(), sources });
+        self.feeds.push(Feed { stream: without_secrets(&name.to_string_lossy()).into_owned(), sources });
     }
 
     fn add_tree(&mut self, root: &Path, filter: &GlobSet, store: &Path) -> Result<()> {
@@ -137,6 +139,7 @@ impl Plan {
                 files.push(entry.into_path());
             }
         }
+        let mut after_frames = None;
         for (folder, files) in &folders {
             let is_child = |(other, files): &&(PathBuf, Vec<PathBuf>)| {
                 other.parent() == Some(folder) && !files.is_empty()
@@ -151,7 +154,7 @@ impl Plan {
                 self.add(&name, &path, Kind::Frames(has(IMAGES).cloned().collect()));
                 self.skipped.extend(files.iter().filter(|file| !has_extension(file, IMAGES)).cloned());
                 if path == root {
-                    break;
+                    after_frames = Some(self.feeds.len());
                 }
                 continue;
             }
@@ -162,10 +165,13 @@ impl Plan {
                 }
             }
         }
+        self.below_frames.extend(self.feeds.drain(after_frames.unwrap_or(self.feeds.len())..));
         Ok(())
     }
 
     fn join(&mut self, stream: &str) -> Result<()> {
+        let left_out = self.below_frames.drain(..).flat_map(|feed| feed.sources);
+        self.skipped.extend(left_out.map(|source| source.path));
         let mut sources: Vec<Source> = self.feeds.drain(..).flat_map(|feed| feed.sources).collect();
         sources.sort_by(|a, b| natural(&a.path, &b.path));
         let find = |is_table| sources.iter().find(|source| (source.kind == Kind::Table) == is_table);
@@ -181,7 +187,7 @@ impl Plan {
 
     fn refuse_shared_names(&self) -> Result<()> {
         let mut seen = HashMap::new();
-        for Feed { stream, sources } in &self.feeds {
+        for Feed { stream, sources } in self.feeds.iter().chain(&self.below_frames) {
             let path = sources[0].path.display();
             if let Some(other) = seen.insert(stream, sources[0].path.display()) {
                 let advice = "join them with --stream, or ingest them one at a time under different names";

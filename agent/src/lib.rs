@@ -14,6 +14,7 @@ mod ingest;
 mod inputs;
 pub mod items;
 mod message;
+mod origins;
 mod output;
 pub mod placement;
 mod planned;

@@ -22,6 +22,17 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    /// Adds the errors that values had before they were written.
+    pub fn carry(&mut self, errors: &[(String, f64)]) {
+        for (name, carried) in errors {
+            match self.errors.iter_mut().find(|(own, _)| own == name) {
+                Some((_, error)) => *error += carried,
+                None => self.errors.push((name.clone(), *carried)),
+            }
+            self.altered = true;
+        }
+    }
+
     pub fn to_note(&self) -> Vec<u8> {
         to_bytes(self)
     }

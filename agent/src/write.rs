@@ -14,7 +14,8 @@ pub enum Mode {
     Create,
     /// Add to its end.
     Append,
-    /// Remove it and start again, in one commit.
+    /// Remove it and start again, in one commit. Rows that were read from it keep their errors, which count toward
+    /// those of the new stream.
     Replace,
 }
 

@@ -40,7 +40,8 @@ class Series:
             error: How far values may move: a number or a share such as "2%", or a map of those by column.
                 A bare bound covers a whole array, but only a table that has one numeric column.
             mode: "create" refuses a stream that exists, so that running a cell twice does not double the
-                data. "append" adds to it, and "replace" starts it again.
+                data. "append" adds to it, and "replace" starts it again. Rows that were read from the
+                stream and are written back keep the errors that they have.
             **options: As for `ingest`, such as missing=-200 or summary="1h".
         """
         try:

@@ -226,3 +226,19 @@ def test_what_cannot_be_stored_is_named(store, data, cause):
     with pytest.raises(rs.DataError, match=cause):
         store.write_series("s", data)
     assert store.streams() == []
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.DatetimeIndex(["2026-01-05", "2026-07-05"]),
+        pd.DatetimeIndex(["2026-01-05", "2026-07-05"], tz="Europe/Berlin"),
+        pd.Index([dt.date(2026, 1, 5), dt.date(2026, 7, 5)]),
+        pd.MultiIndex.from_product([["flow"], pd.DatetimeIndex(["2026-01-05", "2026-07-05"])]),
+    ],
+)
+def test_labels_that_are_times_come_back_as_times(tmp_path, labels):
+    frame = pd.DataFrame([[1, 2], [3, 4]], columns=labels)
+    with rs.Store(tmp_path) as store:
+        store.write_series("days", frame)
+        pd.testing.assert_frame_equal(store.read_series("days"), frame)

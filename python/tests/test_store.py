@@ -133,3 +133,30 @@ def test_the_package_brings_the_command(store, table):
     command = [sys.executable, "-m", "ripplestream", "stats"]
     assert "road" in subprocess.run([*command, store.path], capture_output=True, text=True, check=True).stdout
     assert subprocess.run(command, capture_output=True, check=False).returncode == 2
+
+
+def test_no_exception_shows_a_password(tmp_path):
+    url = "rtsp://me:hunter2@127.0.0.1/door?token=hunter2"
+    with rs.Store(tmp_path) as store:
+        calls = [
+            lambda: store.ingest(url),
+            lambda: store.read_series(url),
+            lambda: store.write_series("flow", [1], mode=url),
+            lambda: rs.tune(url),
+        ]
+        for call in calls:
+            with pytest.raises((rs.Error, OSError), match=r"\*\*\*@") as raised:
+                call()
+            assert "hunter2" not in f"{raised.value} {raised.value!r}"
+
+
+def test_rows_that_are_written_back_are_not_called_exact(tmp_path):
+    values = np.random.default_rng(1).normal(size=2000)
+    frame = pd.DataFrame({"flow": values}, index=pd.date_range("2026-01-05", periods=2000, freq="min"))
+    with rs.Store(tmp_path) as store:
+        first = store.write_series("pump", frame, error=0.1).worst_error["flow"]
+        stats = store.write_series("pump", store.read_series("pump").query("flow < 1"), mode="replace")
+        assert (stats.recoverable, stats.worst_error) == (False, {"flow": first})
+        with pytest.raises(rs.DataError, match="originals are gone"):
+            store.read_series("pump", exact=True)
+        assert store.write_series("pump", frame, mode="replace").recoverable

@@ -12,6 +12,7 @@ use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, Slice, parent_o
 use super::{KIND, ROWS, SUMMARIES, periods};
 use crate::error::unless_lost;
 use crate::exact::EXACT;
+use crate::tally::{Tally, to_bytes};
 use crate::{Error, Result};
 
 /// The roles of a series' records.
@@ -63,6 +64,17 @@ pub(super) fn layout(chain: &Chain, record: RecordId, decoder: &mut Decoder) -> 
 /// A block's layout is the first record that it needs.
 pub(super) fn layout_of(chain: &Chain, block: RecordId) -> Result<Option<RecordId>> {
     Ok(chain.record(block)?.needs.first().copied())
+}
+
+/// A block's note. Its tally is followed by the columns that had errors before they were written, if there are any.
+pub(super) fn note(tally: &Tally, carried: &[&String]) -> Vec<u8> {
+    if carried.is_empty() { tally.to_note() } else { to_bytes(&(tally, carried)) }
+}
+
+/// The columns of a block whose errors are not only those of their bounds.
+pub(super) fn carried_errors(chain: &Chain, block: RecordId) -> Result<Vec<String>> {
+    let note = postcard::from_bytes::<(Tally, Vec<String>)>(&chain.record(block)?.note);
+    Ok(note.map(|(_, carried)| carried).unwrap_or_default())
 }
 
 /// Loads a block and all that it needs, and returns those records, oldest first.

@@ -1,7 +1,6 @@
 //! Ingesting tables: survey them all, settle how to read them, then parse and code side by side.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::mpsc;
@@ -19,9 +18,9 @@ use tempfile::NamedTempFile;
 use super::keys::{self, MAX_KEYS};
 use super::notices::Notices;
 use super::periods::Summaries;
+use super::spool::spool;
 use super::writer::{ChooseBounds, Target, Writer};
 use super::{KIND, Options, Period, ROWS, about, blocks};
-use crate::error::At;
 use crate::inputs::Feed;
 use crate::stats::count;
 use crate::{Error, Mode, Observer, Result};
@@ -170,9 +169,10 @@ impl<'a> Destination<'a> {
         let progress =
             |bytes| observer.step(bytes).map_err(|_| io::Error::from(io::ErrorKind::Interrupted).into());
         let survey = |path: &'a Path| {
-            let spool =
-                (path == Path::new("-") || !path.is_file()).then(|| spool(path, observer)).transpose()?;
-            let path = if path == Path::new("-") { Path::new("standard input") } else { path };
+            let name = if path == Path::new("-") { Path::new("standard input") } else { path };
+            let spool = (path == Path::new("-") || !path.is_file())
+                .then(|| spool(path, name, observer))
+                .transpose()?;
             let prefixes = self.inputs.iter().map(|(rows, _)| *rows).collect();
             let table = Table::survey(
                 spool.as_ref().map_or(path, NamedTempFile::path),
@@ -180,7 +180,7 @@ impl<'a> Destination<'a> {
                 prefixes,
                 &progress,
             );
-            Ok(Surveyed { path, table: table.map_err(about(path))?, _spool: spool })
+            Ok(Surveyed { path: name, table: table.map_err(about(name))?, _spool: spool })
         };
         self.feed.sources.par_iter().map(|source| survey(&source.path)).collect()
     }
@@ -247,17 +247,6 @@ impl<'a> Destination<'a> {
         }
         Ok(job)
     }
-}
-
-fn spool(path: &Path, observer: &dyn Observer) -> Result<NamedTempFile> {
-    let mut copy = NamedTempFile::new().at(&std::env::temp_dir())?;
-    let bytes = if path == Path::new("-") {
-        io::copy(&mut io::stdin(), &mut copy)
-    } else {
-        File::open(path).and_then(|mut pipe| io::copy(&mut pipe, &mut copy))
-    };
-    observer.expect(2 * bytes.at(path)?);
-    Ok(copy)
 }
 
 impl Job<'_> {

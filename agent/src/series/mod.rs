@@ -35,7 +35,10 @@ mod periods;
 mod reader;
 #[allow(dead_code, reason = "compaction is about to call it")]
 mod redact;
+mod replaced;
+mod spool;
 mod stretches;
+mod track;
 mod writer;
 
 use std::path::Path;

@@ -10,6 +10,7 @@ use ripplestream_timeseries::schema::time_column;
 use serde::{Serialize, Serializer};
 
 use super::{Bound, KIND, ROWS, blocks};
+use crate::tally::Tally;
 use crate::{Result, Store};
 
 /// Consecutive rows that were stored with the same bounds. It displays as one line.
@@ -22,7 +23,8 @@ pub struct BoundStretch {
     pub rows: u64,
     /// Its least and greatest time in ISO 8601, rounded down to the second.
     pub times: Option<(String, String)>,
-    /// By column. The others are exact.
+    /// By column. The others are exact. Where rows were read from a stream and written back in its place, this is
+    /// the sum of the errors of both writes.
     #[serde(serialize_with = "as_text")]
     pub bounds: BTreeMap<String, Bound>,
 }
@@ -59,10 +61,18 @@ pub fn stretches(store: &Store, stream: &str) -> Result<Vec<BoundStretch>> {
                     layout.bounds().map(|(name, bound)| (name.to_owned(), bound)),
                 ));
             }
-            let bounds = &layouts[&record];
+            let mut bounds = layouts[&record].clone();
+            for column in blocks::carried_errors(chain, segment.record)? {
+                let errors = Tally::of(chain, segment.record)?.errors.into_iter();
+                bounds.extend(
+                    errors
+                        .filter(|(name, _)| *name == column)
+                        .map(|(name, error)| (name, Bound::Absolute(error))),
+                );
+            }
             match all
                 .last_mut()
-                .filter(|(last, _)| last.bounds == *bounds && last.first_row + last.rows == first_row)
+                .filter(|(last, _)| last.bounds == bounds && last.first_row + last.rows == first_row)
             {
                 Some((last, seconds)) => {
                     last.rows += segment.items;
@@ -73,7 +83,7 @@ pub fn stretches(store: &Store, stream: &str) -> Result<Vec<BoundStretch>> {
                         .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
                 }
                 None => all.push((
-                    BoundStretch { first_row, rows: segment.items, times: None, bounds: bounds.clone() },
+                    BoundStretch { first_row, rows: segment.items, times: None, bounds },
                     segment.seconds,
                 )),
             }

@@ -16,6 +16,8 @@ use ripplestream_timeseries::summary::{Period, summarize};
 use super::blocks::{self, BLOCK, Layouts};
 use super::dictionary::{Dictionary, Reach};
 use super::periods::Summaries;
+use super::replaced::Replaced;
+use super::track::Track;
 use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
 use crate::error::unless_lost;
 use crate::tally::Tally;
@@ -32,28 +34,6 @@ pub(crate) type ChooseBounds<'a> = Box<dyn FnMut(&str, &Schema) -> Bounds + 'a>;
 /// An open stream.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Target(usize);
-
-/// One track of an open stream.
-struct Track {
-    name: String,
-    stream: StreamId,
-    number: u8,
-    layout: RecordId,
-    schema: SchemaRef,
-    block_rows: usize,
-    /// The number of rows, stored and waiting.
-    rows: u64,
-    waiting: VecDeque<RecordBatch>,
-    waiting_rows: usize,
-    /// The last segment. Until there is one in this layout, even no rows are worth a block.
-    last: Option<Segment>,
-    has_layout: bool,
-    summary: Option<(Period, Target)>,
-    sentinels: Vec<f64>,
-    /// The least and greatest second that was stored before, and whether new rows fall between them.
-    covered: Option<(i64, i64)>,
-    overlaps: bool,
-}
 
 pub(super) struct Writer<'t, 'a> {
     pub transaction: &'t mut Transaction<'a>,
@@ -103,10 +83,12 @@ impl<'t, 'a> Writer<'t, 'a> {
         schema: &SchemaRef,
         usual: Option<Period>,
     ) -> Result<Target> {
+        let replaced = self.transaction.stream(name).filter(|_| mode == Mode::Replace).map(Replaced::new);
         let stream = mode.open(self.transaction, name, KIND)?;
         let found = self.transaction.stream(name);
         let kept = found.map_or(Ok(Summaries::None), |stream| Summaries::of(&stream, &mut self.decoder))?;
         let target = self.open_track(name, stream, ROWS, schema)?;
+        self.tracks[target.0].replaced = replaced.transpose()?.flatten().map(Box::new);
         let refuse = |why: String| {
             Err(Error::Usage(format!(
                 "stream {name:?} {why}; summaries are settled when a stream is first written"
@@ -272,6 +254,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             sentinels,
             covered,
             overlaps: false,
+            replaced: None,
         });
         Ok(Target(self.tracks.len() - 1))
     }
@@ -297,15 +280,22 @@ impl<'t, 'a> Writer<'t, 'a> {
         let encoded = dictionary.encoder.encode(&slices, &self.decoder)?;
         let (items, errors) =
             (slices.iter().map(Slice::length).sum::<usize>() as u64, encoded.errors.clone());
-        let tally = Tally {
+        let mut tally = Tally {
             items,
             decided: encoded.streamlets,
             linked: encoded.linked,
             altered: !errors.is_empty(),
             errors,
         };
+        let keeps_exact = tally.altered && self.options.keep_exact;
+        let mut carried = Vec::new();
+        for (&index, slice) in tracks.iter().zip(&slices) {
+            carried.extend(self.tracks[index].carried_errors(slice, keeps_exact)?);
+        }
+        tally.carry(&carried);
+        let note = blocks::note(&tally, &Vec::from_iter(carried.iter().map(|(column, _)| column)));
         let needs: Vec<RecordId> = encoded.needs.iter().copied().map(RecordId).collect();
-        let record = self.transaction.put(BLOCK, &encoded.bytes, &needs, &tally.to_note())?;
+        let record = self.transaction.put(BLOCK, &encoded.bytes, &needs, &note)?;
 
         let mut offset = 0;
         for ((&index, slice), &seconds) in tracks.iter().zip(&slices).zip(&encoded.seconds) {
@@ -323,7 +313,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         dictionary.encoder.stored_as(record.0, encoded, &mut self.decoder);
         dictionary.blocks.insert(record.0);
         self.dictionaries.push(dictionary);
-        if tally.altered && self.options.keep_exact {
+        if keeps_exact {
             let parts = tracks.iter().map(|&index| self.tracks[index].name.as_str()).zip(&slices);
             exact::write(
                 self.tracks[first].layout,
@@ -349,26 +339,5 @@ impl<'t, 'a> Writer<'t, 'a> {
             .expect("a track's layout is added when it is opened");
         let encoder = Encoder::new(described, layout.0, &self.options.streamlets, self.options.form);
         Ok(Dictionary::new(layout, encoder))
-    }
-}
-
-impl Track {
-    fn take_slice(&mut self) -> Slice {
-        let (mut rows, mut room) = (Vec::new(), self.block_rows);
-        while room > 0
-            && let Some(batch) = self.waiting.pop_front()
-        {
-            let taken = batch.num_rows().min(room);
-            if taken < batch.num_rows() {
-                self.waiting.push_front(batch.slice(taken, batch.num_rows() - taken));
-            }
-            rows.push(batch.slice(0, taken));
-            room -= taken;
-        }
-        let length = self.block_rows - room;
-        self.waiting_rows -= length;
-        self.waiting.shrink_to_fit();
-        let is_small = |last: &Segment| self.has_layout && length.max(last.items as usize) < SMALL_PART;
-        Slice { rows, follows: self.last.filter(is_small).map(|last| (last.record.0, last.offset as usize)) }
     }
 }

@@ -8,11 +8,15 @@ mod command;
 mod common;
 mod damage;
 mod items;
+mod limits;
+mod origins;
 #[path = "../common/plugin.rs"]
 mod plugin;
 mod promises;
 mod real;
+mod replacing;
 mod report;
+mod secrets;
 mod storage;
 mod summaries;
 mod support;

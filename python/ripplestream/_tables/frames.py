@@ -1,5 +1,6 @@
 """pandas's frames and series, with their index, zones, labels and types."""
 
+import datetime as dt
 import json
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -83,11 +84,32 @@ def _column(name: str, label: Hashable, values: Any, *, is_index: bool = False) 
 
 
 def _as_json(label: Hashable) -> Any:
-    return json.loads(json.dumps(label.item() if isinstance(label, np.generic) else label))
+    return json.loads(json.dumps(label, default=_spelled))
+
+
+def _spelled(label: object) -> Any:
+    """What stands in JSON for a label that it has no type for."""
+    if isinstance(label, dt.datetime | np.datetime64):
+        time = pd.Timestamp(label)
+        zone = time.tz and pa.array([time]).type.tz
+        return {"time": time.isoformat(), "zone": zone, "unit": time.unit}
+    if isinstance(label, dt.date):
+        return {"date": label.isoformat()}
+    if isinstance(label, np.integer | np.floating | np.bool_):
+        return label.item()
+    raise TypeError(label)
 
 
 def _label(noted: Any) -> Any:
-    return tuple(map(_label, noted)) if isinstance(noted, list) else noted
+    match noted:
+        case list():
+            return tuple(map(_label, noted))
+        case {"time": text, "zone": zone, "unit": unit}:
+            time = pd.Timestamp(text).as_unit(unit)
+            return time.tz_convert(zone) if zone else time
+        case {"date": text}:
+            return dt.date.fromisoformat(text)
+    return noted
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:

@@ -1,25 +1,23 @@
 //! Parquet files. They state their own types, though a time may be given as text or as a count from 1970.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::plan::{Parse, Plan, Reading};
 use super::survey::{Survey, SurveyedColumn};
 use super::time::is_time_name;
 use super::timeline::{self, TimeReading};
+use super::unpack::Unpacker;
 use super::{Batches, Context, Digests, Progress, ReadOptions, build};
+use crate::Result;
 use crate::bound::find_column;
 use crate::kind::Kind;
-use crate::schema::{TIME, conform, is_time, own_metadata, time_column, unify};
-use crate::{Error, Result};
+use crate::schema::{TIME, is_time, own_metadata, time_column};
 
 /// A file that has been read through.
 #[derive(Debug)]
@@ -37,23 +35,6 @@ struct Timed {
     notices: Vec<String>,
 }
 
-/// The file's schema, in the types that are stored, and its rows.
-fn open(path: &Path) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + Send + use<>)> {
-    let builder = guarded(|| Ok(ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?))?;
-    let schema = unify(None, builder.schema())?;
-    let mut reader =
-        guarded(|| Ok(builder.with_batch_size(((1 << 18) / schema.fields().len()).max(16)).build()?))?;
-    let wanted = schema.clone();
-    let mut next = move || reader.next().map(|rows| conform(&rows?, &wanted)).transpose();
-    Ok((schema, std::iter::from_fn(move || guarded(&mut next).transpose())))
-}
-
-/// The parquet crate panics on some damaged files.
-fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(Error::Data("the Parquet file is damaged".into())))
-}
-
 impl Parquet {
     /// Reads the whole file once, to check it and to take its digests.
     pub fn survey(
@@ -62,7 +43,8 @@ impl Parquet {
         digests: &mut Digests,
         progress: Progress,
     ) -> Result<Self> {
-        let (schema, batches) = open(path)?;
+        let batches = Unpacker::open(path)?;
+        let schema = batches.schema.clone();
         let has_typed_time = schema.fields().iter().any(|field| is_time(field));
         let is_named = |field: &Field| {
             options.time.as_ref().is_some_and(|name| name.to_lowercase() == field.name().to_lowercase())
@@ -105,7 +87,7 @@ impl Parquet {
 
     pub fn rows(&self, path: &Path, context: &Context) -> Result<Batches> {
         let (Timed { schema, reading, .. }, spelled) = (self.timed(context)?, self.spelled.clone());
-        Ok(Box::new(open(path)?.1.map(move |rows| {
+        Ok(Box::new(Unpacker::open(path)?.map(move |rows| {
             let rows = rows?;
             let mut columns = rows.columns().to_vec();
             if let Some(reading) = &reading {

@@ -21,6 +21,7 @@ mod sample;
 mod survey;
 mod time;
 mod timeline;
+mod unpack;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
@@ -148,10 +149,14 @@ impl Table {
 fn is_parquet(path: &Path) -> Result<bool> {
     let mut magic = Vec::new();
     File::open(path)?.take(5).read_to_end(&mut magic)?;
+    Ok(starts_as_parquet(&magic))
+}
+
+/// Whether a table that starts with these bytes is Parquet, and so has no lines.
+pub fn starts_as_parquet(head: &[u8]) -> bool {
     // A header may start with PAR1, but not with a control character after it.
-    Ok(magic
-        .strip_prefix(b"PAR1")
-        .is_some_and(|next| !next.iter().any(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())))
+    let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    head.strip_prefix(b"PAR1").is_some_and(|next| !next.first().is_some_and(is_text))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,0 +1,75 @@
+//! The rows of one track on their way into blocks.
+
+use std::collections::VecDeque;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use arrow_select::concat::concat_batches;
+use ripplestream_store::{RecordId, Segment, StreamId};
+use ripplestream_timeseries::block::{SMALL_PART, Slice};
+
+use super::Period;
+use super::replaced::Replaced;
+use super::writer::Target;
+use crate::{Error, Result};
+
+/// One track of an open stream.
+pub(super) struct Track {
+    pub name: String,
+    pub stream: StreamId,
+    pub number: u8,
+    pub layout: RecordId,
+    pub schema: SchemaRef,
+    pub block_rows: usize,
+    /// The number of rows, stored and waiting.
+    pub rows: u64,
+    pub waiting: VecDeque<RecordBatch>,
+    pub waiting_rows: usize,
+    /// The last segment. Until there is one in this layout, even no rows are worth a block.
+    pub last: Option<Segment>,
+    pub has_layout: bool,
+    pub summary: Option<(Period, Target)>,
+    pub sentinels: Vec<f64>,
+    /// The least and greatest second that was stored before, and whether new rows fall between them.
+    pub covered: Option<(i64, i64)>,
+    pub overlaps: bool,
+    /// What the stream held before, if it is being replaced and was not exact.
+    pub replaced: Option<Box<Replaced>>,
+}
+
+impl Track {
+    /// Takes up to a block's worth of the waiting rows.
+    pub fn take_slice(&mut self) -> Slice {
+        let (mut rows, mut room) = (Vec::new(), self.block_rows);
+        while room > 0
+            && let Some(batch) = self.waiting.pop_front()
+        {
+            let taken = batch.num_rows().min(room);
+            if taken < batch.num_rows() {
+                self.waiting.push_front(batch.slice(taken, batch.num_rows() - taken));
+            }
+            rows.push(batch.slice(0, taken));
+            room -= taken;
+        }
+        let length = self.block_rows - room;
+        self.waiting_rows -= length;
+        self.waiting.shrink_to_fit();
+        let is_small = |last: &Segment| self.has_layout && length.max(last.items as usize) < SMALL_PART;
+        Slice { rows, follows: self.last.filter(is_small).map(|last| (last.record.0, last.offset as usize)) }
+    }
+
+    /// The errors that a slice which has just been taken brings from the stream that it replaces.
+    pub fn carried_errors(&mut self, slice: &Slice, keeps_exact: bool) -> Result<Vec<(String, f64)>> {
+        let Some(replaced) = &mut self.replaced else { return Ok(Vec::new()) };
+        let is_all = self.rows == slice.length() as u64 && slice.length() < self.block_rows;
+        let errors = replaced.errors_in(&concat_batches(&self.schema, &slice.rows)?, is_all)?;
+        match errors.first().filter(|_| keeps_exact) {
+            Some((column, _)) => Err(Error::Usage(format!(
+                "column {column:?} has the values that stream {:?} stored within a bound, so --keep-exact has no \
+                 originals to keep; read them with --exact, or remove the stream first if they are originals",
+                self.name
+            ))),
+            None => Ok(errors),
+        }
+    }
+}
