@@ -189,7 +189,8 @@ impl Writer {
         let mut writer = Self::default();
         let Some(stream) = transaction.stream(name) else { return Ok(writer) };
         writer.block.first = stream.items();
-        let (mut blocks, mut bytes) = (Vec::<(RecordId, Block)>::new(), 0);
+        let mut blocks = Vec::<(RecordId, Block)>::new();
+        let mut bytes = 0;
         for segment in stream.track(0).rev() {
             let read = |segment: Segment| Ok((segment.record, Block::read(stream.chain(), segment.record)?));
             let Some((record, block)) = unless_lost(segment.map_err(Error::from).and_then(read))? else {

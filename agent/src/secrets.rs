@@ -80,26 +80,24 @@ fn login_length(scheme: &str, rest: &str) -> Option<usize> {
     if scheme == "file" || word.starts_with("[USER:") || (scheme == "s3" && !authority.contains([':', '@'])) {
         return None;
     }
-    let is_port = |text: &str| {
-        let after = text.trim_start_matches(|c: char| c.is_ascii_digit());
-        after.len() < text.len() && !after.starts_with(|c: char| c.is_alphanumeric())
-    };
-    let has_password = |text: &str| {
-        !text.starts_with('[')
-            && text
-                .split_once(':')
-                .is_some_and(|(_, after)| !after.is_empty() && (authority.contains('@') || !is_port(after)))
-    };
-    if !has_password(authority.split('@').next().unwrap_or_default()) {
-        // After a host and a query, an `@` belongs to a value.
-        let before_value =
-            word.find('?').filter(|&mark| word[mark..].split('@').next().is_some_and(|it| it.contains('=')));
-        return word[..before_value.unwrap_or(word.len())].rfind('@');
+    if has_password(authority) {
+        // A password may have spaces, so it may reach as far as the next URL of the line.
+        let line = rest.lines().next().unwrap_or_default();
+        let end = next_url(line, word.len()).map_or(line.len(), |(_, start)| start);
+        return line[..end].rfind('@');
     }
-    // A password may have spaces, so it may reach as far as the next URL of the line.
-    let line = rest.lines().next().unwrap_or_default();
-    let end = next_url(line, word.len()).map_or(line.len(), |(_, start)| start);
-    line[..end].rfind('@')
+    // In a query, an `@` that follows a `=` belongs to a value.
+    let first_value = word.find('?').and_then(|query| Some(query + word[query..].find('=')?));
+    word[..first_value.unwrap_or(word.len())].rfind('@')
+}
+
+/// Whether the start of a URL has a colon that is neither a port's nor part of an IPv6 address.
+fn has_password(authority: &str) -> bool {
+    let before_host = authority.split('@').next().unwrap_or_default();
+    let Some((user, after)) = before_host.split_once(':') else { return false };
+    let after_digits = after.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_port = after_digits.len() < after.len() && !after_digits.starts_with(char::is_alphanumeric);
+    !user.starts_with('[') && !after.is_empty() && (authority.contains('@') || !is_port)
 }
 
 /// The places of the values in the part of a URL that follows its login. The names of files are no secret.

@@ -200,7 +200,8 @@ pub(super) struct Layouts(HashMap<Vec<u8>, RecordId>);
 
 impl Layouts {
     pub fn new(transaction: &Transaction, decoder: &mut Decoder) -> Result<Self> {
-        let (mut in_use, mut layouts) = (BTreeSet::new(), HashMap::new());
+        let mut in_use = BTreeSet::new();
+        let mut layouts = HashMap::new();
         for stream in transaction.streams().filter(|stream| stream.kind() == KIND) {
             in_use.extend([ROWS, SUMMARIES, EXACT].into_iter().filter_map(|track| stream.pinned(track)));
         }

@@ -160,8 +160,8 @@ impl Replaced {
         let overlaps = |(from, to): (i64, i64)| i128::from(from) <= last && first <= i128::from(to);
         for segment in self.segments.iter().filter(|segment| segment.seconds.is_some_and(overlaps)) {
             let Some(rows) = unless_lost(blocks::rows(chain, segment, &mut self.decoder))? else { continue };
-            let (times, errors) =
-                (times(&rows)?.unwrap_or_default(), Tally::of(chain, segment.record)?.errors);
+            let times = times(&rows)?.unwrap_or_default();
+            let errors = Tally::of(chain, segment.record)?.errors;
             for ((name, changes), order) in compared.iter().zip(&orders) {
                 let Some((_, error)) = errors.iter().find(|(changed, _)| changed == name) else { continue };
                 let likeness =

@@ -40,7 +40,8 @@ pub(super) struct Track {
 impl Track {
     /// Takes up to a block's worth of the waiting rows.
     pub fn take_slice(&mut self) -> Slice {
-        let (mut rows, mut room) = (Vec::new(), self.block_rows);
+        let mut rows = Vec::new();
+        let mut room = self.block_rows;
         while room > 0
             && let Some(batch) = self.waiting.pop_front()
         {

@@ -194,7 +194,8 @@ impl<'t, 'a> Writer<'t, 'a> {
         let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
         let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
         let schema = unify(stored_schema.as_deref(), incoming)?;
-        let (last, rows) = (blocks::last_segment(&found, number)?, found.items());
+        let last = blocks::last_segment(&found, number)?;
+        let rows = found.items();
         let pinned = found.pinned(number);
         // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
         if stored_schema.is_some_and(|old| {

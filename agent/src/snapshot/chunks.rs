@@ -55,13 +55,15 @@ pub(super) struct Chunked {
 impl<'a, 't> Chunker<'a, 't> {
     /// The batches of earlier snapshots are read, so that a new one needs none that is damaged.
     pub fn new(transaction: &'a mut Transaction<'t>, name: &str, observer: &'a dyn Observer) -> Result<Self> {
-        let (chain, mut batches) = (transaction.chain(), BTreeSet::new());
+        let chain = transaction.chain();
+        let mut batches = BTreeSet::new();
         for segment in transaction.stream(name).iter().flat_map(|stream| stream.track(0).rev().take(RECALLED))
         {
             let snapshot = unless_lost(segment.and_then(|segment| chain.record(segment.record)))?;
             batches.extend(snapshot.iter().flat_map(|snapshot| &snapshot.needs));
         }
-        let (mut known, mut sound) = (HashMap::new(), BTreeSet::new());
+        let mut known = HashMap::new();
+        let mut sound = BTreeSet::new();
         for batch in batches {
             if observer.is_cancelled() {
                 return Err(Error::Cancelled);

@@ -1,6 +1,8 @@
 //! No password or token in a URL is shown.
 
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
+use std::process::Stdio;
 
 use ripplestream::{IngestOptions, Store, without_secrets};
 
@@ -64,4 +66,20 @@ fn no_command_shows_one() {
     let mut store = Store::open_as(desk.path("store"), "edge").unwrap();
     let error = ripplestream::ingest(&mut store, &[url], &IngestOptions::default(), &()).unwrap_err();
     assert!(!format!("{error} {error:?}").contains("hunter2"));
+}
+
+#[test]
+fn no_line_of_a_log_shows_one() {
+    let desk = Desk::new();
+    desk.save("in/empty.csv", "");
+    desk.save("agent.toml", "store = 'http:/me:hunter2@host/store'\n[[source]]\nfolder = 'in'\n");
+    for arguments in ["agent agent.toml", "agent agent.toml --json"] {
+        let mut command = desk.command(env!("CARGO_BIN_EXE_ripplestream"), arguments);
+        let mut agent = command.stderr(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(agent.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+        agent.kill().unwrap();
+        agent.wait().unwrap();
+        assert!(line.contains("started") && line.contains("/***@host/store"), "{line}");
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&line).is_ok(), arguments.ends_with("--json"));
+    }
 }

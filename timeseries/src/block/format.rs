@@ -76,7 +76,8 @@ impl Move {
         let mut moves = Vec::new();
         let mut place = 0;
         for (offset, length) in offsets.decode(values)?.into_iter().zip(lengths.decode(values)?) {
-            let (offset, length) = (offset as usize, length as usize);
+            let offset = offset as usize;
+            let length = length as usize;
             ensure(offset <= MAX_ROWS && length <= values - place, "its moves do not add up")?;
             moves.push(Self { offset, place, length });
             place += length;

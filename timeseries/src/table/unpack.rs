@@ -81,7 +81,8 @@ impl Unpacker {
             }
         }
         if let Some(row) = lengths.iter().position(|&length| length > MAX_ROW_BYTES) {
-            let (row, limit) = (self.rows + row as u64 + 1, MAX_ROW_BYTES >> 20);
+            let row = self.rows + row as u64 + 1;
+            let limit = MAX_ROW_BYTES >> 20;
             return Err(Error::Data(format!("row {row}: its text is longer than the limit of {limit} MiB")));
         }
         self.rows += rows.num_rows() as u64;
@@ -144,7 +145,8 @@ fn check_stated_size(metadata: &ParquetMetaData, limit: u64) -> Result<()> {
             let bytes = column.uncompressed_size().unsigned_abs();
             // A column's pages have headers too, and its dictionary may have texts that no row takes.
             if bytes > BATCH_BYTES && bytes / rows.max(1) > 2 * MAX_ROW_BYTES as u64 {
-                let (name, limit) = (column.column_path().string(), MAX_ROW_BYTES >> 20);
+                let name = column.column_path().string();
+                let limit = MAX_ROW_BYTES >> 20;
                 return Err(Error::Data(format!(
                     "column {name:?} has text longer than the limit of {limit} MiB"
                 )));

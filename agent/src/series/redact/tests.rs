@@ -103,7 +103,8 @@ impl Copy {
     }
 
     fn with(&self, replaced: &Replaced) -> Self {
-        let (chain, mut copy) = (self.chain(), Self::empty(self.names.clone()));
+        let chain = self.chain();
+        let mut copy = Self::empty(self.names.clone());
         for commit in chain.commits_after(0).map(|commit| commit.unwrap()) {
             let Some(last) = commit.segments().iter().map(|(_, segment)| segment.record).max() else {
                 copy.remove(&self.removed[copy.removed.len()]);
@@ -133,7 +134,9 @@ impl Copy {
 
     /// The rows of each remaining segment after a commit, on every track, unless reading them fails.
     fn segments(&self, after: u64) -> Vec<Option<RecordBatch>> {
-        let (chain, mut decoder, mut all) = (self.chain(), Decoder::default(), Vec::new());
+        let chain = self.chain();
+        let mut decoder = Decoder::default();
+        let mut all = Vec::new();
         for commit in chain.commits_after(after).map(|commit| commit.unwrap()) {
             let live = commit.segments().iter().filter(|(stream, _)| chain.has_stream(*stream));
             all.extend(live.map(|(_, segment)| blocks::rows(chain, segment, &mut decoder).ok()));
@@ -157,7 +160,8 @@ impl Copy {
 
     /// What each link of the remaining rows stands for, as the report sees it.
     fn links(&self) -> Vec<(usize, Vec<u64>)> {
-        let (chain, mut links) = (self.chain(), Vec::new());
+        let chain = self.chain();
+        let mut links = Vec::new();
         let mut inspector = Inspector::new(chain);
         for commit in chain.commits_after(0) {
             let gather = |_, piece: series::Piece| {
@@ -232,12 +236,14 @@ fn options(seed: u64) -> Options {
 fn remaining_rows_read_the_same_in_every_form_and_whatever_is_written_later() {
     let mut links = 0;
     for seed in 0..8 {
-        let (mut random, options) = (ChaCha8Rng::seed_from_u64(seed), options(seed));
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let options = options(seed);
         let mut copy = Copy::of(4);
         for _ in 0..2 {
             grow(&mut copy, &options, random.random_range(2..7), &mut random);
             copy.remove(&copy.live()[random.random_range(0..3)]);
-            let (content, redactions) = (copy.content(), copy.redactions(0));
+            let content = copy.content();
+            let redactions = copy.redactions(0);
             let all = Replaced::from_iter(redactions.clone());
 
             let done = redactions[..random.random_range(0..redactions.len())].iter().cloned().collect();
@@ -273,7 +279,8 @@ fn remaining_rows_read_the_same_in_every_form_and_whatever_is_written_later() {
 #[test]
 fn what_remains_is_the_same_bytes_whatever_the_removed_stream_held() {
     let remains = |secret: u64| {
-        let (mut copy, options) = (Copy::of(3), Options { form: Form::Coded, ..Options::default() });
+        let mut copy = Copy::of(3);
+        let options = Options { form: Form::Coded, ..Options::default() };
         let [mut public, mut secret] = [0, secret].map(ChaCha8Rng::seed_from_u64);
         for _ in 0..5 {
             copy.append(&options, |name, first| match name {
@@ -287,7 +294,8 @@ fn what_remains_is_the_same_bytes_whatever_the_removed_stream_held() {
             });
         }
         copy.remove("1");
-        let (chain, redactions) = (copy.chain(), copy.redactions(0));
+        let chain = copy.chain();
+        let redactions = copy.redactions(0);
         let redacted = copy.with(&redactions.iter().cloned().collect());
         for commit in chain.commits_after(0) {
             for (stream, segment) in commit.unwrap().segments() {
@@ -304,7 +312,8 @@ fn what_remains_is_the_same_bytes_whatever_the_removed_stream_held() {
 #[test]
 fn a_fleet_that_loses_one_sensor_stays_near_its_size() {
     for (sensors, rows) in [(200, 1), (20, 12), (3, 300)] {
-        let (mut copy, mut random) = (Copy::of(sensors), ChaCha8Rng::seed_from_u64(0));
+        let mut copy = Copy::of(sensors);
+        let mut random = ChaCha8Rng::seed_from_u64(0);
         let whole: BTreeMap<String, RecordBatch> = copy
             .live()
             .into_iter()
