@@ -18,9 +18,12 @@ demo: setup
 	rm -rf demo
 	$(BUILT)/generate-demo demo
 	ripplestream ingest demo/store demo/pumps --error pressure=0.1 --error flow=2% --summary 1h
-	ripplestream ingest demo/store demo/street --fps 10
-	ripplestream export demo/store --stream pump-1 -o demo/pump-1.csv
+	ripplestream ingest demo/store demo/street --fps 10 --preset guarded
 	ripplestream export demo/store --stream demo/street -o demo/street.mp4
+	ripplestream ingest demo/store demo/street.mp4
+	ripplestream export demo/store --stream street --files -o demo/again
+	cmp demo/street.mp4 demo/again/street.mp4
+	ripplestream export demo/store --stream pump-1 -o demo/pump-1.csv
 	ripplestream stats demo/store
 	ripplestream verify demo/store
 

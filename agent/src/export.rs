@@ -29,11 +29,14 @@ impl ExportOptions {
     fn foreign_to(&self, kind: &str) -> Option<&'static str> {
         let crate::series::ExportOptions { columns, summary, blocks } = &self.series;
         #[cfg(feature = "video")]
-        let crate::video::ExportOptions { representatives, detector, smooth, no_sound, crf } = &self.video;
+        let crate::video::ExportOptions { files, representatives, detector, smooth, no_sound, crf } =
+            &self.video;
         let options = [
             ("series", "--columns", !columns.is_empty()),
             ("series", "--summary", *summary),
             ("series", "--blocks", blocks.is_some()),
+            #[cfg(feature = "video")]
+            ("video", "--files", *files),
             #[cfg(feature = "video")]
             ("video", "--representatives", *representatives),
             #[cfg(feature = "video")]
@@ -53,7 +56,7 @@ impl ExportOptions {
 pub struct Exported {
     /// The file or folder.
     pub path: PathBuf,
-    /// The number of rows or frames.
+    /// The number of rows, frames or input files.
     pub items: u64,
 }
 

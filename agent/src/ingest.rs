@@ -110,5 +110,8 @@ pub(crate) fn ingest_feeds(
             observer,
         )?;
     }
-    write::commit(transaction)
+    let stats = write::commit(transaction)?;
+    #[cfg(feature = "video")]
+    let stats = options.video.advise(stats);
+    Ok(stats)
 }

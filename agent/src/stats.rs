@@ -21,6 +21,9 @@ pub struct Stats {
     pub total: Figures,
     /// Each stream.
     pub streams: Vec<StreamStats>,
+    /// How a write could have saved more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
 }
 
 /// One stream's figures. Where streams share a record, its links and bytes are divided by their rows.
@@ -58,7 +61,7 @@ pub struct Figures {
     pub bytes_exact: u64,
     /// The worst error of each column, or each measure of a frame, that has any.
     pub worst_error: BTreeMap<String, f64>,
-    /// Whether the original values and pictures can be read back from the store.
+    /// Whether the original values, frames and files of footage can be read back from the store.
     pub recoverable: bool,
 }
 
@@ -78,7 +81,7 @@ impl Default for Figures {
     }
 }
 
-/// The figures of every stream in a store. It reads the commits and no records.
+/// The figures of every stream in a store. It reads the commits, and next to no records.
 pub fn stats(store: &Store) -> Result<Stats> {
     let (mut stats, mut streams) = (Stats::default(), store.streams().peekable());
     for chain in store.chains() {
@@ -86,6 +89,8 @@ pub fn stats(store: &Store) -> Result<Stats> {
         chain.commits_after(0).try_for_each(|commit| sums.add(chain, &*commit?, |_| true))?;
         while let Some(stream) = streams.next_if(|stream| stream.chain().writer() == chain.writer()) {
             let figures = sums.of(&stream);
+            #[cfg(feature = "video")]
+            let figures = figures.allowing_for_first_format(&stream);
             stats.add(&stream, figures.clone(), stream.items().saturating_sub(figures.items));
         }
     }
@@ -161,6 +166,10 @@ impl Sums {
                 tally.errors.iter().for_each(|(name, error)| figures.add_error(name, *error));
                 figures.recoverable &= !altered.remove(stream);
                 altered.extend(tally.altered.then_some(*stream));
+            } else if tally.altered {
+                // An input whose file was not kept.
+                tally.errors.iter().for_each(|(name, error)| figures.add_error(name, *error));
+                figures.recoverable = false;
             }
             if record.layer == Layer::View {
                 each(*stream, segment, figures.bytes_stored - before);
@@ -205,12 +214,23 @@ impl std::iter::Sum for Stats {
         writes.fold(Self::default(), |mut sum, write| {
             sum.total.add(&write.total);
             sum.streams.extend(write.streams);
+            sum.advice = sum.advice.or(write.advice);
             sum
         })
     }
 }
 
 impl Figures {
+    /// The first format kept a video's frames and sound and never its file, and its commits do not say so.
+    #[cfg(feature = "video")]
+    fn allowing_for_first_format(mut self, stream: &Stream) -> Self {
+        if self.recoverable && stream.kind() == "video" && crate::video::predates_files(stream) {
+            self.recoverable = false;
+            self.add_error(crate::video::TOTAL, 0.0);
+        }
+        self
+    }
+
     fn add(&mut self, other: &Self) {
         self.items += other.items;
         self.decided += other.decided;
@@ -267,7 +287,12 @@ impl fmt::Display for Stats {
             write!(f, "\n  pruned       {}", count(pruned, item))?;
         }
         writeln!(f, "\n  worst error  {}", self.total.describe_errors())?;
-        write!(f, "  originals    {} be recovered from the store", if recoverable { "can" } else { "cannot" })
+        write!(
+            f,
+            "  originals    {} be recovered from the store",
+            if recoverable { "can" } else { "cannot" }
+        )?;
+        self.advice.iter().try_for_each(|advice| write!(f, "\n{advice}"))
     }
 }
 

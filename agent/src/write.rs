@@ -29,6 +29,8 @@ impl Mode {
                 Err(Error::Usage(format!("stream {name:?} exists; {advice}")))
             }
             (Self::Replace, Some((id, bare))) => {
+                #[cfg(feature = "video")]
+                transaction.stream(name).iter().try_for_each(crate::video::forget_cached)?;
                 transaction.remove(id)?;
                 Ok(transaction.create_stream(&bare, kind)?)
             }

@@ -61,6 +61,7 @@ class ExportOptions(TypedDict, total=False):
     columns: str | Iterable[str]
     summary: bool
     blocks: int
+    files: bool
     representatives: bool
     detector: str | os.PathLike[str]
     smooth: bool

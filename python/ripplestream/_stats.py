@@ -124,6 +124,7 @@ class Stats(_Figures):
     @classmethod
     def _from_json(cls, text: str) -> Stats:
         reply = json.loads(text)
+        reply["figures"].pop("advice", None)  # the summary ends with it
         streams = [StreamStats(**stream) for stream in reply["figures"].pop("streams")]
         return cls(**reply["figures"], streams=streams, notices=reply["notices"], _summary=reply["summary"])
 

@@ -128,7 +128,7 @@ class Store(Series, Replication):
         force: bool = False,
         **options: Unpack[ExportOptions],
     ) -> int:
-        """Writes a stream to a file or folder, as `ripplestream export` does. Returns the rows or frames.
+        """Writes a stream to a file or folder, as `ripplestream export` does. Returns the items written.
 
         >>> with Store(folder) as store:
         ...     stats = store.write_series("boiler", [60, 61, 59, 75])
@@ -139,7 +139,8 @@ class Store(Series, Replication):
             output: A .csv, .tsv, .jsonl or .parquet file; for video an .mp4 or .mkv file, or a folder.
             start, stop: Only what is at or after `start`, and before `stop`.
             force: Overwrites the output if it exists.
-            **options: The command's other flags, such as columns=["avgSpeed"] or representatives=True.
+            **options: The command's other flags, such as columns=["avgSpeed"]. For footage, files=True
+                gives back the input files, under their names and byte for byte.
         """
         keywords = {"start": time_text(start), "stop": time_text(stop), "force": force, **options}
         items, notices = self._store.export(name, os.path.expanduser(output), keywords)
@@ -169,7 +170,7 @@ class Store(Series, Replication):
         self,
         name: str,
         frames: Footage,
-        preset: Preset = "guarded",
+        preset: Preset | None = None,
         *,
         mode: Mode = "create",
         detections: Detections | None = None,
@@ -179,16 +180,17 @@ class Store(Series, Replication):
     ) -> Stats:
         """Writes one recording: a video file, a folder of frames, or HxWx3 uint8 RGB arrays.
 
-        Arrays are taken as 10 a second, unless `fps` or `times` says otherwise. Those that are kept are
-        encoded with x264; `crf=0` keeps them exactly.
+        Arrays are taken as 10 a second, unless `fps` or `times` says otherwise. Every file and every pixel is
+        kept, unless a preset or a setting that implies one, such as `block_limit`, asks for loss.
 
         >>> frames = [np.full((48, 64, 3), level, np.uint8) for level in (100, 110, 200, 100)]
         >>> with Store(folder) as store:
-        ...     store.write_video("door", frames, fps=2).linked
-        2
+        ...     store.write_video("door", frames).linked, store.write_video("gate", frames, "guarded").linked
+        (1, 2)
 
         Args:
-            frames, preset, detections, embeddings, times: As for `dedup_frames`.
+            frames, detections, embeddings, times: As for `dedup_frames`.
+            preset: Replaces similar frames, as `dedup_frames` finds them, and encodes the rest with x264.
             mode: As for `write_series`. An appended recording follows the last, unless `start` is given.
             **options: As for `ingest`, such as crf=18 or mask=(0, 0, 320, 40).
         """

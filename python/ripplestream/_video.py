@@ -46,6 +46,7 @@ class FrameOptions(TypedDict, total=False):
     max_age: float
     detector: str | os.PathLike[str]
     annotations: str | os.PathLike[str]
+    embedding_model: str
     score: float
     score_margin: float
     classes: str | Iterable[str]
@@ -61,6 +62,7 @@ class ClusterOptions(FrameOptions, total=False):
     cluster: str
     policy: Policies
     plan: Plan | str | os.PathLike[str]
+    trust_workers: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)

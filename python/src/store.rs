@@ -133,7 +133,11 @@ impl Store {
 
     fn remove(&self, py: Python, stream: &str) -> PyResult<u64> {
         self.refuse_nesting()?;
-        py.detach(|| self.with(|store| Ok(store.remove(stream)?))).map_err(raise)
+        let remove = |store: &mut ripplestream::Store| {
+            ripplestream::video::forget_cached(&store.stream(stream)?)?;
+            Ok(store.remove(stream)?)
+        };
+        py.detach(|| self.with(remove)).map_err(raise)
     }
 
     fn ingest(&self, py: Python, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<String> {

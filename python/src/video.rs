@@ -23,6 +23,7 @@ pub fn set_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>)
         "threshold" => rule.threshold = Some(value.extract()?),
         "mask" => rule.masks = masks(value)?,
         "max_age" => rule.max_age = Some(value.extract()?),
+        "embedding_model" => rule.embedding_model = Some(value.extract()?),
         "score" => rule.score = value.extract()?,
         "score_margin" => rule.score_margin = value.extract()?,
         "classes" => rule.classes = several(value)?,
@@ -43,6 +44,7 @@ fn set_offloaded_video(options: &mut video::Options, name: &str, value: &Bound<P
         "cluster" => options.cluster = Some(parse(value)?),
         "policy" => options.policies = cluster::policies(value)?,
         "plan" => options.plan = Some(cluster::plan(value)?),
+        "trust_workers" => options.trust_workers = value.is_truthy()?,
         _ => return set_video(options, name, value),
     }
     Ok(true)
@@ -51,7 +53,7 @@ fn set_offloaded_video(options: &mut video::Options, name: &str, value: &Bound<P
 /// The settings of [`set_offloaded_video`], and those that only a store has a use for.
 pub fn set_stored_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
     match name {
-        "crf" => options.crf = value.extract()?,
+        "crf" => options.choose_crf(value.extract()?),
         "start" => options.start = Some(value.str()?.to_cow()?.into()),
         "keep_exact" => options.keep_exact = value.is_truthy()?,
         "share_with" => options.share_with = several(value)?,
@@ -62,6 +64,7 @@ pub fn set_stored_video(options: &mut video::Options, name: &str, value: &Bound<
 
 pub fn set_export(options: &mut video::ExportOptions, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
     match name {
+        "files" => options.files = value.is_truthy()?,
         "representatives" => options.representatives = value.is_truthy()?,
         "detector" => options.detector = Some(value.extract()?),
         "smooth" => options.smooth = value.is_truthy()?,

@@ -35,7 +35,7 @@ def series_are_stored_within_their_bound():
 
 def video_is_stored():
     with rs.Store("store") as store:
-        assert store.write_video("street", datasets.street(60, width=160, height=96)).linked > 0
+        assert store.write_video("street", datasets.street(60, width=160, height=96), "guarded").linked > 0
         assert len(list(store.read_frames("street"))) == store.export("street", "street.mp4") == 60
 
 

@@ -120,7 +120,7 @@ def test_a_profile_is_a_model_with_the_link_rate_as_its_selectivity(tmp_path, st
     assert (profile.frames_per_second, stages["decode"].bytes) == (pytest.approx(20), 96 * 128 * 3)
     assert "look-up" in profile._repr_html_()
 
-    stored = store.write_video("clip", clip).bytes_stored
+    stored = store.write_video("clip", clip, "guarded").bytes_stored
     plan = rs.plan(profile, "wan", refine=False)
     assert plan.wan_bytes_per_second == pytest.approx(stored / 2, rel=0.05)
     assert command("profile", clip, "-o", model)[0] == 1

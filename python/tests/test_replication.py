@@ -33,7 +33,7 @@ def test_the_originals_reach_the_core_only_when_asked(store, tmp_path):
 
 def test_frames_come_back_exactly(store):
     frames = np.random.default_rng(1).integers(100, 104, (12, 24, 32, 3), np.uint8)
-    assert store.write_video("camera", frames, fps=10, keep_exact=True).linked == 11
+    assert store.write_video("camera", frames, "guarded", fps=10, keep_exact=True).linked == 11
     assert np.array_equal([frame for _, frame in store.read_frames("camera", exact=True)], frames)
     ((offset, followed),) = store.follow("camera", offset=9, timeout=0)
     assert (offset, [seconds for seconds, _ in followed]) == (9, [0.9, 1.0, 1.1])

@@ -28,7 +28,7 @@ def test_the_page_stands_alone_and_names_stay_text(store, tmp_path, page):
     rows = pd.DataFrame({MARKUP: cycle}, pd.date_range("2026-01-01", periods=len(cycle), freq="h"))
     store.write_series(MARKUP, rows, error=1, keep_exact=True)
     frames = [np.full((48, 64, 3), level, np.uint8) for level in (100, 110, 200)]
-    store.write_video("long" * 50, frames, keep_exact=True)
+    store.write_video("long" * 50, frames, "guarded", keep_exact=True)
 
     events = []
     page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))

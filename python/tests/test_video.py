@@ -79,13 +79,43 @@ def test_frames_come_back_exactly_at_crf_0_however_they_lie_in_memory(store, vie
     assert (stats.items, stats.bytes_in, stats.recoverable) == (4, frames.size, True)
 
 
+def test_without_a_preset_every_pixel_and_every_file_comes_back(store, tmp_path):
+    frames = greys(100, 101, 100)
+    stats = store.write_video("camera", frames, detections=[["car"], [], ["car"]], times=[0, 1, 5])
+    assert (stats.linked, stats.recoverable, "--preset guarded" in repr(stats)) == (1, True, True)
+    np.testing.assert_array_equal([frame for _, frame in store.read_frames("camera")], frames)
+    store.export("camera", tmp_path / "set", representatives=True)
+    assert [row["objects"] for row in manifest(tmp_path / "set")] == ["car", ""]
+
+    clip = tmp_path / "clip.mp4"
+    store.export("camera", clip)
+    store.ingest(clip)
+    store.write_video("kept", clip, "guarded", keep_exact=True)
+    for name in ["clip", "kept"]:
+        assert store.export(name, tmp_path / name, files=True) == 1
+        assert (tmp_path / name / "clip.mp4").read_bytes() == clip.read_bytes()
+    assert not store.write_video("lossy", frames, crf=23).recoverable
+    with pytest.raises(rs.DataError, match="originals are gone"):
+        store.export("lossy", tmp_path / "lossy", files=True)
+
+
+def test_the_cache_forgets_a_stream_that_is_removed_or_replaced(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIPPLESTREAM_CACHE", str(tmp_path / "cache"))
+    for name in ["door", "gate"]:
+        store.write_video(name, greys(100), "guarded")
+    store.remove("door")
+    assert len(list((tmp_path / "cache/dictionaries").iterdir())) == 1
+    store.write_series("gate", np.arange(3), mode="replace")
+    assert list((tmp_path / "cache/dictionaries").iterdir()) == []
+
+
 def test_a_camera_may_reuse_its_buffer_and_a_reader_may_change_a_frame(store):
     def camera(buffer):
         for level in (0, 5, 100, 200):
             buffer[:] = level
             yield buffer
 
-    assert store.write_video("camera", camera(greys(0)[0]), crf=0).linked == 1
+    assert store.write_video("camera", camera(greys(0)[0]), "guarded", crf=0).linked == 1
     levels = []
     for _, frame in store.read_frames("camera"):
         levels.append(frame.mean())
@@ -104,8 +134,8 @@ def test_a_stream_that_exists_needs_a_mode_and_a_returning_scene_links(store):
     store.write_video("camera", greys(0, 100))
     with pytest.raises(rs.UsageError, match="append"):
         store.write_video("camera", greys(0))
-    assert store.write_video("camera", greys(3), mode="append").linked == 1
-    assert store.write_video("other", greys(103), share_with="camera").linked == 1
+    assert store.write_video("camera", greys(3), "guarded", mode="append").linked == 1
+    assert store.write_video("other", greys(103), "guarded", share_with="camera").linked == 1
     assert len(list(store.read_frames("camera"))) == 3
     store.write_video("camera", greys(9), mode="replace")
     assert len(list(store.read_frames("camera"))) == 1
@@ -113,7 +143,7 @@ def test_a_stream_that_exists_needs_a_mode_and_a_returning_scene_links(store):
 
 def test_the_three_ways_out_and_back_in(store, tmp_path):
     car = {"label": "car", "score": 0.75, "box": np.array([0, 0.25, 0.5, 1])}
-    store.write_video("camera", greys(0, 10, 200), detections=[[car], [car], []], crf=0)
+    store.write_video("camera", greys(0, 10, 200), "guarded", detections=[[car], [car], []], crf=0)
 
     assert store.export("camera", tmp_path / "set", representatives=True) == 2
     rows = [(row["stands_for"], row["objects"]) for row in manifest(tmp_path / "set")]

@@ -16,10 +16,10 @@ pub(crate) fn ahead<T: Send + 'static, E: From<Error>>(
     work: fn(&Analyser, &Frame) -> Result<T>,
 ) -> impl Iterator<Item = std::result::Result<(Frame, Option<T>), E>> {
     let mut frames = frames.fuse();
-    let mut in_flight = VecDeque::new();
+    let mut in_flight = InFlight(VecDeque::new());
     let mut window = 1;
     std::iter::from_fn(move || {
-        while in_flight.len() < window
+        while in_flight.0.len() < window
             && let Some(next) = frames.next()
         {
             let frame = match next {
@@ -33,10 +33,26 @@ pub(crate) fn ahead<T: Send + 'static, E: From<Error>>(
                 let made = analyser.map(|analyser| work(&analyser, &frame)).transpose();
                 let _ = sender.send(made.map(|made| (frame, made)));
             });
-            in_flight.push_back(receiver);
+            in_flight.0.push_back(receiver);
         }
-        Some(wait_for(&in_flight.pop_front()?).map_err(E::from))
+        Some(in_flight.next()?.map_err(E::from))
     })
+}
+
+/// The results that are yet to be taken, in order.
+struct InFlight<T>(VecDeque<mpsc::Receiver<T>>);
+
+impl<T> InFlight<T> {
+    fn next(&mut self) -> Option<T> {
+        Some(wait_for(&self.0.pop_front()?))
+    }
+}
+
+/// No work outlives its reader. A process that exits while ONNX Runtime is at work on another thread crashes.
+impl<T> Drop for InFlight<T> {
+    fn drop(&mut self) {
+        while self.next().is_some() {}
+    }
 }
 
 /// A caller that is itself one of rayon's threads must work while it waits, or there may be none left to.

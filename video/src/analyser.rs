@@ -7,16 +7,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::ahead::ahead;
 use crate::blocks::Blocks;
+use crate::lossless::hash_pixels;
 use crate::picture::Form;
+use crate::unseen::Unseen;
 use crate::{
     Detector, Error, Frame, Measurer, Notice, Object, Picture, Preset, Request, Result, Rule, Sketch, gist,
     to_bytes,
 };
 
+const UNEVEN_DETECTIONS: &str = "only some of the frames have detections";
+
 /// What the plugin knows of a frame.
 pub struct Features {
     pub(crate) shape: Shape,
     pub(crate) blocks: Blocks,
+    pub(crate) unseen: Option<Unseen>,
+    /// The encoded request, for as long as the signature and the objects are only a worker's answer to it.
+    pub(crate) unconfirmed: Option<Arc<[u8]>>,
     /// A digest of the image file.
     pub(crate) file: Option<[u8; 32]>,
     pub(crate) signature: OnceLock<Vec<f32>>,
@@ -26,6 +33,14 @@ pub struct Features {
     pub objects: Option<Vec<Object>>,
     /// The frame's time in its stream, in nanoseconds.
     pub time: i64,
+}
+
+/// What tells an exact duplicate of a frame.
+pub struct Identity {
+    /// Of its image file or its pixels, and of its objects. A frame of a video file has none.
+    pub digest: Option<[u8; 32]>,
+    /// The caller's detections.
+    pub objects: Option<Vec<Object>>,
 }
 
 /// Only frames of one shape stand in for each other, so that an exported file has the size that its labels
@@ -38,6 +53,11 @@ pub(crate) struct Shape {
 }
 
 impl Features {
+    /// Whether its signature and objects are only a worker's word.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.unconfirmed.is_some()
+    }
+
     pub(crate) fn signature(&self) -> &[f32] {
         self.signature.get_or_init(|| self.image.as_deref().map(gist::of_image).unwrap_or_default())
     }
@@ -58,6 +78,8 @@ pub struct Analyser {
     objects: Objects,
     /// The length of the caller's embeddings.
     embedding: Option<usize>,
+    /// Stands for the model that made them.
+    embedding_key: Option<[u8; 8]>,
     objects_key: [u8; 8],
 }
 
@@ -87,7 +109,16 @@ impl Analyser {
             None => (Objects::Nowhere, [0; 32]),
         };
         let objects_key = key(&(source, rule.faint_score(), &rule.masks));
-        Ok(Self { rule: Arc::new(rule.clone()), objects, embedding, objects_key })
+        let embedding_key = match (&first.embedding, &rule.embedding_model) {
+            (None, _) => None,
+            (Some(values), Some(model)) => Some(key(&(model, values.len()))),
+            // A model that has no name is known only by what it makes of the first picture.
+            (Some(values), None) => {
+                let image = first.picture.to_rgb().map_err(|error| error.at(first))?;
+                Some(key(&(hash_pixels(&image).as_bytes(), values)))
+            }
+        };
+        Ok(Self { rule: Arc::new(rule.clone()), objects, embedding, embedding_key, objects_key })
     }
 
     /// Differs between two analysers if they may find different objects in one picture.
@@ -97,7 +128,7 @@ impl Analyser {
 
     /// Differs between two analysers if they may give one frame different features.
     pub fn features_key(&self) -> [u8; 8] {
-        key(&(self.objects_key, self.embedding))
+        key(&(self.objects_key, self.embedding_key))
     }
 
     /// Differs between two analysers if links that suit one may not suit the other. There is none where
@@ -135,10 +166,7 @@ impl Analyser {
 
     /// What answers the requests of its sketches.
     pub fn measurer(&self) -> Result<Measurer> {
-        Measurer::new(
-            if let Objects::Model(detector) = &self.objects { Some(detector) } else { None },
-            &|_| (),
-        )
+        Measurer::new(self.detector(), &|_| ())
     }
 
     fn measure(&self, frame: &Frame, defers: bool) -> Result<Sketch> {
@@ -152,7 +180,7 @@ impl Analyser {
             (Objects::Caller | Objects::Model(_), Some(objects)) => {
                 Some(self.checked_objects(objects).map_err(|error| error.at(frame))?)
             }
-            _ => return Err(Error::Footage("only some of the frames have detections".into()).at(frame)),
+            _ => return Err(Error::Footage(UNEVEN_DETECTIONS.into()).at(frame)),
         };
         let signature = match self.checked_embedding(frame).map_err(|error| error.at(frame))? {
             None => self.rule.threshold().filter(|_| !defers).map(|_| gist::of_image(&image)),
@@ -165,6 +193,8 @@ impl Analyser {
         let features = Features {
             shape: Shape { size: image.dimensions(), format },
             blocks: Blocks::of(&image),
+            unseen: frame.picture.unseen(&self.rule.masks).map_err(|error| error.at(frame))?,
+            unconfirmed: None,
             file: frame.picture.file().map(|file| blake3::hash(file).into()),
             image: (signature.is_none() && !defers).then_some(image),
             signature: signature.map_or_else(OnceLock::new, OnceLock::from),
@@ -192,6 +222,40 @@ impl Analyser {
         is_wanted: impl FnMut(&Frame) -> bool,
     ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Sketch>), E>> {
         ahead(self, frames, is_wanted, Self::sketch)
+    }
+
+    /// As [`analyse_ahead`](Self::analyse_ahead), for frames that are stored exactly. Nothing is measured, but
+    /// an image that cannot be decoded and a faulty annotation are refused just the same.
+    pub fn identify_ahead<E: From<Error>>(
+        &self,
+        frames: impl Iterator<Item = std::result::Result<Frame, E>>,
+        is_wanted: impl FnMut(&Frame) -> bool,
+    ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Identity>), E>> {
+        ahead(self, frames, is_wanted, |this, frame| this.identify(frame).map_err(|error| error.at(frame)))
+    }
+
+    fn identify(&self, frame: &Frame) -> Result<Identity> {
+        if frame.objects.is_some() != self.has_callers_objects() {
+            return Err(Error::Footage(UNEVEN_DETECTIONS.into()));
+        }
+        let objects = frame.objects.as_deref().map(|objects| self.checked_objects(objects)).transpose()?;
+        self.checked_embedding(frame)?;
+        let hash = match &frame.picture.form {
+            Form::File(bytes, _) => Some(frame.picture.to_rgb().map(|_| blake3::hash(bytes))?),
+            Form::Rgb(image) => Some(hash_pixels(image)),
+            Form::Decoded(_) => None,
+        };
+        let digest = hash.map(|hash| blake3::hash(&to_bytes(&(hash.as_bytes(), &objects))).into());
+        Ok(Identity { digest, objects })
+    }
+
+    /// Whether a link rests on anything that a worker measures.
+    pub(crate) fn rests_on_workers(&self) -> bool {
+        self.rule.threshold().is_some() || self.detector().is_some()
+    }
+
+    pub(crate) fn detector(&self) -> Option<&Detector> {
+        if let Objects::Model(detector) = &self.objects { Some(detector) } else { None }
     }
 
     pub(crate) fn blocks(&self, picture: &Picture) -> Result<Blocks> {

@@ -6,7 +6,7 @@ use std::panic::{self, UnwindSafe};
 use image::codecs::png::PngDecoder;
 use image::codecs::webp::WebPDecoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult};
 
 use crate::error::Context;
 use crate::picture::check_size;
@@ -17,8 +17,8 @@ pub(crate) struct Header {
     pub format: ImageFormat,
     /// Before any turning.
     pub size: (u32, u32),
-    /// Whether a sample has more than 8 bits.
-    pub is_deep: bool,
+    /// Whether it has transparency, or samples of more than 8 bits.
+    pub is_more_than_rgb: bool,
 }
 
 impl Header {
@@ -29,7 +29,7 @@ impl Header {
             let decoder = decoder(bytes, format)?;
             let colour = decoder.color_type();
             let is_deep = colour.bytes_per_pixel() > colour.channel_count();
-            Ok(Self { format, size: decoder.dimensions(), is_deep })
+            Ok(Self { format, size: decoder.dimensions(), is_more_than_rgb: is_deep || colour.has_alpha() })
         })
     }
 
@@ -55,13 +55,13 @@ pub(crate) fn orientation(bytes: &[u8], format: ImageFormat) -> Result<Orientati
 }
 
 /// The picture, the right way up.
-pub(crate) fn decode(bytes: &[u8], format: ImageFormat) -> Result<RgbImage> {
+pub(crate) fn decode(bytes: &[u8], format: ImageFormat) -> Result<DynamicImage> {
     guarded(|| {
         let mut decoder = decoder(bytes, format)?;
         let orientation = decoder.orientation()?;
         let mut image = DynamicImage::from_decoder(decoder)?;
         image.apply_orientation(orientation);
-        Ok(image.into_rgb8())
+        Ok(image)
     })
 }
 

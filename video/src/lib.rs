@@ -2,8 +2,8 @@
 //!
 //! A [`source`] yields frames. An [`Analyser`] turns each into [`Features`], on any thread, and a
 //! [`Matcher`] decides about them in order under a [`Rule`]. A [`Recorder`] makes the cheapest [`Reel`] of a
-//! snippet's pictures, a [`Player`] reads a reel back, and a [`Movie`] is a file that plays. This crate
-//! knows nothing of the store.
+//! snippet's pictures, or [`Lossless`] an exact one. A [`Player`] reads a reel back, a [`Patch`] turns
+//! packets back into their file, and a [`Movie`] is a file that plays. This crate knows nothing of the store.
 //!
 //! ```
 //! use ripplestream_video::{Analyser, Detector, Frame, Matcher, Picture, Rule};
@@ -28,9 +28,11 @@ mod encoding;
 mod error;
 pub mod gist;
 mod image_file;
+mod lossless;
 mod matcher;
 mod movie;
 mod objects;
+mod patch;
 mod picture;
 mod plugin;
 mod recorder;
@@ -38,16 +40,19 @@ mod reel;
 mod remote;
 mod rule;
 pub mod source;
+mod unseen;
 
-pub use analyser::{Analyser, Features};
+pub use analyser::{Analyser, Features, Identity};
 pub use av::{Camera, Codec, Packet, Ratio, Setup, Sound};
 pub use detector::{Detector, use_runtime};
 pub use difference::Difference;
 pub use error::{Error, Result};
 pub use image::RgbImage;
+pub use lossless::Lossless;
 pub use matcher::Matcher;
 pub use movie::{Movie, MovieOptions};
 pub use objects::Object;
+pub use patch::{Base, Patch, Step};
 pub use picture::{MAX_PIXELS, MAX_SIDE, Picture};
 pub use plugin::{FramePlugin, Representative};
 pub use recorder::{Changes, Recorded, Recorder};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use similarity_core::{Decision, Deduplicator, Id, Plugin};
 
-use crate::{Features, FramePlugin, Representative, Rule};
+use crate::{Analyser, Features, FramePlugin, Representative, Request, Result, Rule};
 
 /// A representative that has stood in for this many frames shows a scene, and not a moment of movement.
 const SCENE_USES: u32 = 8;
@@ -47,6 +47,39 @@ impl Matcher {
         decision
     }
 
+    /// Makes sure of the link that [`offer`](Self::offer) is about to make for a frame, if it will make one.
+    ///
+    /// A representative that is not `is_usable` leaves the dictionary. What a worker has said of either picture is
+    /// measured again here, so that a wrong answer can cost bytes and never cause a link.
+    pub fn vet(
+        &mut self,
+        frame: &mut Features,
+        analyser: &Analyser,
+        mut is_usable: impl FnMut(Id) -> bool,
+    ) -> Result<()> {
+        let measure = |request: &[u8]| Request::decode(request)?.answer(analyser.detector());
+        while let Some(id) = self.deduplicator.find(frame) {
+            if !is_usable(id) {
+                self.forget(id);
+            } else if !analyser.rests_on_workers() {
+                break;
+            } else if let Some(request) = frame.unconfirmed.take() {
+                let (signature, objects) = measure(&request)?;
+                frame.signature = signature.into();
+                frame.objects = objects.or(frame.objects.take());
+            } else if let Some(kept) = self.representative_mut(id)
+                && let Some(request) = kept.unconfirmed.take()
+            {
+                let (signature, objects) = measure(&request)?;
+                kept.signature = signature;
+                kept.objects = objects.or(kept.objects.take());
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// What the dictionary would hold of a frame, and about how many bytes that would take.
     pub fn represent(&self, frame: &Features) -> (Representative, usize) {
         let representative = self.deduplicator.plugin().keep(frame);
@@ -83,6 +116,12 @@ impl Matcher {
         self.deduplicator.representative_mut(id)
     }
 
+    fn forget(&mut self, id: Id) {
+        self.moments.remove(&id);
+        self.scenes.remove(&id);
+        self.deduplicator.forget(id);
+    }
+
     fn admit(&mut self, uses: u32) {
         let newest = self.next_id;
         self.next_id += 1;
@@ -92,9 +131,7 @@ impl Matcher {
                 false => self.representatives().map(|(id, _)| id).find(|id| self.scenes.contains(id)),
             };
             let Some(victim) = victim else { break };
-            self.moments.remove(&victim);
-            self.scenes.remove(&victim);
-            self.deduplicator.forget(victim);
+            self.forget(victim);
         }
         if uses >= SCENE_USES { &mut self.scenes } else { &mut self.moments }.insert(newest);
     }

@@ -12,7 +12,8 @@ use image::{ImageFormat, RgbImage};
 use crate::av::Raster;
 use crate::error::Context;
 use crate::image_file::{self, Header};
-use crate::{Error, Result};
+use crate::unseen::Unseen;
+use crate::{Error, Mask, Result};
 
 /// The longest side of a frame, in pixels.
 pub const MAX_SIDE: u32 = 16_384;
@@ -60,11 +61,21 @@ impl Picture {
         !is_unfit && Self::from_file(bytes.clone()).and_then(|picture| picture.to_rgb()).is_err()
     }
 
-    /// The same picture, without the file that it may have come from.
-    pub(crate) fn into_pixels(self) -> Result<Self> {
-        match self.form {
-            Form::File(bytes, format) => image_file::decode(&bytes, format).map(Self::of_image),
+    /// The same picture as 8-bit RGB, unless it is an image file.
+    pub(crate) fn into_file_or_rgb(self) -> Result<Self> {
+        match &self.form {
+            Form::Decoded(raster) => raster.to_rgb().map(Self::of_image),
             _ => Ok(self),
+        }
+    }
+
+    /// What 8-bit RGB leaves out of an image file, if anything.
+    pub(crate) fn unseen(&self, masks: &[Mask]) -> Result<Option<Unseen>> {
+        match &self.form {
+            Form::File(bytes, format) if Header::read(bytes)?.is_more_than_rgb => {
+                Ok(Some(Unseen::of(&image_file::decode(bytes, *format)?, masks)))
+            }
+            _ => Ok(None),
         }
     }
 
@@ -104,7 +115,7 @@ impl Picture {
         match &self.form {
             Form::Rgb(image) => Ok(image.clone()),
             Form::Decoded(raster) => raster.to_rgb().map(Arc::new),
-            Form::File(bytes, format) => image_file::decode(bytes, *format).map(Arc::new),
+            Form::File(bytes, format) => Ok(Arc::new(image_file::decode(bytes, *format)?.into_rgb8())),
         }
     }
 
@@ -116,6 +127,14 @@ impl Picture {
         let mut png = Vec::new();
         self.to_rgb()?.write_with_encoder(PngEncoder::new(&mut png)).context("a PNG cannot be made")?;
         Ok(png.into())
+    }
+
+    /// The usual extension of what [`to_file`](Self::to_file) gives.
+    pub fn extension(&self) -> &'static str {
+        match &self.form {
+            Form::File(_, format) => format.extensions_str().first().unwrap_or(&"png"),
+            _ => "png",
+        }
     }
 
     /// A JPEG of the picture that fits in a square of this side.

@@ -1,10 +1,14 @@
 //! Frames as a [`Plugin`].
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use similarity_core::{HnswIndex, Plugin};
 
 use crate::analyser::Shape;
 use crate::blocks::Blocks;
+use crate::rule::BLOCK_LIMIT;
+use crate::unseen::Unseen;
 use crate::{Features, Object, Rule, SECOND};
 
 /// Judges frames under a rule.
@@ -15,7 +19,10 @@ pub struct FramePlugin(pub Rule);
 pub struct Representative {
     shape: Shape,
     pub(crate) signature: Vec<f32>,
-    objects: Option<Vec<Object>>,
+    pub(crate) objects: Option<Vec<Object>>,
+    /// The encoded request, for as long as the signature and the objects are only a worker's answer to it.
+    pub(crate) unconfirmed: Option<Arc<[u8]>>,
+    unseen: Option<Unseen>,
     /// From the best copy at hand, which links are checked against.
     pub(crate) blocks: Blocks,
     /// From what a reader will get, if that differs. It serves only to report the true change.
@@ -59,7 +66,12 @@ impl Plugin for FramePlugin {
             (Some(seen), Some(kept)) => !rule.must_keep(seen) && rule.same_objects(seen, kept),
             (seen, _) => seen.is_none(),
         };
+        let unseen_agrees = match (&frame.unseen, &kept.unseen) {
+            (Some(seen), Some(kept)) => seen.is_within(kept, rule.block_limit.unwrap_or(BLOCK_LIMIT)),
+            (seen, kept) => seen.is_none() && kept.is_none(),
+        };
         frame.shape == kept.shape
+            && unseen_agrees
             && rule.max_age.is_none_or(is_recent)
             && objects_agree
             && rule.block_limit().is_none_or(|limit| frame.blocks.is_within(&kept.blocks, limit))
@@ -72,6 +84,8 @@ impl Plugin for FramePlugin {
             signature: frame.signature().into(),
             objects: frame.objects.clone(),
             blocks: frame.blocks.clone(),
+            unconfirmed: frame.unconfirmed.clone(),
+            unseen: frame.unseen.clone(),
             stored_blocks: None,
             file: frame.file,
             uses: 0,
@@ -83,7 +97,11 @@ impl Plugin for FramePlugin {
         // A frame of video gets its stored blocks later.
         let copies = if kept.shape.format.is_some() { 1 } else { 2 };
         let objects = kept.objects.iter().flatten().map(|object| size_of::<Object>() + object.label.len());
-        copies * kept.blocks.bytes() + size_of_val(&*kept.signature) + objects.sum::<usize>()
+        copies * kept.blocks.bytes()
+            + size_of_val(&*kept.signature)
+            + objects.sum::<usize>()
+            + kept.unseen.as_ref().map_or(0, Unseen::bytes)
+            + kept.unconfirmed.as_ref().map_or(0, |request| request.len())
     }
 }
 

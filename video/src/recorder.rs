@@ -7,6 +7,7 @@ use similarity_core::{Decision, Id};
 
 use crate::blocks::{Blocks, Envelope};
 use crate::encoding::{Encoding, Output};
+use crate::picture::Form;
 use crate::source::Snippet;
 use crate::{Analyser, Codec, Coded, Features, Matcher, Packet, Picture, Ratio, Reel, Result};
 
@@ -58,7 +59,7 @@ impl Recorder {
             analyser: analyser.clone(),
             crf,
             period: snippet.timing.period,
-            source: snippet.packets.as_ref().map(|coded| (coded.clone(), coded.bytes())),
+            source: snippet.lone_packets().map(|coded| (coded.clone(), coded.bytes())),
             files: Vec::new(),
             encoding: None,
             packets: Vec::new(),
@@ -71,6 +72,12 @@ impl Recorder {
 
     /// Offers the next frame to the matcher, and records it if it is kept.
     pub fn offer(&mut self, picture: &Picture, frame: &Features, matcher: &mut Matcher) -> Result<Decision> {
+        // Neither the check nor the encoder would see all of such a picture, so the source's packets are kept.
+        if let (Form::Decoded(raster), Some((_, bytes))) = (&picture.form, &mut self.source)
+            && raster.layout().is_beyond_encoder()
+        {
+            *bytes = 0;
+        }
         let id = matcher.next_id();
         let decision = matcher.offer(frame);
         match (decision, picture.file()) {

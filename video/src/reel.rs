@@ -73,12 +73,30 @@ pub struct Player {
     feed: Option<Feed>,
     /// The number of the picture that the feed gives next.
     position: usize,
+    is_sequel: bool,
 }
 
 impl Player {
     /// Starts at the reel's first picture.
     pub fn new(reel: Reel) -> Self {
-        Self { reel, feed: None, position: 0 }
+        Self { reel, feed: None, position: 0, is_sequel: false }
+    }
+
+    /// Goes on to a reel whose packets continue this one's. The new player cannot go back.
+    pub fn into_sequel(self, reel: Reel) -> Result<Self> {
+        let (Reel::Coded(before), Reel::Coded(coded)) = (self.reel, &reel) else {
+            return Err(Error::Footage("image files cannot be continued".into()));
+        };
+        let mut feed = self.feed.map_or_else(|| Feed::new(before), Ok)?;
+        feed.drains = false;
+        while feed.sent <= feed.coded.packets.len() && feed.next()?.is_some() {}
+        let feed = Feed { coded: coded.clone(), sent: 0, drains: true, ..feed };
+        Ok(Self { reel, feed: Some(feed), position: 0, is_sequel: true })
+    }
+
+    /// Whether the picture with this number can still be had.
+    pub fn can_reach(&self, number: usize) -> bool {
+        !self.is_sequel || self.position <= number
     }
 
     /// The picture with this number. `passing` is shown each one that had to be decoded on the way.
@@ -90,6 +108,7 @@ impl Player {
         };
         let feed = match &mut self.feed {
             Some(feed) if self.position <= number => feed,
+            _ if self.is_sequel => return Err(absent()),
             feed => {
                 self.position = 0;
                 feed.insert(Feed::new(coded.clone())?)

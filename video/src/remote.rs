@@ -51,6 +51,15 @@ impl Request {
         let request = postcard::from_bytes(bytes).ok().and_then(unpacked);
         request.ok_or_else(|| Error::Footage("this is not a request for a frame's signature".into()))
     }
+
+    pub(crate) fn answer(&self, detector: Option<&Detector>) -> Result<Reply> {
+        let objects = match (detector, &self.for_detector) {
+            (Some(detector), Some((score, square))) => Some(detector.detect_in(square, *score)?),
+            (None, Some(_)) => return Err(Error::Footage("this request needs a detector".into())),
+            (_, None) => None,
+        };
+        Ok((gist::of_image(&self.for_gist), objects))
+    }
 }
 
 type Packed<'a> = (&'a [u8], Option<(f32, &'a [u8])>);
@@ -78,12 +87,7 @@ impl Measurer {
 
     /// Returns the encoded reply.
     pub fn measure(&self, request: &Request) -> Result<Vec<u8>> {
-        let objects = match (&self.0, &request.for_detector) {
-            (Some((detector, _)), Some((score, square))) => Some(detector.detect_in(square, *score)?),
-            (None, Some(_)) => return Err(Error::Footage("this request needs a detector".into())),
-            (_, None) => None,
-        };
-        Ok(to_bytes(&(gist::of_image(&request.for_gist), objects)))
+        Ok(to_bytes(&request.answer(self.0.as_ref().map(|(detector, _)| detector))?))
     }
 
     /// Whether a reply has the form and the ranges of a true one. That does not show that it is true.
@@ -111,13 +115,15 @@ impl Measurer {
 }
 
 impl Sketch {
-    /// Adds the reply, if there was a request.
-    pub fn complete(mut self, reply: Option<&[u8]>) -> Result<Features> {
+    /// Adds the reply, if there was a request. Unless it `is_trusted`, [`Matcher::vet`](crate::Matcher::vet)
+    /// measures the frame again before a link rests on it.
+    pub fn complete(mut self, reply: Option<&[u8]>, is_trusted: bool) -> Result<Features> {
         if let Some(reply) = reply {
             let malformed = |_| Error::Footage("this is not a frame's signature".into());
             let (signature, objects): Reply = postcard::from_bytes(reply).map_err(malformed)?;
             self.features.signature = signature.into();
             self.features.objects = objects.or(self.features.objects);
+            self.features.unconfirmed = self.request.filter(|_| !is_trusted).map(Into::into);
         }
         Ok(self.features)
     }

@@ -8,12 +8,18 @@ use serde::Serialize;
 
 use crate::{Error, Result};
 
+/// The limit of the picture check, unless the rule has its own.
+pub(crate) const BLOCK_LIMIT: u8 = 24;
+
 /// The checks that a [`Rule`] starts from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum Preset {
-    /// GIST proposes, and the picture check decides. It needs no model.
+    /// None was named. A store then keeps footage exactly, unless another setting asks for loss. Wherever
+    /// frames are compared, it is the same as `Guarded`.
     #[default]
+    Unnamed,
+    /// GIST proposes, and the picture check decides. It needs no model.
     Guarded,
     /// The same objects, and GIST within a threshold. It can lose what the detector does not see.
     Semantic,
@@ -56,12 +62,15 @@ pub struct Rule {
     pub masks: Vec<Mask>,
     /// The most seconds by which a representative may be older than a frame that it stands in for.
     pub max_age: Option<f64>,
+    /// Names the model that made the caller's embeddings. Only those of one model can be compared, so without
+    /// a name they are never compared with another recording's.
+    pub embedding_model: Option<String>,
 }
 
 impl Default for Rule {
     fn default() -> Self {
         Self {
-            preset: Preset::Guarded,
+            preset: Preset::Unnamed,
             block_limit: None,
             threshold: None,
             score: 0.5,
@@ -71,6 +80,7 @@ impl Default for Rule {
             always_keep: Vec::new(),
             masks: Vec::new(),
             max_age: None,
+            embedding_model: None,
         }
     }
 }
@@ -93,8 +103,18 @@ impl Rule {
         within("the maximum age", self.max_age, 1e9)
     }
 
+    /// Whether it names a preset, or has a setting that means nothing unless frames are replaced.
+    pub fn allows_loss(&self) -> bool {
+        self.preset != Preset::Unnamed
+            || self.block_limit.is_some()
+            || self.threshold.is_some()
+            || self.max_age.is_some()
+            || !self.masks.is_empty()
+            || self.names_objects()
+    }
+
     pub(crate) fn block_limit(&self) -> Option<u8> {
-        self.block_limit.or((self.preset == Preset::Guarded).then_some(24))
+        self.block_limit.or((self.preset != Preset::Semantic).then_some(BLOCK_LIMIT))
     }
 
     pub(crate) fn threshold(&self) -> Option<f32> {
@@ -123,6 +143,10 @@ pub struct Mask {
 }
 
 impl Mask {
+    pub(crate) fn covers(&self, x: u32, y: u32) -> bool {
+        x >= self.x && x - self.x < self.width && y >= self.y && y - self.y < self.height
+    }
+
     pub(crate) fn paint(&self, image: &mut RgbImage) {
         for y in self.y..self.y.saturating_add(self.height).min(image.height()) {
             for x in self.x..self.x.saturating_add(self.width).min(image.width()) {

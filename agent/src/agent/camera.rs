@@ -101,16 +101,15 @@ pub(super) fn store(
     }
     // There is no other copy, so footage must not be lost to a missing model or a mask that does not fit.
     if let Err(fault @ (Error::Data(_) | Error::Usage(_))) = &outcome
-        && options.rule != Rule::default()
+        && !options.is_exact()
     {
         warn!(
             source = source.name,
             error = fault.to_string(),
-            "trying a recording again with the default checks"
+            "trying a recording again, to keep it exactly"
         );
-        let block_limit = options.rule.block_limit;
         options.rule = Rule::default();
-        options.rule.block_limit = block_limit;
+        options.crf = 0;
         outcome = append(options);
     }
     outcome

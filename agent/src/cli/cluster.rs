@@ -29,6 +29,9 @@ pub(super) struct ClusterIn {
     /// Use the devices that this output of plan --json names
     #[arg(long, value_name = "FILE.json", requires = "cluster")]
     plan: Option<PathBuf>,
+    /// Take the workers' word, and do not measure both ends of each link again here
+    #[arg(long, requires = "cluster")]
+    trust_workers: bool,
 }
 
 impl ClusterIn {
@@ -37,6 +40,7 @@ impl ClusterIn {
         options.policies =
             self.policy.iter().map(Policy::load).collect::<cluster::Result<Vec<_>>>()?.concat();
         options.plan = self.plan.map(Plan::load).transpose()?;
+        options.trust_workers = self.trust_workers;
         Ok(options)
     }
 }

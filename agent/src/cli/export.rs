@@ -49,6 +49,8 @@ impl Export {
         let store = terminal.open(&self.store)?;
         let exported = export(&store, &self.stream, &self.output, &options, terminal)?;
         let noun = if store.stream(&self.stream)?.kind() == "series" { "row" } else { "frame" };
+        #[cfg(feature = "video")]
+        let noun = if options.video.files { "file" } else { noun };
         Ok(Reply::new(
             format!("wrote {} to {}", count(exported.items, noun), exported.path.display()),
             &exported,

@@ -22,7 +22,7 @@ pub(super) struct Ingest {
     /// Read an input even if its stream already holds it
     #[arg(long)]
     again: bool,
-    /// Also keep what it takes to restore the original values and frames, as an exact layer
+    /// Under a bound or a preset, also keep the original values and files, as an exact layer
     #[arg(long)]
     keep_exact: bool,
     #[command(flatten)]

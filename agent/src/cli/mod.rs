@@ -207,7 +207,10 @@ fn remove(store: PathBuf, stream: &str, writer: Writer) -> Result<Reply> {
     if !store.exists() {
         return Err(Error::Store(ripplestream_store::Error::NoStore(store)));
     }
-    let freed = writer.open(&store)?.remove(stream)?;
+    let mut store = writer.open(&store)?;
+    #[cfg(feature = "video")]
+    crate::video::forget_cached(&store.stream(stream)?)?;
+    let freed = store.remove(stream)?;
     let text = match freed {
         0 => format!("removed {stream}; its bytes stay, in files that other streams need"),
         _ => format!("removed {stream}, which freed {}", size(freed)),

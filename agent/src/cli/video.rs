@@ -11,10 +11,10 @@ use crate::video::{ExportOptions, Mask, Options, Preset, Rule};
 #[derive(Args)]
 #[command(next_help_heading = "Video")]
 pub(super) struct VideoIn {
-    /// guarded checks every 8x8 block and needs no model; semantic compares objects and GIST, and saves more
-    #[arg(long, default_value = "guarded")]
-    #[arg(value_parser = PossibleValuesParser::new(["guarded", "semantic"]).try_map(|name| name.parse::<Preset>()))]
-    preset: Preset,
+    /// Replace similar frames: guarded checks every 8x8 block; semantic compares objects and GIST, and saves more
+    /// [default: ingest keeps footage exactly, unless a check or a CRF implies guarded]
+    #[arg(long, value_parser = PossibleValuesParser::new(["guarded", "semantic"]).try_map(|name| name.parse::<Preset>()))]
+    preset: Option<Preset>,
     /// How far the mean of any 8x8 block may move, out of 255 [default: 24 under guarded]
     #[arg(long, value_name = "LEVELS")]
     block_limit: Option<u8>,
@@ -27,9 +27,9 @@ pub(super) struct VideoIn {
     /// The longest that one representative may stand in, counted from its own time
     #[arg(long, value_name = "SECONDS")]
     max_age: Option<f64>,
-    /// The quality of kept frames of a video, from 0 (lossless) to 51
-    #[arg(long, default_value_t = Options::default().crf)]
-    crf: u8,
+    /// The quality of the frames of a video that a preset keeps, from 0 (lossless) to 51 [default: 23]
+    #[arg(long)]
+    crf: Option<u8>,
     /// The frame rate of images [default: from timestamps.txt, or 10]
     #[arg(long)]
     fps: Option<f64>,
@@ -55,6 +55,9 @@ struct Objects {
     /// Your own detections or embeddings, a line of JSON for each frame, in place of the model's
     #[arg(long, value_name = "FILE")]
     annotations: Option<PathBuf>,
+    /// The model that made your embeddings, so that they can be compared with earlier recordings'
+    #[arg(long, value_name = "NAME")]
+    embedding_model: Option<String>,
     /// The score from which a detection counts
     #[arg(long, default_value_t = Rule::default().score)]
     score: f32,
@@ -74,22 +77,41 @@ struct Objects {
 
 impl From<VideoIn> for Options {
     fn from(flags: VideoIn) -> Self {
-        let Objects { detector, annotations, score, score_margin, classes, match_counts, always_keep } =
-            flags.objects;
         let mut rule = Rule::default();
-        (rule.preset, rule.block_limit, rule.threshold) = (flags.preset, flags.block_limit, flags.threshold);
-        (rule.masks, rule.max_age, rule.score, rule.score_margin) =
-            (flags.mask, flags.max_age, score, score_margin);
-        (rule.classes, rule.match_counts, rule.always_keep) = (classes, match_counts, always_keep);
-        let VideoIn { crf, fps, start, share_with, video_memory, .. } = flags;
-        let memory = video_memory.0.try_into().unwrap_or(usize::MAX);
-        Self { rule, detector, crf, fps, start, share_with, annotations, memory, ..Self::default() }
+        rule.preset = flags.preset.unwrap_or_default();
+        rule.block_limit = flags.block_limit;
+        rule.threshold = flags.threshold;
+        rule.masks = flags.mask;
+        rule.max_age = flags.max_age;
+        rule.embedding_model = flags.objects.embedding_model;
+        rule.score = flags.objects.score;
+        rule.score_margin = flags.objects.score_margin;
+        rule.classes = flags.objects.classes;
+        rule.match_counts = flags.objects.match_counts;
+        rule.always_keep = flags.objects.always_keep;
+        let mut options = Self {
+            rule,
+            detector: flags.objects.detector,
+            annotations: flags.objects.annotations,
+            fps: flags.fps,
+            start: flags.start,
+            share_with: flags.share_with,
+            memory: flags.video_memory.0.try_into().unwrap_or(usize::MAX),
+            ..Self::default()
+        };
+        if let Some(crf) = flags.crf {
+            options.choose_crf(crf);
+        }
+        options
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Video")]
 pub(super) struct VideoOut {
+    /// Write the input files to a folder, under their names and byte for byte
+    #[arg(long)]
+    files: bool,
     /// Write only the representatives, with the frames that each stands for and its objects
     #[arg(long)]
     representatives: bool,
@@ -108,7 +130,7 @@ pub(super) struct VideoOut {
 }
 
 impl From<VideoOut> for ExportOptions {
-    fn from(VideoOut { representatives, detector, smooth, no_sound, crf }: VideoOut) -> Self {
-        Self { representatives, detector, smooth, no_sound, crf }
+    fn from(VideoOut { files, representatives, detector, smooth, no_sound, crf }: VideoOut) -> Self {
+        Self { files, representatives, detector, smooth, no_sound, crf }
     }
 }

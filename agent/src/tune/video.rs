@@ -55,7 +55,9 @@ fn limits(options: &Options) -> Result<Vec<f64>> {
     };
     let limit = |bound: &Bound| match (*bound, rule.preset) {
         (Bound::Absolute(limit @ ..=2.0), Preset::Semantic) => Ok(limit),
-        (Bound::Absolute(limit @ ..=255.0), Preset::Guarded) if limit.fract() == 0.0 => Ok(limit),
+        (Bound::Absolute(limit @ ..=255.0), Preset::Guarded | Preset::Unnamed) if limit.fract() == 0.0 => {
+            Ok(limit)
+        }
         _ => Err(Error::Usage(format!(
             "under this preset the bounds to try are {valid}, and {bound} is not one"
         ))),
@@ -93,6 +95,7 @@ impl Subject for Recordings<'_> {
     ) -> Result<Figures> {
         let mut options = self.options.clone();
         options.cache = Some(store.path().with_file_name("cache"));
+        options.name_a_preset();
         options.keep_exact |= setting.is_none();
         if let Some(Settings { block_limit, threshold, .. }) = setting {
             options.rule.block_limit = block_limit.or(options.rule.block_limit);

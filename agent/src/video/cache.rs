@@ -1,10 +1,12 @@
 //! Dictionaries between runs: one disposable file for each stream, outside the store.
 //!
 //! Entries name their reel by its digest, so a file that is stale, or from a write that never committed,
-//! cannot cause a wrong link.
+//! cannot cause a wrong link. They are small copies of the pictures, so only their owner may read them.
 
-use std::fs::{self, File};
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ripplestream_store::Stream;
@@ -12,13 +14,18 @@ use ripplestream_video::{Representative, cache_folder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::records::{Digest, digest};
+use super::KIND;
+use super::records::{Digest, digest, reels_of};
+use crate::Result;
+use crate::error::At;
 use crate::tally::to_bytes;
 
 /// Past this size, the files that were written longest ago are deleted.
 const MAX_BYTES: u64 = 2 << 30;
 /// Goes into the files' names. Raise it when a representative's fields or their meaning change.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
+const FOLDER: &str = "dictionaries";
+const PRIVATE: u32 = 0o700;
 
 /// A representative, after its reel's digest and its number in the reel.
 pub(super) type Cached<R = Representative> = (Digest, usize, R);
@@ -33,7 +40,7 @@ pub(super) struct Entries(BufReader<File>);
 
 impl Cache {
     pub fn new(root: Option<&Path>, features_key: [u8; 8]) -> Self {
-        Self { folder: root.map_or_else(cache_folder, Path::to_owned).join("dictionaries"), features_key }
+        Self { folder: root.map_or_else(cache_folder, Path::to_owned).join(FOLDER), features_key }
     }
 
     pub fn folder(&self) -> &Path {
@@ -42,8 +49,7 @@ impl Cache {
 
     /// The newest reel that the stream had when its file was written, and the file's entries.
     pub fn load(&self, stream: &Stream) -> Option<(Digest, Entries)> {
-        let mut entries = Entries(BufReader::new(File::open(self.path(stream)).ok()?));
-        Some((entries.read().ok()?, entries))
+        Entries::open(&self.path(stream))
     }
 
     pub fn save<'a>(
@@ -52,8 +58,10 @@ impl Cache {
         newest_reel: Digest,
         entries: impl Iterator<Item = Cached<&'a Representative>>,
     ) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
-        let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(&self.folder)?);
+        DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.folder)?;
+        fs::set_permissions(&self.folder, Permissions::from_mode(PRIVATE))?;
+        let draft = tempfile::NamedTempFile::with_prefix_in(prefix(stream), &self.folder)?;
+        let mut file = BufWriter::new(draft);
         write(&mut file, &newest_reel)?;
         entries.map(Some).chain([None]).try_for_each(|entry| write(&mut file, &entry))?;
         file.into_inner()?.persist(self.path(stream))?;
@@ -61,8 +69,7 @@ impl Cache {
     }
 
     fn path(&self, stream: &Stream) -> PathBuf {
-        let name = to_bytes(&(VERSION, stream.chain().identity(), stream.name(), self.features_key));
-        self.folder.join(&blake3::hash(&name).to_hex()[..32])
+        self.folder.join(prefix(stream) + &short_hash(&(VERSION, self.features_key)))
     }
 
     fn trim(&self) -> io::Result<()> {
@@ -84,6 +91,47 @@ impl Cache {
     }
 }
 
+/// Deletes all that the cache holds of a stream that is about to be removed or replaced.
+pub fn forget_cached(stream: &Stream) -> Result<()> {
+    forget_in(&cache_folder(), stream)
+}
+
+/// Deletes the stream's own files, and those of other streams that have any of its pictures. A file whose name
+/// tells no stream might be either.
+pub(super) fn forget_in(root: &Path, stream: &Stream) -> Result<()> {
+    let Some(files) = fs::read_dir(root.join(FOLDER)).ok().filter(|_| stream.kind() == KIND) else {
+        return Ok(());
+    };
+    let (own, chain) = (prefix(stream), short_hash(&stream.chain().identity()));
+    let reels: HashSet<Digest> = reels_of(stream).into_iter().map(|(digest, _)| digest).collect();
+    let may_have_pictures = |path: &Path| {
+        let is_its = |entry: io::Result<Cached>| entry.ok().is_none_or(|(reel, ..)| reels.contains(&reel));
+        Entries::open(path).is_none_or(|(_, mut entries)| entries.any(is_its))
+    };
+    for file in files.flatten() {
+        let (name, path) = (file.file_name().to_string_lossy().into_owned(), file.path());
+        if name.starts_with(&own)
+            || !name.contains('-')
+            || (name.starts_with(&chain) && may_have_pictures(&path))
+        {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed.at(&path)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How the names of a stream's files start: with its chain, and then with its own name.
+fn prefix(stream: &Stream) -> String {
+    format!("{}-{}-", short_hash(&stream.chain().identity()), short_hash(&stream.name()))
+}
+
+fn short_hash(value: &impl Serialize) -> String {
+    blake3::hash(&to_bytes(value)).to_hex()[..16].into()
+}
+
 fn write(file: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     let bytes = to_bytes(value);
     [&(bytes.len() as u64).to_le_bytes()[..], &digest(&bytes), &bytes]
@@ -92,6 +140,11 @@ fn write(file: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 }
 
 impl Entries {
+    fn open(path: &Path) -> Option<(Digest, Self)> {
+        let mut entries = Self(BufReader::new(File::open(path).ok()?));
+        Some((entries.read().ok()?, entries))
+    }
+
     fn read<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let (mut length, mut expected, mut bytes) = ([0; 8], Digest::default(), Vec::new());
         self.0.read_exact(&mut length)?;

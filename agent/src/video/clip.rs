@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 use ripplestream_store::Input;
 use ripplestream_video::{Detector, Difference, Picture};
 
+use super::files::Provenance;
 use super::footage::{Limit, Origin, Recording, bytes_of, source_at};
-use super::writer::Writer;
+use super::writer::{Run, Writer};
 use super::{Annotation, Footage, Frames, Options};
 use crate::deviation::Deviation;
 use crate::inputs::{Feed, Source};
@@ -93,14 +94,21 @@ impl Clips {
     pub fn write(&self, store: &mut Store, options: &Options, observer: &dyn Observer) -> Result<Figures> {
         let detector = self.detector.get_or_init(|| Detector::new(options.detector.clone()).remembering());
         let mut transaction = store.begin()?;
+        let run = Run { detector: detector.clone(), ..Run::new(&transaction, options, observer)? };
         for clip in &self.clips {
-            let mut writer = Writer::open(&mut transaction, &clip.stream, None, options, detector, observer)?;
-            let (items, bytes) = writer.append(clip.footage())?;
+            let mut writer = Writer::open(&mut transaction, &clip.stream, None, &run)?;
+            let appended = writer.append(clip.footage())?;
             let bytes = match &clip.content {
-                Content::Source(source) if !clip.limit.has_cut.get() => bytes_of(source.files()),
-                _ => bytes,
+                Content::Source(source) if !clip.limit.has_cut.get() => {
+                    writer.add_files(&appended, &Provenance::of(source))?;
+                    bytes_of(source.files())
+                }
+                _ => {
+                    writer.add_frames(&appended)?;
+                    appended.bytes
+                }
             };
-            writer.add_input(Input { bytes, digest: None, items })?;
+            writer.add_input(Input { bytes, digest: None, items: appended.frames() })?;
         }
         let figures = crate::write::commit(transaction)?.total;
         if figures.items == 0 {

@@ -19,7 +19,8 @@ pub struct Deduplicated {
 
 /// Finds which frames of a recording can stand in for which.
 ///
-/// A new stream would get the same links, except in snippets for which the source's packets are cheaper.
+/// With no preset named, it applies `guarded`. A new stream under the same preset would get the same links, except
+/// in snippets for which the source's packets are cheaper.
 pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Result<Deduplicated> {
     options.check()?;
     footage.read(options, observer, |Recording { mut frames, .. }| {
@@ -31,7 +32,8 @@ pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Re
         let mut kept = Vec::new();
         let frames = [Ok(first)].into_iter().chain(frames);
         for analysed in super::analysed(&analyser, frames, |_| true, options, observer)? {
-            let (frame, Some(features)) = analysed? else { continue };
+            let (frame, Some(mut features)) = analysed? else { continue };
+            matcher.vet(&mut features, &analyser, |_| true)?;
             let (link, change) = match matcher.offer(&features) {
                 Decision::Link(id) => {
                     (kept[id as usize], matcher.representative(id).map_or(0.0, |it| it.change(&features)))

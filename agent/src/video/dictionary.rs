@@ -6,9 +6,9 @@ use ripplestream_store::{Chain, RecordId, Stream};
 use ripplestream_video::{Analyser, Matcher, Player, Representative};
 use similarity_core::Id;
 
-use super::Options;
 use super::cache::Cache;
-use super::records::{Digest, Place, REEL, ReelLabel, needed};
+use super::records::{Digest, Place, ReelLabel, reels_of};
+use super::writer::Run;
 use crate::{Error, Observer, Result};
 
 pub(super) struct Dictionary {
@@ -22,12 +22,8 @@ impl Dictionary {
     /// Brings back the representatives of some streams, of which the last is the one being written.
     ///
     /// They come from the cache. What that lacks is decoded, newest first, until the dictionary is full.
-    pub fn restore(
-        streams: &[Stream],
-        analyser: &Analyser,
-        options: &Options,
-        observer: &dyn Observer,
-    ) -> Result<Self> {
+    pub fn restore(streams: &[Stream], analyser: &Analyser, run: &Run) -> Result<Self> {
+        let options = run.options;
         let cache = Cache::new(options.cache.as_deref(), analyser.features_key());
         let mut dictionary =
             Self { matcher: Matcher::new(&options.rule, options.memory), places: BTreeMap::new(), cache };
@@ -39,11 +35,11 @@ impl Dictionary {
                     dictionary.places.insert(dictionary.matcher.restore(representative), place);
                 }
             };
-            let reels = reels_of(stream)?;
+            let reels = reels_of(stream);
             let covered = dictionary.load_cached(stream, &reels, &mut add);
             let budget = options.memory / streams.len();
             for (place, representative) in
-                dictionary.rebuild(stream, &reels[covered..], analyser, budget, observer)?
+                dictionary.rebuild(stream, &reels[covered..], analyser, budget, run)?
             {
                 add(&mut dictionary, place, representative);
             }
@@ -58,7 +54,7 @@ impl Dictionary {
 
     /// Leaves the representatives that `stream` holds or links to in the cache.
     pub fn save(&self, stream: &Stream, observer: &dyn Observer) {
-        let Ok(reels) = reels_of(stream) else { return };
+        let reels = reels_of(stream);
         let Some(&(newest, _)) = reels.last() else { return };
         let digests: HashMap<RecordId, Digest> =
             reels.into_iter().map(|(digest, reel)| (reel, digest)).collect();
@@ -99,14 +95,18 @@ impl Dictionary {
         reels: &[(Digest, RecordId)],
         analyser: &Analyser,
         mut budget: usize,
-        observer: &dyn Observer,
+        run: &Run,
     ) -> Result<Vec<(Place, Representative)>> {
         let mut newest_first = Vec::new();
         for &(_, reel) in reels.iter().rev() {
-            let (label, frames) = recall(stream.chain(), reel, analyser)?;
+            // A reel that continues others cannot be decoded by itself.
+            let is_lone = stream.chain().record(reel).is_ok_and(|record| record.needs.is_empty());
+            let frames = is_lone.then(|| run.recall.tolerate(frames_of(stream.chain(), reel, analyser)));
+            let Some((label, frames)) = frames.flatten() else { continue };
+            let frames = frames.map_while(|frame| run.recall.tolerate(frame)).map(Ok::<_, Error>);
             let (mut latest, mut bytes, mut is_full) = (VecDeque::new(), 0, false);
             for (picture, analysed) in analyser.analyse_ahead(frames, |_| true).enumerate() {
-                observer.step(0)?;
+                run.observer.step(0)?;
                 let Some(features) = analysed?.1 else { continue };
                 let (mut representative, size) = self.matcher.represent(&features);
                 representative.time = (label.stream == stream.name()).then_some(label.time);
@@ -128,19 +128,8 @@ impl Dictionary {
     }
 }
 
-/// The reels that a stream shows, in the order in which it first does.
-fn reels_of(stream: &Stream) -> Result<Vec<(Digest, RecordId)>> {
-    let (mut seen, mut reels) = (HashSet::new(), Vec::new());
-    for segment in stream.track(0) {
-        reels.extend(
-            needed(stream.chain(), segment?.record, REEL)?.into_iter().filter(|(_, reel)| seen.insert(*reel)),
-        );
-    }
-    Ok(reels)
-}
-
 /// A reel's pictures as frames to analyse. There are none if that would take the caller's own annotations.
-fn recall<'a>(
+fn frames_of<'a>(
     chain: &'a Chain,
     reel: RecordId,
     analyser: &'a Analyser,

@@ -1,21 +1,25 @@
 //! One snippet, from its first frame until it is stored.
 
 use ripplestream_store::{Chain, RecordId, Transaction};
-use ripplestream_video::source::Timestamp;
-use ripplestream_video::{Analyser, Changes, Features, Frame, Object, Recorded, Recorder, Reel};
+use ripplestream_video::source::{Snippet, Timestamp};
+use ripplestream_video::{Analyser, Changes, Features, Frame, Identity, Object, Recorded, Recorder, Reel};
 use similarity_core::{Decision, Id};
 
 use super::Options;
 use super::dictionary::Dictionary;
+use super::recall::Recall;
 use super::records::{Digest, Entry, Found, Place, ReelLabel, SnippetRecord};
 use super::timeline::later;
+use super::verbatim::Verbatim;
 use crate::tally::{Tally, to_bytes};
 use crate::{Error, Result};
 
 /// What a frame shows until its snippet's reel has a number.
-const UNPLACED: Place = Place { reel: RecordId(u64::MAX), picture: 0 };
+pub(super) const UNPLACED: Place = Place { reel: RecordId(u64::MAX), picture: 0 };
+/// The key of objects that a worker found, which a later dictionary must not take for the model's own.
+const UNCONFIRMED: [u8; 8] = [0; 8];
 /// The measure of what a reader gets, whatever the cause.
-pub(super) const TOTAL: &str = "block mean";
+pub(crate) const TOTAL: &str = "block mean";
 pub(super) const BY_LINKS: &str = "block mean by links";
 
 pub(super) struct Draft {
@@ -31,15 +35,23 @@ pub(super) enum Pictures {
     /// The source repeats an earlier snippet's bytes, so each frame shows what that one's did.
     Repeated(Vec<Place>, Tally),
     New(Box<New>),
+    Verbatim(Box<Verbatim>),
+}
+
+/// What has been found out about a frame: enough to compare it, or only to know an exact duplicate.
+pub(super) enum Measure {
+    Features(Features),
+    Identity(Identity),
 }
 
 pub(super) struct New {
     recorder: Recorder,
+    analyser: Analyser,
     /// Each frame's representative.
     ids: Vec<Id>,
     /// With the objects of every frame.
     found: Found,
-    are_callers_objects: bool,
+    /// Whether a kept frame comes back as it was given.
     is_lossless: bool,
     source_bytes: u64,
 }
@@ -53,16 +65,21 @@ impl Pictures {
 
     /// Whether they can be other than the source's.
     pub fn may_differ(&self) -> bool {
-        !matches!(self, Self::Repeated(_, Tally { altered: false, .. }))
+        !matches!(self, Self::Verbatim(_) | Self::Repeated(_, Tally { altered: false, .. }))
     }
 
-    pub fn new(recorder: Recorder, analyser: &Analyser, options: &Options) -> Self {
+    /// For a snippet whose packets, if it has any, continue those of the `earlier` reels.
+    pub fn new(snippet: &Snippet, earlier: &[RecordId], analyser: &Analyser, options: &Options) -> Self {
+        let found = Found { key: analyser.objects_key(), score: options.rule.score, objects: Vec::new() };
+        if options.is_exact() {
+            return Self::Verbatim(Box::new(Verbatim::new(snippet, earlier.into(), found)));
+        }
         Self::New(Box::new(New {
-            recorder,
+            recorder: Recorder::new(snippet, analyser, options.crf),
+            analyser: analyser.clone(),
             ids: Vec::new(),
-            found: Found { key: analyser.objects_key(), score: options.rule.score, objects: Vec::new() },
-            are_callers_objects: analyser.has_callers_objects(),
-            is_lossless: options.crf == 0,
+            found,
+            is_lossless: options.crf == 0 && snippet.packets.is_none(),
             source_bytes: 0,
         }))
     }
@@ -80,19 +97,24 @@ impl Draft {
         Self { snippet, first_number, first_date, key, pictures }
     }
 
-    /// Adds a frame, whose time is the stream's. Only a repeat needs no features and no dictionary.
+    /// Adds a frame, whose time is the stream's. Only a repeat needs no measure.
     pub fn add(
         &mut self,
         frame: &Frame,
-        features: Option<Features>,
+        measure: Option<Measure>,
         dictionary: Option<&mut Dictionary>,
+        recall: &Recall,
     ) -> Result<&Entry> {
         let position = self.snippet.frames.len();
-        let (place, is_link) = match (&mut self.pictures, features.zip(dictionary)) {
-            (Pictures::Repeated(places, _), _) if position < places.len() => (places[position], true),
-            (Pictures::New(new), Some((features, dictionary))) => {
-                let is_link = new.add(frame, features, dictionary).map_err(|error| error.at(frame))?;
+        let (place, is_link) = match (&mut self.pictures, measure, dictionary) {
+            (Pictures::Repeated(places, _), ..) if position < places.len() => (places[position], true),
+            (Pictures::New(new), Some(Measure::Features(features)), Some(dictionary)) => {
+                let is_link =
+                    new.add(frame, features, dictionary, recall).map_err(|error| error.at(frame))?;
                 (UNPLACED, is_link)
+            }
+            (Pictures::Verbatim(verbatim), Some(Measure::Identity(identity)), _) => {
+                verbatim.add(frame, identity, recall)?
             }
             _ => {
                 return Err(Error::Data(format!(
@@ -120,6 +142,7 @@ impl Draft {
         next: Option<i64>,
         stream: &str,
         dictionary: Option<&mut Dictionary>,
+        recall: &Recall,
         transaction: &mut Transaction,
     ) -> Result<(SnippetRecord, Tally)> {
         let frames = &mut self.snippet.frames;
@@ -130,6 +153,10 @@ impl Draft {
             Pictures::Repeated(_, tally) => tally,
             Pictures::New(new) => {
                 new.store(frames, stream, dictionary.expect("frames were added"), transaction)?
+            }
+            Pictures::Verbatim(verbatim) => {
+                verbatim.store(frames, stream, recall, transaction)?;
+                Tally::default()
             }
         };
         let (items, linked) =
@@ -143,9 +170,16 @@ impl New {
     fn add(
         &mut self,
         frame: &Frame,
-        features: Features,
+        mut features: Features,
         dictionary: &mut Dictionary,
+        recall: &Recall,
     ) -> ripplestream_video::Result<bool> {
+        features.time = frame.time;
+        let is_sound = |id| dictionary.places.get(&id).is_none_or(|place| recall.is_sound(place.reel));
+        dictionary.matcher.vet(&mut features, &self.analyser, is_sound)?;
+        if features.is_unconfirmed() {
+            self.found.key = UNCONFIRMED;
+        }
         let next_id = dictionary.matcher.next_id();
         let decision = self.recorder.offer(&frame.picture, &features, &mut dictionary.matcher)?;
         self.ids.push(if let Decision::Link(id) = decision { id } else { next_id });
@@ -180,15 +214,10 @@ impl New {
                 stored.iter().filter_map(|&i| self.found.objects.get(i).cloned()).collect();
             // The model can find its objects again, so they must not make the store larger than the source.
             let room = (self.source_bytes + self.source_bytes / 200).saturating_sub(reel.bytes() as u64);
-            let fits = self.are_callers_objects || to_bytes(&objects).len() as u64 <= room;
+            let fits = self.analyser.has_callers_objects() || to_bytes(&objects).len() as u64 <= room;
             self.found.objects = objects;
-            let label = ReelLabel {
-                stream: stream.into(),
-                frames: stored.iter().map(|&i| frames[i].number).collect(),
-                time: frames[stored[0]].time,
-                found: (fits && !self.found.objects.is_empty()).then_some(self.found),
-            };
-            let reel = label.put(&reel, transaction)?;
+            let found = (fits && !self.found.objects.is_empty()).then_some(self.found);
+            let reel = ReelLabel::of(stream, frames, found).put(&reel, &[], &[], transaction)?;
             for (picture, &i) in stored.iter().enumerate() {
                 frames[i].place = Place { reel, picture };
                 dictionary.places.extend(kept[i].then_some((self.ids[i], frames[i].place)));

@@ -42,6 +42,8 @@ pub(super) struct Recording<'a> {
     pub frames: Box<dyn Iterator<Item = Result<Frame>> + 'a>,
     /// The date and time at which the frames' clock reads 0.
     pub epoch: Option<Timestamp>,
+    /// A video file's tracks that are neither its frames nor its sound.
+    pub other_tracks: Vec<String>,
 }
 
 impl<'a> Footage<'a> {
@@ -76,16 +78,18 @@ impl<'a> Footage<'a> {
         let skipped = if let Origin::Source(_, skipped) = self.origin { skipped } else { 0 };
         let annotations = self.annotations.or(from_file).map(|all| Box::new(all.skip(skipped)));
         let is_annotated = annotations.is_some();
-        let consume = |Recording { frames, epoch }: Recording| match self.limit {
-            Some(limit) => consume(Recording { frames: Box::new(limit.apply(frames)), epoch }),
-            None => consume(Recording { frames, epoch }),
-        };
-        let consume = |Recording { frames, epoch }: Recording| match annotations {
-            Some(annotations) => {
-                let frames = annotations::attach(frames, annotations, &options.rule, observer);
-                consume(Recording { frames: Box::new(frames), epoch })
+        let consume = |recording: Recording| match self.limit {
+            Some(limit) => {
+                consume(Recording { frames: Box::new(limit.apply(recording.frames)), ..recording })
             }
-            None => consume(Recording { frames, epoch }),
+            None => consume(recording),
+        };
+        let consume = |recording: Recording| match annotations {
+            Some(annotations) => {
+                let frames = annotations::attach(recording.frames, annotations, &options.rule, observer);
+                consume(Recording { frames: Box::new(frames), ..recording })
+            }
+            None => consume(recording),
         };
         let period = options.period()?;
         match self.origin {
@@ -98,9 +102,9 @@ impl<'a> Footage<'a> {
                 read_source(&source, 0, true, options, observer, consume)
             }
             Origin::Pictures(pictures) => {
-                let mut memory = Memory::new(period, options.crf == 0);
+                let mut memory = Memory::new(period, options.crf == 0 || options.is_exact());
                 let frames = pictures.map(move |picture| Ok(memory.frame(picture?)?));
-                consume(Recording { frames: Box::new(frames), epoch: None })
+                consume(Recording { frames: Box::new(frames), epoch: None, other_tracks: Vec::new() })
             }
         }
     }
@@ -115,7 +119,7 @@ impl Limit {
         frames.map_while(move |mut next| {
             let Ok(frame) = &mut next else { return Some(next) };
             if let Some(snippet) = &frame.opens {
-                has_packets = snippet.packets.is_some();
+                has_packets = snippet.lone_packets().is_some();
                 let sound = snippet.sound.iter().flat_map(|sound| &sound.packets);
                 frame.bytes += sound.map(|packet| packet.data.len() as u64).sum::<u64>();
             }
@@ -150,12 +154,13 @@ fn read_source<T>(
     let notice = |message: &str| observer.notice(message);
     let Kind::Frames(files) = &source.kind else {
         let video = VideoFile::open(&source.path, &notice)?;
+        let other_tracks = video.other_tracks().into();
         let (sender, receiver) = mpsc::sync_channel(FRAMES_AHEAD);
         return thread::scope(|scope| {
             scope.spawn(move || {
                 video.map(|frame| frame.map_err(Error::from)).try_for_each(|frame| sender.send(frame).ok())
             });
-            consume(Recording { frames: Box::new(receiver.into_iter()), epoch: None })
+            consume(Recording { frames: Box::new(receiver.into_iter()), epoch: None, other_tracks })
         });
     };
     let times = if options.fps.is_none() { Timestamps::find(files)? } else { None };
@@ -167,5 +172,5 @@ fn read_source<T>(
         notice(&format!("{}: {}", source.path.display(), Options::default_rate_notice()));
     }
     let frames = Box::new(images.after(skipped).map(|frame| Ok(frame?)));
-    consume(Recording { frames, epoch: times.map(|times| times.start) })
+    consume(Recording { frames, epoch: times.map(|times| times.start), other_tracks: Vec::new() })
 }

@@ -1,7 +1,7 @@
 //! Video: reading footage, deciding about its frames and storing them, put together once.
 //!
 //! ```
-//! use ripplestream::video::{self, Footage, Frames, Options, Picture};
+//! use ripplestream::video::{self, Footage, Frames, Options, Picture, Preset};
 //! use ripplestream::{Mode, Store};
 //!
 //! # let folder = tempfile::tempdir()?;
@@ -9,6 +9,7 @@
 //! let grey = |level| Ok(Picture::from_rgb(64, 48, vec![level; 64 * 48 * 3])?);
 //! let footage = Footage::pictures([100, 110, 200, 100].into_iter().map(grey));
 //! let mut options = Options::default();
+//! options.rule.preset = Preset::Guarded;
 //! options.cache = Some(folder.path().join("cache"));
 //! let stats = video::write(&mut store, "camera", footage, Mode::Create, &options, &())?;
 //! assert_eq!(stats.total.linked, 2);
@@ -24,23 +25,31 @@ mod dictionary;
 mod draft;
 mod exact;
 mod export;
+mod files;
 mod footage;
+mod held;
 mod inspect;
 #[cfg(feature = "cluster")]
 mod offload;
 mod options;
 mod pictures;
 mod read;
+mod recall;
 mod records;
 mod stages;
 mod timeline;
+mod verbatim;
 mod write;
 mod writer;
 
 pub use annotations::Annotation;
+#[doc(hidden)]
+pub use cache::forget_cached;
 pub(crate) use clip::Clips;
 pub use dedup::{Deduplicated, dedup};
+pub(crate) use draft::TOTAL;
 pub(crate) use export::export;
+pub(crate) use files::predates_files;
 pub use footage::Footage;
 pub(crate) use inspect::{Inspection, Replacement, Representative};
 #[cfg(feature = "cluster")]

@@ -73,6 +73,7 @@ pub(super) struct Offload<'a, I> {
     joined: Arc<Joined>,
     standby: Standby,
     measurer: Measurer,
+    is_trusted: bool,
     observer: &'a dyn Observer,
     /// In frame order, each with its item's id if it has one.
     waiting: VecDeque<(Frame, Option<Sketch>, Option<u64>)>,
@@ -100,7 +101,16 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
             }
         };
         let (waiting, finished) = Default::default();
-        Ok(Self { sketches, joined, standby, measurer, observer, waiting, finished })
+        Ok(Self {
+            sketches,
+            joined,
+            standby,
+            measurer,
+            is_trusted: options.trust_workers,
+            observer,
+            waiting,
+            finished,
+        })
     }
 
     fn advance(&mut self) -> Result<Option<(Frame, Option<Features>)>> {
@@ -120,7 +130,10 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
         };
         let outcome = id.and_then(|id| self.finished.remove(&id));
         let reply = outcome.map(|outcome| self.reply(outcome, &frame)).transpose()?;
-        Ok(Some((frame, sketch.map(|sketch| sketch.complete(reply.as_deref())).transpose()?)))
+        Ok(Some((
+            frame,
+            sketch.map(|sketch| sketch.complete(reply.as_deref(), self.is_trusted)).transpose()?,
+        )))
     }
 
     fn is_ready(&self) -> bool {
@@ -138,8 +151,8 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
 
     /// Returns whether there was another frame.
     fn send_next(&mut self) -> Result<bool> {
-        let Some((frame, mut sketch)) = self.sketches.next().transpose()? else { return Ok(false) };
-        let request = sketch.as_mut().and_then(|sketch| sketch.request.take());
+        let Some((frame, sketch)) = self.sketches.next().transpose()? else { return Ok(false) };
+        let request = sketch.as_ref().and_then(|sketch| sketch.request.clone());
         let id = request.map(|request| self.joined.pipeline.submit(request)).transpose()?;
         self.waiting.push_back((frame, sketch, id));
         Ok(true)

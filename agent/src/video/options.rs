@@ -1,14 +1,18 @@
 use std::path::PathBuf;
 
-use ripplestream_video::{Ratio, Rule};
+use ripplestream_video::{Preset, Ratio, Rule};
 
 use super::timeline::Moment;
-use crate::{Error, Result};
+use crate::{Error, Result, Stats};
 
 const DEFAULT_FPS: f64 = 10.0;
+const DEFAULT_CRF: u8 = 23;
 const MAX_CRF: u8 = 51;
 
 /// How footage is deduplicated and stored.
+///
+/// By default it is kept exactly, and only exact duplicates are shared. A preset asks for loss, and so does a
+/// check of the rule or a CRF other than 0 and the default.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -16,7 +20,7 @@ pub struct Options {
     pub rule: Rule,
     /// The detector's ONNX file. By default `RIPPLESTREAM_DETECTOR` names it, or else it is downloaded.
     pub detector: Option<PathBuf>,
-    /// The quality of kept frames that are encoded: x264's constant rate factor, from 0 (lossless) to 51.
+    /// The quality of frames that a preset keeps: x264's constant rate factor, from 0 (lossless) to 51.
     pub crf: u8,
     /// The rate of images and of frames from memory. By default `timestamps.txt` gives their times, or else
     /// there are 10 a second.
@@ -28,7 +32,7 @@ pub struct Options {
     pub share_with: Vec<String>,
     /// A JSON Lines file with an [`Annotation`](super::Annotation) for each frame.
     pub annotations: Option<PathBuf>,
-    /// Also keeps the original of every frame that is replaced or encoded again, in the exact layer.
+    /// Under a preset, also keeps the original files and frames, in the exact layer.
     pub keep_exact: bool,
     /// The dictionary's memory cap, in bytes.
     pub memory: usize,
@@ -44,6 +48,9 @@ pub struct Options {
     /// Names the devices, under its task `detect`, or `gist` if no model is needed.
     #[cfg(feature = "cluster")]
     pub plan: Option<crate::cluster::Plan>,
+    /// Takes the workers' word for signatures and objects. Otherwise both ends of a link are measured again here.
+    #[cfg(feature = "cluster")]
+    pub trust_workers: bool,
     #[cfg(feature = "cluster")]
     pub(crate) standby: super::offload::Standby,
 }
@@ -53,7 +60,7 @@ impl Default for Options {
         Self {
             rule: Rule::default(),
             detector: None,
-            crf: 23,
+            crf: DEFAULT_CRF,
             fps: None,
             start: None,
             share_with: Vec::new(),
@@ -68,12 +75,42 @@ impl Default for Options {
             #[cfg(feature = "cluster")]
             plan: None,
             #[cfg(feature = "cluster")]
+            trust_workers: false,
+            #[cfg(feature = "cluster")]
             standby: Default::default(),
         }
     }
 }
 
 impl Options {
+    /// Sets the CRF as a user's choice. Any but 0 asks for loss, and so stands for `guarded` if no preset is named.
+    pub fn choose_crf(&mut self, crf: u8) {
+        self.crf = crf;
+        if crf > 0 {
+            self.name_a_preset();
+        }
+    }
+
+    /// Makes the preset `guarded`, unless there is one.
+    pub(crate) fn name_a_preset(&mut self) {
+        if self.rule.preset == Preset::Unnamed {
+            self.rule.preset = Preset::Guarded;
+        }
+    }
+
+    pub(crate) fn is_exact(&self) -> bool {
+        !self.rule.allows_loss() && [0, DEFAULT_CRF].contains(&self.crf)
+    }
+
+    /// Adds to a write's figures how its footage could have been smaller.
+    pub(crate) fn advise(&self, mut stats: Stats) -> Stats {
+        if self.is_exact() && stats.streams.iter().any(|stream| stream.kind == super::KIND) {
+            let advice = "footage is kept exactly; --preset guarded or semantic saves more, by replacing similar frames";
+            stats.advice = Some(advice.into());
+        }
+        stats
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.rule.check()?;
         self.period()?;
@@ -102,6 +139,8 @@ impl Options {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {
+    /// Writes the input files to the folder, under their names and byte for byte.
+    pub files: bool,
     /// Writes only the representatives to the folder, with the frames that each stands for and its objects.
     pub representatives: bool,
     /// Finds the objects of representatives that were stored without any. By default, the model that

@@ -55,14 +55,9 @@ impl Pictures {
     }
 
     fn decode(&mut self, Place { reel, picture }: Place) -> Result<Shown> {
+        let open = self.take_open(reel).filter(|(_, player)| player.can_reach(picture));
+        let (label, mut player) = open.map_or_else(|| self.start(reel), Ok)?;
         let chain = self.stream.chain();
-        let position = self.open.iter().position(|(open, ..)| *open == reel);
-        let (_, label, mut player) = match position.and_then(|position| self.open.remove(position)) {
-            Some(open) => open,
-            None => {
-                ReelLabel::read(chain, reel).map(|(label, it)| (reel, Arc::new(label), Player::new(it)))?
-            }
-        };
         if picture >= label.frames.len() {
             return Err(chain.undecodable(reel, format!("it has no picture {picture}")).into());
         }
@@ -76,6 +71,32 @@ impl Pictures {
         self.open.truncate(OPEN_REELS - 1);
         self.open.push_front((reel, label.clone(), player));
         Ok(Shown { picture, label })
+    }
+
+    /// Opens a reel, after decoding what is left of any that it continues.
+    fn start(&mut self, reel: RecordId) -> Result<(Arc<ReelLabel>, Player)> {
+        let earlier = self.stream.chain().record(reel)?.needs.clone();
+        let mut player = earlier.last().and_then(|last| self.take_open(*last)).map(|(_, player)| player);
+        let chain = self.stream.chain();
+        let play = |before: Option<Player>, record| -> Result<_> {
+            let (label, reel) = ReelLabel::read(chain, record)?;
+            let player = match before {
+                Some(before) => before.into_sequel(reel).map_err(|error| chain.undecodable(record, error))?,
+                None => Player::new(reel),
+            };
+            Ok((Arc::new(label), player))
+        };
+        if player.is_none() {
+            for record in earlier {
+                player = Some(play(player, record)?.1);
+            }
+        }
+        play(player, reel)
+    }
+
+    fn take_open(&mut self, reel: RecordId) -> Option<(Arc<ReelLabel>, Player)> {
+        let position = self.open.iter().position(|(open, ..)| *open == reel)?;
+        self.open.remove(position).map(|(_, label, player)| (label, player))
     }
 }
 

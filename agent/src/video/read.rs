@@ -1,12 +1,13 @@
 //! Reading a stream's frames, all or by time.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
-use ripplestream_store::{RecordId, Segment, Stream};
+use ripplestream_store::{Layer, RecordId, Segment, Stream};
 use ripplestream_video::{Picture, SECOND};
 
 use super::pictures::{Pictures, Shown};
-use super::records::{Entry, SnippetRecord};
+use super::records::{Entry, InputRecord, SnippetRecord, Span};
 use super::timeline::Moment;
 use super::{KIND, exact};
 use crate::Result;
@@ -30,7 +31,7 @@ impl Selection {
     }
 
     /// The snippets that may hold selected frames. For seconds, the commits alone tell which.
-    fn candidates(&self) -> Result<Vec<Layered>> {
+    pub fn candidates(&self) -> Result<Vec<Layered>> {
         let second = |bound| if let Some(Moment::Offset(time)) = bound { Some(time / SECOND) } else { None };
         let (from, to) = (second(self.from).unwrap_or(i64::MIN), second(self.to).unwrap_or(i64::MAX));
         let overlaps =
@@ -49,13 +50,12 @@ impl Selection {
             .chain(candidates.into_iter().filter_map(move |it| selection.read(&it).transpose()))
     }
 
-    fn read(&self, layered: &Layered) -> Result<Option<(RecordId, SnippetRecord)>> {
+    /// The snippet with only its selected frames, if it has any.
+    pub fn read(&self, layered: &Layered) -> Result<Option<(RecordId, SnippetRecord)>> {
         let record = layered.view.record;
         let mut snippet = SnippetRecord::read(self.stream.chain(), record)?;
         let first = snippet.first().clone();
-        let [from, to] =
-            [self.from, self.to].map(|bound| bound.map(|moment| moment.since(&first)).transpose());
-        let range = from?.unwrap_or(i64::MIN)..to?.unwrap_or(i64::MAX);
+        let range = self.range_after(&Span::of(&first))?;
         if !range.contains(&0) {
             snippet.lead = None;
         }
@@ -68,18 +68,46 @@ impl Selection {
         }
         Ok((!snippet.frames.is_empty()).then_some((record, snippet)))
     }
+
+    /// The selected times, in nanoseconds after the first frame of a span.
+    pub fn range_after(&self, span: &Span) -> Result<Range<i64>> {
+        let since = |bound: Option<Moment>| bound.map(|it| it.since(span.times.0, span.date)).transpose();
+        Ok(since(self.from)?.unwrap_or(i64::MIN)..since(self.to)?.unwrap_or(i64::MAX))
+    }
 }
 
-/// The records of the exact layer that a time range takes.
+/// The records of the exact layer that a time range takes: the originals of its frames, and the rest of each file
+/// of which it takes every snippet.
 pub(crate) fn exact_records(stream: Stream, from: Option<&str>, to: Option<&str>) -> Result<Vec<RecordId>> {
-    let (selection, mut records) = (Selection::new(stream, from, to)?, Vec::new());
-    for layered in selection.candidates()?.into_iter().filter(|layered| !layered.exact.is_empty()) {
-        let Some((_, mut snippet)) = selection.read(&layered)? else { continue };
-        exact::restore(selection.stream.chain(), &mut snippet.frames, &layered.exact)?;
-        let reels = layered.exact.iter().map(|segment| segment.record);
-        records.extend(reels.filter(|reel| snippet.frames.iter().any(|frame| frame.place.reel == *reel)));
+    let selection = Selection::new(stream, from, to)?;
+    let (chain, mut records, mut taken) = (selection.stream.chain(), Vec::new(), Vec::new());
+    for layered in selection.candidates()? {
+        let Some((record, mut snippet)) = selection.read(&layered)? else { continue };
+        let whole = SnippetRecord::read(chain, record)?;
+        taken.push(whole.first().number..=whole.last().number);
+        if layered.needs_exact(&selection.stream).unwrap_or(false) {
+            exact::restore(chain, &mut snippet.frames, &layered.exact)?;
+            let reels = layered.exact.iter().map(|segment| segment.record);
+            records.extend(reels.filter(|reel| snippet.frames.iter().any(|frame| frame.place.reel == *reel)));
+        }
     }
-    Ok(records)
+    let is_taken = |number: u64| {
+        taken.get(taken.partition_point(|it| *it.end() < number)).is_some_and(|it| it.contains(&number))
+    };
+    for input in InputRecord::all(&selection.stream) {
+        let input = input?;
+        let numbers = input.span.numbers();
+        if is_taken(numbers.start) && is_taken(numbers.end.saturating_sub(1).max(numbers.start)) {
+            records.extend(input.parts());
+        }
+    }
+    let mut exact = BTreeSet::new();
+    for id in records {
+        for id in [id].into_iter().chain(chain.record(id)?.needs.iter().copied()) {
+            exact.extend((chain.record(id)?.layer == Layer::Exact).then_some(id));
+        }
+    }
+    Ok(exact.into_iter().collect())
 }
 
 /// A frame as the store gives it back.

@@ -51,7 +51,8 @@ pub(crate) fn time_stages(
 ) -> Result<(Stats, Stages)> {
     let source = source_at(path)?;
     observer.expect(bytes_of(source.files()));
-    let options = Options { cache: Some(scratch.join("cache")), ..options.clone() };
+    let mut options = Options { cache: Some(scratch.join("cache")), ..options.clone() };
+    options.name_a_preset();
     let mut store = Store::open_as(scratch.join("edge"), "edge")?;
     let stats = super::write(&mut store, "camera", Footage::path(path), Mode::Create, &options, observer)?;
 

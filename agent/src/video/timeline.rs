@@ -33,10 +33,10 @@ impl FromStr for Moment {
 }
 
 impl Moment {
-    /// Nanoseconds from a frame to this moment. A date needs a frame that has one.
-    pub fn since(self, frame: &Entry) -> Result<i64> {
-        match (self, frame.date) {
-            (Self::Offset(time), _) => Ok(time - frame.time),
+    /// Nanoseconds to this moment from a frame with this time and date. A date needs a frame that has one.
+    pub fn since(self, time: i64, date: Option<Timestamp>) -> Result<i64> {
+        match (self, date) {
+            (Self::Offset(own), _) => Ok(own.saturating_sub(time)),
             (Self::Date(date), Some(then)) => difference(date, then).ok_or_else(|| {
                 Error::Usage(format!("the stream's times, such as {then}, have no zone, and {date} has one"))
             }),
@@ -82,7 +82,7 @@ pub(super) fn place(
         };
     };
     let gap = match (start, date.zip(last.date)) {
-        (Some(start @ Moment::Offset(_)), _) | (Some(start), Some(_)) => start.since(last)?,
+        (Some(start @ Moment::Offset(_)), _) | (Some(start), Some(_)) => start.since(last.time, last.date)?,
         (None, Some((own, then))) => difference(own, then).filter(|gap| *gap > 0).unwrap_or_else(|| {
             observer.notice(&format!("frames from {own} are stored after the stream's last, from {then}"));
             last.duration

@@ -1,15 +1,14 @@
 //! The ways in: `ingest` for files, and `write` for one recording.
 
-use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ripplestream_store::{Input, Transaction};
-use ripplestream_video::Detector;
 
+use super::files::Provenance;
 use super::footage::{Origin, bytes_of, source_at};
-use super::writer::Writer;
-use super::{Footage, KIND, Options};
-use crate::error::At;
+use super::held::{Held, digests, lacks_originals};
+use super::writer::{Run, Writer};
+use super::{Footage, KIND, Options, cache};
 use crate::inputs::{Feed, Kind, Source};
 use crate::stats::count;
 use crate::{Error, Mode, Observer, Result, Stats, Store, Stream};
@@ -17,7 +16,7 @@ use crate::{Error, Mode, Observer, Result, Stats, Store, Stream};
 /// A live stream links only to what its last snippets show, so that a commit does not cost more with age.
 const RECALLED_SNIPPETS: usize = 8192;
 
-/// Deduplicates one recording and adds it to a stream, in one commit.
+/// Adds one recording to a stream, in one commit. It is kept exactly, unless the options ask for loss.
 ///
 /// Returns the figures of what was added. On any error the store stays as it was.
 pub fn write(
@@ -30,15 +29,12 @@ pub fn write(
 ) -> Result<Stats> {
     options.check()?;
     let mut transaction = store.begin()?;
+    if let (Mode::Replace, Some(old), Some(cache)) = (mode, transaction.stream(stream), &options.cache) {
+        cache::forget_in(cache, &old)?;
+    }
     mode.open(&mut transaction, stream, KIND)?;
-    let mut writer = Writer::open(
-        &mut transaction,
-        stream,
-        None,
-        options,
-        &Detector::new(options.detector.clone()),
-        observer,
-    )?;
+    let run = Run::across_streams(&transaction, options, observer)?;
+    let mut writer = Writer::open(&mut transaction, stream, None, &run)?;
     let Footage { origin, annotations, .. } = footage;
     let frames = match origin {
         Origin::Path(path) => {
@@ -48,19 +44,21 @@ pub fn write(
                 annotations: annotations.map(|it| it as _),
                 ..Footage::of(Origin::Source(&source, 0))
             };
-            append_source(&mut writer, footage, &source, 0, &digests(&source, observer)?)?
+            let digests = digests(&source, observer)?;
+            append_source(&mut writer, footage, &Provenance { digests: &digests, ..Provenance::of(&source) })?
         }
         origin => {
-            let (frames, bytes) = writer.append(Footage { annotations, ..Footage::of(origin) })?;
-            writer.add_input(Input { bytes, digest: None, items: frames })?;
-            frames
+            let appended = writer.append(Footage { annotations, ..Footage::of(origin) })?;
+            writer.add_frames(&appended)?;
+            writer.add_input(Input { bytes: appended.bytes, digest: None, items: appended.frames() })?;
+            appended.frames()
         }
     };
     if frames == 0 {
         return Err(Error::Data("there are no frames to write".into()));
     }
     writer.finish();
-    crate::write::commit(transaction)
+    Ok(options.advise(crate::write::commit(transaction)?))
 }
 
 /// Appends a piece of a live stream. It is not noted by its digest, since the pieces never end.
@@ -73,20 +71,13 @@ pub(crate) fn append_piece(
 ) -> Result<()> {
     let source = Source { path: path.into(), kind: Kind::Video };
     let first_recent = |stream: Stream| {
-        let recent = stream.track(0).rev().take(RECALLED_SNIPPETS).map(|segment| Ok(segment?.items));
-        recent.sum::<Result<u64>>().map(|frames| stream.items() - frames)
+        let recent = stream.track(0).flatten().rev().take(RECALLED_SNIPPETS);
+        stream.items() - recent.map(|segment| segment.items).sum::<u64>()
     };
-    let since = transaction.stream(stream).map(first_recent).transpose()?;
-    let mut writer = Writer::open(
-        transaction,
-        stream,
-        since,
-        options,
-        &Detector::new(options.detector.clone()),
-        observer,
-    )?;
-    let (frames, _) = writer.append(Footage::of(Origin::Source(&source, 0)))?;
-    writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: frames })?;
+    let since = transaction.stream(stream).map(first_recent);
+    let run = Run::new(transaction, options, observer)?;
+    let mut writer = Writer::open(transaction, stream, since, &run)?;
+    append_source(&mut writer, Footage::of(Origin::Source(&source, 0)), &Provenance::of(&source))?;
     writer.finish();
     Ok(())
 }
@@ -102,69 +93,84 @@ pub(crate) fn ingest(
     options.check()?;
     if options.annotations.is_some() && feeds.iter().map(|feed| feed.sources.len()).sum::<usize>() != 1 {
         return Err(Error::Usage("--annotations describes the frames of exactly one input".into()));
+    } else if feeds.is_empty() {
+        return Ok(());
     }
-    let detector = Detector::new(options.detector.clone());
+    let run = Run::across_streams(transaction, options, observer)?;
     for feed in feeds {
-        let mut writer = Writer::open(transaction, &feed.stream, None, options, &detector, observer)?;
-        for source in &feed.sources {
-            let digests = digests(source, observer)?;
-            let held = if again { 0 } else { files_held(&writer.inputs(), &digests) };
-            let path = source.path.display();
-            observer.step(bytes_of(&source.files()[..held]))?;
-            if held == digests.len() {
-                observer.notice(&format!(
-                    "skipped {path}: stream {:?} already holds it; --again adds it again",
-                    feed.stream
-                ));
-                continue;
-            } else if held > 0 {
-                observer.notice(&format!(
-                    "{path}: skipped {} that the stream already holds",
-                    count(held as u64, "frame")
-                ));
-            }
-            let footage = Footage::of(Origin::Source(source, held));
-            append_source(&mut writer, footage, source, held, &digests)?;
-        }
+        let mut writer = Writer::open(transaction, &feed.stream, None, &run)?;
+        ingest_feed(&mut writer, feed, again)?;
         writer.finish();
     }
     Ok(())
 }
 
-/// Appends a source whose first files are `held` already, and notes it as an input. Returns its frames.
-fn append_source(
-    writer: &mut Writer,
-    footage: Footage,
-    source: &Source,
-    held: usize,
-    digests: &[[u8; 8]],
-) -> Result<u64> {
-    let (frames, _) = writer.append(footage)?;
-    let files = if source.kind == Kind::Video { 1 } else { held + frames as usize };
-    if frames > 0 {
-        let bytes = bytes_of(&source.files()[held..files]);
-        writer.add_input(Input { bytes, digest: Some(digests[files - 1]), items: files as u64 })?;
-    }
-    Ok(frames)
-}
-
-/// For each of a source's files, a digest of it and all before it, so that a folder that has grown is known.
-fn digests(source: &Source, observer: &dyn Observer) -> Result<Vec<[u8; 8]>> {
-    let mut hasher = blake3::Hasher::new();
-    let digest = |path: &std::path::PathBuf| {
-        observer.step(0)?;
-        if source.kind != Kind::Video {
-            hasher.update(path.file_name().unwrap_or_default().as_encoded_bytes());
+fn ingest_feed(writer: &mut Writer, feed: &Feed, again: bool) -> Result<()> {
+    let &Run { options, observer, .. } = writer.run;
+    let mut inputs = Held::default();
+    let mut has_skipped = false;
+    for (source, folder) in feed.sources.iter().zip(folders(&feed.sources)) {
+        let digests = digests(source, observer)?;
+        let held = if again { 0 } else { inputs.files(&writer.stream(), &digests) };
+        let mut from = Provenance { source, held, digests: &digests, folder: &folder };
+        let (path, stream) = (source.path.display(), &feed.stream);
+        has_skipped |= held > 0;
+        observer.step(bytes_of(&source.files()[..held]))?;
+        if held == digests.len() {
+            let Some(earlier) = inputs.under_other_name(&from) else {
+                let advice = "--again adds it again";
+                observer.notice(&format!("skipped {path}: stream {stream:?} already holds it; {advice}"));
+                continue;
+            };
+            if writer.add_copy(earlier, &from)? {
+                writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: 0 })?;
+                observer.notice(&format!(
+                    "{path}: stream {stream:?} already holds its bytes, so only its name is added; \
+                     --again adds its frames again"
+                ));
+                continue;
+            }
+            from.held = 0;
+        } else if held > 0 {
+            let frames = count(held as u64, "frame");
+            observer.notice(&format!("{path}: skipped {frames} that the stream already holds"));
         }
-        let hash = File::open(path).and_then(|file| hasher.update_reader(file)).at(path)?.finalize();
-        Ok(std::array::from_fn(|i| hash.as_bytes()[i]))
-    };
-    source.files().iter().map(digest).collect()
+        append_source(writer, Footage::of(Origin::Source(source, from.held)), &from)?;
+    }
+    if has_skipped && (options.is_exact() || options.keep_exact) && lacks_originals(&writer.stream()) {
+        observer.notice(&format!(
+            "stream {:?} lacks the originals of some of what it holds; --again stores a skipped input anew",
+            feed.stream
+        ));
+    }
+    Ok(())
 }
 
-fn files_held(inputs: &[Input], digests: &[[u8; 8]]) -> usize {
-    let is_held = |input: &&Input| {
-        input.digest.is_some() && digests.get((input.items as usize).wrapping_sub(1)) == input.digest.as_ref()
+/// Appends a source's frames and its files, and notes it as an input. Returns its frames.
+fn append_source(writer: &mut Writer, footage: Footage, from: &Provenance) -> Result<u64> {
+    let appended = writer.append(footage)?;
+    writer.add_files(&appended, from)?;
+    let files = from.files_read(appended.frames());
+    if appended.frames() > 0 {
+        let bytes = bytes_of(&from.source.files()[from.held..files]);
+        writer.add_input(Input {
+            bytes,
+            digest: from.digests.get(files - 1).copied(),
+            items: files as u64,
+        })?;
+    }
+    Ok(appended.frames())
+}
+
+/// Each source's folder, from the deepest one that they are all in.
+fn folders(sources: &[Source]) -> Vec<PathBuf> {
+    let folder = |source: &Source| {
+        let file = source.files().first().unwrap_or(&source.path);
+        file.with_file_name(".").canonicalize().unwrap_or_default()
     };
-    inputs.iter().filter(is_held).map(|input| input.items as usize).max().unwrap_or(0)
+    let folders: Vec<PathBuf> = sources.iter().map(folder).collect();
+    let is_common = |above: &&Path| folders.iter().all(|folder| folder.starts_with(above));
+    let common = folders.first().and_then(|first| first.ancestors().find(is_common));
+    let depth = common.map_or(0, |common| common.components().count());
+    folders.iter().map(|folder| folder.components().skip(depth).collect()).collect()
 }

@@ -1,43 +1,119 @@
 //! Appending recordings to one stream, a snippet at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::ops::Range;
 
 use globset::Glob;
 use ripplestream_store::{Input, RecordId, Stream, StreamId, Transaction};
 use ripplestream_video::source::Snippet;
-use ripplestream_video::{Analyser, Detector, Features, Frame, Recorder};
+use ripplestream_video::{Analyser, Detector, Frame, SECOND};
 
 use super::dictionary::Dictionary;
-use super::draft::{Draft, Pictures};
+use super::draft::{Draft, Measure, Pictures, UNPLACED};
 use super::exact::Originals;
+use super::files::{Carrier, extent};
 use super::footage::Recording;
-use super::records::{Digest, Entry, SOUND, SnippetRecord, SoundRef, digest, needed};
+use super::recall::Recall;
+use super::records::{Digest, Entry, SnippetRecord, SoundRef, Span, digest};
 use super::timeline::{self, Moment};
 use super::{Footage, KIND, Options};
 use crate::tally::to_bytes;
 use crate::{Error, Observer, Result};
 
+/// What all streams of one write have in common.
+pub(super) struct Run<'a> {
+    pub options: &'a Options,
+    pub detector: Detector,
+    pub observer: &'a dyn Observer,
+    pub recall: Recall<'a>,
+}
+
 pub(super) struct Writer<'a, 't> {
-    transaction: &'a mut Transaction<'t>,
-    id: StreamId,
-    name: String,
+    pub transaction: &'a mut Transaction<'t>,
+    pub run: &'a Run<'a>,
+    pub id: StreamId,
+    pub name: String,
+    pub last: Option<Entry>,
     /// The first frame of this stream whose representative may be used, unless all may.
     since: Option<u64>,
     /// The other streams whose representatives may be used.
     shared: Vec<String>,
-    options: &'a Options,
-    observer: &'a dyn Observer,
-    detector: Detector,
     /// Applies to the first recording only.
     start: Option<Moment>,
-    last: Option<Entry>,
     /// Restored when a frame first needs it.
     dictionary: Option<Dictionary>,
-    /// Of the snippet that is being written, if they are to be kept.
+}
+
+/// What has been stored of a recording.
+#[derive(Default)]
+pub(super) struct Appended {
+    pub span: Option<Span>,
+    /// How many of the source's bytes its frames came from.
+    pub bytes: u64,
+    /// Whether any frame reads back other than it was.
+    pub is_altered: bool,
+    /// The records that hold a video file's packets.
+    pub carriers: Vec<Carrier>,
+    pub other_tracks: Vec<String>,
+    /// The reels of the source's packets since decoding last started afresh.
+    continued: Vec<RecordId>,
+}
+
+/// The snippet that is being written.
+struct Open {
+    draft: Draft,
     originals: Option<Originals>,
-    /// The snippets and the sound that a repeat can reuse whole.
-    snippets: HashMap<Digest, RecordId>,
-    sound: HashMap<Digest, RecordId>,
+    /// Where its packets are in a video file.
+    extent: Option<Range<u64>>,
+}
+
+type Measured<'a> = Box<dyn Iterator<Item = Result<(Frame, Option<Measure>)>> + 'a>;
+
+impl<'a> Run<'a> {
+    pub fn new(transaction: &Transaction, options: &'a Options, observer: &'a dyn Observer) -> Result<Self> {
+        let detector = Detector::new(options.detector.clone());
+        Ok(Self { options, detector, observer, recall: Recall::new(transaction, observer)? })
+    }
+
+    /// As [`new`](Self::new). Exact duplicates are then shared with the writer's other streams too.
+    pub fn across_streams(
+        transaction: &Transaction,
+        options: &'a Options,
+        observer: &'a dyn Observer,
+    ) -> Result<Self> {
+        let run = Self::new(transaction, options, observer)?;
+        if options.is_exact() {
+            run.recall.learn_recent(transaction);
+        }
+        Ok(run)
+    }
+
+    /// The frames in order, each with its measure if it is wanted.
+    fn measured<'b>(
+        &'b self,
+        analyser: &'b Analyser,
+        frames: impl Iterator<Item = Result<Frame>> + 'b,
+        is_wanted: impl FnMut(&Frame) -> bool + 'b,
+    ) -> Result<Measured<'b>> {
+        if self.options.is_exact() {
+            let frames = analyser.identify_ahead(frames, is_wanted);
+            return Ok(Box::new(
+                frames.map(|next| next.map(|(frame, it)| (frame, it.map(Measure::Identity)))),
+            ));
+        }
+        let frames = super::analysed(analyser, frames, is_wanted, self.options, self.observer)?;
+        Ok(Box::new(frames.map(|next| next.map(|(frame, it)| (frame, it.map(Measure::Features))))))
+    }
+
+    /// What a later snippet must have in common with this one to show the same pictures.
+    fn key_of(&self, snippet: &Snippet, links_key: Option<[u8; 8]>) -> Option<Digest> {
+        let (content, links_key) = snippet.digest.zip(links_key)?;
+        if self.options.is_exact() {
+            // Images are shared one by one.
+            return snippet.packets.is_some().then(|| digest(&content));
+        }
+        Some(digest(&to_bytes(&(content, links_key, self.options.crf))))
+    }
 }
 
 impl<'a, 't> Writer<'a, 't> {
@@ -45,159 +121,186 @@ impl<'a, 't> Writer<'a, 't> {
         transaction: &'a mut Transaction<'t>,
         name: &str,
         since: Option<u64>,
-        options: &'a Options,
-        detector: &Detector,
-        observer: &'a dyn Observer,
+        run: &'a Run<'a>,
     ) -> Result<Self> {
         let id = transaction.open_stream(name, KIND)?;
         let name = transaction.stream(name).map_or(name.into(), |stream| stream.name().to_owned());
-        let mut writer = Self {
-            shared: shared_streams(transaction, &name, &options.share_with)?,
+        let writer = Self {
+            shared: shared_streams(transaction, &name, &run.options.share_with)?,
+            last: transaction.stream(&name).and_then(|stream| last_frame(&stream, &run.recall)),
             transaction,
+            run,
             id,
             name,
             since,
-            options,
-            observer,
-            detector: detector.clone(),
-            start: options.start()?,
-            last: None,
+            start: run.options.start()?,
             dictionary: None,
-            originals: None,
-            snippets: HashMap::new(),
-            sound: HashMap::new(),
         };
-        for stream in writer.streams()? {
-            for segment in stream.track(0) {
-                let record = segment?.record;
-                writer.snippets.extend(SnippetRecord::key(stream.chain(), record)?.map(|key| (key, record)));
-                writer.sound.extend(needed(stream.chain(), record, SOUND)?);
-            }
-            if let Some(last) = stream.pinned(0).filter(|_| stream.id() == id) {
-                writer.last = SnippetRecord::read(stream.chain(), last)?.frames.pop();
-            }
+        if !run.options.is_exact() {
+            run.recall.clear();
         }
+        writer.streams().iter().for_each(|stream| run.recall.learn(stream));
         Ok(writer)
     }
 
-    /// What has been written to the stream.
-    pub fn inputs(&self) -> Vec<Input> {
-        self.transaction.stream(&self.name).map_or(Vec::new(), |stream| stream.inputs().into())
+    pub fn stream(&self) -> Stream {
+        self.transaction.stream(&self.name).expect("the stream has been opened")
     }
 
     pub fn add_input(&mut self, input: Input) -> Result<()> {
         Ok(self.transaction.add_input(self.id, input)?)
     }
 
-    /// Returns the number of frames, and of the source's bytes that they came from.
-    pub fn append(&mut self, footage: Footage) -> Result<(u64, u64)> {
-        footage.read(self.options, self.observer, |recording| self.append_recording(recording))
+    /// Stores a recording's frames and sound.
+    pub fn append(&mut self, footage: Footage) -> Result<Appended> {
+        footage.read(self.run.options, self.run.observer, |recording| self.append_recording(recording))
     }
 
     /// Leaves the dictionary in the cache for the next run.
     pub fn finish(self) {
-        if let (Some(dictionary), Some(stream)) =
-            (&self.dictionary, self.streams().ok().and_then(|mut all| all.pop()))
-        {
-            dictionary.save(&stream, self.observer);
+        if let Some((dictionary, stream)) = self.dictionary.as_ref().zip(self.streams().pop()) {
+            dictionary.save(&stream, self.run.observer);
         }
     }
 
-    fn append_recording(&mut self, Recording { mut frames, epoch }: Recording) -> Result<(u64, u64)> {
-        let Some(first) = frames.next().transpose()? else { return Ok((0, 0)) };
-        let observer = self.observer;
-        let analyser =
-            Analyser::new(&self.options.rule, &self.detector, &first, &|text| observer.notice(text))?;
+    fn append_recording(
+        &mut self,
+        Recording { mut frames, epoch, other_tracks }: Recording,
+    ) -> Result<Appended> {
+        let mut appended = Appended { other_tracks, ..Appended::default() };
+        let Some(first) = frames.next().transpose()? else { return Ok(appended) };
+        let run @ &Run { options, observer, ref recall, .. } = self.run;
+        let analyser = Analyser::new(&options.rule, &run.detector, &first, &|text| observer.notice(text))?;
         let own_date = epoch.map(|epoch| timeline::later(epoch, first.time));
         let (start, date) = timeline::place(self.last.as_ref(), self.start.take(), own_date, observer)?;
-        let (shift, mut lead) = (start.saturating_sub(first.time), Some(lead_of(&first)));
-        let first_number = self.last.as_ref().map_or(0, |last| last.number + 1);
+        let shift = start.saturating_sub(first.time);
+        let mut lead = Some(lead_of(&first));
 
         // Frames of a snippet that repeats an earlier one are not analysed. That is settled here, in order of
         // reading, so that it does not depend on how far the analysis runs ahead of the writing.
-        let links_key = analyser.links_key().map(|key| (key, self.options.crf));
-        let key_of = move |snippet: &Snippet| Some(digest(&to_bytes(&(snippet.digest?, links_key?))));
-        let (mut known, mut is_new): (HashSet<Digest>, _) = (self.snippets.keys().copied().collect(), true);
+        let links_key = analyser.links_key();
+        let (mut seen, mut is_new) = (HashSet::new(), true);
         let is_wanted = |frame: &Frame| {
-            is_new = frame
-                .opens
-                .as_ref()
-                .map_or(is_new, |snippet| key_of(snippet).is_none_or(|key| known.insert(key)));
+            if let Some(snippet) = &frame.opens {
+                let key = run.key_of(snippet, links_key);
+                is_new = key.is_none_or(|key| seen.insert(key) && recall.record(key).is_none());
+            }
             is_new
         };
 
-        let (mut draft, mut count, mut bytes) = (None::<Draft>, 0, 0);
-        let frames = [Ok(first)].into_iter().chain(frames);
-        for analysed in super::analysed(&analyser, frames, is_wanted, self.options, observer)? {
-            let (mut frame, mut features): (Frame, Option<Features>) = analysed?;
+        let mut open = None;
+        for measured in run.measured(&analyser, [Ok(first)].into_iter().chain(frames), is_wanted)? {
+            let (mut frame, measure) = measured?;
             frame.time = frame.time.saturating_add(shift);
-            features.iter_mut().for_each(|features| features.time = frame.time);
             if let Some(snippet) = frame.opens.take() {
-                self.seal(draft.take(), Some(frame.time))?;
-                let key = key_of(&snippet);
-                let pictures = self.pictures_for(&snippet, key.filter(|_| features.is_none()), &analyser)?;
-                let is_kept = self.options.keep_exact && pictures.may_differ();
-                self.originals = is_kept.then(|| Originals::new(&snippet, &self.name));
-                let put = |sound| SoundRef::put(sound, shift, &mut self.sound, self.transaction);
-                let sound = snippet.sound.iter().map(put).collect::<Result<_>>()?;
-                let date = date.map(|date| timeline::later(date, frame.time - start));
+                self.seal(open.take(), Some(frame.time), &mut appended)?;
+                if !snippet.continues {
+                    appended.continued.clear();
+                }
+                let key = run.key_of(&snippet, links_key);
+                let repeats = key.filter(|_| measure.is_none());
+                let pictures = self.pictures_for(&snippet, repeats, &appended.continued, &analyser)?;
+                let is_kept = options.keep_exact && pictures.may_differ();
+                let sound = self.put_sound(&snippet, shift, &mut appended)?;
                 let head =
                     SnippetRecord { timing: snippet.timing, lead: lead.take(), frames: Vec::new(), sound };
-                draft = Some(Draft::new(head, first_number + count, date, key, pictures));
+                let number = self.last.as_ref().map_or(0, |last| last.number + 1);
+                let date = date.map(|date| timeline::later(date, frame.time - start));
+                open = Some(Open {
+                    draft: Draft::new(head, number, date, key, pictures),
+                    originals: is_kept.then(|| Originals::new(&snippet, &appended.continued, &self.name)),
+                    extent: snippet.packets.and_then(|coded| extent(&coded.packets)),
+                });
             }
-            let draft = draft.as_mut().expect("a recording starts with a snippet");
-            let entry = draft.add(&frame, features, self.dictionary.as_mut())?;
-            if let Some(originals) = &mut self.originals {
+            let Open { draft, originals, .. } = open.as_mut().expect("a recording starts with a snippet");
+            let entry = draft.add(&frame, measure, self.dictionary.as_mut(), recall)?;
+            if let Some(originals) = originals {
                 originals.add(&frame, entry, self.transaction)?;
             }
-            (count, bytes) = (count + 1, bytes + frame.bytes);
+            appended.span = Some(appended.span.unwrap_or(Span::of(entry)).until(entry));
+            appended.bytes += frame.bytes;
             observer.step(frame.bytes)?;
         }
-        self.seal(draft, None)?;
-        Ok((count, bytes))
+        self.seal(open, None, &mut appended)?;
+        Ok(appended)
     }
 
-    /// Where a snippet's pictures will come from: the snippet with the key that it `repeats`, or a recorder.
+    /// Where a snippet's pictures will come from: the snippet with the key that it `repeats`, or its own frames.
     fn pictures_for(
         &mut self,
         snippet: &Snippet,
         repeats: Option<Digest>,
+        continued: &[RecordId],
         analyser: &Analyser,
     ) -> Result<Pictures> {
-        if let Some(&record) = repeats.and_then(|key| self.snippets.get(&key)) {
+        if let Some(record) = repeats.and_then(|key| self.run.recall.record(key)) {
             return Pictures::repeating(self.transaction.chain(), record);
         }
-        if self.dictionary.is_none() {
-            self.dictionary =
-                Some(Dictionary::restore(&self.streams()?, analyser, self.options, self.observer)?);
+        if self.dictionary.is_none() && !self.run.options.is_exact() {
+            self.dictionary = Some(Dictionary::restore(&self.streams(), analyser, self.run)?);
         }
-        Ok(Pictures::new(Recorder::new(snippet, analyser, self.options.crf), analyser, self.options))
+        Ok(Pictures::new(snippet, continued, analyser, self.run.options))
+    }
+
+    fn put_sound(&mut self, snippet: &Snippet, shift: i64, appended: &mut Appended) -> Result<Vec<SoundRef>> {
+        let mut all = Vec::new();
+        for sound in &snippet.sound {
+            let stored = SoundRef::put(sound, shift, &self.run.recall, self.transaction)?;
+            let carrier = extent(&sound.packets).map(|extent| Carrier { record: stored.record, extent });
+            appended.carriers.extend(carrier);
+            all.push(stored);
+        }
+        Ok(all)
     }
 
     /// Stores a snippet, whose last frame lasts until `next` if its recording goes on.
-    fn seal(&mut self, draft: Option<Draft>, next: Option<i64>) -> Result<()> {
-        let Some(draft) = draft else { return Ok(()) };
-        let key = draft.key;
+    fn seal(&mut self, open: Option<Open>, next: Option<i64>, appended: &mut Appended) -> Result<()> {
+        let Some(Open { draft, originals, extent }) = open else { return Ok(()) };
+        let (key, recall) = (draft.key, &self.run.recall);
         let (mut snippet, tally) =
-            draft.finish(next, &self.name, self.dictionary.as_mut(), self.transaction)?;
+            draft.finish(next, &self.name, self.dictionary.as_mut(), recall, self.transaction)?;
         let record = snippet.put(&tally, key, self.id, self.transaction)?;
-        if let Some(originals) = self.originals.take().filter(|_| tally.altered) {
-            originals.append(self.id, self.transaction)?;
+        if let Some(key) = key {
+            recall.add_record(key, record);
         }
-        self.snippets.extend(key.map(|key| (key, record)));
+        let reel_of_originals = match originals {
+            _ if !tally.altered => Some(snippet.first().place.reel),
+            Some(originals) => originals.append(self.id, self.transaction)?,
+            None => None,
+        };
+        if let Some((record, extent)) = reel_of_originals.zip(extent) {
+            appended.carriers.push(Carrier { record, extent });
+            appended.continued.push(record);
+        }
+        appended.is_altered |= tally.altered;
         self.last = snippet.frames.pop();
         Ok(())
     }
 
     /// The shared streams, and then this one.
-    fn streams(&self) -> Result<Vec<Stream>> {
-        let mut all: Vec<Stream> =
-            self.shared.iter().chain([&self.name]).filter_map(|name| self.transaction.stream(name)).collect();
-        if let Some(own) = all.last_mut().filter(|_| self.since.is_some()) {
-            *own = own.since(self.since)?.1;
-        }
-        Ok(all)
+    fn streams(&self) -> Vec<Stream> {
+        let own = self.stream();
+        let recent = self.since.and_then(|since| self.run.recall.tolerate(own.since(Some(since))));
+        let shared = self.shared.iter().filter_map(|name| self.transaction.stream(name));
+        shared.chain([recent.map_or(own, |(_, recent)| recent)]).collect()
     }
+}
+
+impl Appended {
+    pub fn frames(&self) -> u64 {
+        self.span.map_or(0, |span| span.frames)
+    }
+}
+
+/// The stream's last frame. If its snippet is lost, the commits still tell its number and its second.
+fn last_frame(stream: &Stream, recall: &Recall) -> Option<Entry> {
+    let number = stream.items().checked_sub(1)?;
+    let pinned = stream.pinned(0).and_then(|last| recall.tolerate(SnippetRecord::read(stream.chain(), last)));
+    pinned.and_then(|mut snippet| snippet.frames.pop()).or_else(|| {
+        let second = stream.seconds(0).map_or(0, |(_, last)| last);
+        let time = second.saturating_mul(SECOND).saturating_add(SECOND - 1);
+        Some(Entry { number, time, duration: 1, date: None, name: None, place: UNPLACED, is_link: false })
+    })
 }
 
 fn shared_streams(transaction: &Transaction, own: &str, patterns: &[String]) -> Result<Vec<String>> {

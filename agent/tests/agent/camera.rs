@@ -28,7 +28,7 @@ fn every_frame_of_a_live_stream_arrives_and_the_camera_may_come_and_go() {
     let Some(_) = program("ffmpeg") else { return };
     let url = format!("127.0.0.1:{port}/live");
     desk.configure(&format!(
-        "interval = \"1s\"\n[[source]]\ncamera = \"http://me:s3cret@{url}\"\nstream = \"door\""
+        "interval = \"1s\"\n[[source]]\ncamera = \"http://me:s3cret@{url}\"\nstream = \"door\"\npreset = \"guarded\""
     ));
     let agent = desk.spawn("agent agent.toml");
     desk.until_logged("cannot read the source");
@@ -69,6 +69,7 @@ fn a_kill_keeps_the_frames_that_had_come() {
     let _agent = desk.spawn("agent agent.toml");
     desk.until_at_core("door", 10);
     assert!(frames(&desk, "door")[0].1.abs_diff(128) < 4);
+    assert_eq!(desk.run("stats core")["recoverable"], true);
 }
 
 #[test]
@@ -76,9 +77,11 @@ fn a_recording_in_a_folder_is_stored_once_it_is_whole() {
     let desk = Desk::new();
     let Some(_) = program("ffmpeg") else { return };
     fs::create_dir(desk.path("in")).unwrap();
-    desk.configure("[[source]]\nfolder = \"in\"\nstream = \"yard\"\ninclude = \"*.mp4\"\nblock_limit = 10");
+    desk.configure("[[source]]\nfolder = \"in\"\nstream = \"yard\"\ninclude = \"*.mp4\"");
     let _agent = desk.agent(1);
     assert!(desk.command("ffmpeg", &format!("{SCENE} -frames 30 in/1.mp4")).status().unwrap().success());
     desk.until_at_core("yard", 30);
     assert_eq!(frames(&desk, "yard").iter().filter(|(_, brightness)| *brightness > 200).count(), 10);
+    desk.run("export core --stream yard --files -o out");
+    assert!(fs::read(desk.path("out/1.mp4")).unwrap() == fs::read(desk.path("in/1.mp4")).unwrap());
 }

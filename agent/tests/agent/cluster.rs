@@ -127,6 +127,37 @@ fn a_slow_worker_does_not_hold_up_the_others() {
 }
 
 #[test]
+fn a_worker_whose_signatures_are_all_zeros_causes_no_link() {
+    static IS_DONE: OnceLock<()> = OnceLock::new();
+    let Some(cluster) = Cluster::new() else { return };
+    let zeros = postcard::to_stdvec(&(vec![0f32; 512], None::<()>)).unwrap();
+    let task = Task::new("gist", move |_| Ok(Some(zeros.clone())));
+    let mut liar = Worker::new([task.version(&Measurer::new(None, &|_| ()).unwrap().version())]);
+    liar.min_battery_percent = 0.0;
+    let mut options = Options::default();
+    options.rule.block_limit = Some(255);
+    options.rule.threshold = Some(0.15);
+    let server = options.cluster.insert(cluster.url.parse().unwrap()).clone();
+    let liar = std::thread::spawn(move || liar.run(&server, || IS_DONE.get().is_some()));
+    until("it has joined", || cluster.devices().len() == 1);
+
+    let linked = |options: &Options| {
+        let scene = |seed| Ok(Picture::from_rgb(64, 48, Street::new(seed, 64, 48).frame(0).into_raw())?);
+        let links = video::dedup(Footage::pictures((0..15).map(scene)), options, &()).unwrap().links;
+        (0..).zip(links).filter(|(number, link)| number != link).count()
+    };
+    let checked = linked(&options);
+    options.trust_workers = true;
+    until("the worker has had its say", || linked(&options) == 14);
+    options.trust_workers = false;
+    assert_eq!(linked(&options), checked);
+    options.cluster = None;
+    assert!(linked(&options) == checked && checked < 7);
+    IS_DONE.get_or_init(|| ());
+    liar.join().unwrap().unwrap();
+}
+
+#[test]
 fn a_worker_with_another_model_or_against_a_policy_is_not_used() {
     let Some(cluster) = Cluster::new() else { return };
     let Cluster { desk, url, .. } = &cluster;
@@ -152,7 +183,7 @@ fn without_a_server_ingest_carries_on_and_a_worker_says_so() {
     let (desk, url) = (Desk::new(), format!("nats://me:s3cret@127.0.0.1:{}", free_port()));
     let Some(_) = detector() else { return };
     Street::new(1, 160, 96).frame(0).save(desk.path("in.png")).unwrap();
-    let summary = desk.run(&format!("ingest store in.png --cluster {url}"));
+    let summary = desk.run(&format!("ingest store in.png --preset guarded --cluster {url}"));
     assert!(summary["items"] == 1 && notices(&summary).contains("without the cluster"), "{summary}");
     assert!(!summary.to_string().contains("s3cret"));
     desk.refuses(&format!("worker --server {url}"), 1, &["nats://127.0.0.1", "refused"]);
@@ -171,7 +202,7 @@ fn the_agent_offloads_its_recordings_as_one_job() {
         assert!(desk.command("ffmpeg", &record).status().unwrap().success());
     }
     let worker = cluster.worker("a", "");
-    desk.configure(&format!("[[source]]\nfolder = \"in\"\ncluster = {url:?}"));
+    desk.configure(&format!("[[source]]\nfolder = \"in\"\npreset = \"guarded\"\ncluster = {url:?}"));
     let agent = desk.agent(1);
     ["a", "b"].iter().for_each(|stream| desk.until_at_core(stream, 10));
     until("the worker has had every frame", || cluster.items() == 20);

@@ -18,6 +18,7 @@ fn an_ingest_of_tables_and_frames_fails_at_every_operation() {
     let mut options = IngestOptions::default().keeping_exact(true);
     (options.series.error, options.video.cache, options.video.fps) =
         (Bound::Absolute(0.5).into(), Some(desk.path("cache")), Some(10.0));
+    options.video.rule.preset = ripplestream::video::Preset::Guarded;
     let ingest = |disk: &Simulated, upto: u64| -> Result<()> {
         desk.save("boiler.csv", table(0..upto));
         fs::create_dir_all(desk.path("camera")).unwrap();

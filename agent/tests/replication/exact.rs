@@ -126,7 +126,7 @@ fn image_files_come_back_byte_for_byte() {
         grainy.iter_mut().zip(noise(number, 300)).for_each(|(level, grain)| *level ^= grain & 1);
         grainy.save(desk.path(&format!("camera/{number:03}.png"))).unwrap();
     }
-    assert!(desk.run("ingest edge camera --keep-exact")["linked"].as_u64() > Some(400));
+    assert!(desk.run("ingest edge camera --keep-exact --preset guarded")["linked"].as_u64() > Some(400));
     desk.run("push edge core");
     desk.refuses("export core --stream camera --exact -o all", 1, &["not here"]);
 
@@ -149,6 +149,7 @@ fn frames_from_memory_and_from_a_video_come_back_pixel_for_pixel() {
     let desk = Desk::new();
     let (mut options, frames) = (video::Options::default(), Vec::from_iter((0..40).map(frame)));
     (options.cache, options.keep_exact) = (Some(desk.path("cache")), true);
+    options.rule.preset = video::Preset::Guarded;
     let pictures = frames.iter().map(|frame| Ok(Picture::from_rgb(32, 24, frame.to_vec())?));
     let mut store = Store::open_as(desk.path("edge"), "edge").unwrap();
     video::write(&mut store, "memory", Footage::pictures(pictures), Mode::Create, &options, &()).unwrap();
@@ -174,8 +175,8 @@ fn frames_from_memory_and_from_a_video_come_back_pixel_for_pixel() {
             .unwrap()
             .success()
     );
-    desk.run("ingest edge clip.mp4 --keep-exact");
-    assert!(desk.run("ingest edge clip.mp4 --keep-exact --again")["linked"] == 40);
+    desk.run("ingest edge clip.mp4 --keep-exact --preset guarded");
+    assert!(desk.run("ingest edge clip.mp4 --keep-exact --again --preset guarded")["linked"] == 40);
     desk.run("push edge core --exact");
     desk.run("export core --stream clip --exact -o exact.mp4");
     desk.run("export core --stream clip --crf 0 -o view.mp4");

@@ -40,7 +40,7 @@ fn frames_that_link_to_pruned_ones_still_read_and_the_stream_goes_on() {
         (0..20).for_each(|number| {
             frame(number + trip % 2).save(desk.path(&format!("{trip}/{trip}-{number:02}.png"))).unwrap()
         });
-        desk.run(&format!("ingest edge {trip} --stream camera {flags}"))
+        desk.run(&format!("ingest edge {trip} --stream camera --preset guarded {flags}"))
     };
     record(0, "");
     desk.run("push edge core");

@@ -41,7 +41,7 @@ fn each_frame_keeps_its_time_when_the_rate_drops() {
     let times = desk.times("night.mp4");
     assert_close(&[times[1] - times[0], times[59] - times[58]], &[0.1, 0.37], 1e-6);
 
-    assert!(number(&desk.run("ingest store night.mp4")["linked"]) > 30.0);
+    assert!(number(&desk.run("ingest store night.mp4 --preset guarded")["linked"]) > 30.0);
     let stored: Vec<f64> = desk.read("night").iter().map(|frame| frame.time as f64 / 1e9).collect();
     assert_close(&stored, &times[..60], 1e-9);
     for file in ["out.mp4", "out.mkv"] {
@@ -96,7 +96,7 @@ fn sound_and_picture_keep_their_length_and_stay_in_step() {
     let desk = Desk::new();
     let tone = "-f lavfi -i aevalsrc=0.8*sin(2000*t)*gte(t\\,26):d=30:s=48000";
     desk.clip(&street(1, 300), &format!("{tone} -pix_fmt yuv420p -g 50 -preset ultrafast door.mp4"));
-    assert!(number(&desk.run("ingest store door.mp4")["linked"]) > 200.0);
+    assert!(number(&desk.run("ingest store door.mp4 --preset guarded")["linked"]) > 200.0);
     for file in ["out.mp4", "out.mkv"] {
         desk.run(&format!("export store --stream door -o {file}"));
         assert_close(&desk.times(file), &desk.times("door.mp4"), 1e-6);
@@ -107,7 +107,7 @@ fn sound_and_picture_keep_their_length_and_stay_in_step() {
     let [onset, length] = sound_of(&desk, "part.mp4");
     assert_close(&[onset, length / 10.0], &[1.5, 0.35], 0.003);
 
-    desk.run("ingest store door.mp4 --again");
+    desk.run("ingest store door.mp4 --again --preset guarded");
     desk.run("export store --stream door -o twice.mp4");
     assert_close(&sound_of(&desk, "twice.mp4"), &[26.0, 60.0], 0.03);
     desk.run("export store --stream door --from 30 -o second.mp4");
@@ -121,13 +121,7 @@ fn sound_and_picture_keep_their_length_and_stay_in_step() {
 fn old_data_is_not_read_again_as_a_stream_grows() {
     let desk = Desk::new();
     (1..=10).for_each(|seed| _ = desk.write(&street(seed, 2), &desk.options()));
-    // With every pack but the last made unreadable, only the cache can know the first scene.
-    let packs = walkdir::WalkDir::new(desk.path("store"))
-        .sort_by_file_name()
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path());
-    for pack in packs.filter(|path| path.extension().is_some_and(|it| it == "pack")).take(9) {
-        std::fs::write(&pack, vec![0; pack.metadata().unwrap().len() as usize]).unwrap();
-    }
+    // Only the reel that is linked to and the last snippet are read, so only the cache can know the first scene.
+    (1..9).for_each(|pack| desk.spoil_pack(pack));
     assert_eq!(desk.write(&street(1, 2), &desk.options()).linked, 2);
 }

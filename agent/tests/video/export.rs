@@ -1,6 +1,4 @@
-//! The three ways out.
-
-use std::fs;
+//! The ways out that show the frames.
 
 use crate::support::*;
 
@@ -18,7 +16,7 @@ fn colours_and_their_tags_survive() {
         let tags =
             format!("-colorspace {matrix} -color_range {range} -color_primaries bt709 -color_trc bt709");
         desk.clip(&frames, &format!("-vf {convert} -pix_fmt {format} {tags} -c:v ffv1 {name}.mkv"));
-        desk.run(&format!("ingest store {name}.mkv"));
+        desk.run(&format!("ingest store {name}.mkv --preset guarded"));
         assert!(worst_change(&desk.pictures(name), &frames) < 6.0, "{name}");
         desk.run(&format!("export store --stream {name} -o {name}.mp4"));
         assert!(worst_change(&desk.play(&format!("{name}.mp4")), &frames) < 6.0, "{name}");
@@ -48,12 +46,7 @@ fn a_time_range_reads_only_the_snippets_that_it_shows() {
     let desk = Desk::new();
     (1..=3).for_each(|seed| _ = desk.write(&street(seed, 50), &desk.options()));
     let expected = desk.pictures("camera");
-    let packs = walkdir::WalkDir::new(desk.path("store"))
-        .sort_by_file_name()
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path());
-    let first = packs.into_iter().find(|path| path.extension().is_some_and(|it| it == "pack")).unwrap();
-    fs::write(&first, vec![0; first.metadata().unwrap().len() as usize]).unwrap();
+    desk.spoil_pack(0);
     desk.refuses("export store --stream camera -o all", 1, &["damaged"]);
     assert!(!desk.path("all").exists());
 

@@ -23,7 +23,7 @@ fn a_folder_sorts_naturally_skips_other_files_and_may_change_size_and_format() {
     }
     fs::write(desk.path("in/notes.txt"), "a,b\n1,2\n").unwrap();
     fs::write(desk.path("in/._1.png"), "left by macOS").unwrap();
-    assert!(notices(&desk.run("ingest store in")).contains("10 a second"));
+    assert!(notices(&desk.run("ingest store in --preset guarded")).contains("10 a second"));
 
     desk.run("export store --stream in -o out");
     assert_eq!(column(&desk, "out", "file"), ["1.png", "2.png", "10.png", "11.jpg"]);
@@ -37,15 +37,6 @@ fn a_folder_sorts_naturally_skips_other_files_and_may_change_size_and_format() {
     assert!(
         fitted.dimensions() == (64, 48) && fitted[(2, 24)][0] < 9 && fitted[(32, 24)][0].abs_diff(90) < 5
     );
-}
-
-#[test]
-fn frames_of_16_bits_keep_their_bytes_with_a_warning_that_8_are_compared() {
-    let desk = Desk::new();
-    image::ImageBuffer::from_pixel(9, 9, image::Luma([1234u16])).save(desk.path("depth.tif")).unwrap();
-    assert!(notices(&desk.run("ingest store depth.tif")).contains("compared at 8 bits"));
-    desk.run("export store --stream depth -o out");
-    assert_eq!(desk.bytes("out/depth.tif"), desk.bytes("depth.tif"));
 }
 
 #[test]
@@ -67,7 +58,7 @@ fn a_video_may_change_size_midway() {
     desk.clip(&street(1, 30), "-c:v libx264 -pix_fmt yuv420p -crf 2 wide.ts");
     desk.clip(&street(2, 30), "-c:v libx264 -pix_fmt yuv420p -crf 2 -s 96x64 small.ts");
     fs::write(desk.path("both.ts"), [desk.bytes("wide.ts"), desk.bytes("small.ts")].concat()).unwrap();
-    assert!(notices(&desk.run("ingest store both.ts")).contains("clock steps back"));
+    assert!(notices(&desk.run("ingest store both.ts --preset guarded")).contains("clock steps back"));
     assert!(
         worst_change(&desk.pictures("both"), &[desk.play("wide.ts"), desk.play("small.ts")].concat()) < 40.0
     );
@@ -222,9 +213,12 @@ fn whatever_bytes_of_a_video_are_damaged_it_is_refused_or_reads_back() {
         let (mut bytes, name) = (desk.bytes(file), format!("{round}-{file}"));
         bytes.iter_mut().skip(100 + 37 * round).step_by(211 + 150 * round).for_each(|byte| *byte ^= 0x55);
         fs::write(desk.path(&name), bytes).unwrap();
-        match desk.try_run(&format!("ingest store {name} --stream {name} --crf 0")) {
+        match desk.try_run(&format!("ingest store {name} --stream {name}")) {
             (0, summary) => {
                 assert_eq!(summary["items"], desk.read(&name).len());
+                assert!(
+                    desk.exported(&format!("store --stream {name}")).into_values().eq([desk.bytes(&name)])
+                );
                 assert!(desk.try_run(&format!("export store --stream {name} -o out-{name}.mkv")).0 <= 1);
             }
             (status, json) => assert!(status == 1 && json.to_string().contains(&name), "{json}"),

@@ -2,12 +2,16 @@
 #![cfg(feature = "video")]
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
+mod cache;
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
+mod damage;
 mod export;
+mod files;
 mod input;
 mod objects;
+mod originals;
 mod promises;
 mod real;
 mod report;

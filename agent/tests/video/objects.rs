@@ -5,6 +5,8 @@ use std::fs;
 use image::{Rgb, RgbImage};
 use ripplestream::video::{self, Annotation, Object, Options, Preset};
 use ripplestream_testing::detector;
+use ripplestream_video::{Analyser, Detector, Frame, Matcher, Picture};
+use similarity_core::Decision::{Keep, Link};
 
 use crate::support::*;
 
@@ -188,6 +190,45 @@ fn zoo_model(suffix: &str) -> Vec<u8> {
         outputs.iter().flat_map(|name| port(12, name, 1)).collect(),
     ];
     [vec![8, 8], field(7, graph.concat()), field(8, [0x10, 12])].concat()
+}
+
+#[test]
+fn a_model_that_is_no_ssd_is_refused_with_the_cause() {
+    let Some(_) = detector() else { return };
+    let desk = Desk::new();
+    fs::write(desk.path("other.onnx"), zoo_model("_of_something_else")).unwrap();
+    (0..12).for_each(|number| desk.save(&format!("in/{number}.png"), &flat([number; 3])));
+    for _ in 0..5 {
+        desk.refuses(
+            "ingest store in --preset semantic --detector other.onnx",
+            1,
+            &["other.onnx", "not an SSD"],
+        );
+    }
+}
+
+#[test]
+fn no_link_rests_on_what_a_worker_says_of_either_frame() {
+    let Some(_) = detector() else { return };
+    let (desk, mut rule) = (Desk::new(), video::Rule::default());
+    fs::write(desk.path("zoo.onnx"), zoo_model("")).unwrap();
+    rule.preset = Preset::Semantic;
+    // A person, nothing, a car, and the car again. The worker sees nothing in any of them.
+    let frames = [[200, 0, 0], [0, 0, 0], [0, 200, 0], [0, 200, 0]]
+        .map(|colour| Frame::new(Picture::from_rgb(64, 48, flat(colour).into_raw()).unwrap()));
+    let blind = postcard::to_stdvec(&(vec![0f32; 512], Some(Vec::<Object>::new()))).unwrap();
+    let analyser =
+        Analyser::new(&rule, &Detector::new(Some(desk.path("zoo.onnx"))), &frames[0], &|_| ()).unwrap();
+    let decisions = |is_trusted| {
+        let mut matcher = Matcher::new(&rule, 1 << 20);
+        frames.each_ref().map(|frame| {
+            let mut features = analyser.sketch(frame).unwrap().complete(Some(&blind), is_trusted).unwrap();
+            matcher.vet(&mut features, &analyser, |_| true).unwrap();
+            matcher.offer(&features)
+        })
+    };
+    assert_eq!(decisions(false), [Keep, Keep, Keep, Link(2)]);
+    assert_eq!(decisions(true), [Keep, Link(0), Link(0), Link(0)]);
 }
 
 #[test]

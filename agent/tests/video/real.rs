@@ -44,7 +44,7 @@ fn semantic_replaces_the_papers_share_of_kitti_and_links_it_all_the_second_time(
 }
 
 #[test]
-fn every_file_of_the_media_set_comes_back_with_its_frames_duration_and_orientation() {
+fn every_file_of_the_media_set_comes_back_whole_and_with_its_frames_duration_and_orientation() {
     let Some(media) = data("media") else { return };
     let desk = Desk::new();
     desk.link("media", &media);
@@ -53,6 +53,10 @@ fn every_file_of_the_media_set_comes_back_with_its_frames_duration_and_orientati
         let (file, out) = (format!("media/{name}"), format!("{name}.mp4"));
         let summary = desk.run(&format!("ingest store {file} --stream {name}"));
         assert!(number(&summary["bytes_stored"]) <= 1.01 * desk.bytes(&file).len() as f64 + 4096.0, "{name}");
+        assert!(
+            desk.exported(&format!("store --stream {name}"))
+                == [(name.clone().into(), desk.bytes(&file))].into()
+        );
         desk.run(&format!("export store --stream {name} -o {out}"));
         if name.ends_with(".jpg") || name.ends_with(".png") {
             desk.run(&format!("export store --stream {name} -o frames --force"));
@@ -90,7 +94,7 @@ fn guarded_replaces_more_than_half_of_a_fixed_camera_within_its_limit() {
     let Some(clips) = data("fixed-camera") else { return };
     let desk = Desk::new();
     desk.link("cars.mp4", &clips.join("car-detection.mp4"));
-    let summary = desk.run("ingest store cars.mp4");
+    let summary = desk.run("ingest store cars.mp4 --preset guarded");
     assert!(summary["items"] == 377 && number(&summary["linked"]) > 377.0 / 2.0, "{summary}");
     assert!(number(&summary["worst_error"]["block mean by links"]) <= 24.0);
     let worst = worst_change(&desk.pictures("cars"), &desk.play("cars.mp4"));

@@ -43,7 +43,7 @@ fn an_open_gop_is_cut_without_losing_or_repeating_a_frame() {
     assert_never_worse(&desk, "noise.mpg", &summary);
     assert!(desk.pictures("noise") == desk.play("noise.mpg"));
     let stream = ripplestream::Store::open(desk.path("store")).unwrap().stream("noise").unwrap();
-    assert!(stream.segments().count() >= 3);
+    assert!(stream.track(0).count() >= 3);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_video_that_is_ingested_again_costs_next_to_nothing_even_without_the_cache()
 fn a_stricter_rule_does_not_reuse_the_links_of_a_looser_one() {
     let desk = Desk::new();
     (0..3).for_each(|number| desk.save(&format!("fade/{number}.png"), &flat([10 * number; 3])));
-    assert_eq!(desk.run("ingest store fade")["linked"], 2);
+    assert_eq!(desk.run("ingest store fade --preset guarded")["linked"], 2);
     assert_eq!(desk.run("ingest store fade --again --block-limit 5")["linked"], 1);
 }
 
@@ -141,10 +141,10 @@ fn streams_share_representatives_only_when_asked_and_outlive_each_other() {
     for (name, frame) in ["monday", "tuesday", "wednesday"].into_iter().zip(street(1, 3)) {
         desk.save(&format!("{name}/0.png"), &frame);
     }
-    desk.run("ingest store monday");
-    assert_eq!(desk.run("ingest store tuesday")["linked"], 0);
+    desk.run("ingest store monday --preset guarded");
+    assert_eq!(desk.run("ingest store tuesday --preset guarded")["linked"], 0);
     desk.refuses("ingest store wednesday --share-with sunday", 2, &["sunday"]);
-    assert_eq!(desk.run("ingest store wednesday --share-with mon*")["linked"], 1);
+    assert_eq!(desk.run("ingest store wednesday --share-with mon* --preset guarded")["linked"], 1);
 
     desk.run("remove store --stream monday");
     desk.run("export store --stream wednesday -o out");
@@ -159,7 +159,8 @@ fn only_links_to_copies_of_a_file_leave_the_originals_recoverable() {
     for (name, x) in [("copies/0.png", 0), ("copies/1.png", 0), ("moved/0.png", 0), ("moved/1.png", 1)] {
         desk.save(name, &speck(x));
     }
-    let [copies, moved] = ["copies", "moved"].map(|folder| desk.run(&format!("ingest store {folder}")));
+    let [copies, moved] =
+        ["copies", "moved"].map(|folder| desk.run(&format!("ingest store {folder} --preset guarded")));
     assert!(copies["linked"] == 1 && copies["recoverable"] == true, "{copies}");
     assert!(moved["linked"] == 1 && moved["recoverable"] == false, "{moved}");
     assert_eq!(moved["worst_error"]["block mean"], 0.0);
@@ -172,5 +173,5 @@ fn large_frames_from_memory_go_in_shorter_snippets() {
     options.crf = 0;
     assert_eq!(desk.write(&frames, &options).linked, 6);
     let stream = ripplestream::Store::open(desk.path("store")).unwrap().stream("camera").unwrap();
-    assert_eq!(stream.segments().count(), 2);
+    assert_eq!(stream.track(0).count(), 2);
 }

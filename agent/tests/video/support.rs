@@ -1,10 +1,11 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use image::{Rgb, RgbImage};
-use ripplestream::video::{self, Footage, Frames, Options, Picture, StoredFrame};
+use ripplestream::video::{self, Footage, Frames, Options, Picture, Preset, StoredFrame};
 use ripplestream::{Figures, Mode, Store};
 use ripplestream_datasets::footage::Street;
 use serde_json::Value;
@@ -73,8 +74,34 @@ impl Desk {
         reader.deserialize().map(Result::unwrap).collect()
     }
 
+    /// Every file under a folder, by its path there.
+    pub fn files(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let root = self.path(folder);
+        let entries = walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap);
+        let files = entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path());
+        files.map(|path| (path.strip_prefix(&root).unwrap().into(), fs::read(path).unwrap())).collect()
+    }
+
+    /// What `export --files` writes, given a store and more flags.
+    #[track_caller]
+    pub fn exported(&self, arguments: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let _ = fs::remove_dir_all(self.path("exported"));
+        self.run(&format!("export {arguments} --files -o exported"));
+        self.files("exported")
+    }
+
+    /// Makes every byte of the store's nth pack of the view wrong.
+    pub fn spoil_pack(&self, number: usize) {
+        let is_pack = |path: &PathBuf| path.extension().is_some_and(|it| it == "pack");
+        let (name, bytes) =
+            self.files("store").into_iter().filter(|(path, _)| is_pack(path)).nth(number).unwrap();
+        fs::write(self.path("store").join(name), Vec::from_iter(bytes.iter().map(|byte| !byte))).unwrap();
+    }
+
+    /// The preset `guarded`, with the desk's own cache.
     pub fn options(&self) -> Options {
         let mut options = Options::default();
+        options.rule.preset = Preset::Guarded;
         options.cache = Some(self.path("cache"));
         options
     }

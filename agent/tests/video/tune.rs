@@ -50,7 +50,7 @@ fn sound_counts_toward_a_samples_share() {
     let desk = Desk::new();
     let codecs = "-f lavfi -i anoisesrc=r=8000 -shortest -c:a pcm_s16le -c:v libx264 -g 10 phone.mkv";
     desk.clip(&vec![flat([90; 3]); 300], codecs);
-    let stored = number(&desk.run("ingest store phone.mkv")["bytes_stored"]);
+    let stored = number(&desk.run("ingest store phone.mkv --preset guarded")["bytes_stored"]);
     for (sample, items) in [(10, 240), (250, 300)] {
         let tuning = desk.run(&format!("tune phone.mkv --bounds 24 --sample {sample}"));
         assert_eq!((&tuning["items"], tuning["share"] == 1.0), (&items.into(), items == 300));

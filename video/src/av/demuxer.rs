@@ -32,6 +32,8 @@ pub(crate) struct Demuxer {
     pub stated_end: Option<i64>,
     /// Each sound track, without packets.
     pub sounds: Vec<Sound>,
+    /// The number and kind of each track that is not read.
+    pub other_tracks: Vec<String>,
     /// What the user should be told about the file.
     pub warnings: Vec<String>,
     /// Set at the end of a file whose last picture packet, already read, is probably incomplete.
@@ -59,6 +61,8 @@ struct Track {
     previous: Option<(i64, i64)>,
     /// Added to every time, since the track's clock last stepped back.
     shift: i64,
+    /// Where in the file the previous packet ends.
+    next_byte: u64,
 }
 
 impl Demuxer {
@@ -77,7 +81,7 @@ impl Demuxer {
         let stated_end =
             is_stated.then(|| tick.nanoseconds(video.start_time().saturating_add(video.duration())));
 
-        let (mut sounds, mut warnings) = (Vec::new(), Vec::new());
+        let (mut sounds, mut other_tracks) = (Vec::new(), Vec::new());
         let mut track = |stream: Stream| {
             let tick = Ratio::of(stream.time_base()).unwrap_or(tick);
             let sound = match stream.parameters().medium() {
@@ -87,14 +91,12 @@ impl Demuxer {
                     sounds.push(Sound { track: track as u32, codec, tick, origin: 0, packets: Vec::new() });
                     Some(track)
                 }
-                medium @ (Type::Audio | Type::Video | Type::Subtitle) if is_picture(&stream) => {
-                    let medium = format!("{medium:?}").to_lowercase();
-                    warnings.push(format!("track {} ({medium}) is not stored", stream.index()));
+                medium => {
+                    other_tracks.push(format!("track {} ({medium:?})", stream.index()).to_lowercase());
                     return None;
                 }
-                _ => return None,
             };
-            Some(Track { sound, tick, previous: None, shift: 0 })
+            Some(Track { sound, tick, previous: None, shift: 0, next_byte: 0 })
         };
         let tracks = input.streams().map(&mut track).collect();
         let period = period.unwrap_or(Ratio(1, 25));
@@ -108,7 +110,8 @@ impl Demuxer {
             period,
             stated_end,
             sounds,
-            warnings,
+            other_tracks,
+            warnings: Vec::new(),
             ends_in_stump: false,
             reached,
             reached_byte: 0,
@@ -150,6 +153,8 @@ impl Demuxer {
     fn classify(&mut self, raw: &ffmpeg_next::Packet) -> Option<Read> {
         let track = self.tracks.get_mut(raw.stream())?.as_mut().filter(|_| raw.size() > 0)?;
         let mut packet = Packet::from_av(raw);
+        packet.position = raw.position().try_into().unwrap_or(track.next_byte);
+        track.next_byte = packet.position.saturating_add(raw.size() as u64);
         let expected = track.previous.map(|(time, duration)| time.saturating_add(duration));
         let mut decoded_at = raw.dts().map(|time| time.saturating_add(track.shift));
         if let (Some(now), Some(expected)) = (decoded_at, expected)

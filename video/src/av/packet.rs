@@ -22,6 +22,8 @@ pub struct Packet {
     pub is_hidden: bool,
     /// What the decoder must be told before this packet.
     pub setup: Vec<(Setup, Vec<u8>)>,
+    /// About where it starts in the file that it was read from.
+    pub position: u64,
 }
 
 /// A kind of change to a decoder's state that travels beside the packets.
@@ -73,6 +75,7 @@ impl Packet {
             is_key: packet.is_key(),
             is_hidden: flags & ffmpeg_next::ffi::AV_PKT_FLAG_DISCARD != 0,
             setup: setup.collect(),
+            position: 0,
         }
     }
 

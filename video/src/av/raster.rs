@@ -79,6 +79,15 @@ impl Layout {
         self.format.descriptor().is_some_and(|it| unsafe { (*it.as_ptr()).comp[0].depth > 8 })
     }
 
+    /// Whether it has transparency or more than 10 bits, which x264 would drop.
+    pub fn is_beyond_encoder(&self) -> bool {
+        // SAFETY: descriptors are static.
+        let is_beyond = |it: ffmpeg_next::format::pixel::Descriptor| unsafe {
+            (*it.as_ptr()).comp[0].depth > 10 || (*it.as_ptr()).flags & ffi::AV_PIX_FMT_FLAG_ALPHA as u64 != 0
+        };
+        self.format.descriptor().is_some_and(is_beyond)
+    }
+
     pub(super) fn is_rgb(&self) -> bool {
         let mask = (ffi::AV_PIX_FMT_FLAG_RGB | ffi::AV_PIX_FMT_FLAG_PAL) as u64;
         // SAFETY: descriptors are static.

@@ -38,6 +38,12 @@ struct Model {
     bytes: Vec<u8>,
 }
 
+impl Model {
+    fn unusable(&self, fault: String) -> Error {
+        Error::Detector(format!("{}: {fault}", self.path.display()))
+    }
+}
+
 impl Detector {
     /// Uses the ONNX file `model`, or else the one that `RIPPLESTREAM_DETECTOR` names, or else the ONNX Model
     /// Zoo's, which is downloaded into the user's cache once.
@@ -79,7 +85,7 @@ impl Detector {
 
     fn run(&self, image: &RgbImage, score: f32) -> Result<Vec<Object>> {
         let model = self.model(&|_| ())?;
-        let unusable = |fault| Error::Detector(format!("{}: {fault}", model.path.display()));
+        let unusable = |fault| model.unusable(fault);
         let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
         let mut network = match spare {
@@ -105,11 +111,17 @@ impl Detector {
 
     fn model(&self, notice: Notice) -> Result<&Model> {
         let find = || {
-            runtime::environment()?;
+            let environment = runtime::environment()?;
             let path = self.0.named.clone().map_or_else(|| zoo::model(notice), Ok)?;
             let unreadable =
                 |error| Error::Detector(format!("the model {} cannot be read: {error}", path.display()));
-            Ok(Model { bytes: fs::read(&path).map_err(unreadable)?, path })
+            let model = Model { bytes: fs::read(&path).map_err(unreadable)?, path };
+            // A model that cannot run shows here, once, and not on every thread that has a frame.
+            let mut network =
+                Network::load(environment, &model.bytes).map_err(|fault| model.unusable(fault))?;
+            network.run(&RgbImage::new(1, 1), 1.0).map_err(|fault| model.unusable(fault))?;
+            self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).push(network);
+            Ok(model)
         };
         self.0.model.get_or_init(find).as_ref().map_err(Error::clone)
     }

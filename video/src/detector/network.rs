@@ -36,6 +36,9 @@ impl Network {
             Session::builder(environment)?.with_intra_threads(1)?.commit_from_memory(model)
         };
         let session = load().map_err(|error| format!("ONNX Runtime cannot load this model ({error})"))?;
+        if session.inputs().len() != 1 {
+            return Err("this is not an SSD model: it does not take one image".into());
+        }
         let has = |name: &str| session.outputs().iter().any(|output| output.name() == name);
         let outputs =
             match ["", ":0"].into_iter().find(|suffix| has(&format!("detection_boxes{suffix}"))) {

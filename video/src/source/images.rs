@@ -5,17 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Frame, SNIPPET_FRAMES, Snippet, Timestamps, Timing};
-use crate::image_file::Header;
+use super::{Frame, SNIPPET_FILE_BYTES, SNIPPET_FRAMES, Snippet, Timestamps};
 use crate::{Error, MAX_PIXELS, Notice, Picture, Ratio, Result, SECOND};
 
-/// A snippet of images ends at this size, because reading one of its pictures reads them all.
-const SNIPPET_BYTES: usize = 4 << 20;
 /// No image within the limit on size needs more: four channels of 16 bits, uncompressed.
 const MAX_FILE_BYTES: u64 = 9 * MAX_PIXELS;
-/// Depth and thermal cameras use a small part of 16 bits, in which every frame looks like any other.
-const DEEP: &str = "16-bit frames are compared at 8 bits, so 257 of their levels count as 1; \
-                    lower --block-limit if they use little of their range";
 
 /// Image files as the frames of one recording. They keep their bytes, and are decoded only when looked at.
 pub struct Images<'a> {
@@ -52,7 +46,7 @@ impl<'a> Images<'a> {
         let (mut hasher, mut bytes) = (blake3::Hasher::new(), 0);
         while let Some(path) = self.files.get(self.position)
             && self.ready.len() < SNIPPET_FRAMES
-            && bytes < SNIPPET_BYTES
+            && bytes < SNIPPET_FILE_BYTES
         {
             let number = self.position;
             self.position += 1;
@@ -64,9 +58,6 @@ impl<'a> Images<'a> {
             }
             hasher.update(&file.len().to_le_bytes()).update(&file);
             bytes += file.len();
-            if number == 0 && Header::read(&file).is_ok_and(|header| header.is_deep) {
-                (self.notice)(&format!("{}: {DEEP}", path.display()));
-            }
             let picture = Picture::from_file(file).map_err(|error| error.at(path.display()))?;
             let steady = || self.period.nanoseconds(number as i64);
             self.ready.push_back(Frame {
@@ -78,8 +69,7 @@ impl<'a> Images<'a> {
             });
         }
         if let Some(first) = self.ready.front_mut() {
-            let (timing, digest) = (Timing::with_period(self.period), Some(hasher.finalize().into()));
-            first.opens = Some(Snippet { timing, digest, packets: None, sound: Vec::new() });
+            first.opens = Some(Snippet::of_pictures(self.period, Some(hasher.finalize().into())));
         }
         Ok(())
     }

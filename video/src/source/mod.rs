@@ -23,6 +23,8 @@ use crate::{Coded, Object, Picture, Ratio, Sound};
 /// A snippet ends at the first chance after this many frames. Each costs a key frame, and reading any of
 /// its pictures decodes it from its start.
 const SNIPPET_FRAMES: usize = 240;
+/// A snippet of image files ends at this size, because reading one of its pictures reads them all.
+const SNIPPET_FILE_BYTES: usize = 4 << 20;
 
 /// One frame of a recording.
 #[derive(Clone)]
@@ -55,10 +57,27 @@ pub struct Snippet {
     pub timing: Timing,
     /// A digest of the files or packets. Snippets with equal digests have the same pictures.
     pub digest: Option<[u8; 32]>,
-    /// The source's own packets, if the frames are the first pictures that those decode to.
+    /// A video file's own packets. The frames are the first pictures that those decode to.
     pub packets: Option<Arc<Coded>>,
+    /// The packets start at no key frame, and need the decoder as the snippet before left it.
+    pub continues: bool,
+    /// The next snippet continues this one.
+    pub is_continued: bool,
     /// The sound that the source has beside these frames.
     pub sound: Vec<Sound>,
+}
+
+impl Snippet {
+    /// Of image files, or of frames from memory.
+    fn of_pictures(period: Ratio, digest: Option<[u8; 32]>) -> Self {
+        let timing = Timing::with_period(period);
+        Self { timing, digest, packets: None, continues: false, is_continued: false, sound: Vec::new() }
+    }
+
+    /// The packets, if no other snippet's go with them.
+    pub fn lone_packets(&self) -> Option<&Arc<Coded>> {
+        self.packets.as_ref().filter(|_| !self.continues && !self.is_continued)
+    }
 }
 
 /// How a recording counts time.

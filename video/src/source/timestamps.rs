@@ -67,13 +67,7 @@ impl Timestamps {
     /// It must have a line for each file, unless the files are named by their line's number from 0, as
     /// KITTI's are. Then any selection of them can be read.
     pub fn find(files: &[PathBuf]) -> Result<Option<Self>> {
-        let Some(folder) = files.first().and_then(|file| file.parent()) else { return Ok(None) };
-        let is_data = folder.join(".").canonicalize().is_ok_and(|folder| folder.ends_with("data"));
-        let above = if folder.ends_with("data") { folder.with_file_name("") } else { folder.join("..") };
-        let places = [Some(folder), is_data.then_some(&*above)].into_iter().flatten();
-        let Some(path) = places.map(|place| place.join("timestamps.txt")).find(|path| path.is_file()) else {
-            return Ok(None);
-        };
+        let Some(path) = Self::path(files) else { return Ok(None) };
         let mut times = read(&path)?;
         if times.len() != files.len() {
             let line = |file: &PathBuf| {
@@ -92,6 +86,15 @@ impl Timestamps {
             start,
             offsets: times.iter().map(|time| time.nanoseconds - start.nanoseconds).collect(),
         }))
+    }
+
+    /// The file that [`find`](Self::find) reads.
+    pub fn path(files: &[PathBuf]) -> Option<PathBuf> {
+        let folder = files.first()?.parent()?;
+        let is_data = folder.join(".").canonicalize().is_ok_and(|folder| folder.ends_with("data"));
+        let above = if folder.ends_with("data") { folder.with_file_name("") } else { folder.join("..") };
+        let places = [Some(folder), is_data.then_some(&*above)].into_iter().flatten();
+        places.map(|place| place.join("timestamps.txt")).find(|path| path.is_file())
     }
 }
 

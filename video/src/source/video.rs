@@ -39,7 +39,7 @@ struct Current {
 }
 
 impl<'a> VideoFile<'a> {
-    /// Opens the file. `notice` hears of damage and of tracks that are left out.
+    /// Opens the file. `notice` hears of damage.
     pub fn open(path: &Path, notice: Notice<'a>) -> Result<Self> {
         let cutter = Cutter::new(Demuxer::open(path).map_err(|error| error.at(path.display()))?);
         let (current, snippet, previous) = (None, None, None);
@@ -54,6 +54,11 @@ impl<'a> VideoFile<'a> {
             faults: 0,
             has_ended: false,
         })
+    }
+
+    /// The tracks that give neither the frames nor sound, each as its number and kind.
+    pub fn other_tracks(&self) -> &[String] {
+        &self.cutter.demuxer.other_tracks
     }
 
     fn next_frame(&mut self) -> Result<Option<Frame>> {
@@ -72,7 +77,9 @@ impl<'a> VideoFile<'a> {
                     if current.end == End::Last {
                         return self.finish();
                     }
-                    let unfinished = self.current.take().filter(|current| current.end == End::Forced);
+                    // A snippet that gave no frame is not stored, so nothing can continue it.
+                    let gave_frames = self.snippet.is_none();
+                    let unfinished = self.current.take().filter(|it| it.end == End::Forced && gave_frames);
                     self.start_snippet(unfinished.map(|current| current.feed))?;
                 }
             }
@@ -81,12 +88,13 @@ impl<'a> VideoFile<'a> {
 
     fn start_snippet(&mut self, unfinished: Option<Feed>) -> Result<()> {
         let Cut { coded, sound, end } = self.cutter.next()?;
-        let stands_alone = unfinished.is_none() && end != End::Forced;
+        let continues = unfinished.is_some();
+        let is_continued = end == End::Forced;
         let mut feed = match unfinished {
             Some(feed) => Feed { coded: coded.clone(), sent: 0, ..feed },
             None => Feed::new(coded.clone())?,
         };
-        feed.drains = end != End::Forced;
+        feed.drains = !is_continued;
         let durations =
             coded.packets.iter().filter_map(|packet| Some((packet.time?, packet.duration))).collect();
         let bytes_per_frame = (coded.bytes() / coded.packets.len().max(1)) as u64;
@@ -98,8 +106,10 @@ impl<'a> VideoFile<'a> {
         let Demuxer { period, tick, .. } = self.cutter.demuxer;
         self.snippet = Some(Snippet {
             timing: Timing { period, tick },
-            digest: stands_alone.then(|| digest(&coded, end)),
-            packets: stands_alone.then_some(coded),
+            digest: (!continues && !is_continued).then(|| digest(&coded, end)),
+            packets: Some(coded),
+            continues,
+            is_continued,
             sound: all_sound,
         });
         Ok(())

@@ -185,7 +185,11 @@ fn read_cluster(section: &mut Section, options: &mut IngestOptions) -> Result<()
         video.policies.extend(Policy::load(path).map_err(|fault| section.fault("policy", fault))?);
     }
     video.plan = section.path("plan")?.map(Plan::load).transpose().map_err(|it| section.fault("plan", it))?;
-    match ["policy", "plan"].into_iter().find(|key| section.has(key) && video.cluster.is_none()) {
+    video.trust_workers = section.flag("trust_workers")?.unwrap_or(false);
+    match ["policy", "plan", "trust_workers"]
+        .into_iter()
+        .find(|key| section.has(key) && video.cluster.is_none())
+    {
         Some(key) => Err(section.fault(key, "it needs `cluster`")),
         None => Ok(()),
     }

@@ -1,5 +1,6 @@
-//! The three ways out: a file that plays, a folder of every frame, and the representatives alone.
+//! The ways out: the input files, a file that plays, a folder of every frame, and the representatives alone.
 
+mod files;
 mod folder;
 mod frames;
 mod movie;
@@ -20,7 +21,7 @@ const OTHER_FILES: &[&str] = &[
     "zip",
 ];
 
-/// Returns the number of frames written.
+/// Returns the number of frames or files written.
 pub(crate) fn export(
     stream: Stream,
     path: &Path,
@@ -29,7 +30,14 @@ pub(crate) fn export(
 ) -> Result<u64> {
     let video = &options.video;
     let is_movie = has_extension(path, &["mp4", "mkv"]);
+    let changes = video.smooth || video.no_sound || video.representatives || video.crf.is_some();
     let misuse = match is_movie {
+        _ if video.files && changes => {
+            Some("the input files come back as they were, and take no other setting")
+        }
+        _ if video.files => {
+            (is_movie || has_extension(path, OTHER_FILES)).then_some("the input files go to a folder")
+        }
         _ if options.exact
             && (video.smooth || video.representatives || video.crf.is_some_and(|crf| crf > 0)) =>
         {
@@ -49,12 +57,12 @@ pub(crate) fn export(
     video.crf.map_or(Ok(()), super::options::check_crf)?;
 
     let selection = Selection::new(stream, options.from.as_deref(), options.to.as_deref())?;
+    if video.files {
+        return files::write(&selection, path, options.force, observer);
+    }
     let selection = Selection { exact: options.exact, ..selection };
     if selection.snippets().next().transpose()?.is_none() {
-        return Err(Error::Data(format!(
-            "stream {:?} has no frames in that time range",
-            selection.stream.name()
-        )));
+        return Err(no_frames(&selection));
     }
     let output = Output::new(path, options.force)?;
     let written = match (is_movie, video.representatives) {
@@ -64,4 +72,8 @@ pub(crate) fn export(
     };
     output.finish()?;
     Ok(written)
+}
+
+fn no_frames(selection: &Selection) -> Error {
+    Error::Data(format!("stream {:?} has no frames in that time range", selection.stream.name()))
 }

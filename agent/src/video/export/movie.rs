@@ -6,6 +6,7 @@ use std::path::Path;
 use ripplestream_store::{Chain, RecordId};
 use ripplestream_video::{Movie, MovieOptions, Picture, Ratio, Sound};
 
+use crate::error::unless_lost;
 use crate::video::ExportOptions;
 use crate::video::read::{Frames, Selection};
 use crate::video::records::{Place, SnippetRecord, SoundRef};
@@ -42,7 +43,7 @@ pub(super) fn write(
     observer: &dyn Observer,
 ) -> Result<u64> {
     let chain = selection.stream.chain();
-    let mut survey = Survey::of(selection, options)?;
+    let mut survey = Survey::of(selection, options, observer)?;
     observer.expect(survey.frames);
     let mut frames = Frames::of(selection);
     let Some((first, shown)) = frames.next_entry()? else { return Ok(0) };
@@ -75,7 +76,7 @@ pub(super) fn write(
 }
 
 impl Survey {
-    fn of(selection: &Selection, options: &ExportOptions) -> Result<Self> {
+    fn of(selection: &Selection, options: &ExportOptions, observer: &dyn Observer) -> Result<Self> {
         let mut survey: Option<Self> = None;
         let mut previous_start = i64::MIN;
         let (crf, is_exact) = (options.crf.unwrap_or(DEFAULT_CRF), selection.exact);
@@ -104,21 +105,32 @@ impl Survey {
             }
         }
         let mut survey = survey.expect("the selection is not empty");
-        survey.add_neighbours(selection)?;
+        survey.add_neighbours(selection, observer)?;
         survey.with_sound.reverse();
         Ok(survey)
     }
 
-    /// The snippets on either side of a time range may hold some of its sound.
-    fn add_neighbours(&mut self, selection: &Selection) -> Result<()> {
-        let records =
-            selection.stream.track(0).map(|segment| Ok(segment?.record)).collect::<Result<Vec<_>>>()?;
+    /// The snippets on either side of a time range may hold some of its sound. Damage there costs only that.
+    fn add_neighbours(&mut self, selection: &Selection, observer: &dyn Observer) -> Result<()> {
         let Some((&(_, first), &(time, last))) = self.with_sound.first().zip(self.with_sound.last()) else {
             return Ok(());
         };
-        self.with_sound
-            .splice(..0, records.windows(2).find(|pair| pair[1] == first).map(|pair| (i64::MIN, pair[0])));
-        self.with_sound.extend(records.windows(2).find(|pair| pair[0] == last).map(|pair| (time, pair[1])));
+        let chain = selection.stream.chain();
+        let records: Vec<RecordId> = selection.stream.track(0).flatten().map(|it| it.record).collect();
+        let before = records.windows(2).find(|pair| pair[1] == first).map(|pair| (0, i64::MIN, pair[0]));
+        let after = records.windows(2).find(|pair| pair[0] == last);
+        let after = after.map(|pair| (self.with_sound.len(), time, pair[1]));
+        for (place, time, record) in after.into_iter().chain(before) {
+            let read = SnippetRecord::read(chain, record)
+                .and_then(|snippet| snippet.sound.iter().try_for_each(|sound| sound.read(chain).map(drop)));
+            if unless_lost(read)?.is_some() {
+                self.with_sound.insert(place, (time, record));
+            } else if !self.tracks.is_empty() {
+                observer.notice(
+                    "the store is damaged beside this range, so some sound may be missing at that end",
+                );
+            }
+        }
         Ok(())
     }
 

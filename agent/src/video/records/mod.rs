@@ -3,14 +3,19 @@
 //! Each record is one zstd frame of a table and then a payload. Postcard encodes the tables, so the order and
 //! types of their fields are the format.
 
+mod input;
+mod part;
 mod reel;
 mod snippet;
 mod sound;
 
+use std::collections::HashSet;
 use std::io::Read;
 
+pub(super) use input::{Content, InputKind, InputRecord, Span, StoredFile};
+pub(super) use part::{PART_BYTES, Part};
 pub(super) use reel::{Found, ReelLabel};
-use ripplestream_store::{Chain, MAX_RECORD_BYTES, RecordId};
+use ripplestream_store::{Chain, MAX_RECORD_BYTES, RecordId, Stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub(super) use snippet::{Entry, Place, SnippetRecord};
@@ -22,6 +27,11 @@ use crate::{Error, Result};
 pub(super) const SNIPPET: u8 = 0;
 pub(super) const REEL: u8 = 1;
 pub(super) const SOUND: u8 = 2;
+pub(super) const INPUT: u8 = 3;
+pub(super) const PART: u8 = 4;
+
+/// The track of inputs, and of the parts of their files that are in the view.
+pub(super) const FILES: u8 = 1;
 
 /// Names some content. It is the note of a reel or of sound.
 pub(super) type Digest = [u8; 16];
@@ -31,14 +41,26 @@ pub(super) fn digest(bytes: &[u8]) -> Digest {
     std::array::from_fn(|i| hash.as_bytes()[i])
 }
 
-/// The records of one role that a snippet needs, each with its digest.
-pub(super) fn needed(chain: &Chain, snippet: RecordId, role: u8) -> Result<Vec<(Digest, RecordId)>> {
-    let mut needed = Vec::new();
-    for &id in &chain.record(snippet)?.needs {
-        let record = chain.record(id)?;
-        needed.extend(record.note.first_chunk().filter(|_| record.role == role).map(|digest| (*digest, id)));
+/// The reels that a stream shows, each with its digest, in the order in which it first does. Those that the commits
+/// can no longer tell of are left out.
+pub(super) fn reels_of(stream: &Stream) -> Vec<(Digest, RecordId)> {
+    let (chain, mut seen) = (stream.chain(), HashSet::new());
+    let snippets = stream.track(0).flatten().flat_map(|segment| chain.record(segment.record));
+    let needs = snippets.flat_map(|snippet| snippet.needs.clone()).filter(|id| seen.insert(*id));
+    let reel = |id| {
+        let record = chain.record(id).ok().filter(|record| record.role == REEL)?;
+        Some((*record.note.first_chunk()?, id))
+    };
+    needs.filter_map(reel).collect()
+}
+
+/// The packets of a reel or of sound, end to end.
+pub(super) fn payload(chain: &Chain, record: RecordId) -> Result<Vec<u8>> {
+    let take = |payload: &mut &[u8]| Some(std::mem::take(payload).to_vec());
+    match chain.record(record)?.role {
+        SOUND => unpack(chain, record, |_: sound::Table, payload| take(payload)),
+        _ => unpack(chain, record, |_: reel::Table, payload| take(payload)),
     }
-    Ok(needed)
 }
 
 fn pack<'a>(table: &impl Serialize, payload: impl Iterator<Item = &'a [u8]>) -> Result<Vec<u8>> {

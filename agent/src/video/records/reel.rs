@@ -6,7 +6,7 @@ use ripplestream_store::{Chain, RecordId, Transaction};
 use ripplestream_video::{Codec, Coded, Object, Packet, Reel, Setup};
 use serde::{Deserialize, Serialize};
 
-use super::{REEL, digest, pack, steps, sums, unpack};
+use super::{Digest, Entry, REEL, digest, pack, steps, sums, unpack};
 use crate::Result;
 
 /// Which frames a reel's pictures are.
@@ -32,7 +32,7 @@ pub(crate) struct Found {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Table {
+pub(super) struct Table {
     stream: String,
     frame_steps: Vec<i64>,
     time: i64,
@@ -47,9 +47,29 @@ struct Table {
 }
 
 impl ReelLabel {
-    pub fn put(self, reel: &Reel, transaction: &mut Transaction) -> Result<RecordId> {
+    /// For the pictures of those of a snippet's frames that are not links.
+    pub fn of(stream: &str, frames: &[Entry], found: Option<Found>) -> Self {
+        let mut kept = frames.iter().filter(|frame| !frame.is_link);
+        let frames = kept.clone().map(|frame| frame.number).collect();
+        Self { stream: stream.into(), frames, time: kept.next().map_or(0, |first| first.time), found }
+    }
+
+    /// Stores a reel of the view, whose packets continue those of the `earlier` reels. Exact duplicates of its
+    /// pictures will be known by their `digests`.
+    pub fn put(
+        self,
+        reel: &Reel,
+        earlier: &[RecordId],
+        digests: &[Digest],
+        transaction: &mut Transaction,
+    ) -> Result<RecordId> {
         let bytes = self.into_bytes(reel)?;
-        Ok(transaction.put(REEL, &bytes, &[], &digest(&bytes))?)
+        Ok(transaction.put(REEL, &bytes, earlier, &[&digest(&bytes), digests.as_flattened()].concat())?)
+    }
+
+    /// The `digests` that a reel was put with.
+    pub fn digests(note: &[u8]) -> &[Digest] {
+        note.as_chunks().0.get(1..).unwrap_or_default()
     }
 
     pub fn into_bytes(self, reel: &Reel) -> Result<Vec<u8>> {

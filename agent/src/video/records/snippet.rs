@@ -84,8 +84,11 @@ impl SnippetRecord {
             is_link: frames.clone().map(|frame| frame.is_link).collect(),
             sound: self.sound.clone(),
         };
-        let reels = frames.map(|frame| frame.place.reel);
-        let needs: BTreeSet<RecordId> = reels.chain(self.sound.iter().map(|sound| sound.record)).collect();
+        let mut needs: BTreeSet<RecordId> = frames.map(|frame| frame.place.reel).collect();
+        for reel in needs.clone() {
+            needs.extend(&transaction.chain().record(reel)?.needs);
+        }
+        needs.extend(self.sound.iter().map(|sound| sound.record));
         let bytes = pack(&table, std::iter::empty())?;
         let record = transaction.put(SNIPPET, &bytes, &Vec::from_iter(needs), &to_bytes(&(tally, key)))?;
         let seconds = Some((first.time.div_euclid(SECOND), last.time.div_euclid(SECOND)));
@@ -93,12 +96,6 @@ impl SnippetRecord {
             .append(stream, Segment { seconds, ..Segment::whole(record, self.frames.len() as u64) })?;
         transaction.pin(stream, 0, record)?;
         Ok(record)
-    }
-
-    /// The `key` that the snippet was put with, which is known without reading it.
-    pub fn key(chain: &Chain, record: RecordId) -> Result<Option<Digest>> {
-        let note = postcard::from_bytes::<(Tally, Option<Digest>)>(&chain.record(record)?.note);
-        Ok(note.ok().and_then(|(_, key)| key))
     }
 
     pub fn read(chain: &Chain, record: RecordId) -> Result<Self> {

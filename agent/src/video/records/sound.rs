@@ -1,13 +1,12 @@
 //! Sound: the packets of one track that came with one snippet.
 
-use std::collections::HashMap;
-
 use ripplestream_store::{Chain, RecordId, Transaction};
 use ripplestream_video::{Codec, Packet, Ratio, Sound};
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, SOUND, digest, pack, steps, sums, unpack};
+use super::{SOUND, digest, pack, steps, sums, unpack};
 use crate::Result;
+use crate::video::recall::Recall;
 
 /// Where a sound record lies in a stream. The record holds no place of its own, so repeats can share it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -19,7 +18,7 @@ pub(crate) struct SoundRef {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Table {
+pub(super) struct Table {
     codec: Codec,
     tick: Ratio,
     time_steps: Vec<i64>,
@@ -28,13 +27,8 @@ struct Table {
 }
 
 impl SoundRef {
-    /// Stores the sound, unless `known` has it. `shift` turns its times into the stream's.
-    pub fn put(
-        sound: &Sound,
-        shift: i64,
-        known: &mut HashMap<Digest, RecordId>,
-        transaction: &mut Transaction,
-    ) -> Result<Self> {
+    /// Stores the sound, unless the store has it already. `shift` turns its times into the stream's.
+    pub fn put(sound: &Sound, shift: i64, recall: &Recall, transaction: &mut Transaction) -> Result<Self> {
         let ticks = sound.packets.iter().map(|packet| packet.time.unwrap_or(0));
         let first = ticks.clone().next().unwrap_or(0);
         let table = Table {
@@ -46,11 +40,11 @@ impl SoundRef {
         };
         let bytes = pack(&table, sound.packets.iter().map(|packet| &*packet.data))?;
         let digest = digest(&bytes);
-        let record = match known.get(&digest) {
-            Some(record) => *record,
+        let record = match recall.record(digest) {
+            Some(record) => record,
             None => transaction.put(SOUND, &bytes, &[], &digest)?,
         };
-        known.insert(digest, record);
+        recall.add_record(digest, record);
         Ok(Self {
             track: sound.track,
             record,

@@ -35,6 +35,7 @@ impl Load {
         let pictures = files.iter().map(decode).collect::<Result<Vec<_>>>()?;
         let mut options = Options::default();
         (options.rule.preset, options.detector) = (Preset::Semantic, Some(bench.path("detector.onnx")));
+        options.trust_workers = true;
         let first = Frame::new(pictures.first().context("the drive has no frames")?.clone());
         let analyser =
             Analyser::new(&options.rule, &Detector::new(options.detector.clone()), &first, &|_| ())?;
@@ -112,7 +113,7 @@ impl<'a> Initiator<'a> {
         }
         let outcome = self.pipeline.receive(PATIENCE).context("no worker answers")?;
         let (sketch, start) = self.away.remove(&outcome.id).context("a frame came back twice")?;
-        sketch.complete(outcome.output.clone()?.as_deref())?;
+        sketch.complete(outcome.output.clone()?.as_deref(), true)?;
         Ok((outcome, start.elapsed()))
     }
 }

@@ -13,7 +13,7 @@ pub fn measure(bench: &mut Bench) -> Result<()> {
     for clip in CLIPS {
         bench.clear()?;
         let source = format!("data/fixed-camera/{clip}.mp4");
-        let ours = bench.ours(&format!("ingest store {source}"))?;
+        let ours = bench.ours(&format!("ingest store {source} --preset guarded"))?;
         let frames = bench.ffmpeg(&format!("-i {source} {X264} -crf 23 all.mp4"))? as f64;
         let left =
             bench.ffmpeg(&format!("-i {source} -vf mpdecimate -vsync vfr {X264} -crf 23 fewer.mp4"))?;

@@ -56,12 +56,12 @@ fn replay(bench: &mut Bench) -> Result<()> {
     let mut rows = Vec::new();
     for dictionary in ["cached", "rebuilt from the store"] {
         bench.clear()?;
-        let first = bench.ours(&format!("ingest store {clip} --stream camera"))?;
-        bench.ours(&format!("ingest store {other} {third} --stream camera"))?;
+        let first = bench.ours(&format!("ingest store {clip} --stream camera --preset guarded"))?;
+        bench.ours(&format!("ingest store {other} {third} --stream camera --preset guarded"))?;
         if dictionary != "cached" {
             fs::remove_dir_all(bench.path("cache"))?;
         }
-        let second = bench.ours("ingest store copy.mp4 --stream camera")?;
+        let second = bench.ours("ingest store copy.mp4 --stream camera --preset guarded")?;
         rows.push(json!({
             "dictionary": dictionary,
             "frames": second["items"],

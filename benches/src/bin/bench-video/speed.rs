@@ -64,7 +64,7 @@ pub fn ingest(bench: &mut Bench) -> Result<()> {
         let source = format!("data/fixed-camera/{clip}.mp4");
         let peer =
             || bench.ffmpeg(&format!("-i {source} -vf mpdecimate -vsync vfr {X264} -crf 23 fewer.mp4"));
-        let (ours, peer, summary, _) = race(bench, &format!("ingest store {source}"), peer)?;
+        let (ours, peer, summary, _) = race(bench, &format!("ingest store {source} --preset guarded"), peer)?;
         rows.push(json!({
             "clip": clip,
             "ours s": ours,
