@@ -15,7 +15,7 @@ use crate::{
     to_bytes,
 };
 
-const UNEVEN_DETECTIONS: &str = "only some of the frames have detections";
+pub(crate) const UNEVEN_DETECTIONS: &str = "only some of the frames have detections";
 
 /// What the plugin knows of a frame.
 pub struct Features {
@@ -33,14 +33,6 @@ pub struct Features {
     pub objects: Option<Vec<Object>>,
     /// The frame's time in its stream, in nanoseconds.
     pub time: i64,
-}
-
-/// What tells an exact duplicate of a frame.
-pub struct Identity {
-    /// Of its image file or its pixels, and of its objects. A frame of a video file has none.
-    pub digest: Option<[u8; 32]>,
-    /// The caller's detections.
-    pub objects: Option<Vec<Object>>,
 }
 
 /// Only frames of one shape stand in for each other, so that an exported file has the size that its labels
@@ -224,31 +216,6 @@ impl Analyser {
         ahead(self, frames, is_wanted, Self::sketch)
     }
 
-    /// As [`analyse_ahead`](Self::analyse_ahead), for frames that are stored exactly. Nothing is measured, but
-    /// an image that cannot be decoded and a faulty annotation are refused just the same.
-    pub fn identify_ahead<E: From<Error>>(
-        &self,
-        frames: impl Iterator<Item = std::result::Result<Frame, E>>,
-        is_wanted: impl FnMut(&Frame) -> bool,
-    ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Identity>), E>> {
-        ahead(self, frames, is_wanted, |this, frame| this.identify(frame).map_err(|error| error.at(frame)))
-    }
-
-    fn identify(&self, frame: &Frame) -> Result<Identity> {
-        if frame.objects.is_some() != self.has_callers_objects() {
-            return Err(Error::Footage(UNEVEN_DETECTIONS.into()));
-        }
-        let objects = frame.objects.as_deref().map(|objects| self.checked_objects(objects)).transpose()?;
-        self.checked_embedding(frame)?;
-        let hash = match &frame.picture.form {
-            Form::File(bytes, _) => Some(frame.picture.to_rgb().map(|_| blake3::hash(bytes))?),
-            Form::Rgb(image) => Some(hash_pixels(image)),
-            Form::Decoded(_) => None,
-        };
-        let digest = hash.map(|hash| blake3::hash(&to_bytes(&(hash.as_bytes(), &objects))).into());
-        Ok(Identity { digest, objects })
-    }
-
     /// Whether a link rests on anything that a worker measures.
     pub(crate) fn rests_on_workers(&self) -> bool {
         self.rule.threshold().is_some() || self.detector().is_some()
@@ -268,7 +235,7 @@ impl Analyser {
         Ok(image)
     }
 
-    fn checked_objects(&self, objects: &[Object]) -> Result<Vec<Object>> {
+    pub(crate) fn checked_objects(&self, objects: &[Object]) -> Result<Vec<Object>> {
         let is_share = |value: &f32| (-0.5..=1.5).contains(value);
         if let Some(object) = objects.iter().find(|object| !(0.0..=1.0).contains(&object.score)) {
             return Err(Error::Footage(format!("a score must be from 0 to 1, not {}", object.score)));
@@ -284,7 +251,7 @@ impl Analyser {
     }
 
     /// The caller's embedding at unit length.
-    fn checked_embedding(&self, frame: &Frame) -> Result<Option<Vec<f32>>> {
+    pub(crate) fn checked_embedding(&self, frame: &Frame) -> Result<Option<Vec<f32>>> {
         let (given, expected) = (frame.embedding.as_ref().map(Vec::len), self.embedding);
         if given != expected {
             let [given, expected] = [given, expected].map(|length| length.unwrap_or(0));

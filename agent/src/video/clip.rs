@@ -7,7 +7,8 @@ use ripplestream_video::{Detector, Difference, Picture};
 
 use super::files::Provenance;
 use super::footage::{Limit, Origin, Recording, bytes_of, source_at};
-use super::writer::{Run, Writer};
+use super::run::Run;
+use super::writer::Writer;
 use super::{Annotation, Footage, Frames, Options};
 use crate::deviation::Deviation;
 use crate::inputs::{Feed, Source};

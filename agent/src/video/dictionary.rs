@@ -8,7 +8,7 @@ use similarity_core::Id;
 
 use super::cache::Cache;
 use super::records::{Digest, Place, ReelLabel, reels_of};
-use super::writer::Run;
+use super::run::Run;
 use crate::{Error, Observer, Result};
 
 pub(super) struct Dictionary {

@@ -36,6 +36,7 @@ mod pictures;
 mod read;
 mod recall;
 mod records;
+mod run;
 mod stages;
 mod timeline;
 mod verbatim;

@@ -6,27 +6,19 @@ use std::ops::Range;
 use globset::Glob;
 use ripplestream_store::{Input, RecordId, Stream, StreamId, Transaction};
 use ripplestream_video::source::Snippet;
-use ripplestream_video::{Analyser, Detector, Frame, SECOND};
+use ripplestream_video::{Analyser, Frame, SECOND};
 
 use super::dictionary::Dictionary;
-use super::draft::{Draft, Measure, Pictures, UNPLACED};
+use super::draft::{Draft, Pictures, UNPLACED};
 use super::exact::Originals;
 use super::files::{Carrier, extent};
 use super::footage::Recording;
 use super::recall::Recall;
-use super::records::{Digest, Entry, SnippetRecord, SoundRef, Span, digest};
+use super::records::{Digest, Entry, SnippetRecord, SoundRef, Span};
+use super::run::Run;
 use super::timeline::{self, Moment};
-use super::{Footage, KIND, Options};
-use crate::tally::to_bytes;
-use crate::{Error, Observer, Result};
-
-/// What all streams of one write have in common.
-pub(super) struct Run<'a> {
-    pub options: &'a Options,
-    pub detector: Detector,
-    pub observer: &'a dyn Observer,
-    pub recall: Recall<'a>,
-}
+use super::{Footage, KIND};
+use crate::{Error, Result};
 
 pub(super) struct Writer<'a, 't> {
     pub transaction: &'a mut Transaction<'t>,
@@ -65,55 +57,6 @@ struct Open {
     originals: Option<Originals>,
     /// Where its packets are in a video file.
     extent: Option<Range<u64>>,
-}
-
-type Measured<'a> = Box<dyn Iterator<Item = Result<(Frame, Option<Measure>)>> + 'a>;
-
-impl<'a> Run<'a> {
-    pub fn new(transaction: &Transaction, options: &'a Options, observer: &'a dyn Observer) -> Result<Self> {
-        let detector = Detector::new(options.detector.clone());
-        Ok(Self { options, detector, observer, recall: Recall::new(transaction, observer)? })
-    }
-
-    /// As [`new`](Self::new). Exact duplicates are then shared with the writer's other streams too.
-    pub fn across_streams(
-        transaction: &Transaction,
-        options: &'a Options,
-        observer: &'a dyn Observer,
-    ) -> Result<Self> {
-        let run = Self::new(transaction, options, observer)?;
-        if options.is_exact() {
-            run.recall.learn_recent(transaction);
-        }
-        Ok(run)
-    }
-
-    /// The frames in order, each with its measure if it is wanted.
-    fn measured<'b>(
-        &'b self,
-        analyser: &'b Analyser,
-        frames: impl Iterator<Item = Result<Frame>> + 'b,
-        is_wanted: impl FnMut(&Frame) -> bool + 'b,
-    ) -> Result<Measured<'b>> {
-        if self.options.is_exact() {
-            let frames = analyser.identify_ahead(frames, is_wanted);
-            return Ok(Box::new(
-                frames.map(|next| next.map(|(frame, it)| (frame, it.map(Measure::Identity)))),
-            ));
-        }
-        let frames = super::analysed(analyser, frames, is_wanted, self.options, self.observer)?;
-        Ok(Box::new(frames.map(|next| next.map(|(frame, it)| (frame, it.map(Measure::Features))))))
-    }
-
-    /// What a later snippet must have in common with this one to show the same pictures.
-    fn key_of(&self, snippet: &Snippet, links_key: Option<[u8; 8]>) -> Option<Digest> {
-        let (content, links_key) = snippet.digest.zip(links_key)?;
-        if self.options.is_exact() {
-            // Images are shared one by one.
-            return snippet.packets.is_some().then(|| digest(&content));
-        }
-        Some(digest(&to_bytes(&(content, links_key, self.options.crf))))
-    }
 }
 
 impl<'a, 't> Writer<'a, 't> {

@@ -31,7 +31,7 @@ impl Folder {
             if snippet.lead.is_some() || recordings.is_empty() {
                 recordings.push(snippet.first().number);
             }
-            names.extend(snippet.frames.iter().map(file_name));
+            names.extend(snippet.frames.iter().map(|frame| file_name(frame, "png")));
             frames += snippet.frames.len();
         }
         if names.len() == frames {
@@ -45,11 +45,12 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Writes a frame's file, and returns its path within the folder.
-    pub fn add_file(&self, frame: &Entry, bytes: &[u8]) -> Result<String> {
+    /// Writes a frame's file, and returns its path within the folder. The `extension` is for a frame with no name.
+    pub fn add_file(&self, frame: &Entry, extension: &str, bytes: &[u8]) -> Result<String> {
+        let name = file_name(frame, extension);
         let name = match self.recordings.partition_point(|&first| first <= frame.number) {
-            0 => file_name(frame),
-            recording => format!("recording-{recording}/{}", file_name(frame)),
+            0 => name,
+            recording => format!("recording-{recording}/{name}"),
         };
         let path = self.root.join(&name);
         fs::create_dir_all(path.parent().unwrap_or(&self.root)).at(&path)?;
@@ -68,9 +69,9 @@ impl Folder {
 }
 
 /// The frame's own name, unless that would lead out of the folder.
-fn file_name(frame: &Entry) -> String {
+fn file_name(frame: &Entry, extension: &str) -> String {
     let is_plain = |name: &String| Path::new(name).file_name().is_some_and(|plain| plain == &**name);
-    frame.name.clone().filter(is_plain).unwrap_or_else(|| format!("{:06}.png", frame.number))
+    frame.name.clone().filter(is_plain).unwrap_or_else(|| format!("{:06}.{extension}", frame.number))
 }
 
 /// A user's text as a cell that a spreadsheet shows and does not run.

@@ -19,7 +19,7 @@ pub(super) fn write(selection: &Selection, path: &Path, observer: &dyn Observer)
             Some((place, bytes)) if place == frame.place => bytes,
             _ => shown.picture.to_file()?,
         };
-        let file = folder.add_file(&frame, &bytes)?;
+        let file = folder.add_file(&frame, shown.picture.extension(), &bytes)?;
         let [seconds, time] = time_cells(&frame);
         let [origin, stream] = origin_cells(&shown, frame.place);
         let (number, replaced) = (frame.number.to_string(), frame.is_link.to_string());

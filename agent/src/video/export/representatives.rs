@@ -54,7 +54,7 @@ pub(super) fn write(
                 Vec::new()
             }
         };
-        let file = folder.add_file(frame, &shown.picture.to_file()?)?;
+        let file = folder.add_file(frame, shown.picture.extension(), &shown.picture.to_file()?)?;
         coco.add(frame.number, &file, shown.picture.size()?, &objects);
 
         let frames: u64 = runs.iter().map(|run| run.end() - run.start() + 1).sum();
