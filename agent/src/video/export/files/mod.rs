@@ -3,7 +3,7 @@
 mod names;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -107,8 +107,8 @@ fn write_parts(
         let Part { bases, patch } = Part::read(chain, record)?;
         payloads.retain(|held, _| bases.contains(held));
         for &base in &bases {
-            if !payloads.contains_key(&base) {
-                payloads.insert(base, payload(chain, base)?);
+            if let Entry::Vacant(unread) = payloads.entry(base) {
+                unread.insert(payload(chain, base)?);
             }
         }
         let bases: Vec<&[u8]> = bases.iter().map(|base| &*payloads[base]).collect();
