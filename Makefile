@@ -70,7 +70,7 @@ bench: setup servers
 
 ## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
 servers: .venv/ready
-	@scripts/install-system-packages chromium iproute2 minizinc mosquitto nats-server openssl restic rsync
+	@scripts/install-system-packages chromium curl iproute2 minizinc mosquitto nats-server openssl restic rsync
 	@command -v java >/dev/null || scripts/install-system-packages default-jre-headless
 	@if command -v weed >/dev/null; then :; \
 	elif command -v micromamba >/dev/null; then \

@@ -1,6 +1,5 @@
 use std::path::{Path, PathBuf};
 
-use ripplestream_store::Chain;
 use serde::Serialize;
 
 use crate::{Error, Observer, Result, Store};
@@ -72,7 +71,7 @@ pub fn export(
 ) -> Result<Exported> {
     let (stream, path) = (store.stream(stream)?, output.as_ref());
     crate::output::refuse_inside(store.path(), path)?;
-    gaps(stream.chain()).for_each(|gap| observer.notice(&gap));
+    crate::shortfall::gaps(stream.chain()).for_each(|gap| observer.notice(&gap));
     if let Some(option) = options.foreign_to(stream.kind()) {
         let (name, kind) = (stream.name(), stream.kind());
         return Err(Error::Usage(format!("{option} does not apply to {name:?}, which holds {kind}")));
@@ -95,12 +94,4 @@ pub fn export(
         }
     };
     Ok(Exported { path: path.into(), items })
-}
-
-/// Says which commits a copy has missed.
-pub(crate) fn gaps(chain: &Chain) -> impl Iterator<Item = String> {
-    chain.gaps().map(|gap| {
-        let (writer, first, last) = (chain.writer(), gap.start, gap.end - 1);
-        format!("this copy lacks commits {first} to {last} of {writer:?}, which were pruned before they reached it")
-    })
 }

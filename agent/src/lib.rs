@@ -16,13 +16,16 @@ pub mod items;
 mod message;
 mod origins;
 mod output;
+mod pace;
 pub mod placement;
 mod planned;
 pub mod relay;
+mod removal;
 mod report;
 mod requests;
 mod secrets;
 pub mod series;
+mod shortfall;
 pub mod snapshot;
 mod stats;
 mod tally;
@@ -38,15 +41,18 @@ pub use exact::{Stretch, pull, push};
 pub use export::{ExportOptions, Exported, export};
 pub use ingest::{IngestOptions, ingest};
 pub use planned::{Planned, ingest_planned, plan_ingest};
+pub use removal::{Reach, compact, remove};
 pub use report::{ReportOptions, Reported, report};
 pub use requests::{Requests, request};
 #[cfg(feature = "cluster")]
 pub use ripplestream_cluster as cluster;
 pub use ripplestream_store::{
     Bookmark, Chain, Compacted, Error as StoreError, Exact, Follower, Observer, Problem, PruneOptions,
-    Pruned, PullOptions, PushOptions, Replica, Store, Stream, Transferred, Unreplicated, Verification,
+    Pruned, PullOptions, PushOptions, Repaired, Replica, Store, Stream, Transferred, Unreplicated,
+    Verification,
 };
 pub use secrets::without_secrets;
+pub use shortfall::shortfalls;
 pub use similarity_core;
 pub use stats::{Figures, Stats, StreamStats, stats};
 pub use write::Mode;

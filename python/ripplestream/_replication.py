@@ -140,6 +140,8 @@ class Replication:
     ) -> Pruned:
         """Deletes the oldest commits from this copy, as far as its replicas and consumers have got.
 
+        Each replica is checked first, so nothing goes while one is away.
+
         >>> with rs.Store(folder / "edge") as edge:
         ...     stats, sent = edge.write_series("boiler", [60, 61, 59, 75]), edge.push(folder / "core")
         ...     edge.prune(older_than="0s").commits
@@ -159,7 +161,10 @@ class Replication:
         return pruned
 
     def compact(self) -> int:
-        """Gathers small commits into few files, and returns how many the store then has. No data changes."""
+        """Gathers small commits into few files, and returns how many the store then has.
+
+        It also purges what replaced streams have left. No data changes.
+        """
         files, notices = _native.compact(self._store)
         warn(notices)
         return files

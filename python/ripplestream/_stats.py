@@ -142,6 +142,8 @@ class Transferred:
     """The files of the exact layer that were asked for, and that neither side has."""
     repaired: int
     """The damaged or missing files that were restored."""
+    lost: int
+    """Those that neither side has sound. The rest went on without them."""
 
     def _repr_html_(self) -> str:
         header = ("Commits", "Files", "Bytes", "Of the exact layer", "Exact files absent", "Files repaired")

@@ -43,7 +43,7 @@ class Store(Series, Replication):
         if mode not in ("a", "r"):
             raise UsageError(f'{mode!r} is not a mode of a store; choose "a" to write or "r" to read')
         self._store = _native.Store(os.path.expanduser(path), mode == "a", writer)
-        warn([f"the newest data is left out, because {problem}" for problem in self._store.problems()])
+        warn(self._store.shortfalls())
 
     @property
     def path(self) -> Path:
@@ -77,13 +77,25 @@ class Store(Series, Replication):
         """What each stream holds, costs and has lost."""
         return Stats._from_json(self._store.stats())
 
-    def verify(self) -> list[str]:
-        """Checks every byte against its checksum, and describes each file that is missing or damaged."""
+    def verify(self, *, repair: bool = False) -> list[str]:
+        """Checks every byte against its checksum, and describes each file that is missing or damaged.
+
+        Args:
+            repair: First restores what is damaged from the store's replicas, and goes on without the rest.
+        """
+        if repair:
+            warn(self._store.repair())
         return self._store.verify()
 
-    def remove(self, name: str) -> int:
-        """Removes a stream, and returns the bytes freed. Files that other streams need stay."""
-        return self._store.remove(name)
+    def remove(self, name: str, *, everywhere: bool = False) -> int:
+        """Removes a stream from this copy of the store, and returns the bytes freed.
+
+        Args:
+            everywhere: Removes it from each replica too, at the next push. Otherwise they keep what they have.
+        """
+        freed, notices = self._store.remove(name, everywhere)
+        warn(notices)
+        return freed
 
     def ingest(
         self,

@@ -127,7 +127,7 @@ pub fn prune(store: &Store, keywords: &Bound<PyDict>) -> PyResult<Reply> {
 /// Returns the number of files that the store has then.
 #[pyfunction]
 pub fn compact(py: Python, store: &Store) -> PyResult<(u64, Vec<String>)> {
-    store.change(py, |store, observer| Ok(store.compact(observer)?.files))
+    store.change(py, |store, observer| Ok(ripplestream::compact(store, observer)?.files))
 }
 
 #[pyfunction]

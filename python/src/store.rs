@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError, TryLockError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::{Error, ExportOptions, IngestOptions, Observer, ReportOptions, Result, Stats};
+use ripplestream::{Error, ExportOptions, IngestOptions, Observer, Reach, ReportOptions, Result, Stats};
 
 use crate::error::raise;
 use crate::options::{apply, set_ingest, several};
@@ -112,9 +112,8 @@ impl Store {
         Ok(())
     }
 
-    fn problems(&self, py: Python) -> PyResult<Vec<String>> {
-        py.detach(|| self.read(|store| Ok(store.problems().map(ToString::to_string).collect())))
-            .map_err(raise)
+    fn shortfalls(&self, py: Python) -> PyResult<Vec<String>> {
+        py.detach(|| self.read(|store| Ok(ripplestream::shortfalls(store)))).map_err(raise)
     }
 
     fn streams(&self, py: Python) -> PyResult<Vec<String>> {
@@ -131,13 +130,14 @@ impl Store {
         Ok(work::run(py, verify)?.0.problems.iter().map(ToString::to_string).collect())
     }
 
-    fn remove(&self, py: Python, stream: &str) -> PyResult<u64> {
-        self.refuse_nesting()?;
-        let remove = |store: &mut ripplestream::Store| {
-            ripplestream::video::forget_cached(&store.stream(stream)?)?;
-            Ok(store.remove(stream)?)
-        };
-        py.detach(|| self.with(remove)).map_err(raise)
+    /// Returns its notices.
+    fn repair(&self, py: Python) -> PyResult<Vec<String>> {
+        Ok(self.change(py, |store, observer| Ok(store.repair(observer)?))?.1)
+    }
+
+    fn remove(&self, py: Python, stream: &str, everywhere: bool) -> PyResult<(u64, Vec<String>)> {
+        let reach = if everywhere { Reach::Everywhere } else { Reach::Here };
+        self.change(py, |store, observer| ripplestream::remove(store, stream, reach, observer))
     }
 
     fn ingest(&self, py: Python, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<String> {

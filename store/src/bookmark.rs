@@ -1,13 +1,14 @@
 //! How far each replica and each named reader has got, which is how far a chain may be pruned.
 //!
 //! A bookmark is an empty hidden file whose name says it all, so that a push can be noted on a full disk. It
-//! counts only in the folder that it was made in: a copy must not take the edge's replicas for its own.
+//! counts only in the folder that it was made in: a copy must not take the edge's replicas for its own. Only
+//! where a replica's name is too long for that does the file hold it.
 
 use crate::error::At;
 use crate::files::index::Fingerprint;
-use crate::files::name_hash;
+use crate::files::{Name, name_hash};
 use crate::folder::Folder;
-use crate::{Chain, Error, Result, StreamId};
+use crate::{Chain, Error, Problem, Result, StreamId};
 
 const PREFIX: &str = ".bookmark~";
 /// So that a file's name stays under 255 bytes.
@@ -36,10 +37,40 @@ pub(crate) struct Held {
     /// As it is shown, and as it is given to `forget`.
     pub name: String,
     pub bookmark: Bookmark,
-    /// That of the bookmark's commit, in a replica's.
-    pub fingerprint: Fingerprint,
+    pub witness: Witness,
     key: String,
     file: String,
+}
+
+/// What a replica's bookmark notes, by which that is known again.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Witness {
+    /// That of the bookmark's commit.
+    pub fingerprint: Fingerprint,
+    /// A directory's [`mount_depth`](crate::folder::Directory::mount_depth).
+    pub mount: Option<usize>,
+}
+
+impl Held {
+    /// Whether its name is whole, and not just the end of one that was too long.
+    pub fn has_whole_name(&self) -> bool {
+        key(&self.name, "") == self.key
+    }
+}
+
+impl Witness {
+    fn parse(text: &str) -> Option<Self> {
+        let (print, mount) = text.split_once('.').unwrap_or((text, ""));
+        Some(Self {
+            fingerprint: u32::from_str_radix(print, 16).ok()?.to_be_bytes(),
+            mount: mount.parse().ok(),
+        })
+    }
+
+    fn text(self) -> String {
+        let mount = self.mount.map_or(String::new(), |mount| format!(".{mount}"));
+        format!("{:x}{mount}", u32::from_be_bytes(self.fingerprint))
+    }
 }
 
 fn key(name: &str, topic: &str) -> String {
@@ -65,7 +96,7 @@ impl Chain {
     /// Moves a named reader's bookmark, durably. It takes no lock, and is the one way in which reading changes
     /// a store.
     pub fn set_bookmark(&self, reader: &str, topic: &str, bookmark: Bookmark) -> Result<()> {
-        self.move_bookmark(Holder::Reader, reader, topic, bookmark, Fingerprint::default())
+        self.move_bookmark(Holder::Reader, reader, topic, bookmark, Witness::default())
     }
 
     pub(crate) fn held_by(&self, holder: Holder, name: &str, topic: &str) -> Result<Option<Held>> {
@@ -82,24 +113,63 @@ impl Chain {
         name: &str,
         topic: &str,
         to: Bookmark,
-        fingerprint: Fingerprint,
+        witness: Witness,
+    ) -> Result<()> {
+        if holder != Holder::Replica && (name.is_empty() || name.contains(char::is_control)) {
+            return Err(Error::Usage(format!("{name:?} cannot name a consumer")));
+        }
+        self.write_bookmark(holder, name, &key(name, topic), to, witness)
+    }
+
+    /// Moves a bookmark that has been read back.
+    pub(crate) fn rewind(&self, held: &Held, to: Bookmark) -> Result<()> {
+        let fingerprint = self.index.fingerprint_of(to.commit).unwrap_or_default();
+        self.write_bookmark(held.holder, &held.name, &held.key, to, Witness { fingerprint, ..held.witness })
+    }
+
+    /// The replicas that this copy has been pushed to, each with its lowest bookmark.
+    pub(crate) fn replicas(&self) -> Result<Vec<Held>> {
+        let mut all = self.bookmarks()?;
+        all.retain(|held| held.holder == Holder::Replica);
+        all.sort_by_key(|held| (held.key.clone(), held.bookmark.commit, held.bookmark.position));
+        all.dedup_by(|later, earlier| later.key == earlier.key);
+        Ok(all)
+    }
+
+    /// The problem of a chain that ends before a commit that it has pushed.
+    pub(crate) fn missing_tail(&self) -> Result<Option<Problem>> {
+        let is_short = self.replicas()?.iter().any(|held| held.bookmark.commit > self.commits());
+        let next = || self.directory.path(&Name::Commit(self.commits() + 1).to_string());
+        Ok(is_short.then(|| Problem::new(next(), "is missing")))
+    }
+
+    fn write_bookmark(
+        &self,
+        holder: Holder,
+        name: &str,
+        key: &str,
+        to: Bookmark,
+        witness: Witness,
     ) -> Result<()> {
         let kind = match holder {
             Holder::Replica => "replica".into(),
-            _ if name.is_empty() || name.contains(char::is_control) => {
-                return Err(Error::Usage(format!("{name:?} cannot name a consumer")));
-            }
             Holder::Reader => "reader".into(),
             Holder::Follower(StreamId(number)) => number.to_string(),
         };
-        let (key, Bookmark { commit, position }, print) =
-            (key(name, topic), to, u32::from_be_bytes(fingerprint));
-        let file = format!("{}{kind}~{key}~{commit}~{position}~{print:x}~{}", self.prefix()?, escape(name));
+        let Bookmark { commit, position } = to;
+        let file =
+            format!("{}{kind}~{key}~{commit}~{position}~{}~{}", self.prefix()?, witness.text(), escape(name));
         let mut old = self.bookmarks()?;
         old.retain(|held| held.holder == holder && held.key == key);
         if !old.iter().any(|held| held.file == file) {
             self.directory.disk.append(&self.directory.path(&file), &[]).at(&self.directory.path)?;
             self.shelf.note(|listing| listing.hidden.push(file.clone()));
+            if holder == Holder::Replica && unescape(&escape(name)) != name {
+                // Without it the replica counts as away, which is safe.
+                let path = self.directory.path(&file);
+                let disk = &self.directory.disk;
+                let _ = disk.append(&path, name.as_bytes()).and_then(|()| disk.sync(&path));
+            }
         } else if old.len() == 1 {
             return Ok(());
         }
@@ -110,7 +180,7 @@ impl Chain {
 
     pub(crate) fn bookmarks(&self) -> Result<Vec<Held>> {
         let listing = self.shelf.listing();
-        if listing.hidden.is_empty() {
+        if !listing.hidden.iter().any(|file| file.starts_with(PREFIX)) {
             return Ok(Vec::new());
         }
         let prefix = self.prefix()?;
@@ -121,18 +191,17 @@ impl Chain {
                 "reader" => Holder::Reader,
                 number => Holder::Follower(StreamId(number.parse().ok()?)),
             };
-            let key = parts.next()?.into();
+            let key: String = parts.next()?.into();
             let bookmark =
                 Bookmark { commit: parts.next()?.parse().ok()?, position: parts.next()?.parse().ok()? };
-            let fingerprint = u32::from_str_radix(parts.next()?, 16).ok()?.to_be_bytes();
-            Some(Held {
-                holder,
-                name: unescape(parts.next()?),
-                bookmark,
-                fingerprint,
-                key,
-                file: file.clone(),
-            })
+            let witness = Witness::parse(parts.next()?)?;
+            let mut name = unescape(parts.next()?);
+            if holder == Holder::Replica && self::key(&name, "") != key {
+                let whole = self.directory.read(file, 0, u64::MAX).ok().flatten().unwrap_or_default();
+                name =
+                    String::from_utf8(whole).ok().filter(|whole| self::key(whole, "") == key).unwrap_or(name);
+            }
+            Some(Held { holder, name, bookmark, witness, key, file: file.clone() })
         };
         Ok(listing.hidden.iter().filter_map(parse).collect())
     }
@@ -162,7 +231,14 @@ impl Chain {
         self.delete_hidden(files).map(|()| is_any)
     }
 
-    fn delete_hidden(&self, files: Vec<String>) -> Result<()> {
+    /// Creates an empty hidden file, durably.
+    pub(crate) fn put_hidden(&self, file: String) -> Result<()> {
+        self.directory.mark(&file)?;
+        self.shelf.note(|listing| listing.hidden.push(file));
+        Ok(())
+    }
+
+    pub(crate) fn delete_hidden(&self, files: Vec<String>) -> Result<()> {
         files.iter().try_for_each(|file| self.directory.remove(file))?;
         self.shelf.note(|listing| listing.hidden.retain(|file| !files.contains(file)));
         if files.is_empty() { Ok(()) } else { self.directory.sync() }

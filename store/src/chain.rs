@@ -1,10 +1,14 @@
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use crate::error::if_readable;
+use crate::files::Mark;
 use crate::files::index::Index;
 use crate::folder::{Directory, Folder, Staged};
 use crate::listing::Runs;
-use crate::load::{Loaded, load, reload, state_at};
+use crate::load::{Bridged, Loaded, bridge, load, reload, state_at};
 use crate::shelf::Shelf;
 use crate::{Commit, Error, Problem, Record, RecordId, Result, StreamId};
 
@@ -18,6 +22,12 @@ pub struct Chain {
     pub(crate) runs: Runs,
     pub(crate) problem: Option<Problem>,
     pub(crate) draft: Option<Draft>,
+    /// The streams that the writer has removed and this copy keeps, by name.
+    pub(crate) archived: BTreeMap<String, StreamId>,
+    /// What readers get while damage keeps the chain from being whole: the later commits too.
+    pub(crate) bridged: Option<Arc<Chain>>,
+    /// In such a chain, the commits that are damaged.
+    pub(crate) doubted: BTreeSet<u64>,
 }
 
 /// The commit that a transaction is making, and the files of its packs.
@@ -43,9 +53,14 @@ impl Chain {
         self.index.head
     }
 
-    /// The number of the last whole commit.
+    /// The number of the last commit that can be read.
     pub fn commits(&self) -> u64 {
         self.index.commits
+    }
+
+    /// The last commit before any damage that awaits a repair. A reader that keeps its place waits there.
+    pub fn whole_commits(&self) -> u64 {
+        self.doubted.first().map_or(self.commits(), |damaged| damaged - 1)
     }
 
     /// The commit since which none has been pruned.
@@ -53,14 +68,21 @@ impl Chain {
         self.runs.last().start
     }
 
-    /// The runs of commits that this copy missed, because they were pruned before they reached it.
-    pub fn gaps(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+    /// The runs of commits that this copy lacks, because they were lost, or pruned before they reached it.
+    pub fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
         self.runs.gaps()
     }
 
-    /// The commits after this one that have not been pruned.
+    /// The commits of which this copy has lost files to damage. What needs those is left out too.
+    pub fn losses(&self) -> Vec<RangeInclusive<u64>> {
+        let listing = self.shelf.listing();
+        let unmarked = self.doubted.iter().filter(|commit| !listing.is_marked(Mark::Lost, **commit));
+        listing.marks(Mark::Lost).chain(unmarked.map(|&commit| commit..=commit)).collect()
+    }
+
+    /// The commits after this one that have not been pruned, without the segments that this copy cannot show.
     pub fn commits_after(&self, number: u64) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
-        self.runs.within(number.saturating_add(1)..=self.commits()).map(|number| self.commit(number))
+        self.stored_after(number).map(|commit| self.without_holes(commit?))
     }
 
     /// How many items each stream had had once a commit was made, unless pruning has made that unknown.
@@ -84,7 +106,7 @@ impl Chain {
         self.shelf.bytes()
     }
 
-    /// Why later commits, which the folder shows signs of, could not be opened.
+    /// Why some commits, which the folder shows signs of, could not be opened.
     pub fn problem(&self) -> Option<&Problem> {
         self.problem.as_ref()
     }
@@ -92,26 +114,6 @@ impl Chain {
     /// The values that [`Transaction::set_memo`](crate::Transaction::set_memo) last gave, by key.
     pub fn memos(&self) -> &BTreeMap<String, Vec<u8>> {
         &self.index.memos
-    }
-
-    /// Whether a stream that a commit names has not been removed since.
-    pub fn has_stream(&self, stream: StreamId) -> bool {
-        self.index.is_live(stream)
-    }
-
-    /// Whether a record may hold items of a stream that has been removed. A writer builds on no such record, since
-    /// any copy may purge it. Once the record's commit has been pruned, any removal counts.
-    pub fn may_hold_removed(&self, id: RecordId) -> Result<bool> {
-        if self.index.names.len() == self.index.streams.len() {
-            return Ok(false);
-        } else if !self.runs.shows(id.commit()) {
-            return Ok(true);
-        }
-        let commit = self.commit(id.commit())?;
-        Ok(commit
-            .segments
-            .iter()
-            .any(|(stream, segment)| segment.record == id && !self.index.is_live(*stream)))
     }
 
     /// What the commits say about a record.
@@ -154,7 +156,42 @@ impl Chain {
     pub(crate) fn open_in(folder: Arc<dyn Folder>, directory: Directory, writer: &str) -> Result<Self> {
         let shelf = Shelf::open(folder)?;
         let Loaded { index, runs, problem } = load(&shelf)?;
-        Ok(Self { writer: writer.into(), directory, shelf, index, runs, problem, draft: None })
+        let mut chain = Self {
+            writer: writer.into(),
+            directory,
+            shelf,
+            index,
+            runs,
+            problem,
+            draft: None,
+            archived: BTreeMap::new(),
+            bridged: None,
+            doubted: BTreeSet::new(),
+        };
+        chain.archived = chain.find_archived()?;
+        if chain.problem.is_some()
+            && let Some(Bridged { index, runs, doubted }) = bridge(&chain.shelf, &chain.index, &chain.runs)?
+        {
+            let mut bridged = Self { index, runs, doubted, ..chain.clone() };
+            bridged.archived = bridged.find_archived()?;
+            chain.bridged = Some(Arc::new(bridged));
+        }
+        Ok(chain)
+    }
+
+    /// The chain as it is on disk now, with nothing cached.
+    pub(crate) fn reopened(&self) -> Result<Self> {
+        Self::open_in(self.shelf.folder.clone(), self.directory.clone(), &self.writer)
+    }
+
+    /// The chain as readers get it.
+    pub(crate) fn shown(self: &Arc<Self>) -> &Arc<Self> {
+        self.bridged.as_ref().unwrap_or(self)
+    }
+
+    /// The commits after this one that have not been pruned, as they were written.
+    pub(crate) fn stored_after(&self, number: u64) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
+        self.runs.within(number.saturating_add(1)..=self.commits()).map(|number| self.commit(number))
     }
 
     /// The chain as it is on disk now.
@@ -166,7 +203,10 @@ impl Chain {
     pub(crate) fn caught_up(&self) -> Result<Option<Self>> {
         let is_known = self.problem.is_none() && self.commits() > 0;
         let loaded = is_known.then(|| reload(&self.shelf, &self.index)).transpose()?.flatten();
-        Ok(loaded.map(|Loaded { index, runs, problem }| Self { index, runs, problem, ..self.clone() }))
+        let Some(Loaded { index, runs, problem }) = loaded else { return Ok(None) };
+        let mut chain = Self { index, runs, problem, ..self.clone() };
+        chain.archived = chain.find_archived()?;
+        Ok(Some(chain))
     }
 
     pub(crate) fn require_whole(&self) -> Result<()> {
@@ -183,36 +223,60 @@ impl Chain {
     pub(crate) fn holds_alone(&self, id: RecordId) -> Result<bool> {
         match self.draft_of(id) {
             Some(draft) => Ok(id.index() < draft.commit.records.len()),
-            None => Ok(id.commit() <= self.commits() && self.shelf.holds(id)?),
+            None => Ok(id.commit() <= self.commits() && !self.is_lost(id)? && self.shelf.holds(id)?),
         }
     }
 
     /// Tells `visit` of each record that reading a commit's segments takes, and for which stream. It may come
-    /// more than once. Streams that have been removed are left out.
+    /// more than once. Only the streams that are `is_counted` are looked at.
     pub(crate) fn visit_needs(
         &self,
         commit: &Commit,
+        is_counted: impl Fn(StreamId) -> bool,
         mut visit: impl FnMut(StreamId, RecordId),
     ) -> Result<()> {
         let mut last: Option<(RecordId, Arc<Record>)> = None;
-        for (stream, segment) in commit.segments.iter().filter(|(stream, _)| self.index.is_live(*stream)) {
-            visit(*stream, segment.record);
-            let (_, record) = match last.take().filter(|(id, _)| *id == segment.record) {
-                Some(same) => last.insert(same),
-                None => last.insert((segment.record, self.record(segment.record)?)),
-            };
-            record.needs.iter().for_each(|need| visit(*stream, *need));
+        for (stream, segment) in commit.segments.iter().filter(|(stream, _)| is_counted(*stream)) {
+            let id = segment.record;
+            visit(*stream, id);
+            if last.as_ref().is_none_or(|(same, _)| *same != id) {
+                let may_be_gone = self.index.is_retired(*stream) || self.doubts(id.commit());
+                let record = if may_be_gone { if_readable(self.record(id))? } else { Some(self.record(id)?) };
+                last = record.map(|record| (id, record));
+            }
+            last.iter().flat_map(|(_, record)| &record.needs).for_each(|need| visit(*stream, *need));
         }
         Ok(())
     }
 
-    /// The records that the streams need, of those that are `is_wanted`.
-    pub(crate) fn needed(&self, is_wanted: impl Fn(RecordId) -> bool) -> Result<BTreeSet<RecordId>> {
-        let mut needed: BTreeSet<RecordId> = self.index.pins().filter(|id| is_wanted(*id)).collect();
-        for number in self.runs.within(1..=u64::MAX) {
-            self.visit_needs(&*self.commit(number)?, |_, id| needed.extend(is_wanted(id).then_some(id)))?;
+    /// The records that some streams need for the commits after this one, and to go on.
+    pub(crate) fn needed_after(
+        &self,
+        number: u64,
+        is_counted: impl Fn(StreamId) -> bool,
+        is_wanted: impl Fn(RecordId) -> bool,
+    ) -> Result<BTreeSet<RecordId>> {
+        let pins = self.index.pins().filter(|(stream, id)| is_counted(*stream) && is_wanted(*id));
+        let mut needed: BTreeSet<RecordId> = pins.map(|(_, id)| id).collect();
+        for number in self.runs.within(number + 1..=u64::MAX) {
+            let note = |_, id| needed.extend(is_wanted(id).then_some(id));
+            self.visit_needs(&*self.commit(number)?, &is_counted, note)?;
         }
         Ok(needed)
+    }
+
+    /// The records that this copy needs, of those that are `is_wanted`.
+    pub(crate) fn needed(&self, is_wanted: impl Fn(RecordId) -> bool) -> Result<BTreeSet<RecordId>> {
+        self.needed_after(0, |stream| self.keeps(stream), is_wanted)
+    }
+
+    /// Whether a stream that goes on needs a record. The first call finds `all` that they do.
+    pub(crate) fn is_needed(&self, id: RecordId, all: &OnceCell<BTreeSet<RecordId>>) -> Result<bool> {
+        if let Some(all) = all.get() {
+            return Ok(all.contains(&id));
+        }
+        let found = self.needed_after(0, |stream| self.index.is_live(stream), |_| true)?;
+        Ok(all.get_or_init(|| found).contains(&id))
     }
 
     fn draft_of(&self, id: RecordId) -> Option<&Draft> {

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::files::PackId;
@@ -9,6 +10,7 @@ use crate::{Input, Layer, Record, RecordId, Segment, StreamId};
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub(crate) number: u64,
+    pub(crate) is_format_1: bool,
     /// The previous commit's digest. In the first commit it is random: the writer's identity.
     pub(crate) parent: Digest,
     pub(crate) digest: Digest,
@@ -23,8 +25,27 @@ pub struct Commit {
     pub(crate) inputs: Vec<(StreamId, Input)>,
     pub(crate) pins: Vec<(StreamId, (u8, RecordId))>,
     pub(crate) memos: Vec<(String, Vec<u8>)>,
+    /// The streams that end here in every copy.
     pub(crate) removed_streams: Vec<StreamId>,
+    /// The streams that the writer has removed from its own copy. Other copies keep what they have of them.
+    pub(crate) retired_streams: Vec<StreamId>,
     pub(crate) dropped_packs: Vec<PackId>,
+    pub(crate) recap: Option<Recap>,
+    /// Whether segments that this copy cannot read have been left out.
+    pub(crate) has_holes: bool,
+}
+
+/// What the commit before did that all later ones depend on, said again in case that commit is lost.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Recap {
+    /// How many streams the chain had had before it.
+    pub streams_before: usize,
+    pub streams: Vec<(String, String)>,
+    pub pins: Vec<(StreamId, (u8, RecordId))>,
+    pub removed_streams: Vec<StreamId>,
+    pub retired_streams: Vec<StreamId>,
+    /// Each record that it pinned and that needs no other, with a copy of it in this commit.
+    pub spares: Vec<(RecordId, RecordId)>,
 }
 
 impl Commit {
@@ -46,6 +67,27 @@ impl Commit {
     /// Where its items came from.
     pub fn inputs(&self) -> &[(StreamId, Input)] {
         &self.inputs
+    }
+
+    /// Whether it appended more than its [`segments`](Self::segments), which this copy has lost or never had.
+    pub fn has_holes(&self) -> bool {
+        self.has_holes
+    }
+
+    pub(crate) fn spares(&self) -> &[(RecordId, RecordId)] {
+        self.recap.as_ref().map_or(&[], |recap| &recap.spares)
+    }
+
+    /// Whether one of its records is among those that are `needed`, or is the spare of one.
+    pub(crate) fn is_of_use(&self, id: RecordId, needed: &BTreeSet<RecordId>) -> bool {
+        needed.contains(&id)
+            || self.spares().iter().any(|(original, spare)| *spare == id && needed.contains(original))
+    }
+
+    /// The records in one of its packs.
+    pub(crate) fn records_in(&self, pack: usize) -> impl Iterator<Item = RecordId> {
+        let is_inside = move |index: &usize| self.records[*index].place.is_some_and(|(own, _)| own == pack);
+        (0..self.records.len()).filter(is_inside).filter_map(|index| RecordId::new(self.number, index))
     }
 
     pub(crate) fn sort(&mut self) {

@@ -1,9 +1,9 @@
 //! All that a store asks of a file system.
 
 use std::fmt::Debug;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::At;
@@ -11,7 +11,7 @@ use crate::error::At;
 /// A file system. Tests put one in its place that fails, or loses power, at any operation.
 ///
 /// Nothing is taken to be durable until it is synced: a file's bytes by syncing the file, and the
-/// names in a folder by syncing the folder.
+/// names in a folder by syncing the folder. What is created in a folder is open to no more users than that is.
 pub trait Disk: Debug + Send + Sync {
     /// The names in a folder, in any order.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
@@ -34,14 +34,17 @@ pub trait Disk: Debug + Send + Sync {
     /// Deletes a file, or a folder that is empty.
     fn remove(&self, path: &Path) -> io::Result<()>;
 
-    /// Creates a folder in one that exists.
-    fn create_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Creates a folder in one that exists. One that `is_private` is open to its owner alone.
+    fn create_folder(&self, folder: &Path, is_private: bool) -> io::Result<()>;
 
     /// Locks a folder until the result is dropped or the process ends. Fails with `WouldBlock` if it is taken.
     fn lock(&self, folder: &Path) -> io::Result<Box<dyn Debug + Send + Sync>>;
 
     /// Something that stays the same when a folder is renamed, and differs in a copy of it.
     fn birthmark(&self, folder: &Path) -> io::Result<String>;
+
+    /// The number of the file system that a file or folder is on.
+    fn device(&self, path: &Path) -> io::Result<u64>;
 }
 
 /// The one name of a place that may not exist yet: an absolute path with no links and no dots.
@@ -89,7 +92,8 @@ impl Disk for RealDisk {
     }
 
     fn append(&self, file: &Path, bytes: &[u8]) -> io::Result<()> {
-        File::options().append(true).create(true).open(file)?.write_all(bytes)
+        let mode = mode_of_parent(file)? & 0o666;
+        File::options().append(true).create(true).mode(mode).open(file)?.write_all(bytes)
     }
 
     fn sync(&self, path: &Path) -> io::Result<()> {
@@ -109,8 +113,9 @@ impl Disk for RealDisk {
         if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }
     }
 
-    fn create_folder(&self, folder: &Path) -> io::Result<()> {
-        fs::create_dir(folder)
+    fn create_folder(&self, folder: &Path, is_private: bool) -> io::Result<()> {
+        let mode = if is_private { 0o700 } else { mode_of_parent(folder)? };
+        DirBuilder::new().mode(mode).create(folder)
     }
 
     fn lock(&self, folder: &Path) -> io::Result<Box<dyn Debug + Send + Sync>> {
@@ -127,4 +132,13 @@ impl Disk for RealDisk {
         let born = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         Ok(format!("{}.{}", metadata.ino(), born.unwrap_or_default().as_nanos()))
     }
+
+    fn device(&self, path: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(path)?.dev())
+    }
+}
+
+/// The process's umask still applies to it.
+fn mode_of_parent(path: &Path) -> io::Result<u32> {
+    Ok(fs::metadata(path.parent().unwrap_or(path))?.mode() & 0o777 | 0o700)
 }

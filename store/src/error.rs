@@ -23,11 +23,11 @@ pub enum Error {
     #[error("{} is in format {version}, and this release reads up to format {FORMAT_VERSION}; upgrade RippleStream", path.display())]
     NewerFormat { path: PathBuf, version: u8 },
 
-    #[error("{0}; `pull` repairs it from a replica")]
+    #[error("{0}; `ripplestream verify STORE --repair` restores it, or else keeps all that is sound")]
     Damaged(Problem),
 
     #[error(
-        "the store cannot be changed, because {0}; finish copying the store, or repair it with `pull` from a replica"
+        "the store cannot be changed, because {0}; finish copying the store, or repair it with `pull` from a replica, or with `verify --repair`"
     )]
     Incomplete(Problem),
 
@@ -58,10 +58,12 @@ pub enum Error {
     #[error("commit {commit} of {} has been pruned; open the store again to read what is left", folder.display())]
     PrunedCommit { folder: PathBuf, commit: u64 },
 
-    #[error("stream {name:?} has been pruned at offset {offset}; it goes on from offset {next}")]
+    #[error("stream {name:?} has been pruned or lost at offset {offset}; it goes on from offset {next}")]
     PrunedOffset { name: String, offset: u64, next: u64 },
 
-    #[error("stream {0:?} was removed or replaced, so its offsets have started again")]
+    #[error(
+        "stream {0:?} was removed or replaced, or has lost items that were read, so its offsets have changed"
+    )]
     Replaced(String),
 
     #[error("{}: that part of the exact layer is not here; `push --exact` sends it from the edge, and `pull --exact` fetches it", .0.display())]
@@ -81,6 +83,12 @@ pub enum Error {
          `ripplestream rename STORE {writer} NEW`"
     )]
     Unproven { writer: String, replica: String },
+
+    #[error(
+        "{replica} had commits of {writer:?}, and is now empty. If it is a disk, mount it again. To have it filled \
+         anew, run `ripplestream prune STORE --forget {replica}`, and push"
+    )]
+    Vanished { writer: String, replica: String },
 
     #[error("another machine has made a different commit {0} under the same name")]
     Forked(u64),
@@ -111,6 +119,14 @@ pub(crate) fn catch<T>(result: Result<T>) -> Result<std::result::Result<T, Probl
     match result {
         Err(Error::Damaged(problem)) => Ok(Err(problem)),
         other => other.map(Ok),
+    }
+}
+
+/// Takes a file that is damaged, or is not in this copy, for none.
+pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Damaged(_) | Error::PrunedCommit { .. } | Error::NoExact(_)) => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -33,8 +33,17 @@ pub(crate) trait Folder: Debug + Send + Sync {
     /// Writes a file. Returns false if the name is taken, unless it may `replace` that file.
     fn put(&self, name: &str, bytes: &[u8], replace: bool) -> Result<bool>;
 
+    /// Takes a file out of the listing. One that is gone already is no failure.
+    fn remove(&self, name: &str) -> Result<()>;
+
     /// Makes the files that have been put durable.
     fn sync(&self) -> Result<()>;
+
+    /// Whether a server's checksum shows that a file has the `expected` bytes or, if those are not known, the
+    /// ones that it was put with. If it does not, only reading the file tells.
+    fn vouches_for(&self, _name: &str, _expected: &dyn Fn() -> Option<Vec<u8>>) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A folder on a disk.
@@ -42,6 +51,8 @@ pub(crate) trait Folder: Debug + Send + Sync {
 pub(crate) struct Directory {
     pub disk: Arc<dyn Disk>,
     pub path: PathBuf,
+    /// Whether it is a store's own folder, and not a writer's in one.
+    is_root: bool,
     /// What the bytes cross, if the directory is a replica's.
     pub link: Option<Arc<Link>>,
 }
@@ -83,11 +94,15 @@ impl Directory {
                 "a bucket is only pushed to and pulled from; a store is a folder".into(),
             ));
         }
-        Ok(Self { disk, path: std::path::absolute(path).at(path)?, link: None })
+        Ok(Self::root(disk, std::path::absolute(path).at(path)?, None))
+    }
+
+    pub fn root(disk: Arc<dyn Disk>, path: PathBuf, link: Option<Arc<Link>>) -> Self {
+        Self { disk, path, is_root: true, link }
     }
 
     pub fn join(&self, name: &str) -> Self {
-        Self { path: self.path.join(name), ..self.clone() }
+        Self { path: self.path.join(name), is_root: false, ..self.clone() }
     }
 
     pub fn exists(&self) -> bool {
@@ -113,12 +128,22 @@ impl Directory {
         if foreign && writers.is_empty() { Err(Error::NotAStore(self.path.clone())) } else { Ok(writers) }
     }
 
-    /// Creates the folder and its missing parents, so that they survive a power cut.
+    /// How many parts the path has at which the folder's file system is mounted. That changes when a disk is
+    /// unmounted, and not when it is emptied.
+    pub fn mount_depth(&self) -> Option<usize> {
+        let mut devices =
+            self.path.ancestors().filter_map(|path| Some((path, self.disk.device(path).ok()?))).peekable();
+        let own = devices.peek()?.1;
+        devices.take_while(|(_, device)| *device == own).last().map(|(path, _)| path.iter().count())
+    }
+
+    /// Creates the folder and its missing parents, so that they survive a power cut. A new store is private.
     pub fn create(&self) -> Result<()> {
+        let root = if self.is_root { Some(&*self.path) } else { self.path.parent() };
         let absent: Vec<&Path> =
             self.path.ancestors().take_while(|it| self.disk.length(it).is_err()).collect();
         for folder in absent.into_iter().rev() {
-            match self.disk.create_folder(folder) {
+            match self.disk.create_folder(folder, Some(folder) == root) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 created => created.at(folder)?,
             }
@@ -164,12 +189,6 @@ impl Directory {
             }
             synced => synced.at(folder),
         }
-    }
-
-    /// A file that is gone already is no failure.
-    pub fn remove(&self, name: &str) -> Result<()> {
-        let path = self.path(name);
-        unless_absent(self.disk.remove(&path)).map(drop).at(&path)
     }
 
     /// Creates an empty file. That takes no blocks, so it works on a full disk.
@@ -255,6 +274,11 @@ impl Folder for Directory {
         staged.append(bytes)?;
         staged.sync()?;
         staged.publish(name, replace)
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path(name);
+        unless_absent(self.disk.remove(&path)).map(drop).at(&path)
     }
 
     fn sync(&self) -> Result<()> {

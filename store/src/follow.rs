@@ -1,8 +1,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::bookmark::Holder;
-use crate::{Bookmark, Error, Result, Store, Stream};
+use crate::disk::{Disk, RealDisk};
+use crate::files::index::fingerprint;
+use crate::{Bookmark, Chain, Error, Result, Store, Stream};
 
 /// Reads a stream as it grows, by whole commits, while a writer or a transfer goes on.
 ///
@@ -18,6 +21,7 @@ use crate::{Bookmark, Error, Result, Store, Stream};
 /// ```
 #[derive(Debug)]
 pub struct Follower {
+    disk: Arc<dyn Disk>,
     root: PathBuf,
     name: String,
     consumer: Option<String>,
@@ -34,7 +38,21 @@ impl Follower {
     /// Starts at the first item that is there. Neither the store nor the stream need exist yet.
     pub fn new(store: impl AsRef<Path>, stream: &str) -> Self {
         let (root, name) = (store.as_ref().into(), stream.into());
-        Self { root, name, consumer: None, offset: None, store: None, stream: None, given: None }
+        Self {
+            disk: Arc::new(RealDisk),
+            root,
+            name,
+            consumer: None,
+            offset: None,
+            store: None,
+            stream: None,
+            given: None,
+        }
+    }
+
+    /// Finds the store on another file system.
+    pub fn on(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk, ..self }
     }
 
     /// Starts at this row, frame or other item, counted from the first that was ever written.
@@ -86,22 +104,39 @@ impl Follower {
         {
             // A copy that is being repaired or filled again is behind for a while.
             return Ok(None);
-        } else if chain.identity() != identity || !chain.index.is_live(known.id()) {
+        } else if !goes_on_from(chain, known.chain()) || !chain.has_stream(known.id()) {
             return Err(Error::Replaced(self.name.clone()));
         }
-        Ok(Some(self.stream.insert(Stream::new(chain, known.id())).clone()))
+        // A stream that the writer has removed is read to its end before its successor is announced.
+        let stream = Stream::new(chain, known.id());
+        let has_successor = stream.name() != stream.written_name() && !self.name.ends_with(stream.name());
+        if has_successor && self.offset.is_some_and(|offset| offset >= stream.items()) {
+            return Err(Error::Replaced(self.name.clone()));
+        }
+        Ok(Some(self.stream.insert(stream).clone()))
+    }
+
+    /// The stream, in its chain as far as that is whole: past damage that awaits a repair, offsets are unknown.
+    fn find(&mut self) -> Result<Option<Stream>> {
+        let store = match &mut self.store {
+            Some(store) => store.refresh().map(|()| store)?,
+            none => none.insert(Store::open_on(self.disk.clone(), &self.root, None)?),
+        };
+        let found = store.stream(&self.name)?;
+        let chain = &store.chains[found.chain().writer()];
+        Ok(chain.has_stream(found.id()).then(|| Stream::new(chain, found.id())))
     }
 
     fn start(&mut self) -> Result<Option<Stream>> {
-        let found = match &mut self.store {
-            Some(store) => store.refresh().and_then(|()| store.stream(&self.name)),
-            None => Store::open(&self.root).and_then(|store| self.store.insert(store).stream(&self.name)),
-        };
-        let stream = match found {
-            Err(Error::NoStore(_) | Error::NoStream { .. }) => return Ok(None),
-            found => found?,
+        let mut stream = match self.find() {
+            Ok(None) | Err(Error::NoStore(_) | Error::NoStream { .. }) => return Ok(None),
+            Ok(Some(stream)) => stream,
+            Err(error) => return Err(error),
         };
         if let Some(consumer) = &self.consumer {
+            if self.offset.is_none() {
+                stream = unfinished_predecessor(&stream, consumer)?.unwrap_or(stream);
+            }
             let saved = stream
                 .chain()
                 .held_by(Holder::Follower(stream.id()), consumer, "")?
@@ -113,6 +148,27 @@ impl Follower {
         }
         Ok(Some(self.stream.insert(stream).clone()))
     }
+}
+
+/// Whether a chain has the commits that it had before, with the same offsets.
+fn goes_on_from(now: &Chain, before: &Chain) -> bool {
+    let is_same =
+        now.index.fingerprint_of(before.commits()).is_none_or(|it| it == fingerprint(before.head()));
+    let is_recounted = now.index.is_guessed()
+        && !before.index.is_guessed()
+        && now.gaps().any(|gap| before.runs.shows(gap.start));
+    now.identity() == before.identity() && is_same && !is_recounted
+}
+
+/// The oldest stream that had this one's name before it, and that a consumer has not read to its end.
+fn unfinished_predecessor(stream: &Stream, consumer: &str) -> Result<Option<Stream>> {
+    for earlier in stream.predecessors() {
+        let held = stream.chain().held_by(Holder::Follower(earlier.id()), consumer, "")?;
+        if held.is_some_and(|held| held.bookmark.position < earlier.items()) {
+            return Ok(Some(earlier));
+        }
+    }
+    Ok(None)
 }
 
 /// A stream that is replaced has a new number, and so is read from its start.

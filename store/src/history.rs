@@ -1,13 +1,15 @@
 //! Reading commits and records when they are wanted. Opening a chain reads neither.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
 
-use crate::files::Name;
+use crate::error::{catch, if_readable};
 use crate::files::index::Index;
 use crate::files::record::RecordFile;
-use crate::files::seal::Sealed;
+use crate::files::seal::{self, Sealed};
+use crate::files::{Mark, Name};
 use crate::shelf::{Shelf, locked};
 use crate::{Commit, Error, Layer, Record, RecordId, Result};
 
@@ -15,38 +17,72 @@ use crate::{Commit, Error, Layer, Record, RecordId, Result};
 const CACHE_BYTES: usize = 3 << 19;
 /// However large they are, so that a reader who goes back and forth between a few does not decode them again.
 const LEAST_CACHED: usize = 8;
+/// A reader corrects a flipped bit in a commit of up to this size. A larger one waits for a repair.
+const CORRECTED_BYTES: usize = 16 << 10;
 
-/// The commits that were used last, and their weight.
+/// What a shelf remembers of what it has read.
 #[derive(Debug)]
-pub(crate) struct History(Mutex<(LruCache<u64, Arc<Commit>>, usize)>);
+pub(crate) struct History {
+    /// The commits that were used last, and their weight.
+    commits: Mutex<(LruCache<u64, Arc<Commit>>, usize)>,
+    /// Whether each record that was in doubt can be read.
+    tried: Mutex<HashMap<RecordId, bool>>,
+    /// The commits that were found damaged. Where no single bit is to blame, the hash of their bytes.
+    flawed: Mutex<HashMap<u64, Option<blake3::Hash>>>,
+}
 
 impl Default for History {
     fn default() -> Self {
-        Self(Mutex::new((LruCache::unbounded(), 0)))
+        let commits = Mutex::new((LruCache::unbounded(), 0));
+        Self { commits, tried: Mutex::default(), flawed: Mutex::default() }
     }
 }
 
 impl History {
     pub fn remember(&self, commit: Arc<Commit>) {
-        let (commits, weight) = &mut *locked(&self.0);
+        let (commits, weight) = &mut *locked(&self.commits);
         *weight += commit.weight();
         *weight -= commits.put(commit.number, commit).map_or(0, |same| same.weight());
         while *weight > CACHE_BYTES && commits.len() > LEAST_CACHED {
             *weight -= commits.pop_lru().map_or(0, |(_, old)| old.weight());
         }
     }
+
+    /// Whether a commit's file was damaged when it was read, even if that was corrected.
+    pub fn was_flawed(&self, commit: u64) -> bool {
+        locked(&self.flawed).contains_key(&commit)
+    }
+
+    pub fn forget_losses(&self) {
+        locked(&self.tried).clear();
+    }
 }
 
 impl Shelf {
     pub fn commit(&self, number: u64) -> Result<Arc<Commit>> {
-        if let Some(commit) = locked(&self.history.0).0.get(&number) {
+        if let Some(commit) = locked(&self.history.commits).0.get(&number) {
             return Ok(commit.clone());
         }
         let name = Name::Commit(number);
-        let bytes = self.read(name, 0, u64::MAX)?.ok_or_else(|| self.gone(name))?;
+        let bytes = self.commit_bytes(number)?;
         let commit = Arc::new(Commit::decode(&self.path(name), number, &bytes)?);
         self.history.remember(commit.clone());
         Ok(commit)
+    }
+
+    /// A commit's file, unchecked. Every later record may depend on it, so one flipped bit is put right.
+    pub fn commit_bytes(&self, number: u64) -> Result<Vec<u8>> {
+        let name = Name::Commit(number);
+        let mut bytes = self.read(name, 0, u64::MAX)?.ok_or_else(|| self.gone(name))?;
+        if seal::check(&bytes).is_none() {
+            let hash = Some(blake3::hash(&bytes));
+            let mut flawed = locked(&self.history.flawed);
+            if flawed.get(&number) != Some(&hash) {
+                let is_corrected = seal::correct(&mut bytes, CORRECTED_BYTES);
+                flawed.insert(number, hash.filter(|_| !is_corrected));
+            }
+        }
+        Ok(bytes)
     }
 
     pub fn index(&self, commits: u64) -> Result<Index> {
@@ -65,47 +101,39 @@ impl Shelf {
 
     /// What is said about a record.
     pub fn record(&self, id: RecordId) -> Result<Arc<Record>> {
-        self.either_way(
-            id,
-            |record, _| Ok(record),
-            || {
-                let absent = || Error::damaged(self.folder.path(""), format!("has no record {}", id.0));
-                self.commit(id.commit())?.records.get(id.index()).cloned().ok_or_else(absent)
-            },
-        )
+        let from_file = |file: RecordFile| Arc::new(file.record());
+        if !self.listing().has_commit(id.commit())
+            && let Some(file) = self.own_file(id)?
+        {
+            return Ok(from_file(file));
+        }
+        self.record_in_commit(id).or_else(|error| self.elsewhere(id, error).map(from_file))
     }
 
     /// A record's bytes, which have been checked.
     pub fn read_record(&self, id: RecordId) -> Result<Vec<u8>> {
-        self.either_way(
-            id,
-            |_, bytes| Ok(bytes),
-            || {
-                let (record, commit) = (self.record(id)?, self.commit(id.commit())?);
-                let (pack, position) = record.place.ok_or_else(|| self.missing(Name::Record(id)))?;
-                let (_, name, pack) = commit.named_pack(pack);
-                let pages = pack.pages_around(position, record.length);
-                let mut bytes = self.read(name, pages.start, pages.end - pages.start)?.ok_or_else(|| {
-                    match record.layer {
-                        Layer::View => self.gone(name),
-                        Layer::Exact => Error::NoExact(self.folder.path(&name.to_string())),
-                    }
-                })?;
-                if let Some(page) = pack.bad_pages(pages.clone(), &bytes).next() {
-                    let fault = format!("is damaged or cut short in the page at byte {}", page.start);
-                    return Err(Error::damaged(self.path(name), fault));
-                }
-                bytes.drain(..(position - pages.start) as usize);
-                bytes.truncate(record.length as usize);
-                Ok(bytes)
-            },
-        )
+        match catch(self.own_file(id))? {
+            Ok(Some(file)) => Ok(file.bytes),
+            _ => self.read_from_pack(id).or_else(|error| Ok(self.elsewhere(id, error)?.bytes)),
+        }
     }
 
-    /// The bytes of a file that holds only this record.
-    pub fn record_file(&self, id: RecordId) -> Result<Vec<u8>> {
-        let file = RecordFile::new(id, &*self.record(id)?, self.read_record(id)?);
-        Ok(file.seal(&self.folder.path(""))?.0)
+    /// A record as a file of its own.
+    pub fn record_file(&self, id: RecordId) -> Result<RecordFile> {
+        match catch(self.own_file(id))? {
+            Ok(Some(file)) => Ok(file),
+            _ => Ok(RecordFile::new(id, &*self.record(id)?, self.read_record(id)?)),
+        }
+    }
+
+    /// Whether a record can be read. It is read to find out, once.
+    pub fn can_read(&self, id: RecordId) -> Result<bool> {
+        if let Some(&known) = locked(&self.history.tried).get(&id) {
+            return Ok(known);
+        }
+        let can_read = if_readable(self.read_record(id))?.is_some();
+        locked(&self.history.tried).insert(id, can_read);
+        Ok(can_read)
     }
 
     pub fn has_record_file(&self, id: RecordId) -> Result<bool> {
@@ -118,36 +146,119 @@ impl Shelf {
         if !self.listing().has_commit(id.commit()) {
             return Ok(None);
         }
-        let commit = self.commit(id.commit())?;
+        let commit = match self.commit(id.commit()) {
+            Err(Error::PrunedCommit { .. }) => return Ok(None),
+            commit => commit?,
+        };
         let place = commit.records.get(id.index()).and_then(|record| record.place);
         Ok(place.map(|(pack, _)| commit.named_pack(pack)).map(|(_, name, pack)| (name, pack.length)))
     }
 
     /// Whether a record's bytes are here.
     pub fn holds(&self, id: RecordId) -> Result<bool> {
-        let in_pack = || self.pack_of(id)?.map_or(Ok(false), |(name, _)| Ok(self.length(name)?.is_some()));
-        Ok(self.has_record_file(id)? || in_pack()?)
+        Ok(self.has_record_file(id)? || self.has_pack_of(id)?)
     }
 
-    /// A record is in its own file or in its commit, and pruning can move it between the two looks.
-    fn either_way<T>(
-        &self,
-        id: RecordId,
-        from_file: impl Fn(Arc<Record>, Vec<u8>) -> Result<T>,
-        from_commit: impl Fn() -> Result<T>,
-    ) -> Result<T> {
-        if !self.has_record_file(id)? {
-            match from_commit() {
-                Err(_) if self.has_record_file(id)? => {}
-                found => return found,
+    /// A record's own file, if that is what is to be read.
+    ///
+    /// One that has been redacted gives way to the original, since rsync may bring it to a copy that keeps the
+    /// stream. That takes the originals of all that it needs too.
+    pub fn own_file(&self, id: RecordId) -> Result<Option<RecordFile>> {
+        let Some(file) = self.stored_file(id)? else { return Ok(None) };
+        if file.redaction.is_none() || !self.has_in_pack(id)? {
+            return Ok(Some(file));
+        }
+        for &need in &file.needs {
+            if self.stands_in(need)? {
+                return Ok(Some(file));
             }
         }
-        let file: RecordFile = self.unseal(Name::Record(id))?;
+        Ok(None)
+    }
+
+    /// A record's own file, whether or not that is what is read.
+    pub fn stored_file(&self, id: RecordId) -> Result<Option<RecordFile>> {
+        let name = Name::Record(id);
+        let bytes = if self.has_record_file(id)? { self.read(name, 0, u64::MAX)? } else { None };
+        let Some(bytes) = bytes else { return Ok(None) };
+        let (file, _) = RecordFile::unseal(&self.path(name), &bytes)?;
         if file.id != id {
-            return Err(Error::damaged(self.path(Name::Record(id)), "is not valid"));
+            return Err(Error::damaged(self.path(name), "is not valid"));
         }
-        let (record, bytes) = file.open();
-        from_file(Arc::new(record), bytes)
+        Ok(Some(file))
+    }
+
+    /// Whether a record is here only in a redacted form.
+    pub fn stands_in(&self, id: RecordId) -> Result<bool> {
+        let is_redacted =
+            if_readable(self.stored_file(id))?.flatten().is_some_and(|file| file.redaction.is_some());
+        Ok(is_redacted && !self.has_in_pack(id)?)
+    }
+
+    fn has_pack_of(&self, id: RecordId) -> Result<bool> {
+        match self.pack_of(id)? {
+            Some((name, _)) => Ok(self.length(name)?.is_some()),
+            None => Ok(false),
+        }
+    }
+
+    /// Whether a record can be read from its commit's pack.
+    pub fn has_in_pack(&self, id: RecordId) -> Result<bool> {
+        Ok(catch(self.has_pack_of(id))? == Ok(true) && if_readable(self.read_from_pack(id))?.is_some())
+    }
+
+    /// Whether a record is here and sound, in its pack or in a file of its own. See [`has_sound`](Self::has_sound).
+    pub fn has_sound_record(&self, id: RecordId, local: &Shelf) -> Result<bool> {
+        if catch(self.has_record_file(id))? == Ok(true) && self.has_sound(Name::Record(id), local)? {
+            return Ok(true);
+        }
+        let Some((pack, _)) = if_readable(self.pack_of(id))?.flatten() else { return Ok(false) };
+        Ok(self.is_vouched_for(pack, local)? || self.has_in_pack(id)?)
+    }
+
+    fn record_in_commit(&self, id: RecordId) -> Result<Arc<Record>> {
+        let absent = || Error::damaged(self.folder.path(""), format!("has no record {}", id.0));
+        self.commit(id.commit())?.records.get(id.index()).cloned().ok_or_else(absent)
+    }
+
+    fn read_from_pack(&self, id: RecordId) -> Result<Vec<u8>> {
+        let record = self.record_in_commit(id)?;
+        let (pack, position) = record.place.ok_or_else(|| self.missing(Name::Record(id)))?;
+        let commit = self.commit(id.commit())?;
+        let (_, name, pack) = commit.named_pack(pack);
+        let pages = pack.pages_around(position, record.length);
+        let absent = || match record.layer {
+            Layer::View => self.gone(name),
+            Layer::Exact => Error::NoExact(self.folder.path(&name.to_string())),
+        };
+        let mut bytes = self.read(name, pages.start, pages.end - pages.start)?.ok_or_else(absent)?;
+        if let Some(page) = pack.bad_pages(pages.clone(), &bytes).next() {
+            let fault = format!("is damaged or cut short in the page at byte {}", page.start);
+            return Err(Error::damaged(self.path(name), fault));
+        }
+        bytes.drain(..(position - pages.start) as usize);
+        bytes.truncate(record.length as usize);
+        Ok(bytes)
+    }
+
+    /// A record that its commit failed to give. Upkeep may have moved it to a file of its own meanwhile, and
+    /// the next commit may have a spare.
+    fn elsewhere(&self, id: RecordId, failure: Error) -> Result<RecordFile> {
+        if !matches!(failure, Error::Damaged(_) | Error::PrunedCommit { .. } | Error::NoExact(_)) {
+            return Err(failure);
+        }
+        match self.own_file(id)? {
+            Some(file) => Ok(file),
+            None => if_readable(self.spare_of(id))?.flatten().ok_or(failure),
+        }
+    }
+
+    fn spare_of(&self, id: RecordId) -> Result<Option<RecordFile>> {
+        let next = self.commit(id.commit() + 1)?;
+        let Some(&(_, spare)) = next.spares().iter().find(|(original, _)| *original == id) else {
+            return Ok(None);
+        };
+        Ok(Some(RecordFile::new(id, &*self.record_in_commit(spare)?, self.read_from_pack(spare)?)))
     }
 
     fn unseal<T: Sealed>(&self, name: Name) -> Result<T> {
@@ -157,9 +268,12 @@ impl Shelf {
 
     /// Why a file of a commit is not here.
     fn gone(&self, name: Name) -> Error {
-        match name.commit() < self.listing().runs().last().start {
-            true => Error::PrunedCommit { folder: self.folder.path(""), commit: name.commit() },
-            false => self.missing(name),
+        let (listing, commit) = (self.listing(), name.commit());
+        let runs = listing.runs();
+        let is_pruned = commit < runs.last().start && !runs.shows(commit);
+        if is_pruned || (name.pack().is_some() && listing.is_marked(Mark::Purged, commit)) {
+            return Error::PrunedCommit { folder: self.folder.path(""), commit };
         }
+        self.missing(name)
     }
 }

@@ -32,11 +32,13 @@ mod files;
 mod folder;
 mod follow;
 mod history;
+mod holes;
 mod listing;
 mod load;
 mod model;
 mod observer;
 mod outbox;
+mod repair;
 mod replica;
 mod shelf;
 mod store;
@@ -54,14 +56,15 @@ pub use folder::check_writer;
 pub use follow::Follower;
 pub use model::{Input, Layer, Problem, Record, RecordId, Segment, StreamId};
 pub use observer::Observer;
+pub use repair::Repaired;
 pub use replica::{Exact, PullOptions, PushOptions, Replica, Transferred};
 pub use store::Store;
 pub use stream::{Stream, check_stream};
-pub use tidy::{Compacted, PruneOptions, Pruned, Unreplicated};
+pub use tidy::{Compacted, PruneOptions, Pruned, Redactor, Remains, Unreplicated};
 pub use transaction::{Committed, Transaction};
 pub use verify::Verification;
 
 /// The version of the format that this library writes, and the newest that it reads.
-pub const FORMAT_VERSION: u8 = 1;
+pub const FORMAT_VERSION: u8 = 2;
 /// The most bytes that one record may hold.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
 use crate::files::index::Index;
-use crate::files::{BundleName, Cargo, Name, PackId};
+use crate::files::{BundleName, Cargo, Mark, Name, PackId};
 use crate::{Layer, RecordId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,9 +43,33 @@ impl Runs {
         self.0.windows(2).map(|pair| pair[0].end..pair[1].start)
     }
 
-    /// Whether an index is what the offsets of a run before a gap are counted from.
+    /// The first commit that has not been pruned.
+    pub fn floor(&self) -> u64 {
+        self.0.first().map_or(1, |run| run.start)
+    }
+
+    /// Whether an index is what offsets are counted from where the newest cannot tell them: before a gap, or
+    /// before a commit that may yet be lost.
     pub fn is_anchor(&self, index: u64) -> bool {
-        self.0.iter().rev().skip(1).any(|run| (run.start - 1..run.end).contains(&index))
+        index + 1 == self.floor()
+            || self.0.iter().rev().skip(1).any(|run| (run.start - 1..run.end).contains(&index))
+    }
+
+    /// The same runs, with a gap at this commit.
+    pub fn without(&self, commit: u64) -> Self {
+        let mut runs = Vec::new();
+        for run in &self.0 {
+            if !run.contains(&commit) {
+                runs.push(run.clone());
+                continue;
+            }
+            // The first run says where the copy starts, even if it is empty.
+            if run.start < commit || runs.is_empty() {
+                runs.push(run.start..commit);
+            }
+            runs.push(commit + 1..run.end);
+        }
+        Self(runs)
     }
 
     pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> + Clone + use<> {
@@ -83,6 +107,24 @@ impl Listing {
         self.between(0..=u64::MAX, Name::Start, Name::Start).map(Name::commit)
     }
 
+    /// The commits that each mark of a kind covers.
+    pub fn marks(&self, mark: Mark) -> impl Iterator<Item = RangeInclusive<u64>> {
+        let bound = move |commit| Name::Mark(mark, commit, commit);
+        self.between(0..=u64::MAX, bound, bound).filter_map(|name| match *name {
+            Name::Mark(_, first, last) => Some(first..=last),
+            _ => None,
+        })
+    }
+
+    pub fn is_marked(&self, mark: Mark, commit: u64) -> bool {
+        self.marks(mark).any(|commits| commits.contains(&commit))
+    }
+
+    /// Whether a commit counts as whole without all of its packs.
+    pub fn excuses(&self, commit: u64) -> bool {
+        self.is_marked(Mark::Lost, commit) || self.is_marked(Mark::Purged, commit)
+    }
+
     /// The packs that are files of their own.
     pub fn packs(&self, layer: Layer, commits: RangeInclusive<u64>) -> impl Iterator<Item = &Name> {
         let pack = move |commit, index| Name::Pack(PackId { layer, commit, index }, index as u64);
@@ -99,11 +141,18 @@ impl Listing {
         })
     }
 
+    /// The records that are files of their own.
+    pub fn records(&self) -> impl Iterator<Item = RecordId> {
+        let record = |id| Name::Record(RecordId(id));
+        self.between(0..=u64::MAX, record, record).filter_map(|name| match name {
+            Name::Record(id) => Some(*id),
+            _ => None,
+        })
+    }
+
     /// Whether any record may have a file of its own.
     pub fn has_records(&self) -> bool {
-        let record = |id| Name::Record(RecordId(id));
-        self.between(0..=u64::MAX, record, record).next().is_some()
-            || self.bundles(Cargo::Records, 0..=u64::MAX).next().is_some()
+        self.records().next().is_some() || self.bundles(Cargo::Records, 0..=u64::MAX).next().is_some()
     }
 
     pub fn has_commit(&self, commit: u64) -> bool {
@@ -147,7 +196,8 @@ impl Listing {
                 listed.dedup();
                 let found =
                     dropped + listed.iter().flatten().filter(|id| !index.dropped.contains(id)).count();
-                found < large || (found < large + small && !self.is_bundled(commit))
+                let is_short = found < large || (found < large + small && !self.is_bundled(commit));
+                is_short && !self.excuses(commit)
             };
             match large {
                 0 => self.commits(commits).filter(|commit| runs.shows(*commit)).find(lacks),
@@ -160,6 +210,7 @@ impl Listing {
     pub fn first_exact_absent_from(&self, other: &Self, runs: &Runs) -> Option<u64> {
         let is_there = |name: &&Name| {
             other.names.contains(name)
+                || other.excuses(name.commit())
                 || other.bundles(Cargo::Exact, name.commit()..=name.commit()).next().is_some()
         };
         let mut packs =

@@ -1,10 +1,10 @@
 //! Opening a chain at its last whole commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::catch;
+use crate::error::{catch, if_readable};
 use crate::files::index::Index;
-use crate::files::{Name, PackId};
+use crate::files::{Mark, Name, PackId};
 use crate::listing::{Listing, Runs};
 use crate::shelf::Shelf;
 use crate::{Commit, Error, Layer, Problem, Result};
@@ -62,6 +62,48 @@ pub(crate) fn state_at(shelf: &Shelf, commits: u64) -> Result<Option<Index>> {
     }
 }
 
+/// A chain that goes on past the commits that are damaged or lost, without their items.
+pub(crate) struct Bridged {
+    pub index: Index,
+    pub runs: Runs,
+    /// The commits that are left out, or that lack a pack.
+    pub doubted: BTreeSet<u64>,
+}
+
+/// Goes on from where a chain is whole, unless it stops at a commit that is only missing: that may be on its way.
+pub(crate) fn bridge(shelf: &Shelf, whole: &Index, runs: &Runs) -> Result<Option<Bridged>> {
+    let listing = shelf.listing();
+    let mut bridged = Bridged { index: whole.clone(), runs: runs.clone(), doubted: BTreeSet::new() };
+    for number in whole.commits + 1..=listing.last_commit() {
+        let Some(commit) = if_readable(shelf.commit(number))? else {
+            if listing.has_commit(number) || listing.is_marked(Mark::Lost, number) {
+                bridged.doubted.insert(number);
+                continue;
+            }
+            break;
+        };
+        if bridged.doubted.is_empty() {
+            break;
+        }
+        let mut index = bridged.index.clone();
+        let follows = index.commits + 1 == number;
+        let is_linked = if follows { commit.parent == index.head } else { index.skip_to(&commit).is_ok() };
+        if !is_linked || index.apply(&commit).is_err() {
+            break;
+        }
+        if !follows {
+            bridged.runs = bridged.runs.ending_at(bridged.index.commits);
+            bridged.runs.0.push(number..number);
+        }
+        bridged.runs = bridged.runs.ending_at(number);
+        bridged.index = index;
+        if !absent_packs(shelf, &commit)?.is_empty() {
+            bridged.doubted.insert(number);
+        }
+    }
+    Ok((bridged.index.commits > whole.commits).then_some(bridged))
+}
+
 fn load_listed(shelf: &Shelf, listing: &Listing) -> Result<Loaded> {
     let (runs, mut fallback, mut damage) = (listing.runs(), None, None);
     for commits in listing.indexes().rev().filter(|commits| *commits <= runs.top()) {
@@ -80,7 +122,8 @@ fn load_listed(shelf: &Shelf, listing: &Listing) -> Result<Loaded> {
             Some(lacking) => _ = fallback.get_or_insert((loaded, lacking)),
         }
     }
-    if !runs.is_pruned() || (listing.has_commit(1) && fallback.is_none()) {
+    let has_start = listing.has_commit(1) || (runs.floor() == 1 && listing.is_marked(Mark::Lost, 1));
+    if !runs.is_pruned() || (has_start && fallback.is_none()) {
         return replay(shelf, &Index::empty(), &runs, listing.last_commit());
     }
     // Without its first commits the chain can be opened only from an index, so at no earlier commit.
@@ -107,7 +150,15 @@ fn replay(shelf: &Shelf, start: &Index, runs: &Runs, last: u64) -> Result<Loaded
     let (mut index, mut absent) = (start.clone(), BTreeMap::new());
     let (mut last_whole, mut unreadable) = (start.commits, None);
     for number in start.commits + 1..=last {
-        let commit = match catch(replay_one(shelf, &mut index, number))? {
+        let replayed = match replay_one(shelf, &mut index, number) {
+            Err(Error::PrunedCommit { .. }) => {
+                let fault =
+                    if shelf.listing().is_marked(Mark::Lost, number) { "is lost" } else { "is missing" };
+                Err(Problem::new(shelf.path(Name::Commit(number)), fault))
+            }
+            replayed => catch(replayed)?,
+        };
+        let commit = match replayed {
             Ok(commit) => commit,
             Err(problem) => {
                 unreadable = Some(problem);
@@ -150,6 +201,9 @@ pub(crate) fn foreign(shelf: &Shelf, commit: u64) -> Problem {
 
 fn absent_packs(shelf: &Shelf, commit: &Commit) -> Result<Vec<(PackId, Problem)>> {
     let mut absent = Vec::new();
+    if shelf.listing().excuses(commit.number) {
+        return Ok(absent);
+    }
     for (id, name, pack) in commit.named_packs().filter(|(id, ..)| id.layer == Layer::View) {
         let problem = match catch(shelf.length(name))? {
             Ok(Some(length)) if length == pack.length => continue,

@@ -100,11 +100,13 @@ pub struct Problem {
     pub fault: String,
     /// The streams that are known to be affected.
     pub streams: Vec<String>,
+    /// Whether a repair has found no sound copy, so that readers pass over what it held.
+    pub is_lost: bool,
 }
 
 impl Problem {
     pub(crate) fn new(path: impl Into<PathBuf>, fault: impl Into<String>) -> Self {
-        Self { path: path.into(), fault: fault.into(), streams: Vec::new() }
+        Self { path: path.into(), fault: fault.into(), streams: Vec::new(), is_lost: false }
     }
 }
 

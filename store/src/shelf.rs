@@ -1,6 +1,8 @@
 //! Finding a writer's files by name, whether they are on their own or in a bundle.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,11 +10,11 @@ use lru::LruCache;
 
 use crate::error::catch;
 use crate::files::bundle::{self, Contents};
-use crate::files::{BundleName, Cargo, Name};
+use crate::files::{BundleName, Cargo, Mark, Name};
 use crate::folder::Folder;
 use crate::history::History;
 use crate::listing::Listing;
-use crate::{Error, Layer, Result};
+use crate::{Error, Layer, RecordId, Result};
 
 const CACHED_TABLES: NonZero<usize> = NonZero::new(6).unwrap();
 
@@ -52,7 +54,9 @@ impl Shelf {
 
     pub fn relist(&self) -> Result<Arc<Listing>> {
         let listing = Arc::new(list(&*self.folder, self.listing().unlisted)?);
-        *locked(&self.listing) = listing.clone();
+        if std::mem::replace(&mut *locked(&self.listing), listing.clone()).names != listing.names {
+            self.history.forget_losses();
+        }
         Ok(listing)
     }
 
@@ -68,11 +72,63 @@ impl Shelf {
         Ok(is_new)
     }
 
-    /// The file that holds this one, for messages.
-    pub fn path(&self, name: Name) -> PathBuf {
+    pub fn delete(&self, name: Name) -> Result<()> {
+        self.folder.remove(&name.to_string())?;
+        self.note(|listing| _ = listing.names.remove(&name));
+        Ok(())
+    }
+
+    /// Marks some commits, durably, unless one mark covers them already.
+    pub fn mark(&self, mark: Mark, commits: RangeInclusive<u64>) -> Result<()> {
+        let (first, last) = commits.into_inner();
+        if self.listing().marks(mark).any(|marked| marked.contains(&first) && marked.contains(&last)) {
+            return Ok(());
+        }
+        self.put(Name::Mark(mark, first, last), &[], true)?;
+        self.folder.sync()
+    }
+
+    /// The file that holds this one: itself, or a bundle.
+    pub fn holder(&self, name: Name) -> Name {
         let listing = self.listing();
-        let bundle = bundles_for(&listing, name).next().filter(|_| !listing.names.contains(&name));
-        self.folder.path(&bundle.map_or(name, Name::Bundle).to_string())
+        if listing.names.contains(&name) {
+            return name;
+        }
+        // A bundle whose table cannot be read may hold anything.
+        let holds = |bundle: &BundleName| {
+            self.contents(*bundle).map_or(true, |table| table.is_some_and(|table| table.contains_key(&name)))
+        };
+        bundles_for(&listing, name).find(holds).map_or(name, Name::Bundle)
+    }
+
+    /// The path of the file that holds this one, for messages.
+    pub fn path(&self, name: Name) -> PathBuf {
+        self.folder.path(&self.holder(name).to_string())
+    }
+
+    /// Whether a file is here and sound. It is read only if a server's checksum does not tell.
+    pub fn has_sound(&self, name: Name, local: &Shelf) -> Result<bool> {
+        if catch(self.length(name))? == Ok(None) {
+            return Ok(false);
+        }
+        Ok(self.is_vouched_for(name, local)? || self.sound(name)?.is_some())
+    }
+
+    /// Whether a bucket's checksum of a file agrees with that file in a copy that is cheap to read.
+    pub fn is_vouched_for(&self, name: Name, local: &Shelf) -> Result<bool> {
+        let holder = self.holder(name);
+        let expected = || if holder == name { local.sound(name).ok().flatten() } else { None };
+        self.folder.vouches_for(&holder.to_string(), &expected)
+    }
+
+    /// As [`fetch`](Self::fetch), where a damaged file is as good as none.
+    pub fn sound(&self, name: Name) -> Result<Option<Vec<u8>>> {
+        Ok(catch(self.fetch(name))?.ok().flatten())
+    }
+
+    /// A whole file as it is, if it can be found.
+    pub fn unchecked(&self, name: Name) -> Result<Option<Vec<u8>>> {
+        Ok(catch(self.read(name, 0, u64::MAX))?.ok().flatten())
     }
 
     pub fn missing(&self, name: Name) -> Error {
@@ -162,7 +218,32 @@ impl Shelf {
         }
     }
 
-    /// The first commit from this one on that has an exact pack here.
+    /// The records of some commits that have files of their own.
+    pub fn record_files(&self, commits: RangeInclusive<u64>) -> Result<BTreeSet<RecordId>> {
+        let listing = self.listing();
+        let mut files: Vec<Name> = listing.records().map(Name::Record).collect();
+        for bundle in listing.bundles(Cargo::Records, commits.clone()) {
+            files.extend(self.members(Name::Bundle(bundle))?);
+        }
+        let record = |name: Name| if let Name::Record(id) = name { Some(id) } else { None };
+        Ok(files.into_iter().filter(|name| commits.contains(&name.commit())).filter_map(record).collect())
+    }
+
+    /// Those of them whose commits are here, and whose packs may have been purged.
+    pub fn purged_records(&self, commits: RangeInclusive<u64>) -> Result<BTreeSet<RecordId>> {
+        let (listing, mut records) = (self.listing(), BTreeSet::new());
+        for marked in listing.marks(Mark::Purged) {
+            let both = *marked.start().max(commits.start())..=*marked.end().min(commits.end());
+            if !both.is_empty() {
+                records.extend(
+                    self.record_files(both)?.into_iter().filter(|id| listing.has_commit(id.commit())),
+                );
+            }
+        }
+        Ok(records)
+    }
+
+    /// The first commit from this one on that has some of its exact layer here.
     pub fn first_exact(&self, from: u64) -> Result<Option<u64>> {
         let listing = self.listing();
         let mut commits =
@@ -172,6 +253,12 @@ impl Shelf {
             commits.extend(
                 members.iter().map(Name::commit).chain([bundle.first]).filter(|commit| *commit >= from),
             );
+        }
+        for id in self.purged_records(from..=u64::MAX)? {
+            if self.record(id)?.layer == Layer::Exact {
+                commits.push(id.commit());
+                break;
+            }
         }
         Ok(commits.into_iter().min())
     }

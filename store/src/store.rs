@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::disk::{Disk, RealDisk};
 use crate::error::At;
 use crate::folder::{Directory, Folder, Lock, check_writer};
-use crate::{Chain, Error, Layer, Problem, Result, Stream, Transaction};
+use crate::{Chain, Error, Layer, Problem, Replica, Result, Stream, Transaction};
 
 /// How long upkeep and transfers wait for each other's lock on a chain.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
@@ -17,6 +17,8 @@ pub struct Store {
     pub(crate) root: Directory,
     pub(crate) chains: BTreeMap<String, Arc<Chain>>,
     writer: Option<(String, Lock)>,
+    /// The replicas that are not to be opened by their names.
+    pub(crate) replicas: Vec<Replica>,
 }
 
 impl Store {
@@ -39,7 +41,8 @@ impl Store {
     /// As [`open`](Self::open) or [`open_as`](Self::open_as), on any file system.
     pub fn open_on(disk: Arc<dyn Disk>, root: impl AsRef<Path>, writer: Option<&str>) -> Result<Self> {
         let path = root.as_ref();
-        let mut store = Self { root: Directory::new(disk, path)?, chains: BTreeMap::new(), writer: None };
+        let root = Directory::new(disk, path)?;
+        let mut store = Self { root, chains: BTreeMap::new(), writer: None, replicas: Vec::new() };
         if let Some(writer) = writer {
             check_writer(writer)?;
             store.root.writers()?;
@@ -65,6 +68,13 @@ impl Store {
             .try_for_each(|writer| self.reload(writer))
     }
 
+    /// Has pruning and repairs reach a replica this way. Any other that has been pushed to is opened by its name,
+    /// with the `AWS_` variables.
+    pub fn use_replica(&mut self, replica: Replica) {
+        self.replicas.retain(|known| known.name() != replica.name());
+        self.replicas.push(replica);
+    }
+
     /// The store's directory, as an absolute path.
     pub fn path(&self) -> &Path {
         &self.root.path
@@ -77,26 +87,27 @@ impl Store {
 
     /// Each writer's chain, by name.
     pub fn chains(&self) -> impl Iterator<Item = &Chain> {
-        self.chains.values().map(Arc::as_ref)
+        self.chains.values().map(|chain| &**chain.shown())
     }
 
-    /// What keeps any chain from opening at its newest commit, as in a half-finished copy.
+    /// What keeps any chain from opening whole, as in a half-finished copy.
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {
         self.chains().filter_map(Chain::problem)
     }
 
     /// Every stream, by writer and then by name.
     pub fn streams(&self) -> impl Iterator<Item = Stream> {
-        self.chains.values().flat_map(Stream::all)
+        self.chains.values().map(Chain::shown).flat_map(Stream::all)
     }
 
     /// Looks a stream up by `WRITER/STREAM`, or by its bare name if only one writer has it.
     pub fn stream(&self, name: &str) -> Result<Stream> {
-        let qualified =
-            name.split_once('/').and_then(|(writer, bare)| Stream::find(self.chains.get(writer)?, bare));
+        let qualified = name
+            .split_once('/')
+            .and_then(|(writer, bare)| Stream::find(self.chains.get(writer)?.shown(), bare));
         let mut found: Vec<Stream> = match qualified {
             Some(stream) => return Ok(stream),
-            None => self.chains.values().filter_map(|chain| Stream::find(chain, name)).collect(),
+            None => self.chains.values().filter_map(|chain| Stream::find(chain.shown(), name)).collect(),
         };
         if found.len() > 1 {
             let candidates = found.iter().map(Stream::full_name).collect();
@@ -114,26 +125,66 @@ impl Store {
     }
 
     /// Starts a commit. Nothing of it is visible, or left behind, unless it is committed.
+    ///
+    /// Files that keep the chain from opening whole are first restored, if a replica has them.
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
         let writer = self.writer().ok_or(Error::ReadOnly)?.to_owned();
         if self.chains[&writer].problem.is_some() {
             self.reload(&writer)?;
         }
+        if self.chains[&writer].require_all_pushed().is_err() {
+            self.restore(&writer)?;
+            self.chains[&writer].require_all_pushed()?;
+        }
         let chain = self.chains.get_mut(&writer).ok_or(Error::ReadOnly)?;
-        chain.require_whole()?;
         Ok(Transaction::begin(chain))
     }
 
-    /// Removes one of this writer's streams in a commit of its own. Returns the bytes freed: a pack is
-    /// deleted once no stream needs any record in it.
-    pub fn remove(&mut self, name: &str) -> Result<u64> {
-        let (owner, id) = self.stream(name).map(|stream| (stream.chain().writer.clone(), stream.id()))?;
-        if self.writer().is_some_and(|writer| writer != owner) {
-            return Err(Error::OtherWriter { name: name.into(), owner });
+    /// Removes a stream from this copy alone: replicas keep what they have of it. Returns it as it was. Its bytes
+    /// stay until a [`purge`](Self::purge).
+    ///
+    /// Only a stream's writer can end it, which takes a commit. Once that has, any copy can remove it.
+    pub fn remove(&mut self, name: &str) -> Result<Stream> {
+        let stream = self.stream(name)?;
+        let writer = stream.chain().writer();
+        if stream.chain().index.is_retired(stream.id()) {
+            let _lock = self.lock(writer)?;
+            self.chains[writer].give_up(stream.id())?;
+            return self.reload(writer).map(|()| stream);
         }
+        self.require_own(&stream)?;
         let mut transaction = self.begin()?;
-        transaction.remove(id)?;
-        Ok(transaction.commit()?.bytes_freed)
+        transaction.chain().give_up(stream.id())?;
+        transaction.retire(stream.id())?;
+        transaction.commit().map(|_| stream)
+    }
+
+    /// As [`remove`](Self::remove), and from each replica once that gets the commit. The stream may be one that
+    /// has been removed from this copy already.
+    pub fn remove_everywhere(&mut self, name: &str) -> Result<Stream> {
+        let stream = match self.stream(name) {
+            Err(error @ Error::NoStream { .. }) => self.retired_stream(name).ok_or(error)?,
+            found => found?,
+        };
+        self.require_own(&stream)?;
+        let mut transaction = self.begin()?;
+        transaction.remove(stream.id())?;
+        transaction.commit().map(|_| stream)
+    }
+
+    /// The last of this writer's retired streams that had this name.
+    fn retired_stream(&self, name: &str) -> Option<Stream> {
+        let chain = self.chains.get(self.writer()?)?;
+        let retired = chain.index.retired().map(|id| Stream::new(chain, id));
+        retired.filter(|stream| stream.name() == name || stream.full_name() == name).last()
+    }
+
+    fn require_own(&self, stream: &Stream) -> Result<()> {
+        let owner = stream.chain().writer();
+        if self.writer().is_some_and(|writer| writer != owner) {
+            return Err(Error::OtherWriter { name: stream.name().into(), owner: owner.into() });
+        }
+        Ok(())
     }
 
     /// Gives a writer's chain another name, as a clone of a machine needs. Its replicas are forgotten, and
@@ -172,18 +223,16 @@ impl Store {
         Ok(())
     }
 
-    /// Opens a chain anew, with nothing cached.
-    pub(crate) fn reopen(&mut self, writer: &str) -> Result<()> {
-        self.chains.insert(writer.into(), Arc::new(Chain::open(&self.root, writer)?));
-        Ok(())
-    }
-
     /// Keeps others from changing a chain, unless this store's own lock does, and catches up with it.
     pub(crate) fn lock(&mut self, writer: &str) -> Result<Option<Lock>> {
-        let lock =
-            (self.writer() != Some(writer)).then(|| self.root.join(writer).lock(PATIENCE)).transpose()?;
+        let lock = self.hold(writer)?;
         self.reload(writer)?;
         Ok(lock)
+    }
+
+    /// As [`lock`](Self::lock), without catching up.
+    pub(crate) fn hold(&self, writer: &str) -> Result<Option<Lock>> {
+        (self.writer() != Some(writer)).then(|| self.root.join(writer).lock(PATIENCE)).transpose()
     }
 
     fn hint(&self) -> String {
@@ -201,11 +250,17 @@ impl Store {
 }
 
 impl Chain {
+    /// Fails unless the chain is whole, and has every commit that it has pushed. The next would fork from those.
+    fn require_all_pushed(&self) -> Result<()> {
+        self.require_whole()?;
+        self.missing_tail()?.map_or(Ok(()), |problem| Err(Error::Incomplete(problem)))
+    }
+
     /// Deletes the packs of a commit that a killed writer did not get to make.
     fn delete_orphans(&self) -> Result<()> {
         let (listing, later) = (self.shelf.listing(), self.commits() + 1..=self.commits() + 1);
         let orphans =
             [Layer::View, Layer::Exact].into_iter().flat_map(|layer| listing.packs(layer, later.clone()));
-        orphans.filter(|_| self.problem.is_none()).try_for_each(|name| self.delete(*name))
+        orphans.filter(|_| self.problem.is_none()).try_for_each(|name| self.shelf.delete(*name))
     }
 }

@@ -20,20 +20,24 @@ pub struct Stream {
     /// The commits that it shows, and how many items it leaves out of the first.
     commits: RangeInclusive<u64>,
     skipped: u64,
+    /// How many of its segments in the last of those commits it has.
+    taken: usize,
     seconds: Option<(i64, i64)>,
 }
 
 impl Stream {
     pub(crate) fn new(chain: &Arc<Chain>, id: StreamId) -> Self {
-        Self { chain: chain.clone(), id, commits: 1..=u64::MAX, skipped: 0, seconds: None }
+        Self { chain: chain.clone(), id, commits: 1..=u64::MAX, skipped: 0, taken: usize::MAX, seconds: None }
     }
 
     pub(crate) fn find(chain: &Arc<Chain>, name: &str) -> Option<Self> {
-        chain.index.names.get(name).map(|&id| Self::new(chain, id))
+        chain.index.names.get(name).or_else(|| chain.archived.get(name)).map(|&id| Self::new(chain, id))
     }
 
     pub(crate) fn all(chain: &Arc<Chain>) -> impl Iterator<Item = Self> {
-        chain.index.names.values().map(|&id| Self::new(chain, id))
+        let mut all: Vec<_> = chain.index.names.iter().chain(&chain.archived).collect();
+        all.sort();
+        all.into_iter().map(|(_, &id)| Self::new(chain, id))
     }
 
     /// The stream's number in its chain.
@@ -43,7 +47,19 @@ impl Stream {
 
     /// The name, without the writer's.
     pub fn name(&self) -> &str {
+        let archived = self.chain.archived.iter().find(|(_, id)| **id == self.id);
+        archived.map_or(&self.state().name, |(name, _)| name)
+    }
+
+    /// The name that its writer gave it, which a later stream may have taken.
+    pub(crate) fn written_name(&self) -> &str {
         &self.state().name
+    }
+
+    /// The retired streams here that had its name before it, oldest first.
+    pub(crate) fn predecessors(&self) -> impl Iterator<Item = Self> {
+        let earlier = self.chain.index.retired().filter(|id| *id < self.id && self.chain.has_stream(*id));
+        earlier.map(|id| Self::new(&self.chain, id)).filter(|earlier| earlier.written_name() == self.name())
     }
 
     /// `WRITER/STREAM`, which is never ambiguous.
@@ -79,12 +95,14 @@ impl Stream {
         self.state().track(track).seconds
     }
 
-    /// The record that was last [pinned](crate::Transaction::pin) to a track.
+    /// The record that was last [pinned](crate::Transaction::pin) to a track, unless this copy has lost it.
     pub fn pinned(&self, track: u8) -> Option<RecordId> {
-        self.state().track(track).pinned
+        let is_here = |id: &RecordId| self.chain.has_items(self.id, *id).unwrap_or(true);
+        self.state().track(track).pinned.filter(is_here)
     }
 
     /// The segments of every track, in the order they were appended. Commits are read as they are reached.
+    /// Segments that this copy has [lost](Chain::losses) are left out.
     pub fn segments(&self) -> impl DoubleEndedIterator<Item = Result<Segment>> + Send + use<> {
         let spans = self.state().tracks.iter().filter_map(|track| track.commits);
         self.segments_in(spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))))
@@ -112,9 +130,23 @@ impl Stream {
         Self { seconds: Some(seconds.into_inner()), ..self.clone() }
     }
 
-    /// The items from an offset on, or from the first that is here, with their offsets. In a replica that
-    /// has a gap they end at the gap. It reads only the commits from there on.
+    /// The items from an offset on, or from the first that is here, with their offsets. They end at any that
+    /// this copy lacks. It reads only the commits from there on.
     pub fn since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
+        let (mut offsets, mut part) = self.run_since(offset)?;
+        if self.chain.may_have_holes(self.id) {
+            part.stop_at_holes(&mut offsets)?;
+        }
+        match offset {
+            Some(offset) if offset < offsets.start => {
+                Err(Error::PrunedOffset { name: self.name().into(), offset, next: offsets.start })
+            }
+            _ => Ok((offsets, part)),
+        }
+    }
+
+    /// As [`since`](Self::since), for the first run of commits that reaches an offset or lies past it.
+    fn run_since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
         let (first, last) = self.state().track(0).commits.unwrap_or((1, 0));
         let (wanted, mut later) = (offset.unwrap_or(0), None);
         for run in self.chain.runs.0.iter().rev() {
@@ -128,7 +160,7 @@ impl Stream {
             let (mut start, mut commit) = (end, run.end.min(last + 1));
             while start > wanted && commit > first.max(run.start) {
                 commit -= 1;
-                start = start.saturating_sub(self.items_in(commit..=commit)?);
+                start = start.saturating_sub(self.items_in(commit)?);
             }
             let part =
                 Self { commits: commit..=run.end - 1, skipped: wanted.saturating_sub(start), ..self.clone() };
@@ -138,13 +170,32 @@ impl Stream {
                 later = Some((start..end, part));
             }
         }
-        let (offsets, part) = later.unwrap_or((0..0, self.clone()));
-        match offset {
-            None => Ok((offsets, part)),
-            Some(offset) => {
-                Err(Error::PrunedOffset { name: self.name().into(), offset, next: offsets.start })
+        Ok(later.unwrap_or((0..0, self.clone())))
+    }
+
+    /// Moves the start of some `offsets` past the items that are lost there, and their end to the next that is.
+    fn stop_at_holes(&mut self, offsets: &mut Range<u64>) -> Result<()> {
+        let mut next = offsets.start.saturating_sub(self.skipped);
+        let last = self.state().track(0).commits.map_or(0, |(_, last)| last);
+        for number in self.chain.runs.within(*self.commits.start()..=last.min(*self.commits.end())) {
+            let segments: Vec<Segment> = self.chain.commit(number)?.segments_of(self.id).collect();
+            let shown = self.chain.which_show(self.id, &segments)?;
+            for (place, segment) in segments.iter().enumerate().filter(|(_, segment)| segment.track == 0) {
+                let items = next..next + segment.items;
+                next = items.end;
+                if shown[place] || items.is_empty() || items.end <= offsets.start {
+                    continue;
+                } else if items.start <= offsets.start {
+                    offsets.start = items.end.min(offsets.end);
+                    continue;
+                }
+                offsets.end = items.start;
+                self.commits = *self.commits.start()..=number;
+                self.taken = place;
+                return Ok(());
             }
         }
+        Ok(())
     }
 
     /// How many items had been appended before a commit, if that can still be told.
@@ -153,8 +204,13 @@ impl Stream {
         Ok(state.map(|state| state.streams.get(self.id.0).map_or(0, |stream| stream.track(0).items)))
     }
 
-    fn items_in(&self, commits: RangeInclusive<u64>) -> Result<u64> {
-        Self { commits, ..Self::new(&self.chain, self.id) }.track(0).map(|segment| Ok(segment?.items)).sum()
+    fn items_in(&self, commit: u64) -> Result<u64> {
+        let commit = self.chain.commit(commit)?;
+        Ok(commit
+            .segments_of(self.id)
+            .filter(|segment| segment.track == 0)
+            .map(|segment| segment.items)
+            .sum())
     }
 
     fn segments_in(
@@ -170,20 +226,26 @@ impl Stream {
         let is_wanted = move |number: &u64| {
             wanted.as_ref().is_none_or(|(times, seconds)| times.may_overlap(*number, *seconds))
         };
-        commits.filter(is_wanted).flat_map(move |number| match stream.chain.commit(number) {
-            Ok(commit) => {
-                let mut skipped = if number == *stream.commits.start() { stream.skipped } else { 0 };
-                let trim = |segment: Segment| {
-                    let cut = if segment.track == 0 { skipped.min(segment.items) } else { 0 };
-                    skipped -= cut;
-                    let rest =
-                        Segment { offset: segment.offset + cut, items: segment.items - cut, ..segment };
-                    (cut == 0 || rest.items > 0).then_some(Ok(rest))
-                };
-                commit.segments_of(stream.id).filter_map(trim).collect()
-            }
+        commits.filter(is_wanted).flat_map(move |number| match stream.segments_of(number) {
+            Ok(segments) => segments.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         })
+    }
+
+    fn segments_of(&self, commit: u64) -> Result<Vec<Segment>> {
+        let taken = if commit == *self.commits.end() { self.taken } else { usize::MAX };
+        let all: Vec<Segment> = self.chain.commit(commit)?.segments_of(self.id).take(taken).collect();
+        let may_have_holes = !all.is_empty() && self.chain.may_have_holes(self.id);
+        let shown = may_have_holes.then(|| self.chain.which_show(self.id, &all)).transpose()?;
+        let mut skipped = if commit == *self.commits.start() { self.skipped } else { 0 };
+        let trim = |(place, segment): (usize, Segment)| {
+            let cut = if segment.track == 0 { skipped.min(segment.items) } else { 0 };
+            skipped -= cut;
+            let rest = Segment { offset: segment.offset + cut, items: segment.items - cut, ..segment };
+            let shows = shown.as_ref().is_none_or(|shown| shown[place]);
+            (shows && (cut == 0 || rest.items > 0)).then_some(rest)
+        };
+        Ok(all.into_iter().enumerate().filter_map(trim).collect())
     }
 
     fn state(&self) -> &StreamState {

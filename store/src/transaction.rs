@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use crate::chain::Draft;
+use crate::commit::Recap;
 use crate::files::Name;
 use crate::files::pack::{self, Pack, PackHasher};
 use crate::folder::Folder;
@@ -16,6 +17,8 @@ const FULL: u64 = 8 << 20;
 /// put there before it, which keeps packs fine and their number logarithmic.
 const EXACT_SHARE: u64 = 16;
 const LEAST_EXACT: u64 = 8 << 10;
+/// A larger record gets no spare.
+const MAX_SPARE_BYTES: u64 = 1 << 20;
 
 /// A commit in the making. Dropping it undoes it.
 ///
@@ -74,12 +77,14 @@ impl<'a> Transaction<'a> {
     /// The writer's stream of this name, bare or as `WRITER/STREAM`, with the changes so far.
     pub fn stream(&self, name: &str) -> Option<Stream> {
         let bare = name.split_once('/').filter(|(writer, _)| *writer == self.chain.writer);
-        bare.and_then(|(_, bare)| Stream::find(&self.chain, bare)).or_else(|| Stream::find(&self.chain, name))
+        let names = &self.chain.index.names;
+        let id = bare.and_then(|(_, bare)| names.get(bare)).or_else(|| names.get(name))?;
+        Some(Stream::new(&self.chain, *id))
     }
 
     /// All of the writer's streams, with the changes so far.
     pub fn streams(&self) -> impl Iterator<Item = Stream> {
-        Stream::all(&self.chain)
+        self.chain.index.names.values().map(|&id| Stream::new(&self.chain, id))
     }
 
     /// Whether this transaction put the record.
@@ -104,7 +109,7 @@ impl<'a> Transaction<'a> {
     /// Creates a stream of just this name, even if that starts with the writer's.
     pub fn create_stream(&mut self, name: &str, kind: &str) -> Result<StreamId> {
         check_stream(name)?;
-        if Stream::find(&self.chain, name).is_some() {
+        if self.chain.index.names.contains_key(name) {
             return Err(Error::Invalid("a stream of that name exists"));
         }
         self.draft().streams.push((name.into(), kind.into()));
@@ -174,10 +179,18 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Removes a stream. Its name is free at once, and its records stay while other streams need them.
+    /// Removes a stream from every copy that gets the commit. Its name is free at once, and its records stay
+    /// while other streams need them.
     pub fn remove(&mut self, stream: StreamId) -> Result<()> {
         self.change().index.remove_stream(stream)?;
         self.draft().removed_streams.push(stream);
+        Ok(())
+    }
+
+    /// Ends a stream and frees its name. Each copy keeps what it has of it, unless it has given it up.
+    pub(crate) fn retire(&mut self, stream: StreamId) -> Result<()> {
+        self.change().index.retire_stream(stream)?;
+        self.draft().retired_streams.push(stream);
         Ok(())
     }
 
@@ -189,6 +202,7 @@ impl<'a> Transaction<'a> {
         if !self.is_changed {
             return Ok(Committed::default());
         }
+        self.draft().recap = self.recap()?;
         [Layer::View, Layer::Exact].into_iter().try_for_each(|layer| self.close_pack(layer))?;
         self.draft().dropped_packs = self.unneeded_packs()?;
         self.draft().unix_seconds = UNIX_EPOCH.elapsed().map_or(0, |age| age.as_secs());
@@ -209,6 +223,7 @@ impl<'a> Transaction<'a> {
         chain.shelf.history.remember(commit.clone());
         // The commit stands, whatever becomes of these. They are tried again later.
         let _ = tidy::index_if_due(&chain);
+        chain.archived = chain.find_archived().unwrap_or_default();
         let freed =
             if commit.removed_streams.is_empty() { Ok(0) } else { tidy::sweep(&chain, tidy::Scope::Dropped) };
         *self.committed = Arc::new(chain);
@@ -273,23 +288,50 @@ impl<'a> Transaction<'a> {
         &self.chain.draft.as_ref().expect("a transaction has a draft").files[pack]
     }
 
+    /// Says again what later commits depend on in the one before, and puts spares of its records that they do.
+    fn recap(&mut self) -> Result<Option<Recap>> {
+        let number = self.committed.commits();
+        let before = self.committed.runs.shows(number).then(|| self.committed.commit(number).ok());
+        let Some(before) = before.flatten() else { return Ok(None) };
+        let changes = [&before.removed_streams, &before.retired_streams];
+        if before.streams.is_empty() && before.pins.is_empty() && changes.iter().all(|it| it.is_empty()) {
+            return Ok(None);
+        }
+        let pins = before.pins.iter().filter(|(stream, _)| self.chain.index.is_live(*stream));
+        let pinned: BTreeSet<RecordId> = pins.map(|(_, (_, id))| *id).collect();
+        let mut spares = Vec::new();
+        for id in pinned.into_iter().filter(|id| id.commit() == number) {
+            let stands_alone =
+                |record: &&Arc<Record>| record.needs.is_empty() && record.length <= MAX_SPARE_BYTES;
+            if let Some(record) = before.records.get(id.index()).filter(stands_alone)
+                && let Ok(bytes) = self.chain.read(id)
+            {
+                spares.push((id, self.put(record.role, &bytes, &[], &record.note)?));
+            }
+        }
+        Ok(Some(Recap {
+            streams_before: self.committed.index.streams.len().saturating_sub(before.streams.len()),
+            streams: before.streams.clone(),
+            pins: before.pins.clone(),
+            removed_streams: before.removed_streams.clone(),
+            retired_streams: before.retired_streams.clone(),
+            spares,
+        }))
+    }
+
     /// Only packs since the last pruning are dropped: a replica's older commits may need the others.
     fn unneeded_packs(&self) -> Result<Vec<crate::files::PackId>> {
         let (chain, mut unneeded) = (&self.chain, Vec::new());
         if self.changes().removed_streams.is_empty() {
             return Ok(unneeded);
         }
-        let needed = chain.needed(|_| true)?;
+        let needed = chain.needed_after(0, |stream| chain.index.exists(stream), |_| true)?;
         for number in chain.runs.last() {
             let commit = chain.commit(number)?;
-            let is_needed =
-                |index: &usize| RecordId::new(number, *index).is_some_and(|id| needed.contains(&id));
-            let places =
-                (0..commit.records.len()).filter(is_needed).filter_map(|index| commit.records[index].place);
-            let in_use: BTreeSet<usize> = places.map(|(pack, _)| pack).collect();
-            let packs = commit.named_packs().map(|(id, ..)| id);
+            let packs =
+                commit.named_packs().map(|(id, ..)| id).filter(|id| !chain.index.dropped.contains(id));
             unneeded
-                .extend(packs.filter(|id| !in_use.contains(&id.index) && !chain.index.dropped.contains(id)));
+                .extend(packs.filter(|pack| !commit.records_in(pack.index).any(|id| needed.contains(&id))));
         }
         Ok(unneeded)
     }

@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::error::catch;
-use crate::files::Name;
+use crate::files::{Mark, Name};
 use crate::load::foreign;
 use crate::{Chain, Commit, Error, Layer, Observer, Problem, RecordId, Result, Store};
+
+/// How often a check is begun before it gives way to upkeep that keeps deleting what it reads.
+const ATTEMPTS: usize = 8;
 
 /// What [`Store::verify`] found.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -24,10 +27,21 @@ pub struct Verification {
     pub problems: Vec<Problem>,
 }
 
+/// A problem, with what a repair needs to know of it.
+pub(crate) struct Flaw {
+    pub problem: Problem,
+    /// The commits whose files are affected.
+    pub commits: BTreeSet<u64>,
+    pub records: BTreeSet<RecordId>,
+}
+
 /// A file's fault, and what cannot be read for it.
 #[derive(Default)]
 struct Fault {
     text: String,
+    commits: BTreeSet<u64>,
+    /// Whether a repair may yet find something to do.
+    is_new: bool,
     records: BTreeSet<RecordId>,
     /// A commit that cannot be read does not say what it was about, so any stream may lack something.
     hides_commits: bool,
@@ -35,7 +49,7 @@ struct Fault {
 
 struct Check<'a> {
     chain: &'a Chain,
-    found: &'a mut Verification,
+    found: Verification,
     observer: &'a dyn Observer,
     faults: BTreeMap<PathBuf, Fault>,
     /// The sound commits that are past the last whole one.
@@ -47,29 +61,59 @@ impl Store {
     pub fn verify(&self, observer: &dyn Observer) -> Result<Verification> {
         let mut found = Verification { bytes: self.bytes()?, ..Verification::default() };
         observer.expect(found.bytes);
-        self.chains().try_for_each(|chain| chain.verify(&mut found, observer))?;
+        for chain in self.chains.values() {
+            let (counts, flaws) = chain.verify(observer)?;
+            found.commits += counts.commits;
+            found.packs += counts.packs;
+            found.exact_packs_absent += counts.exact_packs_absent;
+            found.problems.extend(flaws.into_iter().map(|flaw| flaw.problem));
+        }
         Ok(found)
     }
 }
 
 impl Chain {
-    pub(crate) fn verify(&self, found: &mut Verification, observer: &dyn Observer) -> Result<()> {
-        // A shelf of its own has nothing cached, so all that is checked comes from the disk.
-        let chain = &Self { shelf: crate::shelf::Shelf::open(self.shelf.folder.clone())?, ..self.clone() };
-        let mut check = Check { chain, found, observer, faults: BTreeMap::new(), later: Vec::new() };
+    /// Checks the chain as it is on disk now.
+    pub(crate) fn verify(&self, observer: &dyn Observer) -> Result<(Verification, Vec<Flaw>)> {
+        // Upkeep may delete files meanwhile, so what is found wanting beside it is looked at again.
+        for _ in 0..ATTEMPTS {
+            let chain = self.reopened()?;
+            let before = chain.shelf.listing();
+            match chain.verify_once(observer) {
+                Ok((found, flaws)) if flaws.is_empty() => return Ok((found, flaws)),
+                outcome if before.names.is_subset(&chain.shelf.relist()?.names) => return outcome,
+                Ok(_) | Err(Error::PrunedCommit { .. } | Error::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Error::PrunedCommit { folder: self.shelf.folder.path(""), commit: self.runs.floor() })
+    }
+
+    fn verify_once(&self, observer: &dyn Observer) -> Result<(Verification, Vec<Flaw>)> {
+        let found = Verification::default();
+        let mut check = Check { chain: self, found, observer, faults: BTreeMap::new(), later: Vec::new() };
         check.commits()?;
         check.other_files()?;
-        if let Some(problem) = &self.problem {
+        check.lost_commits();
+        if let Some(problem) = self.problem.clone().or(self.missing_tail()?) {
             let is_commit = problem.path.extension().is_none_or(|extension| extension != "pack");
-            check.note(problem.clone()).hides_commits |= is_commit;
+            let fault =
+                check.faults.entry(problem.path).or_insert(Fault { text: problem.fault, ..Fault::default() });
+            fault.hides_commits |= is_commit;
+            fault.is_new = true;
         }
         check.report()
     }
 }
 
 impl Check<'_> {
-    fn note(&mut self, problem: Problem) -> &mut Fault {
-        self.faults.entry(problem.path).or_insert(Fault { text: problem.fault, ..Fault::default() })
+    /// Notes a problem with a file of a commit.
+    fn note(&mut self, problem: Problem, commit: u64) -> &mut Fault {
+        let fault =
+            self.faults.entry(problem.path).or_insert(Fault { text: problem.fault, ..Fault::default() });
+        fault.commits.insert(commit);
+        fault.is_new |= !self.chain.doubts(commit);
+        fault
     }
 
     fn commits(&mut self) -> Result<()> {
@@ -77,7 +121,11 @@ impl Check<'_> {
         let shown = listing.runs();
         // Past a missing commit, only those that are there are looked at.
         let beyond = listing.commits(shown.top() + 1..=u64::MAX);
-        let (mut previous, mut old_needs) = (None, BTreeSet::from_iter(chain.index.pins()));
+        let pins = chain.index.pins().filter(|(stream, _)| chain.index.is_live(*stream));
+        let mut needs: BTreeMap<RecordId, Layer> = pins.map(|(_, id)| (id, Layer::View)).collect();
+        let has_moved =
+            |id: RecordId| !shown.shows(id.commit()) || listing.is_marked(Mark::Purged, id.commit());
+        let mut previous = None;
         for number in
             shown.within(1..=if chain.problem.is_some() { u64::MAX } else { chain.commits() }).chain(beyond)
         {
@@ -85,6 +133,11 @@ impl Check<'_> {
                 Err(Error::PrunedCommit { .. }) => continue,
                 commit => catch(commit)?,
             };
+            if commit.is_ok() && chain.shelf.history.was_flawed(number) {
+                let problem = Problem::new(chain.shelf.path(Name::Commit(number)), "has a flipped bit");
+                let fault = self.note(problem, number);
+                fault.is_new = true;
+            }
             let linked = commit.and_then(|commit| match previous.replace((number, commit.digest)) {
                 Some((before, digest)) if before + 1 == number && digest != commit.parent => {
                     previous = None;
@@ -96,20 +149,61 @@ impl Check<'_> {
                 Ok(commit) if number <= chain.commits() => {
                     self.found.commits += 1;
                     self.packs(&commit)?;
-                    // A record that cannot be looked up is reported with its own commit.
-                    let _ = chain.visit_needs(&commit, |_, id| {
-                        old_needs.extend((!shown.shows(id.commit())).then_some(id))
-                    });
+                    self.add_needs(&commit, has_moved, &mut needs);
                 }
                 Ok(commit) if chain.problem.is_some() => {
                     self.packs(&commit)?;
                     self.later.push(commit);
                 }
                 Ok(_) => {}
-                Err(problem) => self.note(problem).hides_commits = true,
+                Err(problem) => {
+                    let fault = self.note(problem, number);
+                    fault.hides_commits = true;
+                    fault.is_new = true;
+                }
             }
         }
-        old_needs.into_iter().filter(|id| !shown.shows(id.commit())).try_for_each(|id| self.old_record(id))
+        let mut moved = needs.into_iter().filter(|(id, _)| has_moved(*id));
+        moved.try_for_each(|(id, layer)| self.moved_record(id, layer))
+    }
+
+    /// Adds the records that a commit needs, each with the most urgent layer that it is needed for.
+    fn add_needs(
+        &self,
+        commit: &Commit,
+        is_wanted: impl Fn(RecordId) -> bool,
+        needs: &mut BTreeMap<RecordId, Layer>,
+    ) {
+        let live = commit.segments.iter().filter(|(stream, _)| self.chain.index.is_live(*stream));
+        let used: BTreeSet<_> = live.map(|(_, segment)| (segment.record, segment.track == 0)).collect();
+        for (id, has_items) in used {
+            // A record that cannot be looked up is reported with its own commit.
+            let record = self.chain.record(id).ok();
+            let guess = if has_items { Layer::View } else { Layer::Exact };
+            let layer = record.as_ref().map_or(guess, |record| record.layer);
+            for &id in
+                record.iter().flat_map(|record| &record.needs).chain([&id]).filter(|id| is_wanted(**id))
+            {
+                needs.entry(id).and_modify(|known| *known = layer.min(*known)).or_insert(layer);
+            }
+        }
+    }
+
+    fn lost_commits(&mut self) {
+        let (chain, listing) = (self.chain, self.chain.shelf.listing());
+        let gaps: Vec<_> = listing.runs().gaps().collect();
+        for marked in listing.marks(Mark::Lost) {
+            let lost: Vec<u64> =
+                marked.filter(|commit| gaps.iter().any(|gap| gap.contains(commit))).collect();
+            let text = match lost[..] {
+                [] => continue,
+                [_] => "is lost".into(),
+                _ => format!("is lost, with {} more after it", lost.len() - 1),
+            };
+            let fault = self.note(Problem::new(chain.shelf.path(Name::Commit(lost[0])), text), lost[0]);
+            fault.commits.extend(lost);
+            fault.hides_commits = true;
+        }
     }
 
     fn packs(&mut self, commit: &Commit) -> Result<()> {
@@ -140,7 +234,8 @@ impl Check<'_> {
                     continue;
                 }
                 // It has been pruned meanwhile.
-                Ok(None) if id.commit < shelf.listing().runs().0[0].start => continue,
+                Ok(None) if id.commit < shelf.listing().runs().floor() => continue,
+                Ok(None) if shelf.listing().is_marked(Mark::Purged, id.commit) => continue,
                 Ok(None) => (Problem::new(shelf.folder.path(&name.to_string()), "is missing"), vec![all]),
                 Err(problem) => (problem, vec![all]),
             };
@@ -153,31 +248,23 @@ impl Check<'_> {
             };
             let hit =
                 (0..commit.records.len()).filter(is_hit).filter_map(|index| RecordId::new(id.commit, index));
-            self.note(problem).records.extend(hit);
+            self.note(problem, id.commit).records.extend(hit);
         }
         Ok(())
     }
 
-    /// A record of a pruned commit. One that is gone without trace was of the exact layer, unless the view needs it.
-    fn old_record(&mut self, id: RecordId) -> Result<()> {
+    /// A record of a commit that was pruned or purged. Only the exact layer's may be absent.
+    fn moved_record(&mut self, id: RecordId, layer: Layer) -> Result<()> {
         let shelf = &self.chain.shelf;
         let problem = match shelf.read_record(id) {
             Ok(_) | Err(Error::NoExact(_)) => return Ok(()),
-            Err(Error::PrunedCommit { .. }) if !self.is_in_view(id) => return Ok(()),
+            Err(Error::PrunedCommit { .. }) if layer == Layer::Exact => return Ok(()),
             Err(Error::PrunedCommit { .. }) => Problem::new(shelf.path(Name::Record(id)), "is missing"),
             Err(Error::Damaged(problem)) => problem,
             Err(error) => return Err(error),
         };
-        self.note(problem).records.insert(id);
+        self.note(problem, id.commit()).records.insert(id);
         Ok(())
-    }
-
-    fn is_in_view(&self, id: RecordId) -> bool {
-        let needs = |commit: std::sync::Arc<Commit>| {
-            commit.records.iter().any(|record| record.layer == Layer::View && record.needs.contains(&id))
-                || commit.segments.iter().any(|(_, segment)| segment.record == id && segment.track == 0)
-        };
-        self.chain.index.pins().any(|pin| pin == id) || self.chain.commits_after(0).flatten().any(needs)
     }
 
     /// Bundles, indexes, and what no commit that is shown leads to.
@@ -198,13 +285,14 @@ impl Check<'_> {
             if let Err(problem) = catch(read)?
                 && chain.shelf.length(name)?.is_some()
             {
-                self.note(problem);
+                let is_record = matches!(name, Name::Record(_));
+                self.note(problem, name.commit()).is_new |= !is_record;
             }
         }
         Ok(())
     }
 
-    fn report(self) -> Result<()> {
+    fn report(self) -> Result<(Verification, Vec<Flaw>)> {
         let Self { chain, found, faults, later, .. } = self;
         // The streams of the commits that are past the damage are known too, as far as those can be added up.
         let mut whole = chain.clone();
@@ -215,10 +303,10 @@ impl Check<'_> {
         }
         let mut users = BTreeMap::<RecordId, BTreeSet<_>>::new();
         let hit: BTreeSet<&RecordId> = faults.values().flat_map(|fault| &fault.records).collect();
-        for commit in whole.commits_after(0).take_while(|_| !hit.is_empty()).flatten() {
+        for commit in whole.stored_after(0).take_while(|_| !hit.is_empty()).flatten() {
             let note =
                 |stream, id| _ = hit.contains(&id).then(|| users.entry(id).or_default().insert(stream));
-            let _ = whole.visit_needs(&commit, note);
+            let _ = whole.visit_needs(&commit, |stream| whole.has_stream(stream), note);
         }
         let all = whole
             .index
@@ -226,7 +314,8 @@ impl Check<'_> {
             .keys()
             .chain(later.iter().flat_map(|commit| &commit.streams).map(|(name, _)| name));
         let all: BTreeSet<&str> = all.map(String::as_str).collect();
-        for (path, fault) in &faults {
+        let mut flaws = Vec::new();
+        for (path, fault) in faults {
             let is_hit = |id: RecordId| fault.records.contains(&id);
             let names: Vec<&str> = match fault.hides_commits {
                 true if all.is_empty() => vec!["*"],
@@ -241,14 +330,16 @@ impl Check<'_> {
                         .index
                         .names
                         .iter()
+                        .chain(&whole.archived)
                         .filter(|(_, id)| using.contains(id) || pins(id))
                         .map(|(name, _)| &**name)
                         .collect()
                 }
             };
             let streams = names.into_iter().map(|name| format!("{}/{name}", chain.writer)).collect();
-            found.problems.push(Problem { path: path.clone(), fault: fault.text.clone(), streams });
+            let problem = Problem { path, fault: fault.text, streams, is_lost: !fault.is_new };
+            flaws.push(Flaw { problem, commits: fault.commits, records: fault.records });
         }
-        Ok(())
+        Ok((found, flaws))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 /// It stops listening when it is dropped.
@@ -22,6 +22,8 @@ struct Meter {
     cut_at: AtomicU64,
     stays_cut: AtomicBool,
     is_closed: AtomicBool,
+    /// What the next PUT gets in place of the server's answer.
+    answer: Mutex<Option<String>>,
     /// The port to relay to.
     target: AtomicU16,
 }
@@ -67,6 +69,14 @@ impl Proxy {
         self.meter.cut_at.store(self.bytes() + bytes, SeqCst);
     }
 
+    /// Answers the next PUT of a few bytes itself, and does not pass it on.
+    pub fn answer_next_put(&self, status: u16, body: &str) {
+        let head = format!("HTTP/1.1 {status} No\r\nContent-Length: {}\r\nConnection: close", body.len());
+        if let Ok(mut answer) = self.meter.answer.lock() {
+            *answer = Some(format!("{head}\r\n\r\n{body}"));
+        }
+    }
+
     /// Ends a cut.
     pub fn mend(&self) {
         self.meter.cut_at.store(0, SeqCst);
@@ -86,6 +96,12 @@ impl Meter {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
             let bytes = &buffer[..count];
+            if bytes.starts_with(b"PUT /")
+                && let Some(answer) = self.answer.lock().ok().and_then(|mut answer| answer.take())
+            {
+                from.write_all(answer.as_bytes())?;
+                return io::copy(&mut from, &mut io::sink()).map(drop);
+            }
             if (1..=self.bytes.load(SeqCst) + count as u64).contains(&self.cut_at.load(SeqCst)) {
                 if !self.stays_cut.load(SeqCst) {
                     self.cut_at.store(0, SeqCst);

@@ -21,7 +21,7 @@ use super::rejected::{self, Rejected};
 use super::signal::{Retry, lock};
 use super::steering::Steering;
 use super::upkeep::Upkeep;
-use super::{Shared, frames, now, origin_of};
+use super::{Shared, frames, healing, now, origin_of};
 use crate::error::At;
 use crate::{Error, Result, Stats, Store};
 
@@ -80,8 +80,14 @@ impl Keeper {
             let is_last = shared.log.is_closed();
             self.sorter.steering.requests = lock(&shared.requests).clone();
             // A fault in one step must not hold up the others: pruning may be the cure for a failed commit.
-            let outcomes =
-                [self.commit_messages(), self.store_recordings(is_last), self.store_files(), self.tidy()];
+            let repaired = healing::repair_if_wanted(&shared, &mut self.store);
+            let outcomes = [
+                self.commit_messages(),
+                self.store_recordings(is_last),
+                self.store_files(),
+                self.tidy(),
+                repaired,
+            ];
             self.note_room(&outcomes[0]);
             let outcome = outcomes
                 .into_iter()
@@ -98,6 +104,7 @@ impl Keeper {
                 Err(fault) => {
                     shared.metrics.add(FAULTS, "", 1);
                     shared.note_fault(&fault);
+                    shared.wants_repair.fetch_or(healing::is_damage(&fault), Relaxed);
                     if retry.fail(&fault) {
                         error!(
                             error = fault.to_string(),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ripplestream_brokers::matches_stars;
@@ -15,7 +16,7 @@ use super::metrics::{BYTES_OUT, CORE_UP};
 use super::shared::Until;
 use super::signal::{Retry, lock};
 use super::upkeep::{COMPACT_EVERY, commits};
-use super::{Shared, now};
+use super::{Shared, healing, now};
 use crate::error::At;
 use crate::requests::Range;
 use crate::{Error, Requests, Result, Store, StoreError, Stretch};
@@ -31,6 +32,8 @@ pub(super) struct Link {
     /// The last commit that the core has, and that at which its copy was last compacted.
     pushed: Option<u64>,
     compacted: u64,
+    /// False from a check of the core that has failed until the next push that succeeds.
+    is_sure: bool,
     /// A copy of the core's requests, so that they hold after a restart while the core is away.
     inbox: PathBuf,
     fetched: Option<Instant>,
@@ -41,8 +44,7 @@ pub(super) struct Link {
 impl Link {
     /// There is none if the agent pushes nowhere.
     pub fn new(shared: &Shared) -> Result<Option<Self>> {
-        let Some(place) = &shared.config.push else { return Ok(None) };
-        let replica = Replica::open(place)?.with_retries(0).with_limit(shared.config.bandwidth);
+        let Some(replica) = healing::core_of(&shared.config)? else { return Ok(None) };
         let inbox = shared.folder.join("requests");
         let requests = Store::open(&inbox).map_err(Error::from).and_then(|store| Requests::read(&store));
         *lock(&shared.requests) = Arc::new(requests.unwrap_or_default());
@@ -52,6 +54,7 @@ impl Link {
             store,
             pushed: None,
             compacted: 0,
+            is_sure: true,
             inbox,
             fetched: None,
             answered: HashSet::new(),
@@ -102,11 +105,15 @@ impl Link {
         }
         self.store.refresh()?;
         let last = commits(&self.store, &shared.config.writer);
-        if last > 0 && self.pushed != Some(last) {
+        if shared.doubts_core.swap(false, Relaxed) {
+            self.is_sure = false;
+        }
+        if last > 0 && (self.pushed != Some(last) || !self.is_sure) {
             // Of what an earlier run left unpushed, we know only that it is older than this.
             lock(&shared.unpushed)[0].get_or_insert_with(now);
             self.send(shared, Exact::Nothing)?;
             self.pushed = Some(last);
+            self.is_sure = true;
             if !shared.has_room() {
                 shared.work.raise();
             }
@@ -120,7 +127,11 @@ impl Link {
         let mut options = PushOptions::default();
         (options.writers, options.exact, options.must_remain) =
             (vec![shared.config.writer.clone()], exact, true);
-        let sent = self.replica.push(&self.store, &options, &Until(&shared.abandoned))?;
+        let sent = self.replica.push(&self.store, &options, &Until(&shared.abandoned)).map_err(Error::from);
+        if sent.as_ref().map_or_else(healing::is_damage, |sent| sent.lost > 0) {
+            shared.ask_for_repair();
+        }
+        let sent = sent?;
         shared.metrics.add(BYTES_OUT, "", sent.bytes);
         Ok(sent.exact_files_absent)
     }
@@ -213,7 +224,7 @@ impl Link {
         let (folder, pushed) = (Path::new(self.replica.name()), self.pushed.unwrap_or(0));
         if shared.config.compacts_core && folder.is_absolute() && pushed >= self.compacted + COMPACT_EVERY {
             self.compacted = pushed;
-            Store::open(folder)?.compact(&Until(&shared.stop))?;
+            crate::compact(&mut Store::open(folder)?, &Until(&shared.stop))?;
         }
         Ok(())
     }

@@ -42,6 +42,10 @@ pub(super) const COMMIT_LAG: Metric =
 pub(super) const LAG: Metric =
     Metric("replication_lag_seconds", None, "The age of the oldest data that the core lacks.");
 pub(super) const CORE_UP: Metric = Metric("core_up", None, "Whether the last push succeeded.");
+const PLACE: Option<&str> = Some("place");
+pub(super) const DAMAGED: Metric = Metric("damaged_files", PLACE, "Files that no copy has sound.");
+pub(super) const REPAIRED: Metric =
+    Metric("repaired_files_total", PLACE, "Damaged or missing files that were restored.");
 pub(super) const DISK_BYTES: Metric = Metric("disk_bytes", None, "What counts toward the quota.");
 pub(super) const FULL: Metric = Metric("full", None, "Whether the agent takes nothing in, for want of room.");
 pub(super) const FAULTS: Metric =

@@ -2,7 +2,7 @@
 //!
 //! A thread for each source puts what arrives on disk, and only then acknowledges it. One thread, the keeper,
 //! commits that to the store and keeps the store within its quota. Another pushes, and fetches the core's
-//! requests. All of them log through `tracing`. `docs/agent.md` is the manual, and
+//! requests, and one looks for damage. All of them log through `tracing`. `docs/agent.md` is the manual, and
 //! `examples/embedded_agent.rs` a whole program.
 
 #[cfg(feature = "video")]
@@ -12,6 +12,7 @@ mod config;
 mod folder;
 mod frames;
 mod gaps;
+mod healing;
 mod home;
 mod intake;
 mod keeper;
@@ -49,7 +50,7 @@ use self::shared::Shared;
 pub(crate) use self::signal::Retry;
 pub(crate) use self::subscriber::{filters_at, origin_of};
 use crate::error::At;
-use crate::{Error, Result, Store};
+use crate::{Error, Result};
 
 /// How long stopping waits for the sources, which may be in the middle of connecting, and for the last push.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(2);
@@ -58,6 +59,7 @@ const PUSH_PATIENCE: Duration = Duration::from_secs(10);
 /// A running agent. Dropping it stops it, as [`stop`](Self::stop) does.
 pub struct Agent {
     shared: Arc<Shared>,
+    /// The threads that only read: the sources', and the one that looks for damage.
     sources: Vec<Worker>,
     keeper: Option<Worker<Result<()>>>,
     link: Option<Worker>,
@@ -70,7 +72,7 @@ type Worker<T = ()> = JoinHandle<Result<T>>;
 impl Agent {
     /// Opens the store, and starts reading. A source or a core that is away is no failure: it is waited for.
     pub fn start(config: Config) -> Result<Self> {
-        let store = Store::open_as(&config.store, &config.writer)?;
+        let (store, repaired) = healing::open_store(&config)?;
         if !config.names_writer && config.writer == crate::writer::usual(&config.store) {
             crate::writer::remember(&config.store, &config.writer);
         }
@@ -81,6 +83,8 @@ impl Agent {
         };
         let listener = config.metrics.map(bind).transpose()?;
         let shared = Arc::new(Shared::new(config, &store)?);
+        healing::report_edge(&shared, &repaired);
+        let core = healing::core_of(&shared.config)?;
         let (link, keeper) = (Link::new(&shared)?, Keeper::new(shared.clone(), store)?);
         let Config { store, writer, push, .. } = &shared.config;
         info!(store = ?store, writer, push, metrics = listener.as_ref().map(|it| it.0.to_string()), "started");
@@ -88,6 +92,7 @@ impl Agent {
         let mut agent = Self { shared, sources: Vec::new(), keeper: None, link: None, server: None };
         agent.keeper = Some(agent.spawn("keeper", |_| keeper.run())?);
         agent.link = link.map(|link| agent.spawn("link", |shared| link.run(shared))).transpose()?;
+        agent.sources.push(agent.spawn("scrub", |shared| healing::scrub(shared, core))?);
         if let Some((address, listener)) = listener {
             agent.server =
                 Some((agent.spawn("metrics", move |shared| metrics::serve(shared, &listener))?, address));

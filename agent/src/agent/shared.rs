@@ -51,6 +51,9 @@ pub(super) struct Shared {
     pub is_full: AtomicBool,
     /// Set when a write has found the disk itself full.
     pub has_no_space: AtomicBool,
+    /// Set when the store has been found damaged, and when the core could not be checked.
+    pub wants_repair: AtomicBool,
+    pub doubts_core: AtomicBool,
     pub room: Room,
     /// When the oldest data arrived that is committed and not pushed: of the push under way, and since it began.
     pub unpushed: Mutex<[Option<i64>; 2]>,
@@ -83,6 +86,8 @@ impl Shared {
             kept_bytes: AtomicU64::new(0),
             is_full: AtomicBool::new(false),
             has_no_space: AtomicBool::new(false),
+            wants_repair: AtomicBool::new(false),
+            doubts_core: AtomicBool::new(false),
             room: Room::default(),
             unpushed: Mutex::default(),
         })
@@ -166,6 +171,12 @@ impl Shared {
         let has_no_space = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded].contains(&source.kind());
         self.has_no_space.fetch_or(has_no_space, Relaxed);
         has_no_space
+    }
+
+    /// Wakes the keeper to repair the store.
+    pub fn ask_for_repair(&self) {
+        self.wants_repair.store(true, Relaxed);
+        self.work.raise();
     }
 
     /// Hears of a commit whose oldest data arrived then.

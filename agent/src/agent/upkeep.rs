@@ -25,6 +25,8 @@ pub(super) struct Upkeep {
     /// When old data was last pruned, and at which commit the store was last compacted.
     aged: Option<Instant>,
     compacted: Option<u64>,
+    /// Whether the last pruning by age had to leave something.
+    is_held_back: bool,
 }
 
 /// The number of a writer's last commit.
@@ -50,6 +52,7 @@ impl Upkeep {
             // Another program may be to blame, so this never costs rows or frames that the core lacks.
             let mut options = PruneOptions::default();
             (options.max_bytes, options.discard) = (Some((LOW * store.bytes()? as f64) as u64), spare);
+            options.trusts_absent = true;
             // Keeping what later commits need takes room too. Without any, all that the core has must go.
             let pruned = store.prune(&options, &Until(&shared.stop)).or_else(|_| {
                 options.older_than = Some(Duration::ZERO);
@@ -67,11 +70,15 @@ impl Upkeep {
             self.aged = Some(Instant::now());
             let mut options = PruneOptions::default();
             (options.older_than, options.discard) = (Some(keep), spare);
-            store.prune(&options, &Until(&shared.stop))?;
+            let held_back = store.prune(&options, &Until(&shared.stop))?.held_back;
+            if let Some(reason) = held_back.first().filter(|_| !self.is_held_back) {
+                warn!(reason, "keeping data past its age");
+            }
+            self.is_held_back = !held_back.is_empty();
         }
         let commits = commits(store, &shared.config.writer);
         if self.compacted.is_none_or(|last| commits >= last + COMPACT_EVERY) {
-            store.compact(&Until(&shared.stop))?;
+            crate::compact(store, &Until(&shared.stop))?;
             self.compacted = Some(commits);
         }
         Ok(())
@@ -84,6 +91,7 @@ impl Upkeep {
         let mut bytes = store.bytes()? + waiting;
         let mut options = PruneOptions::default();
         options.max_bytes = Some(low.saturating_sub(waiting));
+        options.trusts_absent = true;
         let may_drop = Some(shared.config.discard).filter(|discard| *discard == Unreplicated::All);
         let mut held_back = Vec::new();
         for discard in [spare(shared)].into_iter().chain(may_drop) {

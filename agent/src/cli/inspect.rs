@@ -28,25 +28,33 @@ pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
     Ok(Reply::new(format!("{}\n{stats}", rows.iter().map(line).collect::<String>()), &stats))
 }
 
-pub(super) fn verify(path: &Path, terminal: &Terminal) -> Result<Reply> {
-    let store = Store::open(path)?;
-    store.chains().flat_map(crate::export::gaps).for_each(|gap| terminal.notice(&gap));
+pub(super) fn verify(path: &Path, repair: bool, terminal: &Terminal) -> Result<Reply> {
+    let (mut store, mut text) = (Store::open(path)?, String::new());
+    if repair {
+        text += &format!("repaired {}\n", count(store.repair(terminal)?.files, "file"));
+    }
+    store.chains().flat_map(crate::shortfall::gaps).for_each(|gap| terminal.notice(&gap));
     let found = store.verify(terminal)?;
-    let mut text = String::new();
     for problem in &found.problems {
         text += &format!("{problem}\n");
         if !problem.streams.is_empty() {
             text += &format!("  affects {}\n", problem.streams.join(", "));
         }
     }
-    text += &match found.problems.len() as u64 {
-        0 => format!(
+    let files = count(found.problems.len() as u64, "file");
+    text += &if found.problems.is_empty() {
+        format!(
             "ok: {}, {}, {}",
             count(found.commits, "commit"),
             count(found.packs, "pack"),
             size(found.bytes)
-        ),
-        files => format!("failed: {} to restore, which `pull` does from a replica", count(files, "file")),
+        )
+    } else if found.problems.iter().all(|problem| problem.is_lost) {
+        format!(
+            "failed: {files} lost, and readers go on without that data; `pull` restores it from any copy that has it"
+        )
+    } else {
+        format!("failed: {files} to restore, which --repair does, or `pull` from a replica")
     };
     if found.exact_packs_absent > 0 {
         text += &format!(

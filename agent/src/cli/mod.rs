@@ -31,12 +31,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use serde_json::json;
 
+use self::terminal::Terminal;
 pub use self::terminal::progress_style;
-use self::terminal::{Reply, Terminal};
-use crate::stats::size;
-use crate::{Error, Result, Store, open_to_write};
+use crate::{Result, Store, open_to_write};
 
 /// Deduplicates time series and video within a limit that you set, and stores the result.
 #[derive(Parser)]
@@ -68,17 +66,12 @@ enum Command {
     Verify {
         /// The store's folder
         store: PathBuf,
+        /// First restore what is damaged, from the store's replicas, and go on without what none of them has
+        #[arg(long)]
+        repair: bool,
     },
-    /// Remove a stream, and delete the files that no other stream needs
-    Remove {
-        /// The store's folder
-        store: PathBuf,
-        /// The stream to remove
-        #[arg(long, value_name = "NAME")]
-        stream: String,
-        #[command(flatten)]
-        writer: Writer,
-    },
+    /// Remove a stream from this copy of a store, and delete its bytes
+    Remove(upkeep::Remove),
     /// Send a replica what it lacks
     Push(Box<replicate::Push>),
     /// Fetch what a store lacks from a replica, and repair it
@@ -105,7 +98,7 @@ enum Command {
     Restore(snapshot::Restore),
     /// Delete old commits from this copy of a store
     Prune(upkeep::Prune),
-    /// Gather small commits into few files
+    /// Gather small commits into few files, and purge what replaced and removed streams have left
     Compact {
         /// The store's folder
         store: PathBuf,
@@ -175,8 +168,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Stats { store } => inspect::stats(&store, &terminal),
         Command::Tune(tune) => tune.run(&terminal),
         Command::Report(report) => report.run(&terminal),
-        Command::Verify { store } => inspect::verify(&store, &terminal),
-        Command::Remove { store, stream, writer } => remove(store, &stream, writer),
+        Command::Verify { store, repair } => inspect::verify(&store, repair, &terminal),
+        Command::Remove(remove) => remove.run(&terminal),
         Command::Push(push) => push.run(&terminal),
         Command::Pull(pull) => pull.run(&terminal),
         Command::Follow(follow) => follow.run(&terminal),
@@ -201,19 +194,4 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Profile(profile) => profile.run(&terminal),
     };
     terminal.finish(reply)
-}
-
-fn remove(store: PathBuf, stream: &str, writer: Writer) -> Result<Reply> {
-    if !store.exists() {
-        return Err(Error::Store(ripplestream_store::Error::NoStore(store)));
-    }
-    let mut store = writer.open(&store)?;
-    #[cfg(feature = "video")]
-    crate::video::forget_cached(&store.stream(stream)?)?;
-    let freed = store.remove(stream)?;
-    let text = match freed {
-        0 => format!("removed {stream}; its bytes stay, in files that other streams need"),
-        _ => format!("removed {stream}, which freed {}", size(freed)),
-    };
-    Ok(Reply::new(text, &json!({ "removed": stream, "bytes_freed": freed })))
 }

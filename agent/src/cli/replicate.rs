@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 
 use super::terminal::{Reply, Terminal};
+use crate::pace::Pace;
 use crate::stats::{count, size};
 use crate::units::{parse_duration, parse_rate};
 use crate::{
@@ -20,7 +21,7 @@ pub(super) struct Push {
     /// A directory, or s3://BUCKET/PREFIX with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
     #[arg(value_name = "DEST")]
     replica: PathBuf,
-    /// Read all that the replica has, and send again what is damaged or lost
+    /// Read all of both copies, and repair each from the other
     #[arg(long)]
     verify: bool,
     #[command(flatten)]
@@ -79,14 +80,30 @@ impl Push {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         let (mut store, mut options) = (Store::open(&self.store)?, PushOptions::default());
         (options.writers, options.trust) = (self.transfer.writer.clone(), self.transfer.trust);
+        let mut pace = None;
         self.transfer.run("sent", &self.replica, terminal, |replica, exact, is_first| {
             if !is_first {
                 store.refresh()?;
             }
             (options.must_remain, options.verify) = (!is_first, is_first && self.verify);
-            crate::push(&store, replica, &options, exact, terminal)
+            let moved = crate::push(&store, replica, &options, exact, terminal)?;
+            let Some(every) = self.transfer.every else { return Ok(moved) };
+            let pace = pace.get_or_insert_with(|| Pace::for_replica(replica, every));
+            Ok(moved + pace.run(|| heal(&mut store, replica, terminal)).transpose()?.unwrap_or_default())
         })
     }
+}
+
+/// Checks both copies, and repairs each from the other.
+fn heal(store: &mut Store, replica: &mut Replica, terminal: &Terminal) -> Result<Transferred> {
+    let mut repaired = 0;
+    if store.verify(terminal)?.problems.iter().any(|problem| !problem.is_lost) {
+        store.use_replica(replica.clone());
+        repaired = store.repair(terminal)?.files;
+    }
+    let mut moved = replica.check(store, terminal)?;
+    moved.repaired += repaired;
+    Ok(moved)
 }
 
 impl Pull {
@@ -94,13 +111,17 @@ impl Pull {
         let (existed, mut store, mut options) = (self.store.exists(), None, PullOptions::default());
         (options.writers, options.take_over) = (self.transfer.writer.clone(), self.take_over);
         options.trust = self.transfer.trust;
-        let reply = self.transfer.run("fetched", &self.replica, terminal, |replica, exact, is_first| {
-            options.verify = is_first && !self.no_verify;
+        let mut pace = Pace::new(self.transfer.every.unwrap_or_default());
+        let reply = self.transfer.run("fetched", &self.replica, terminal, |replica, exact, _| {
             let store = match &mut store {
                 Some(store) => store,
                 None => store.insert(Store::create(&self.store)?),
             };
-            let moved = crate::pull(replica, store, &options, exact, terminal)?;
+            let mut pull = |verify| {
+                options.verify = verify;
+                crate::pull(replica, store, &options, exact, terminal)
+            };
+            let moved = pace.run(|| pull(!self.no_verify)).unwrap_or_else(|| pull(false))?;
             let has = |writer: &&String| store.chains().any(|chain| chain.writer() == *writer);
             match options.writers.iter().find(|writer| !has(writer)).filter(|_| self.transfer.every.is_none())
             {
@@ -132,7 +153,7 @@ impl Transfer {
             let moved = once(&mut replica, self.exact.then_some(&stretch), std::mem::take(&mut is_first));
             let Some(every) = self.every else { return Ok(describe(verb, &moved?)) };
             match moved {
-                Ok(moved) if moved.files == 0 => {}
+                Ok(moved) if moved.files == 0 && moved.repaired == 0 => {}
                 Ok(moved) => terminal.report(&describe(verb, &moved)),
                 Err(error @ (Error::Usage(_) | Error::Store(StoreError::WriterName(_)))) => {
                     return Err(error);
@@ -146,6 +167,7 @@ impl Transfer {
 
 fn describe(verb: &str, moved: &Transferred) -> Reply {
     let mut text = match moved.files {
+        0 if moved.lost > 0 => format!("{verb} nothing"),
         0 => "up to date".into(),
         files => format!(
             "{verb} {} in {}, {}",
@@ -163,5 +185,13 @@ fn describe(verb: &str, moved: &Transferred) -> Reply {
     if moved.exact_files_absent > 0 {
         text += &format!("\nneither side has {} of the exact layer", count(moved.exact_files_absent, "file"));
     }
-    Reply::new(text, moved)
+    if moved.lost > 0 {
+        text += &format!(
+            "\nneither side has a sound copy of {}; `verify` at the replica says what is lost",
+            count(moved.lost, "damaged file")
+        );
+    }
+    let mut reply = Reply::new(text, moved);
+    reply.status = u8::from(moved.lost > 0);
+    reply
 }

@@ -84,12 +84,10 @@ impl Terminal {
         super::service::stop_at_signals(&self.is_stopping).map(|()| self)
     }
 
-    /// Opens a store for reading, and says so if that is not at its newest commit.
+    /// Opens a store for reading, and says so if some of its data cannot be read.
     pub fn open(&self, path: &Path) -> Result<Store> {
         let store = Store::open(path)?;
-        for problem in store.problems() {
-            self.notice(&format!("the newest data is left out, because {problem}"));
-        }
+        crate::shortfalls(&store).iter().for_each(|shortfall| self.notice(shortfall));
         Ok(store)
     }
 

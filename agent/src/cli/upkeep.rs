@@ -1,4 +1,4 @@
-//! The commands that change one copy of a store and make no commit: `prune`, `compact` and `rename`.
+//! The commands that change one copy of a store: `prune`, `remove`, `compact` and `rename`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -6,10 +6,11 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::json;
 
+use super::Writer;
 use super::terminal::{Reply, Terminal};
 use crate::stats::{count, size};
 use crate::units::{parse_duration, parse_size};
-use crate::{PruneOptions, Result, Store, Unreplicated};
+use crate::{PruneOptions, Reach, Result, Store, Unreplicated};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").args(["older_than", "max_size", "forget"]).required(true).multiple(true)))]
@@ -70,8 +71,38 @@ impl Prune {
     }
 }
 
+#[derive(Args)]
+pub(super) struct Remove {
+    /// The store's folder
+    store: PathBuf,
+    /// The stream to remove
+    #[arg(long, value_name = "NAME")]
+    stream: String,
+    /// Remove it from each replica too, at the next push. Otherwise they keep what they have of it
+    #[arg(long)]
+    everywhere: bool,
+    #[command(flatten)]
+    writer: Writer,
+}
+
+impl Remove {
+    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
+        // Opening it to write would create it.
+        Store::open(&self.store)?;
+        let reach = if self.everywhere { Reach::Everywhere } else { Reach::Here };
+        let stream = self.stream;
+        let freed = crate::remove(&mut self.writer.open(&self.store)?, &stream, reach, terminal)?;
+        let rest = match reach {
+            Reach::Here => "replicas keep what they have of it, unless you give --everywhere",
+            Reach::Everywhere => "each replica drops it at the next push",
+        };
+        let text = format!("removed {stream}, which freed {}; {rest}", size(freed));
+        Ok(Reply::new(text, &json!({ "removed": stream, "bytes_freed": freed })))
+    }
+}
+
 pub(super) fn compact(store: &Path, terminal: &Terminal) -> Result<Reply> {
-    let compacted = Store::open(store)?.compact(terminal)?;
+    let compacted = crate::compact(&mut Store::open(store)?, terminal)?;
     Ok(Reply::new(
         format!("the store had {}, and has {}", count(compacted.files_before, "file"), compacted.files),
         &compacted,

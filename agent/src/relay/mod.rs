@@ -132,6 +132,14 @@ impl Relay<'_> {
         let mut reader = Segments::default();
         for commit in chain.commits_after(place.commit()) {
             let commit = commit?;
+            if let Some(problem) = chain.problem().filter(|_| commit.number() > chain.whole_commits()) {
+                return Err(crate::StoreError::Damaged(problem.clone()).into());
+            } else if commit.has_holes() {
+                warn!(
+                    commit = commit.number(),
+                    "this copy lacks some rows of a commit, which are passed over"
+                );
+            }
             let groups = groups(&commit, &streams);
             let counted = Counted::of(groups.iter().flatten().map(|(stream, _)| *stream));
             let sent = place.sent(commit.number(), counted);

@@ -98,10 +98,9 @@ pub fn report(
     }
 
     let (streams, detailed) = (totals.streams.len(), by_size.len().min(DETAILED));
-    let mut notes: Vec<String> =
-        store.problems().map(|it| format!("the newest data is left out, because {it}")).collect();
+    let mut notes: Vec<String> = crate::shortfalls(store);
     let told = notes.len();
-    notes.extend(store.chains().flat_map(crate::export::gaps));
+    notes.extend(store.chains().flat_map(crate::shortfall::gaps));
     if detailed < streams {
         let listed =
             if streams > LISTED { format!(", and the largest {LISTED} are listed") } else { String::new() };

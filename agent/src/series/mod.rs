@@ -33,7 +33,6 @@ mod notices;
 mod partition;
 mod periods;
 mod reader;
-#[allow(dead_code, reason = "compaction is about to call it")]
 mod redact;
 mod replaced;
 mod spool;
@@ -65,8 +64,7 @@ pub(crate) use self::inspect::{Inspector, Piece};
 pub use self::partition::{Partition, PartitionRows, Scan};
 pub(crate) use self::reader::exact_records;
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
-#[allow(unused_imports, reason = "compaction is about to call it")]
-pub(crate) use self::redact::{Redaction, Remaining, redact};
+pub(crate) use self::redact::{Redaction, redact};
 pub use self::stretches::{BoundStretch, stretches};
 pub(crate) use self::writer::ChooseBounds;
 use self::writer::Writer;

@@ -92,7 +92,7 @@ impl Cache {
 }
 
 /// Deletes all that the cache holds of a stream that is about to be removed or replaced.
-pub fn forget_cached(stream: &Stream) -> Result<()> {
+pub(crate) fn forget_cached(stream: &Stream) -> Result<()> {
     forget_in(&cache_folder(), stream)
 }
 

@@ -44,8 +44,7 @@ mod write;
 mod writer;
 
 pub use annotations::Annotation;
-#[doc(hidden)]
-pub use cache::forget_cached;
+pub(crate) use cache::forget_cached;
 pub(crate) use clip::Clips;
 pub use dedup::{Deduplicated, dedup};
 pub(crate) use draft::TOTAL;

@@ -15,6 +15,7 @@ mod feedback;
 mod folder;
 mod follow;
 mod gaps;
+mod healing;
 mod identity;
 mod kills;
 mod messages;

@@ -45,6 +45,8 @@ fn replication_through_a_real_s3_server() {
     a_further_commit_costs_its_bytes_and_four_requests(&site());
     the_exact_layer_and_a_repair_come_through(&site());
     a_cut_push_is_tried_again_and_sends_only_what_is_missing(&site());
+    a_conflict_and_a_timeout_are_tried_again(&site());
+    a_prune_checks_the_bucket_without_reading_it(&site());
     a_limit_is_kept(&site());
     a_partition_is_read_where_it_is(&site());
     a_clone_is_refused_and_a_new_gateway_takes_over(&site());
@@ -135,6 +137,49 @@ fn a_cut_push_is_tried_again_and_sends_only_what_is_missing(site: &Site) {
     assert_eq!(site.desk.files("core"), site.desk.files("edge"));
 }
 
+fn a_conflict_and_a_timeout_are_tried_again(site: &Site) {
+    let answers = [(409, "OperationAborted"), (409, "ConditionalRequestConflict"), (400, "RequestTimeout")];
+    for (part, (status, code)) in (0..).zip(answers) {
+        site.desk.ingest("edge", 10 * part..10 * part + 10, "");
+        site.line
+            .answer_next_put(status, &format!("<Error><Code>{code}</Code><Message>no</Message></Error>"));
+        let said = notices(&site.run("push edge s3://core/conflict").0);
+        assert!(said.contains(&format!("answers {status}")) && said.contains("trying again"), "{said}");
+    }
+    site.run("pull s3://core/conflict core");
+    assert_eq!(site.desk.csv("core", ""), table(0..30));
+}
+
+fn a_prune_checks_the_bucket_without_reading_it(site: &Site) {
+    let desk = &site.desk;
+    let mut store = Store::open_as(desk.path("edge"), "edge").unwrap();
+    for seed in 0..40 {
+        desk.save(&format!("logs/{seed}"), noise(seed, if seed == 20 { 1_500_000 } else { 20_000 }));
+        ripplestream::snapshot::take(&mut store, "logs", desk.path("logs"), &Default::default(), &())
+            .unwrap();
+    }
+    drop(store);
+    let sent = site.run("push edge s3://core/pruned").2;
+    desk.run("compact edge");
+    assert_eq!(desk.run("prune edge --older-than 0s")["commits"], 0, "without keys the bucket is away");
+
+    // Another client puts other bytes of the same length in a pack's place.
+    let (path, bytes) =
+        desk.files("edge").into_iter().rfind(|(path, _)| path.extension() == Some("pack".as_ref())).unwrap();
+    desk.save("other", noise(99, bytes.len()));
+    let url = format!("http://127.0.0.1:{}/core/pruned/{}", site.line.port, path.display());
+    let put = format!(
+        "-sSf --noproxy * --aws-sigv4 aws:amz:us-east-1:s3 -u admin:secret-of-admin -H x-amz-content-sha256:UNSIGNED-PAYLOAD -T other {url}"
+    );
+    assert!(desk.command("curl", &put).status().unwrap().success());
+
+    let (pruned, _, bytes) = site.run("prune edge --older-than 0s");
+    assert!(pruned["commits"] == 40 && notices(&pruned).contains("sent again"), "{pruned}");
+    assert!(bytes < sent / 10, "{bytes} of {sent}");
+    site.run("pull s3://core/pruned core");
+    assert_eq!(desk.run("verify core")["commits"], 40);
+}
+
 /// A slow machine can only make it take longer.
 fn a_limit_is_kept(site: &Site) {
     site.desk.save("logs/1", noise(9, 300_000));
@@ -202,6 +247,16 @@ fn refusals_name_their_cause_and_no_secret(site: &Site) {
         assert!(actual == status && json["error"].as_str().unwrap().contains(cause), "{place}: {json}");
         assert!(!json.to_string().contains("secret-of"), "{json}");
     }
+    // The addresses are the server's own, so that nothing else is asked whatever happens.
+    let own = format!("http://127.0.0.1:{}", site.line.port);
+    let (requests, mut push) = (site.line.requests(), site.desk.ours("push edge s3://core/x"));
+    push.envs(s3_settings(site.line.port, "")).env("AWS_CONTAINER_AUTHORIZATION_TOKEN", "secret-of-task");
+    push.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &own).env("AWS_METADATA_ENDPOINT", &own);
+    let said = String::from_utf8(push.output().unwrap().stderr).unwrap();
+    assert!(
+        said.contains("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") && site.line.requests() == requests,
+        "{said}"
+    );
     site.desk.refuses("ingest s3://core/x boiler.csv", 2, &["only pushed to and pulled from"]);
     let (status, json) = site.try_as("admin", "pull s3://core/nothing-here nowhere");
     assert!(status == 1 && json["error"].as_str().unwrap().contains("no store"), "{json}");

@@ -72,6 +72,18 @@ fn format_1_reads_as_it_did_and_goes_on() {
     desk.ingest("store", 160..170, "--keep-exact --error 0.5");
     desk.run("push store core --exact");
     assert_eq!(desk.csv("core", "--exact"), table(40..170));
+
+    // A purge and a prune of format 1's packs leave every other stream as it was.
+    desk.run("remove store --stream kinds/a");
+    desk.run("push store new --exact");
+    desk.run("push store core --exact");
+    assert!(desk.run("prune store --older-than 0s")["commits"].as_u64() > Some(10));
+    for (store, (file, flags)) in
+        ["core", "new"].into_iter().flat_map(|it| EXPORTS[2..].iter().map(move |export| (it, export)))
+    {
+        assert_eq!(desk.csv(store, flags), fs::read_to_string(frozen(1).join(file)).unwrap(), "{file}");
+        desk.run(&format!("verify {store}"));
+    }
 }
 
 /// Writes the frozen store of a new format, with every kind of stream and of file.

@@ -7,11 +7,14 @@ mod bucket;
 mod common;
 mod crashes;
 #[path = "../../../store/tests/store/disk.rs"]
+#[allow(dead_code, reason = "the store's own tests use the rest")]
 mod disk;
 mod exact;
 mod frozen;
+mod healing;
 #[path = "../common/plugin.rs"]
 mod plugin;
+mod removal;
 mod retention;
 mod snapshots;
 mod streaming;

@@ -32,13 +32,13 @@ impl Desk {
         fs::read_to_string(self.path("out.csv")).unwrap()
     }
 
-    /// The files in a folder by their paths in it, but for a store's bookmarks.
+    /// The files in a folder by their paths in it, but for those that a store keeps to itself.
     pub fn files(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
         let files =
             WalkDir::new(self.path(folder)).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        let paths = files
-            .map(|entry| entry.into_path())
-            .filter(|path| !path.to_string_lossy().contains("/.bookmark"));
+        let paths = files.map(|entry| entry.into_path()).filter(|path| {
+            !["/.bookmark", "/.spare-index"].iter().any(|own| path.to_string_lossy().contains(own))
+        });
         paths
             .map(|path| (path.strip_prefix(self.path(folder)).unwrap().into(), fs::read(path).unwrap()))
             .collect()

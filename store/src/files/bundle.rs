@@ -6,9 +6,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::pack::{self, Pack};
+use super::record::RecordFile;
 use super::seal::Sealed;
-use super::{BundleName, Cargo, Name, name_hash};
-use crate::{Error, Result};
+use super::{BundleName, Cargo, Name, commit, name_hash};
+use crate::{Error, FORMAT_VERSION, Result};
 
 const MAGIC: &[u8; 4] = b"RPLB";
 /// The magic, and the length of the table.
@@ -30,8 +32,9 @@ impl Sealed for Table {
     const MAGIC: &[u8; 4] = b"RPLT";
 }
 
-/// Bundles some files, which are in order of their commits.
-pub(crate) fn make(cargo: Cargo, members: Vec<Member>, folder: &Path) -> Result<Member> {
+/// Bundles some files, in order of their commits.
+pub(crate) fn make(cargo: Cargo, mut members: Vec<Member>, folder: &Path) -> Result<Member> {
+    members.sort_by_key(|(name, _)| name.commit());
     let table = Table(members.iter().map(|(name, bytes)| (name.to_string(), bytes.len() as u64)).collect());
     let (table, _) = table.seal(folder)?;
     let mut bytes = [MAGIC, &(table.len() as u32).to_le_bytes(), &table[..]].concat();
@@ -55,4 +58,42 @@ pub(crate) fn contents(path: &Path, table: &[u8]) -> Result<Contents> {
     };
     let (Table(members), _) = Table::unseal(path, table)?;
     members.into_iter().map(place).collect::<Option<_>>().ok_or_else(|| Error::damaged(path, "is not valid"))
+}
+
+/// The sound files in a bundle whose table cannot be read, told by the letters that each starts with.
+#[derive(Default)]
+pub(crate) struct Carved {
+    sealed: BTreeMap<Name, Vec<u8>>,
+    /// A pack does not say which it is, but its name has its hash.
+    packs: BTreeMap<u64, Vec<u8>>,
+}
+
+impl Carved {
+    pub fn add(&mut self, bundle: &[u8]) {
+        let is_start = |start: &usize| {
+            matches!(bundle[*start..], [b'R', b'P', b'L', b'C' | b'P' | b'R', 1..=FORMAT_VERSION, ..])
+        };
+        let starts: Vec<usize> = (0..bundle.len()).filter(is_start).chain([bundle.len()]).collect();
+        for piece in starts.windows(2).map(|pair| &bundle[pair[0]..pair[1]]) {
+            if piece.starts_with(&pack::HEADER) {
+                self.packs.insert(Pack::of(piece).hash(), piece.into());
+            } else if let Some(number) = commit::number_of(piece) {
+                self.sealed.insert(Name::Commit(number), piece.into());
+            } else if let Ok((file, _)) = RecordFile::unseal(Path::new(""), piece) {
+                self.sealed.insert(Name::Record(file.id), piece.into());
+            }
+        }
+    }
+
+    pub fn get(&self, name: Name) -> Option<&Vec<u8>> {
+        match name {
+            Name::Pack(_, hash) => self.packs.get(&hash),
+            _ => self.sealed.get(&name),
+        }
+    }
+
+    /// The commits and the records.
+    pub fn names(&self) -> impl Iterator<Item = Name> {
+        self.sealed.keys().copied()
+    }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::pack::{self, Pack};
 use super::seal::{Digest, Sealed};
 use super::{Name, PackId};
+use crate::commit::Recap;
 use crate::{Commit, Error, Input, Layer, MAX_RECORD_BYTES, Record, RecordId, Result, Segment, StreamId};
 
 #[derive(Serialize, Deserialize)]
@@ -25,10 +26,58 @@ struct Body {
     memos: Vec<(String, Vec<u8>)>,
     removed_streams: Vec<usize>,
     dropped_packs: Vec<PackId>,
+    additions: Option<Additions>,
+}
+
+/// What format 2 adds.
+#[derive(Default, Serialize, Deserialize)]
+struct Additions {
+    retired_streams: Vec<usize>,
+    recap: Option<RecapEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecapEntry {
+    streams_before: usize,
+    streams: Vec<(String, String)>,
+    pins: Vec<(i64, (u8, RecordId))>,
+    removed_streams: Vec<usize>,
+    retired_streams: Vec<usize>,
+    spares: Vec<(RecordId, RecordId)>,
 }
 
 impl Sealed for Body {
     const MAGIC: &[u8; 4] = b"RPLC";
+
+    fn has_additions(&self) -> bool {
+        self.additions.is_some()
+    }
+}
+
+impl From<&Recap> for RecapEntry {
+    fn from(recap: &Recap) -> Self {
+        Self {
+            streams_before: recap.streams_before,
+            streams: recap.streams.clone(),
+            pins: to_steps(&recap.pins),
+            removed_streams: to_numbers(&recap.removed_streams),
+            retired_streams: to_numbers(&recap.retired_streams),
+            spares: recap.spares.clone(),
+        }
+    }
+}
+
+impl From<RecapEntry> for Recap {
+    fn from(entry: RecapEntry) -> Self {
+        Self {
+            streams_before: entry.streams_before,
+            streams: entry.streams,
+            pins: from_steps(entry.pins),
+            removed_streams: from_numbers(entry.removed_streams),
+            retired_streams: from_numbers(entry.retired_streams),
+            spares: entry.spares,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,6 +170,19 @@ fn from_steps<T>(items: Vec<(i64, T)>) -> Vec<(StreamId, T)> {
     items.into_iter().map(|(step, item)| (StreamId(step_by(&mut last, step) as usize), item)).collect()
 }
 
+fn to_numbers(streams: &[StreamId]) -> Vec<usize> {
+    streams.iter().map(|stream| stream.0).collect()
+}
+
+fn from_numbers(numbers: Vec<usize>) -> Vec<StreamId> {
+    numbers.into_iter().map(StreamId).collect()
+}
+
+/// The number of the commit that these bytes are, if they are one.
+pub(crate) fn number_of(bytes: &[u8]) -> Option<u64> {
+    Body::unseal(Path::new(""), bytes).ok().map(|(body, _)| body.number)
+}
+
 impl Commit {
     /// The bytes of the file at `path`. It also sets the digest.
     pub(crate) fn encode(&mut self, path: &Path) -> Result<Vec<u8>> {
@@ -146,8 +208,12 @@ impl Commit {
             inputs: to_steps(&self.inputs),
             pins: to_steps(&self.pins),
             memos: self.memos.clone(),
-            removed_streams: self.removed_streams.iter().map(|stream| stream.0).collect(),
+            removed_streams: to_numbers(&self.removed_streams),
             dropped_packs: self.dropped_packs.clone(),
+            additions: Some(Additions {
+                retired_streams: to_numbers(&self.retired_streams),
+                recap: self.recap.as_ref().map(RecapEntry::from),
+            }),
         };
         let (bytes, digest) = body.seal(path)?;
         self.digest = digest;
@@ -160,8 +226,11 @@ impl Commit {
         let records =
             (body.number == number).then(|| place_records(number, body.records, &body.packs)).flatten();
         let mut cursor = Cursor::default();
+        let is_format_1 = body.additions.is_none();
+        let additions = body.additions.unwrap_or_default();
         let mut commit = Self {
             number,
+            is_format_1,
             parent: body.parent,
             digest,
             unix_seconds: body.unix_seconds,
@@ -173,8 +242,11 @@ impl Commit {
             inputs: from_steps(body.inputs),
             pins: from_steps(body.pins),
             memos: body.memos,
-            removed_streams: body.removed_streams.into_iter().map(StreamId).collect(),
+            removed_streams: from_numbers(body.removed_streams),
+            retired_streams: from_numbers(additions.retired_streams),
             dropped_packs: body.dropped_packs,
+            recap: additions.recap.map(Recap::from),
+            has_holes: false,
         };
         commit.sort();
         Ok(commit)

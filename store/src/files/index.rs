@@ -11,6 +11,7 @@ use super::seal::{Digest, Sealed};
 use crate::{Commit, Error, Input, Layer, RecordId, Result, Segment, StreamId};
 
 const RECENT_COMMITS: usize = 4096;
+const MAX_UNKNOWN_STREAMS: usize = 1 << 20;
 
 /// The start of a commit's digest. It is there to tell clones apart, and not to withstand a forger.
 pub(crate) type Fingerprint = [u8; 4];
@@ -38,13 +39,28 @@ pub(crate) struct Index {
     pub dropped: BTreeSet<PackId>,
     /// For each kind of stream, a coarse map of which times its commits hold.
     pub times: BTreeMap<String, Timeline>,
-    /// The streams that have not been removed.
+    /// Absent while all commits are of format 1.
+    pub additions: Option<Additions>,
+    /// The streams that the writer can append to.
     #[serde(skip)]
     pub names: Arc<BTreeMap<String, StreamId>>,
 }
 
+/// What format 2 adds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Additions {
+    /// The streams that the writer has removed from its own copy.
+    retired: BTreeSet<usize>,
+    /// Whether it was added up without some commits that were lost, so that its offsets leave their items out.
+    is_guessed: bool,
+}
+
 impl Sealed for Index {
     const MAGIC: &[u8; 4] = b"RPLI";
+
+    fn has_additions(&self) -> bool {
+        self.additions.is_some()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -114,7 +130,7 @@ impl Index {
 
     /// Fills in what is not stored.
     pub fn with_names(mut self) -> Self {
-        let streams = self.streams.iter().enumerate().filter(|(_, stream)| !stream.is_removed);
+        let streams = self.streams.iter().enumerate().filter(|(id, _)| self.is_live(StreamId(*id)));
         self.names = Arc::new(streams.map(|(id, stream)| (stream.name.clone(), StreamId(id))).collect());
         self
     }
@@ -123,13 +139,33 @@ impl Index {
         self.recent.iter().nth_back(self.commits.checked_sub(commit)?.try_into().ok()?).copied()
     }
 
+    /// Whether the writer can append to a stream.
     pub fn is_live(&self, stream: StreamId) -> bool {
+        self.exists(stream) && !self.is_retired(stream)
+    }
+
+    /// Whether any copy may have a stream.
+    pub fn exists(&self, stream: StreamId) -> bool {
         self.streams.get(stream.0).is_some_and(|stream| !stream.is_removed)
     }
 
-    /// The records that outlive any pruning.
-    pub fn pins(&self) -> impl Iterator<Item = RecordId> {
-        self.streams.iter().flat_map(|stream| &stream.tracks).filter_map(|track| track.pinned)
+    pub fn is_retired(&self, stream: StreamId) -> bool {
+        self.additions.as_ref().is_some_and(|additions| additions.retired.contains(&stream.0))
+    }
+
+    pub fn retired(&self) -> impl Iterator<Item = StreamId> {
+        self.additions.iter().flat_map(|additions| &additions.retired).copied().map(StreamId)
+    }
+
+    pub fn is_guessed(&self) -> bool {
+        self.additions.as_ref().is_some_and(|additions| additions.is_guessed)
+    }
+
+    /// The records that outlive any pruning, each with its stream.
+    pub fn pins(&self) -> impl Iterator<Item = (StreamId, RecordId)> {
+        self.streams.iter().enumerate().flat_map(|(id, stream)| {
+            stream.tracks.iter().filter_map(move |track| Some((StreamId(id), track.pinned?)))
+        })
     }
 
     pub fn add_stream(&mut self, name: &str, kind: &str) -> StreamId {
@@ -181,14 +217,68 @@ impl Index {
     pub fn remove_stream(&mut self, id: StreamId) -> Result<()> {
         let removed = StreamState { is_removed: true, ..Default::default() };
         let name = std::mem::replace(self.stream_mut(id)?, removed).name;
-        if self.names.get(&name) == Some(&id) {
-            Arc::make_mut(&mut self.names).remove(&name);
+        self.free_name(&name, id);
+        if let Some(additions) = &mut self.additions {
+            additions.retired.remove(&id.0);
         }
         Ok(())
     }
 
+    pub fn retire_stream(&mut self, id: StreamId) -> Result<()> {
+        let stream = self.stream_mut(id)?;
+        stream.inputs.clear();
+        let name = stream.name.clone();
+        self.free_name(&name, id);
+        self.additions.get_or_insert_default().retired.insert(id.0);
+        Ok(())
+    }
+
+    /// Moves on to just before a commit, without those that come between. It takes what the commit says of
+    /// the last of them, and counts none of their items.
+    pub fn skip_to(&mut self, commit: &Commit) -> Result<()> {
+        if self.commits == 0 {
+            self.identity = Digest::default();
+        }
+        self.head = commit.parent;
+        self.commits = commit.number - 1;
+        self.recent = [fingerprint(commit.parent)].into();
+        self.additions.get_or_insert_default().is_guessed = true;
+        let Some(recap) = &commit.recap else { return Ok(()) };
+        self.add_unknown_streams(recap.streams_before)?;
+        for (name, kind) in &recap.streams {
+            self.add_stream(name, kind);
+        }
+        recap.pins.iter().try_for_each(|&(stream, (track, record))| self.pin(stream, track, record))?;
+        recap.retired_streams.iter().try_for_each(|&stream| self.retire_stream(stream))?;
+        recap.removed_streams.iter().try_for_each(|&stream| self.remove_stream(stream))
+    }
+
+    /// Keeps later streams at their numbers where a lost commit created some that nothing names.
+    fn add_unknown_streams(&mut self, total: usize) -> Result<()> {
+        if total > self.streams.len() + MAX_UNKNOWN_STREAMS {
+            return Err(Error::Invalid("the stream is not in this chain"));
+        }
+        // A chain's streams are mostly of one kind, and a reader of another refuses their records.
+        let kind = self.streams.iter().rfind(|stream| !stream.is_removed).map(|stream| stream.kind.clone());
+        for number in self.streams.len()..total {
+            self.add_stream(&format!("unknown~{number}"), kind.as_deref().unwrap_or("unknown"));
+        }
+        Ok(())
+    }
+
+    fn free_name(&mut self, name: &str, id: StreamId) {
+        if self.names.get(name) == Some(&id) {
+            Arc::make_mut(&mut self.names).remove(name);
+        }
+    }
+
     /// Replays a commit that was read from disk.
     pub fn apply(&mut self, commit: &Commit) -> Result<()> {
+        if self.is_guessed() {
+            // A commit appends to the streams that it creates, so the highest number tells how many came before.
+            let total = commit.segments.iter().map(|(stream, _)| stream.0.saturating_add(1)).max();
+            self.add_unknown_streams(total.unwrap_or(0).saturating_sub(commit.streams.len()))?;
+        }
         for (name, kind) in &commit.streams {
             self.add_stream(name, kind);
         }
@@ -196,6 +286,7 @@ impl Index {
         commit.inputs.iter().try_for_each(|&(stream, input)| self.add_input(stream, input))?;
         commit.pins.iter().try_for_each(|&(stream, (track, record))| self.pin(stream, track, record))?;
         commit.memos.iter().for_each(|(key, value)| self.set_memo(key, value));
+        commit.retired_streams.iter().try_for_each(|&stream| self.retire_stream(stream))?;
         commit.removed_streams.iter().try_for_each(|&stream| self.remove_stream(stream))?;
         self.advance(commit);
         Ok(())
@@ -206,7 +297,11 @@ impl Index {
         if commit.number == 1 {
             self.identity = commit.parent;
         }
-        (self.head, self.commits) = (commit.digest, commit.number);
+        if !commit.is_format_1 {
+            self.additions.get_or_insert_default();
+        }
+        self.head = commit.digest;
+        self.commits = commit.number;
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_COMMITS - 1));
         self.recent.push_back(fingerprint(commit.digest));
         self.dropped.extend(&commit.dropped_packs);

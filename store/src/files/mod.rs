@@ -4,13 +4,14 @@
 
 pub(crate) mod bundle;
 pub(crate) mod commit;
+mod flip;
 pub(crate) mod index;
 mod name;
 pub(crate) mod pack;
 pub(crate) mod record;
 pub(crate) mod seal;
 
-pub(crate) use name::{BundleName, Cargo, Name, PackId};
+pub(crate) use name::{BundleName, Cargo, Mark, Name, PackId};
 
 /// The first bytes of the BLAKE3 hash of something.
 pub(crate) fn digest<const N: usize>(bytes: &[u8]) -> [u8; N] {
@@ -30,7 +31,7 @@ impl Name {
             Self::Commit(_) | Self::Index(_) | Self::Record(_) => seal::check(bytes).is_some(),
             Self::Pack(_, hash) => pack::Pack::of(bytes).hash() == *hash,
             Self::Bundle(bundle) => name_hash(bytes) == bundle.hash,
-            Self::Start(_) => true,
+            Self::Start(_) | Self::Mark(..) => true,
         }
     }
 }

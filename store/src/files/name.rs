@@ -23,6 +23,26 @@ pub(crate) enum Name {
     Bundle(BundleName),
     /// An empty file that says that the commits before this one may have been pruned.
     Start(u64),
+    /// An empty file that says why files of the commits from one to another may not be here.
+    Mark(Mark, u64, u64),
+}
+
+/// A mark excuses a file and hides none, so it does no harm in a copy that has the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Mark {
+    /// Files may be damaged or missing, and no copy at hand had them.
+    Lost,
+    /// Packs may have been deleted with a stream. The records that are still needed have files of their own.
+    Purged,
+}
+
+impl Mark {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Lost => "lost-",
+            Self::Purged => "purged-",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -68,6 +88,12 @@ impl Name {
         if let Some(first) = text.strip_prefix("start-") {
             return number(first).map(Self::Start);
         }
+        for mark in [Mark::Lost, Mark::Purged] {
+            if let Some(range) = text.strip_prefix(mark.prefix()) {
+                let (first, last) = range.split_once('-')?;
+                return Some(Self::Mark(mark, number(first)?, number(last)?));
+            }
+        }
         let (stem, extension) = text.split_once('.')?;
         let mut parts = stem.split('-');
         let (commit, second, third) = (number(parts.next()?)?, parts.next(), parts.next());
@@ -95,6 +121,7 @@ impl Name {
     pub fn commit(&self) -> u64 {
         match *self {
             Self::Commit(commit) | Self::Index(commit) | Self::Start(commit) => commit,
+            Self::Mark(.., last) => last,
             Self::Pack(pack, _) => pack.commit,
             Self::Record(record) => record.commit(),
             Self::Bundle(bundle) => bundle.last,
@@ -123,6 +150,7 @@ impl fmt::Display for Name {
             Self::Index(commit) => write!(f, "{commit:012}.index"),
             Self::Record(record) => write!(f, "{:012}-{}.record", record.commit(), record.index()),
             Self::Start(commit) => write!(f, "start-{commit:012}"),
+            Self::Mark(mark, first, last) => write!(f, "{}{first:012}-{last:012}", mark.prefix()),
             Self::Pack(PackId { layer, commit, index }, hash) => {
                 let extension = if layer == Layer::View { "pack" } else { "exact" };
                 write!(f, "{commit:012}-{index}-{hash:016x}.{extension}")

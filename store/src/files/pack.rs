@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{digest, name_hash};
-use crate::FORMAT_VERSION;
+use super::{digest, flip, name_hash};
 
-pub(crate) const HEADER: [u8; 5] = [b'R', b'P', b'L', b'P', FORMAT_VERSION];
+/// Packs are as they were in format 1.
+pub(crate) const HEADER: [u8; 5] = *b"RPLP\x01";
 const PAGE: u64 = 64 << 10;
 /// A pack of this many bytes is never put in a bundle.
 pub(crate) const LARGE: u64 = 1 << 20;
+/// More bad pages than this are not the work of flipped bits, and each takes up to a second to try.
+const CORRECTED_PAGES: usize = 4;
 
 type Checksum = [u8; 8];
 
@@ -47,6 +49,28 @@ impl Pack {
         starts
             .filter(move |start| read.next() != Some(self.pages[(start / PAGE) as usize]))
             .map(|start| start..start + PAGE)
+    }
+
+    /// Puts together as much of the pack as some damaged copies have between them, a page at a time. If it is
+    /// to `correct`, it also tries whether a page that none has is only one bit off.
+    pub fn piece_together(&self, copies: &[Vec<u8>], correct: bool) -> Vec<u8> {
+        let mut bytes = copies.first().cloned().unwrap_or_default();
+        bytes.resize(self.length as usize, 0);
+        let mut bad = Vec::new();
+        for (number, (page, checksum)) in bytes.chunks_mut(PAGE as usize).zip(&self.pages).enumerate() {
+            let place = number * PAGE as usize..number * PAGE as usize + page.len();
+            let mut versions = copies.iter().filter_map(|copy| copy.get(place.clone()));
+            match versions.find(|version| digest(version) == *checksum) {
+                Some(sound) => page.copy_from_slice(sound),
+                None => bad.push((page, checksum)),
+            }
+        }
+        if correct && bad.len() <= CORRECTED_PAGES {
+            for (page, checksum) in bad {
+                flip::correct(page, checksum);
+            }
+        }
+        bytes
     }
 }
 

@@ -1,32 +1,55 @@
-//! Record files: what is left of a pruned commit when later ones need some of its records.
+//! Record files: the records that are still needed of a commit that was pruned, or a pack that was purged.
 
 use serde::{Deserialize, Serialize};
 
 use super::seal::Sealed;
-use crate::{Layer, Record, RecordId};
+use crate::{Layer, Record, RecordId, StreamId};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RecordFile {
     pub id: RecordId,
     layer: Layer,
     role: u8,
-    needs: Vec<RecordId>,
+    pub needs: Vec<RecordId>,
     note: Vec<u8>,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
+    /// Format 2 adds this.
+    pub redaction: Option<Redaction>,
+}
+
+/// What a record has been purged of. Other copies may have it whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Redaction {
+    /// The numbers of the streams whose items it lacks.
+    pub streams: Vec<usize>,
+    /// Whether it has only what later records take from it, since its commit had been pruned.
+    pub is_bare: bool,
 }
 
 impl Sealed for RecordFile {
     const MAGIC: &[u8; 4] = b"RPLR";
+
+    fn has_additions(&self) -> bool {
+        self.redaction.is_some()
+    }
 }
 
 impl RecordFile {
     pub fn new(id: RecordId, record: &Record, bytes: Vec<u8>) -> Self {
         let Record { layer, role, needs, note, .. } = record.clone();
-        Self { id, layer, role, needs, note, bytes }
+        Self { id, layer, role, needs, note, bytes, redaction: None }
     }
 
-    pub fn open(self) -> (Record, Vec<u8>) {
+    pub fn record(self) -> Record {
         let Self { layer, role, needs, note, bytes, .. } = self;
-        (Record { layer, role, length: bytes.len() as u64, needs, note, place: None }, bytes)
+        Record { layer, role, length: bytes.len() as u64, needs, note, place: None }
+    }
+
+    pub fn is_purged_of(&self, stream: StreamId) -> bool {
+        self.redaction.as_ref().is_some_and(|redaction| redaction.streams.contains(&stream.0))
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.redaction.as_ref().is_some_and(|redaction| redaction.is_bare)
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::digest;
+use super::{digest, flip};
 use crate::error::At;
 use crate::{Error, FORMAT_VERSION, MAX_RECORD_BYTES, Result};
 
@@ -17,8 +17,15 @@ const MAX_BODY_BYTES: usize = MAX_RECORD_BYTES + (1 << 20);
 pub(crate) type Digest = [u8; 16];
 
 /// A structure that is stored as a file.
+///
+/// What format 2 adds to one is an optional last field. A structure without it is written as format 1, so that
+/// an edge of that format can still push to a core that a later release has compacted.
 pub(crate) trait Sealed: Serialize + DeserializeOwned {
     const MAGIC: &[u8; 4];
+
+    fn has_additions(&self) -> bool {
+        false
+    }
 
     /// The bytes of the file, and their digest.
     fn seal(&self, path: &Path) -> Result<(Vec<u8>, Digest)> {
@@ -27,8 +34,9 @@ pub(crate) trait Sealed: Serialize + DeserializeOwned {
             return Err(Error::Invalid("a list of changes may take at most 1 GiB"));
         }
         let level = if body.len() < 1 << 16 { 12 } else { 3 };
+        let version = if self.has_additions() { FORMAT_VERSION } else { 1 };
         let mut bytes =
-            [&Self::MAGIC[..], &[FORMAT_VERSION], &zstd::bulk::compress(&body, level).at(path)?].concat();
+            [&Self::MAGIC[..], &[version], &zstd::bulk::compress(&body, level).at(path)?].concat();
         let digest = digest(&bytes);
         bytes.extend(digest);
         Ok((bytes, digest))
@@ -40,7 +48,7 @@ pub(crate) trait Sealed: Serialize + DeserializeOwned {
             (Some(_), Some(version)) if version > FORMAT_VERSION => {
                 return Err(Error::NewerFormat { path: path.into(), version });
             }
-            (Some(checked), Some(FORMAT_VERSION)) => checked,
+            (Some(checked), Some(1..)) => checked,
             (None, Some(version)) if version > FORMAT_VERSION => {
                 let fault =
                     format!("is damaged, or else in format {version}, which is newer than this release");
@@ -52,7 +60,10 @@ pub(crate) trait Sealed: Serialize + DeserializeOwned {
             let frame = content.get(Self::MAGIC.len() + 1..)?;
             let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
             let size = usize::try_from(size).ok().filter(|size| *size <= MAX_BODY_BYTES)?;
-            postcard::from_bytes(&zstd::bulk::decompress(frame, size).ok()?).ok()
+            let mut body = zstd::bulk::decompress(frame, size).ok()?;
+            // An optional last field that is not there at all reads as absent.
+            body.push(0);
+            postcard::from_bytes(&body).ok()
         };
         Ok((decode().ok_or_else(|| Error::damaged(path, "is not valid"))?, digest))
     }
@@ -62,4 +73,17 @@ pub(crate) trait Sealed: Serialize + DeserializeOwned {
 pub(crate) fn check(bytes: &[u8]) -> Option<(&[u8], Digest)> {
     let (content, stored) = bytes.split_last_chunk()?;
     (digest(content) == *stored).then_some((content, *stored))
+}
+
+/// Puts a file right if one bit of it is wrong, and it has at most `limit` bytes. Returns whether it is sound.
+pub(crate) fn correct(bytes: &mut [u8], limit: usize) -> bool {
+    let Some((content, stored)) = bytes.split_last_chunk_mut::<{ size_of::<Digest>() }>() else {
+        return false;
+    };
+    let actual: Digest = digest(content);
+    if (u128::from_le_bytes(actual) ^ u128::from_le_bytes(*stored)).count_ones() <= 1 {
+        *stored = actual;
+        return true;
+    }
+    content.len() <= limit && flip::correct(content, stored)
 }

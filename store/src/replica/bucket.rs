@@ -7,16 +7,24 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use futures_executor::block_on;
+use md5::{Digest, Md5};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ListResult, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{Attribute, Attributes, GetOptions, GetRange, ListResult, ObjectStore, ObjectStoreExt};
+use object_store::{PutMode, PutOptions, RetryConfig};
 
 use super::Link;
 use super::http::{Outage, Wire};
+use crate::files::Name;
 use crate::folder::{Folder, check_writer};
 use crate::shelf::locked;
 use crate::{Error, Result};
+
+/// A bundle, or a file of this many bytes, is put with its MD5 beside it. Set against the server's own, that
+/// confirms a file which the edge does not have as it is. A smaller one costs little more to read.
+const LABELLED_BYTES: usize = 16 << 10;
+const LABEL: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("md5"));
 
 /// A prefix in a bucket.
 #[derive(Clone, Debug)]
@@ -30,8 +38,54 @@ pub(super) struct Bucket {
 #[derive(Debug)]
 pub(super) struct BucketFolder {
     bucket: Bucket,
-    /// Where the last listing started, and the sizes of the files that are known.
-    listed: Mutex<(String, HashMap<String, u64>)>,
+    /// Where the last listing started, and the files that are known.
+    listed: Mutex<(String, HashMap<String, Object>)>,
+}
+
+#[derive(Debug)]
+struct Object {
+    size: u64,
+    /// Its ETag, which is the MD5 of its bytes unless the server encrypts them with a key of the user's.
+    tag: Option<String>,
+    /// Whether that is the MD5 that it was put with, once that has been asked.
+    is_as_put: Option<bool>,
+}
+
+impl Object {
+    fn new(size: u64, tag: Option<String>) -> Self {
+        Self { size, tag: tag.map(|tag| tag.trim_matches('"').to_ascii_lowercase()), is_as_put: None }
+    }
+}
+
+fn md5_of(bytes: &[u8]) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
+}
+
+/// An edge need not be allowed to delete, so a file is emptied instead. Only these are empty by nature.
+fn is_sign(name: &str) -> bool {
+    matches!(Name::parse(name), Some(Name::Start(_) | Name::Mark(..)))
+}
+
+/// Fails unless the settings are all that one way of getting keys takes. Otherwise `object_store` would ask the
+/// cloud's metadata address, which an edge does not have.
+fn check_credentials(builder: &AmazonS3Builder) -> std::result::Result<(), &'static str> {
+    let has = |key| builder.get_config_value(&key).is_some();
+    let is_whole = has(Key::AccessKeyId)
+        || (has(Key::WebIdentityTokenFile) && has(Key::RoleArn))
+        || has(Key::ContainerCredentialsRelativeUri)
+        || (has(Key::ContainerCredentialsFullUri) && has(Key::ContainerAuthorizationTokenFile));
+    if is_whole {
+        Ok(())
+    } else if has(Key::ContainerCredentialsFullUri) {
+        Err("AWS_CONTAINER_CREDENTIALS_FULL_URI needs its token in the file that \
+             AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE names; AWS_CONTAINER_AUTHORIZATION_TOKEN is not read")
+    } else if has(Key::WebIdentityTokenFile) {
+        Err("AWS_WEB_IDENTITY_TOKEN_FILE needs AWS_ROLE_ARN")
+    } else if has(Key::MetadataEndpoint) {
+        Ok(())
+    } else {
+        Err("there are no keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    }
 }
 
 impl fmt::Display for Bucket {
@@ -61,17 +115,7 @@ impl Bucket {
         let builder =
             known.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
 
-        // With none of these it would ask the cloud's metadata address, which an edge does not have.
-        let ways_in = [
-            Key::AccessKeyId,
-            Key::WebIdentityTokenFile,
-            Key::ContainerCredentialsRelativeUri,
-            Key::ContainerCredentialsFullUri,
-            Key::MetadataEndpoint,
-        ];
-        if ways_in.iter().all(|key| builder.get_config_value(key).is_none()) {
-            return Err(usage(&"there are no keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
-        }
+        check_credentials(&builder).map_err(|fault| usage(&fault))?;
         let is_url = |text: &String| {
             text.parse::<ureq::http::Uri>()
                 .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")))
@@ -155,25 +199,28 @@ impl Folder for BucketFolder {
 
     fn list(&self, after: &str) -> Result<(Vec<String>, bool)> {
         let objects = self.bucket.list(after)?.into_iter().flat_map(|page| page.objects);
-        let sizes: HashMap<String, u64> =
-            objects.filter_map(|it| Some((it.location.filename()?.into(), it.size))).collect();
-        let names = sizes.keys().cloned().collect();
-        *locked(&self.listed) = (after.into(), sizes);
+        let named = objects
+            .filter_map(|it| Some((it.location.filename()?.to_owned(), Object::new(it.size, it.e_tag))));
+        let known: HashMap<String, Object> =
+            named.filter(|(name, object)| object.size > 0 || is_sign(name)).collect();
+        let names = known.keys().cloned().collect();
+        *locked(&self.listed) = (after.into(), known);
         Ok((names, after.is_empty()))
     }
 
     fn length(&self, name: &str) -> Result<Option<u64>> {
-        let (after, sizes) = &mut *locked(&self.listed);
-        if name < after.as_str() && !sizes.contains_key(name) {
+        let (after, known) = &mut *locked(&self.listed);
+        if name < after.as_str() && !known.contains_key(name) {
             let found =
                 self.bucket.unless_absent(block_on(self.bucket.client.head(&self.bucket.key(name))))?;
-            sizes.extend(found.map(|object| (name.into(), object.size)));
+            let found = found.filter(|object| object.size > 0);
+            known.extend(found.map(|object| (name.into(), Object::new(object.size, object.e_tag))));
         }
-        Ok(sizes.get(name).copied())
+        Ok(known.get(name).map(|object| object.size))
     }
 
     fn read(&self, name: &str, position: u64, length: u64) -> Result<Option<Vec<u8>>> {
-        let size = locked(&self.listed).1.get(name).copied();
+        let size = locked(&self.listed).1.get(name).map(|object| object.size);
         let range = match position.saturating_add(length).min(size.unwrap_or(u64::MAX)) {
             end if end <= position => return Ok(Some(Vec::new())),
             _ if position == 0 && length >= size.unwrap_or(u64::MAX) => None,
@@ -182,22 +229,57 @@ impl Folder for BucketFolder {
         };
         let (key, options) = (self.bucket.key(name), GetOptions { range, ..GetOptions::default() });
         let bytes = block_on(async { self.bucket.client.get_opts(&key, options).await?.bytes().await });
-        Ok(self.bucket.unless_absent(bytes)?.map(Vec::from))
+        let bytes = self.bucket.unless_absent(bytes)?.map(Vec::from);
+        Ok(bytes.filter(|bytes| !bytes.is_empty()))
     }
 
     fn put(&self, name: &str, bytes: &[u8], replace: bool) -> Result<bool> {
         // Only a commit's name can stand for two different files.
-        let mode = if replace || !name.ends_with(".commit") { PutMode::Overwrite } else { PutMode::Create };
-        match block_on(self.bucket.client.put_opts(
-            &self.bucket.key(name),
-            bytes.to_vec().into(),
-            mode.into(),
-        )) {
-            Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
+        let is_exclusive = !replace && name.ends_with(".commit");
+        let mode = if is_exclusive { PutMode::Create } else { PutMode::Overwrite };
+        let mut attributes = Attributes::new();
+        if bytes.len() >= LABELLED_BYTES || matches!(Name::parse(name), Some(Name::Bundle(_))) {
+            attributes.insert(LABEL, md5_of(bytes).into());
+        }
+        let (key, options) =
+            (self.bucket.key(name), PutOptions { mode, attributes, ..PutOptions::default() });
+        let receipt = match block_on(self.bucket.client.put_opts(&key, bytes.to_vec().into(), options)) {
+            Err(object_store::Error::AlreadyExists { .. }) if is_exclusive => {
+                let is_emptied = self.read(name, 0, u64::MAX)?.is_none();
+                return if is_emptied { self.put(name, bytes, true) } else { Ok(false) };
+            }
             put => put.map_err(|error| self.bucket.failure(&error))?,
         };
-        locked(&self.listed).1.insert(name.into(), bytes.len() as u64);
+        locked(&self.listed).1.insert(name.into(), Object::new(bytes.len() as u64, receipt.e_tag));
         Ok(true)
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        if !is_sign(name) && self.length(name)?.is_some() {
+            self.put(name, &[], true)?;
+            locked(&self.listed).1.remove(name);
+        }
+        Ok(())
+    }
+
+    fn vouches_for(&self, name: &str, expected: &dyn Fn() -> Option<Vec<u8>>) -> Result<bool> {
+        let (_, known) = &mut *locked(&self.listed);
+        let Some(object) = known.get_mut(name).filter(|object| object.tag.is_some()) else {
+            return Ok(false);
+        };
+        if let Some(bytes) = expected() {
+            return Ok(object.size == bytes.len() as u64 && object.tag == Some(md5_of(&bytes)));
+        }
+        if object.is_as_put.is_none() {
+            let options = GetOptions { head: true, ..GetOptions::default() };
+            let head = block_on(self.bucket.client.get_opts(&self.bucket.key(name), options));
+            let label = self
+                .bucket
+                .unless_absent(head)?
+                .and_then(|head| Some(head.attributes.get(&LABEL)?.to_string()));
+            object.is_as_put = Some(label == object.tag);
+        }
+        Ok(object.is_as_put == Some(true))
     }
 
     fn sync(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 use crate::error::catch;
 use crate::files::index::{Fingerprint, Index, fingerprint};
 use crate::files::seal::Digest;
+use crate::listing::Runs;
 use crate::shelf::Shelf;
 use crate::{Error, Result};
 
@@ -29,7 +30,7 @@ pub(super) fn is_same_until(
     }
     match (identity(ours)?, identity(theirs)?) {
         (Some(ours), Some(theirs)) if ours != theirs => Err(Error::Forked(1)),
-        _ => Ok(commit == 0),
+        _ => Ok(commit == 0 || has_no_history(ours)? || has_no_history(theirs)?),
     }
 }
 
@@ -45,6 +46,14 @@ pub(super) fn fingerprint_at(shelf: &Shelf, commit: u64) -> Result<Option<Finger
         .and_then(|index| index.fingerprint_of(commit)))
 }
 
+/// Whether a copy has neither a commit nor a sound index, and so nothing that could differ.
+fn has_no_history(shelf: &Shelf) -> Result<bool> {
+    let listing = shelf.listing();
+    let has_commits =
+        (listing.runs().floor()..=listing.last_commit()).any(|commit| listing.has_commit(commit));
+    Ok(!has_commits && listing.unlisted == 0 && sound_index(shelf, listing.indexes().next_back())?.is_none())
+}
+
 fn identity(shelf: &Shelf) -> Result<Option<Digest>> {
     match sound_index(shelf, shelf.listing().indexes().next_back())? {
         None if shelf.listing().has_commit(1) => Ok(catch(shelf.commit(1))?.ok().map(|first| first.parent)),
@@ -54,4 +63,11 @@ fn identity(shelf: &Shelf) -> Result<Option<Digest>> {
 
 fn sound_index(shelf: &Shelf, number: Option<u64>) -> Result<Option<Index>> {
     Ok(number.map(|number| catch(shelf.index(number))).transpose()?.and_then(|index| index.ok()))
+}
+
+/// Whether a copy has commits behind a hole that the `runs` of another could not give it again.
+pub(super) fn strands_commits(shelf: &Shelf, runs: &Runs) -> bool {
+    let listing = shelf.listing();
+    let mut behind = listing.runs().top() + 1..=listing.last_commit();
+    behind.any(|commit| listing.has_commit(commit) && !runs.shows(commit) && commit <= runs.top())
 }

@@ -1,38 +1,86 @@
 //! Copying one chain from one shelf to another, whichever of the two is the local one.
 
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::Transferred;
-use crate::error::catch;
+use super::records::Urgency;
+use crate::error::{catch, if_readable};
 use crate::files::bundle::Member;
 use crate::files::index::Index;
-use crate::files::pack::LARGE;
+use crate::files::pack::{LARGE, Pack};
 use crate::files::seal::Sealed;
-use crate::files::{Name, PackId};
+use crate::files::{Mark, Name, PackId};
 use crate::listing::Runs;
+use crate::load::state_at;
 use crate::outbox::Outbox;
 use crate::shelf::Shelf;
-use crate::{Commit, Error, Layer, Observer, Record, RecordId, Result};
+use crate::{Chain, Commit, Error, Layer, Observer, RecordId, Result};
 
+/// Damage in the source holds nothing up. What is sound of it goes, after a mark that says what is lost.
 pub(super) struct Copy<'a> {
     pub source: &'a Shelf,
     pub target: &'a Shelf,
     /// The one of the two that is cheap to read.
-    pub local: &'a Shelf,
-    /// Whether a file that the target has is read, to see that it is sound.
+    pub local: &'a Chain,
+    /// Whether a file that the target has already is checked, to see that it is sound.
     pub distrusts: bool,
     pub moved: &'a mut Transferred,
     pub observer: &'a dyn Observer,
+    /// The damaged files that have been met, and that the target has no sound copy of either.
+    pub lost: RefCell<BTreeSet<Name>>,
+    /// Whether the source has shown any damage, even if that was corrected on the way.
+    pub met_damage: Cell<bool>,
 }
 
-impl Copy<'_> {
+impl<'a> Copy<'a> {
+    pub fn new(
+        [source, target]: [&'a Shelf; 2],
+        local: &'a Chain,
+        moved: &'a mut Transferred,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let (lost, met_damage) = Default::default();
+        Self { source, target, local, distrusts: false, moved, observer, lost, met_damage }
+    }
+
     /// Sends what the target lacks of the source's `runs`, data first: those after a commit, and any that fall in
     /// a gap. `state` is what they add up to, and is asked for only if they start a new run at the target.
-    pub fn commits(&mut self, after: u64, runs: &Runs, state: impl FnOnce() -> Result<Index>) -> Result<()> {
+    pub fn commits(
+        &mut self,
+        after: u64,
+        runs: &Runs,
+        state: impl Fn() -> Result<Option<Index>>,
+    ) -> Result<()> {
+        let mut runs = runs.clone();
+        loop {
+            let damage = match self.send_runs(after, &runs, &state) {
+                Err(damage @ Error::Damaged(_)) => damage,
+                done => return done,
+            };
+            let is_unreadable = |number: &u64| matches!(self.source.commit(*number), Err(Error::Damaged(_)));
+            let Some(number) = runs.within(1..=u64::MAX).rfind(is_unreadable) else { return Err(damage) };
+            // Only an index can stand for the last commit.
+            if number == runs.top() && state()?.is_none() {
+                return Err(damage);
+            }
+            self.met_damage.set(true);
+            if !self.target.listing().has_commit(number) && number > after {
+                self.lose(Name::Commit(number))?;
+            }
+            runs = runs.without(number);
+        }
+    }
+
+    fn send_runs(
+        &mut self,
+        after: u64,
+        runs: &Runs,
+        state: impl Fn() -> Result<Option<Index>>,
+    ) -> Result<()> {
         let (listing, had) = (self.target.listing(), self.target.listing().runs());
-        let (floor, top) = (had.0[0].start, had.top());
+        let (floor, top) = (had.floor(), had.top());
         let in_gaps = had.gaps().flat_map(|gap| runs.within(gap.start..=after.min(gap.end - 1)));
         let numbers: Vec<u64> = in_gaps.chain(runs.within(floor.max(after + 1)..=u64::MAX)).collect();
         let is_apart = |run: &&Range<u64>| {
@@ -45,19 +93,33 @@ impl Copy<'_> {
         if numbers.is_empty() && starts.is_empty() {
             return Ok(());
         }
-        if listing.starts().next().is_none() && (top > 0 || runs.shows(1)) {
+        if listing.starts().next().is_none() && (top > 0 || runs.floor() == 1) {
             self.put(Name::Start(1), Vec::new(), false)?;
         }
-        let state = starts.iter().any(|start| *start > top).then(state).transpose()?;
-        if had.is_pruned() || !starts.is_empty() {
-            let mut shown = had.clone();
-            shown.0.extend(runs.0.iter().map(|run| run.start.max(floor)..run.end));
-            let mut needs = self.needs_of(&numbers, runs, |id| !shown.shows(id.commit()))?;
-            needs.extend(state.iter().flat_map(Index::pins).filter(|id| !shown.shows(id.commit())));
-            self.records(needs, &shown, Layer::View)?;
+        for gap in runs.gaps().filter(|gap| gap.end > top + 1) {
+            for marked in self.source.listing().marks(Mark::Lost) {
+                let lost = gap.start.max(top + 1).max(*marked.start())..=(gap.end - 1).min(*marked.end());
+                if !lost.is_empty() {
+                    self.lost.borrow_mut().insert(Name::Commit(*lost.start()));
+                    self.target.mark(Mark::Lost, lost)?;
+                }
+            }
+        }
+        let is_state_due = starts.iter().any(|start| *start > top);
+        let state = is_state_due.then(state).transpose()?.flatten();
+        if is_state_due && state.is_none() && self.target.listing().marks(Mark::Lost).next().is_none() {
+            return Err(Error::damaged(self.source.folder.path(""), "lacks a commit or an index"));
+        }
+        let has_purged = |shelf: &Shelf| shelf.listing().marks(Mark::Purged).next().is_some();
+        if had.is_pruned() || !starts.is_empty() || has_purged(self.source) || has_purged(self.target) {
+            self.send_needs(&numbers, runs, &had, state.as_ref())?;
         }
         self.send(&numbers)?;
 
+        // The offsets before a gap are counted from an index of their own.
+        for last in runs.gaps().map(|gap| gap.start - 1).filter(|last| numbers.binary_search(last).is_ok()) {
+            state_at(self.source, last)?.map_or(Ok(()), |anchor| self.index(&anchor))?;
+        }
         // The start files come last: until then the target goes on showing what it had.
         state.map_or(Ok(()), |state| self.index(&state))?;
         starts.into_iter().try_for_each(|start| self.put(Name::Start(start), Vec::new(), false))
@@ -67,25 +129,23 @@ impl Copy<'_> {
     pub fn exact(&mut self, records: impl IntoIterator<Item = RecordId>) -> Result<()> {
         let mut wanted = BTreeSet::new();
         for id in records {
-            wanted.extend(self.record(id)?.iter().flat_map(|record| &record.needs).chain([&id]));
+            // Both sides may have pruned it.
+            let record = if_readable(self.local.shelf.record(id).or_else(|_| self.source.record(id)))?;
+            wanted.extend(record.iter().flat_map(|record| &record.needs).chain([&id]));
         }
         let before = self.moved.bytes;
-        let sent = self.records(wanted, &self.target.listing().runs(), Layer::Exact);
+        let sent = self.records(wanted, &self.target.listing().runs(), Urgency::Exact);
         self.moved.exact_bytes += self.moved.bytes - before;
         sent
     }
 
     /// The records of the exact layer that some commits of the local chain gave to its streams.
-    pub fn exact_records(
-        &self,
-        commits: impl Iterator<Item = u64>,
-        index: &Index,
-    ) -> Result<BTreeSet<RecordId>> {
+    pub fn exact_records(&self, commits: impl Iterator<Item = u64>) -> Result<BTreeSet<RecordId>> {
         let mut records = BTreeSet::new();
         for number in commits {
             let commit = self.local.commit(number)?;
-            let used =
-                commit.segments.iter().filter(|(stream, _)| index.is_live(*stream)).map(|(_, it)| it.record);
+            let shown = commit.segments.iter().filter(|(stream, _)| self.local.has_stream(*stream));
+            let used = shown.map(|(_, segment)| segment.record);
             let is_exact =
                 |id: &RecordId| commit.records.get(id.index()).is_some_and(|it| it.layer == Layer::Exact);
             records.extend(used.filter(|id| id.commit() == number).filter(is_exact));
@@ -102,29 +162,65 @@ impl Copy<'_> {
         self.with_outbox(|_, outbox| outbox.put(&[(name, bytes)], replace))
     }
 
+    /// Marks a file's commit at the target, unless that has been done.
+    pub fn lose(&self, name: Name) -> Result<()> {
+        self.lost.borrow_mut().insert(name);
+        self.target.mark(Mark::Lost, name.commit()..=name.commit())
+    }
+
+    /// A pack's bytes, unless the source lacks it, or it is damaged and the target has some copy of it.
+    pub fn fetch_pack(&self, name: Name, pack: &Pack, target_has_one: bool) -> Result<Option<Vec<u8>>> {
+        if let Ok(found) = catch(self.source.fetch(name))? {
+            return Ok(found);
+        }
+        let is_known = self.source.listing().is_marked(Mark::Lost, name.commit());
+        self.met_damage.set(self.met_damage.get() || !is_known);
+        let copies = Vec::from_iter(self.source.unchecked(name)?);
+        let bytes = pack.piece_together(&copies, !is_known);
+        if name.vouches_for(&bytes) {
+            return Ok(Some(bytes));
+        }
+        self.lose(name)?;
+        Ok((!target_has_one).then_some(bytes))
+    }
+
+    fn fetch_commit(&self, number: u64) -> Result<Vec<u8>> {
+        let name = Name::Commit(number);
+        let Ok(found) = catch(self.source.fetch(name))? else {
+            self.met_damage.set(true);
+            return self.source.commit_bytes(number);
+        };
+        found.ok_or_else(|| self.source.missing(name))
+    }
+
     fn send(&mut self, numbers: &[u64]) -> Result<()> {
-        let mut dropped = None;
+        let (mut dropped, needed) = (None, OnceCell::new());
         self.with_outbox(|copy, outbox| {
             let mut is_first = true;
             for (place, &number) in numbers.iter().enumerate() {
                 copy.observer.step(0)?;
                 let name = Name::Commit(number);
-                let bytes = copy.source.fetch(name)?.ok_or_else(|| copy.source.missing(name))?;
+                let bytes = copy.fetch_commit(number)?;
                 let commit = Commit::decode(&copy.source.path(name), number, &bytes)?;
                 let mut unit = Vec::from_iter(
                     copy.lacking(name, bytes.len() as u64)?.map(|is_cut| (is_cut, (name, bytes))),
                 );
+                let was_there = unit.is_empty();
                 for (id, name, pack) in commit.named_packs().filter(|(id, ..)| id.layer == Layer::View) {
                     let Some(is_cut) = copy.lacking(name, pack.length)? else { continue };
+                    if was_there && !is_cut && copy.has_purged(&commit, id, &needed)? {
+                        continue;
+                    }
                     copy.observer.expect(pack.length);
-                    match copy.source.fetch(name)? {
+                    match copy.fetch_pack(name, pack, is_cut)? {
                         // The commits that wait need not wait for this.
                         Some(bytes) if pack.length >= LARGE => {
                             outbox.flush().and_then(|()| outbox.put(&[(name, bytes)], is_cut))?
                         }
                         Some(bytes) => unit.push((is_cut, (name, bytes))),
-                        None if copy.is_dropped(id, &mut dropped)? => {}
-                        None => return Err(copy.source.missing(name)),
+                        None if copy.lost.borrow().contains(&name)
+                            || copy.is_dropped(id, &mut dropped)? => {}
+                        None => copy.excuse(name, was_there, numbers[numbers.len() - 1])?,
                     }
                 }
                 let (cuts, unit): (Vec<bool>, Vec<Member>) = unit.into_iter().unzip();
@@ -142,106 +238,65 @@ impl Copy<'_> {
         })
     }
 
+    /// Tells the target why a pack is not coming, if the source knows why it lacks it. A target that `had` its
+    /// commit has lost it.
+    fn excuse(&self, pack: Name, had: bool, last_sent: u64) -> Result<()> {
+        let (listing, number) = (self.source.listing(), pack.commit());
+        match listing.marks(Mark::Purged).find(|marked| marked.contains(&number)) {
+            Some(_) if had && !self.target.listing().is_marked(Mark::Purged, number) => self.lose(pack),
+            Some(marked) => self.target.mark(Mark::Purged, number..=last_sent.min(*marked.end())),
+            None if listing.is_marked(Mark::Lost, number) => self.lose(pack),
+            None => Err(self.source.missing(pack)),
+        }
+    }
+
+    /// Whether the target has purged a pack, and has all that is needed of it.
+    fn has_purged(
+        &self,
+        commit: &Commit,
+        pack: PackId,
+        needed: &OnceCell<BTreeSet<RecordId>>,
+    ) -> Result<bool> {
+        if !self.target.listing().is_marked(Mark::Purged, commit.number) {
+            return Ok(false);
+        }
+        for id in commit.records_in(pack.index) {
+            if !self.has_record_file(id)? && self.local.is_needed(id, needed)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Whether the target's file is damaged, rather than absent, unless it is whole.
-    fn lacking(&self, name: Name, length: u64) -> Result<Option<bool>> {
+    pub fn lacking(&self, name: Name, length: u64) -> Result<Option<bool>> {
         Ok(match catch(self.target.length(name))? {
-            Ok(Some(found)) if found == length && (!self.distrusts || self.is_sound(name)?) => None,
+            Ok(Some(found)) if found == length && self.is_sound(name)? => None,
             found => Some(found != Ok(None)),
         })
     }
 
+    pub fn has_record_file(&self, id: RecordId) -> Result<bool> {
+        Ok(catch(self.target.has_record_file(id))? == Ok(true) && self.is_sound(Name::Record(id))?)
+    }
+
     fn is_sound(&self, name: Name) -> Result<bool> {
-        Ok(catch(self.target.fetch(name))?.is_ok_and(|bytes| bytes.is_some()))
+        Ok(!self.distrusts || self.target.has_sound(name, &self.local.shelf)?)
     }
 
     /// A pack may be absent from the source if a later commit drops it.
     fn is_dropped(&self, pack: PackId, dropped: &mut Option<HashSet<PackId>>) -> Result<bool> {
         if dropped.is_none() {
             let later = self.source.listing().runs().within(pack.commit..=u64::MAX);
-            let lists = later.map(|number| Ok(self.source.commit(number)?.dropped_packs.clone()));
-            *dropped = Some(lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
+            let lists =
+                later.map(|number| if_readable(self.source.commit(number))).collect::<Result<Vec<_>>>()?;
+            *dropped = Some(lists.iter().flatten().flat_map(|commit| commit.dropped_packs.clone()).collect());
         }
         Ok(dropped.as_ref().is_some_and(|dropped| dropped.contains(&pack)))
     }
 
-    /// The records of the view that some commits need, of those that are `is_wanted`. Those of a stream that is
-    /// removed later are left out, as they may be gone.
-    fn needs_of(
-        &self,
-        commits: &[u64],
-        runs: &Runs,
-        is_wanted: impl Fn(&RecordId) -> bool,
-    ) -> Result<BTreeSet<RecordId>> {
-        let (mut needs, mut removed) = (BTreeSet::new(), HashSet::new());
-        for number in runs.within(commits.first().copied().unwrap_or(u64::MAX)..=u64::MAX).rev() {
-            let commit = self.source.commit(number)?;
-            removed.extend(commit.removed_streams.iter().copied());
-            if commits.binary_search(&number).is_err() {
-                continue;
-            }
-            let pins =
-                commit.pins.iter().filter(|(stream, _)| !removed.contains(stream)).map(|(_, (_, id))| id);
-            needs.extend(pins.filter(|id| is_wanted(id)));
-            let used = commit.segments.iter().filter(|(stream, _)| !removed.contains(stream));
-            for id in used.map(|(_, segment)| segment.record).collect::<BTreeSet<_>>() {
-                let record = self.source.record(id)?;
-                let all = record.needs.iter().chain([&id]);
-                needs.extend(all.filter(|id| record.layer == Layer::View && is_wanted(id)));
-            }
-        }
-        Ok(needs)
-    }
-
-    /// Sends each record in its pack if the target shows its commit, and otherwise as a file of its own.
-    fn records(&mut self, records: BTreeSet<RecordId>, shown: &Runs, layer: Layer) -> Result<()> {
-        let (mut packs, mut alone) = (std::collections::BTreeMap::new(), Vec::new());
-        for id in records {
-            let pack = if shown.shows(id.commit()) { self.local.pack_of(id)? } else { None };
-            match pack {
-                Some((name, length)) if self.lacking(name, length)?.is_none() => {}
-                Some((name, length)) if self.source.length(name)?.is_some() => _ = packs.insert(name, length),
-                _ if self.target.has_record_file(id)? => {}
-                // The source has pruned a commit that the target shows.
-                None if shown.shows(id.commit()) && self.target.holds(id)? => {}
-                _ => alone.push((id, pack)),
-            }
-        }
-        self.observer.expect(packs.values().sum());
-        let mut absent = BTreeSet::new();
-        self.with_outbox(|copy, outbox| {
-            for (id, pack) in alone {
-                match copy.source.record_file(id) {
-                    Err(Error::NoExact(_) | Error::PrunedCommit { .. }) if layer == Layer::Exact => {
-                        _ = absent.insert(pack.map_or(Name::Record(id), |it| it.0))
-                    }
-                    bytes => outbox.add(vec![(Name::Record(id), bytes?)])?,
-                }
-            }
-            outbox.flush()?;
-            for (name, length) in packs {
-                let file = (name, copy.source.fetch(name)?.ok_or_else(|| copy.source.missing(name))?);
-                if copy.lacking(name, length)? == Some(true) {
-                    outbox.put(&[file], true)?
-                } else {
-                    outbox.add(vec![file])?
-                }
-            }
-            outbox.flush()
-        })?;
-        self.moved.exact_files_absent += absent.len() as u64;
-        Ok(())
-    }
-
-    /// What is said about a record, unless both sides have pruned it.
-    fn record(&self, id: RecordId) -> Result<Option<Arc<Record>>> {
-        match self.local.record(id).or_else(|_| self.source.record(id)) {
-            Err(Error::PrunedCommit { .. }) => Ok(None),
-            record => record.map(Some),
-        }
-    }
-
     /// Counts what an outbox has written, even if the work then fails.
-    fn with_outbox(&mut self, work: impl FnOnce(&Self, &mut Outbox) -> Result<()>) -> Result<()> {
+    pub fn with_outbox(&mut self, work: impl FnOnce(&Self, &mut Outbox) -> Result<()>) -> Result<()> {
         let mut outbox = Outbox::sending(self.target);
         let outcome = match work(self, &mut outbox) {
             // What comes before the damage still goes.
@@ -258,5 +313,11 @@ impl Copy<'_> {
         self.moved.files += outbox.written.len() as u64;
         self.moved.bytes += outbox.bytes;
         outcome
+    }
+}
+
+impl Drop for Copy<'_> {
+    fn drop(&mut self) {
+        self.moved.lost += self.lost.borrow().len() as u64;
     }
 }

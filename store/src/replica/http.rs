@@ -11,7 +11,7 @@ use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
-use ureq::http::{Request, Response, StatusCode, header};
+use ureq::http::{Request, Response, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, SendBody};
 
@@ -97,9 +97,7 @@ impl HttpService for Wire {
             head.headers.insert(header::CONTENT_LENGTH, body.len().into());
         }
         match self.exchange(Request::from_parts(head, ()), &body) {
-            Ok(answer) if is_overloaded(answer.status()) => {
-                Err(outage(format!("the server answers {}", answer.status())))
-            }
+            Ok(answer) if may_pass(&answer) => Err(outage(format!("the server answers {}", answer.status()))),
             Ok(answer) => Ok(answer.map(Into::into)),
             Err(error @ (ureq::Error::Tls(_) | ureq::Error::Rustls(_) | ureq::Error::BadUri(_))) => {
                 Err(HttpError::new(HttpErrorKind::Unknown, error))
@@ -109,8 +107,12 @@ impl HttpService for Wire {
     }
 }
 
-fn is_overloaded(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
+/// A conflict is another write under way, which may yet fail. `object_store` would take it for a file that exists.
+fn may_pass(answer: &Response<Vec<u8>>) -> bool {
+    match answer.status().as_u16() {
+        400 => String::from_utf8_lossy(answer.body()).contains("<Code>RequestTimeout</Code>"),
+        status => matches!(status, 408 | 409 | 429 | 500 | 502..=504),
+    }
 }
 
 impl HttpConnector for Wire {

@@ -3,6 +3,7 @@
 #[cfg(feature = "s3")]
 mod bucket;
 mod compare;
+mod confirm;
 mod copy;
 #[cfg(feature = "s3")]
 mod http;
@@ -10,7 +11,7 @@ mod link;
 mod pull;
 mod push;
 mod read;
-mod repair;
+mod records;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -22,13 +23,14 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+pub(crate) use self::confirm::{Claim, Verdict};
 pub(crate) use self::link::Link;
 pub use self::pull::PullOptions;
 pub use self::push::PushOptions;
 use crate::disk::{Disk, RealDisk, resolve};
 use crate::files::index::Fingerprint;
 use crate::folder::{Directory, Folder};
-use crate::{Chain, Error, Observer, Result, Store};
+use crate::{Chain, Error, Observer, Repaired, Result, Store};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -36,7 +38,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// Another copy of a store: a directory, or a prefix in an S3-compatible bucket.
 ///
 /// Keep it between transfers, and they reuse its connection and need fewer requests.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Replica {
     name: String,
     place: Place,
@@ -48,7 +50,7 @@ pub struct Replica {
     chains: BTreeMap<String, Arc<Chain>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Place {
     Directory(Directory),
     #[cfg(feature = "s3")]
@@ -71,6 +73,16 @@ pub struct Transferred {
     pub exact_files_absent: u64,
     /// The number of damaged or missing files that were restored.
     pub repaired: u64,
+    /// The number that were found damaged or missing, and that neither side has sound. The rest went on.
+    pub lost: u64,
+}
+
+impl Transferred {
+    fn add_repair(&mut self, repaired: &Repaired) {
+        self.files += repaired.files;
+        self.bytes += repaired.bytes;
+        self.repaired += repaired.files;
+    }
 }
 
 impl std::ops::Add for Transferred {
@@ -84,6 +96,7 @@ impl std::ops::Add for Transferred {
             exact_bytes: self.exact_bytes + other.exact_bytes,
             exact_files_absent: self.exact_files_absent + other.exact_files_absent,
             repaired: self.repaired + other.repaired,
+            lost: self.lost + other.lost,
         }
     }
 }
@@ -145,7 +158,7 @@ impl Replica {
     /// A directory on any file system.
     pub fn open_on(disk: Arc<dyn Disk>, path: impl AsRef<Path>) -> Result<Self> {
         let (path, link) = (resolve(path.as_ref())?, Arc::<Link>::default());
-        let directory = Directory { disk, path, link: Some(link.clone()) };
+        let directory = Directory::root(disk, path, Some(link.clone()));
         Ok(Self::new(directory.path.to_string_lossy().into(), Place::Directory(directory), link))
     }
 
@@ -207,6 +220,10 @@ impl Replica {
         Error::Unproven { writer: writer.into(), replica: self.name.clone() }
     }
 
+    fn vanished(&self, writer: &str) -> Error {
+        Error::Vanished { writer: writer.into(), replica: self.name.clone() }
+    }
+
     fn refuse_nesting(&self, store: &Store) -> Result<()> {
         let (store, replica) = (resolve(store.path())?, Path::new(&self.name));
         match store.starts_with(replica) || replica.starts_with(&store) {
@@ -237,6 +254,7 @@ impl Replica {
                 Err(
                     error @ (Error::Damaged(_)
                     | Error::Unproven { .. }
+                    | Error::Vanished { .. }
                     | Error::Incomplete(_)
                     | Error::Locked(_)
                     | Error::NewerFormat { .. }),

@@ -1,13 +1,15 @@
-use super::compare::is_same_until;
+use std::sync::Arc;
+
+use super::compare::{is_same_until, strands_commits};
 use super::copy::Copy;
-use super::repair::repair;
 use super::{Exact, Replica, Transferred};
 use crate::files::Name;
 use crate::folder::check_writer;
 use crate::listing::Runs;
 use crate::load::state_at;
+use crate::repair::{Extent, Repair};
 use crate::shelf::Shelf;
-use crate::{Chain, Error, Observer, Problem, Result, Store, Verification, tidy};
+use crate::{Chain, Error, Observer, Result, Store, tidy};
 
 /// What [`Replica::pull`] fetches.
 #[derive(Clone, Debug, Default)]
@@ -57,12 +59,8 @@ impl Replica {
         observer: &dyn Observer,
     ) -> Result<()> {
         let _lock = store.lock(writer)?;
-        let mut problems = if options.verify || store.chains[writer].problem.is_some() {
-            problems_of(store, writer)?
-        } else {
-            Vec::new()
-        };
-        let is_damaged = !problems.is_empty();
+        let chain = &store.chains[writer];
+        let is_damaged = chain.problem.is_some() || (options.verify && !chain.verify(&())?.1.is_empty());
         let has_gap = store.chains[writer].gaps().next().is_some();
         let list_from = if is_damaged || has_gap || options.exact != Exact::Nothing {
             0
@@ -80,38 +78,37 @@ impl Replica {
             // A source that is long behind has nothing to give.
             return if theirs < ours && !is_damaged { Ok(()) } else { Err(self.unproven(writer)) };
         }
-        // A commit that is restored can bring more damage to light.
-        while !problems.is_empty() {
-            store.reopen(writer)?;
-            repair(store, writer, &source, &problems, observer)?;
-            let left = problems_of(store, writer)?;
-            let repaired =
-                problems.iter().filter(|old| left.iter().all(|still| still.path != old.path)).count();
-            (problems, moved.repaired) = (left, moved.repaired + repaired as u64);
-            if repaired == 0 {
-                break;
-            }
+        let (sources, asked) = ([source.clone()], [self.name.clone()]);
+        let repair = |store: &mut Store, extent, moved: &mut Transferred| {
+            let chain = store.chains[writer].clone();
+            let repaired = Repair::new(&sources, &asked, observer).run(&chain, extent)?;
+            store.chains.insert(writer.into(), Arc::new(chain.reopened()?));
+            moved.add_repair(&repaired);
+            Ok::<_, Error>(repaired.problems)
+        };
+        let mut problems = Vec::new();
+        if is_damaged {
+            // Fetching on from a hole would hide the commits behind it that only this store still has.
+            let strands = strands_commits(&store.chains[writer].shelf, &source.listing().runs());
+            problems = repair(store, if strands { Extent::Mark } else { Extent::Restore }, moved)?;
         }
 
+        let lost_before = moved.lost;
         let copied = self.fetch_commits(&store.chains[writer], &source, options, moved, observer);
         store.reload(writer)?;
+        if copied.is_ok() && (!problems.is_empty() || moved.lost > lost_before) {
+            problems = repair(store, Extent::Mark, moved)?;
+            moved.lost = lost_before + problems.len() as u64;
+        }
         let chain = &store.chains[writer];
         copied.and(chain.require_whole())?;
-        let problems = if problems.is_empty() { problems } else { problems_of(store, writer)? };
         tidy::index_if_due(chain)?;
         self.agreed.extend(chain.index.fingerprint_of(theirs).map(|print| (writer.into(), (theirs, print))));
-        let mut copy = Copy {
-            source: &source,
-            target: &chain.shelf,
-            local: &chain.shelf,
-            distrusts: false,
-            moved,
-            observer,
-        };
+        let mut copy = Copy::new([&source, &chain.shelf], chain, moved, observer);
         match &options.exact {
             Exact::Nothing => {}
             Exact::Records(records) => copy.exact(records.get(writer).into_iter().flatten().copied())?,
-            Exact::All => copy.exact(copy.exact_records(chain.runs.within(1..=u64::MAX), &chain.index)?)?,
+            Exact::All => copy.exact(copy.exact_records(chain.runs.within(1..=u64::MAX))?)?,
         }
         let lacked = problems.first().map(|problem| format!("{problem}, and this replica has no sound copy"));
         lacked.map_or(Ok(()), |reason| {
@@ -131,27 +128,16 @@ impl Replica {
         let (mut runs, top) = (listing.runs(), listing.runs().top());
         if options.take_over && head == 0 {
             runs = Runs::default().ending_at(listing.last_commit());
-        } else if head > 0 && runs.last().start > head + 1 {
+        } else if head > 0 && runs.floor() > head + 1 {
             observer.notice(&format!(
                 "{} has pruned some commits of {writer:?} after {head}, so this store will lack them",
                 self.name
             ));
         }
-        let state = || {
-            let whole = Shelf::open(source.folder.clone())?;
-            state_at(&whole, runs.top())?
-                .ok_or_else(|| Error::damaged(whole.folder.path(""), "lacks a commit or an index"))
-        };
-        let mut copy =
-            Copy { source, target: &chain.shelf, local: &chain.shelf, distrusts: false, moved, observer };
-        copy.commits(head, &runs, state)?;
+        let state = || state_at(&*Shelf::open(source.folder.clone())?, runs.top());
+        Copy::new([source, &chain.shelf], chain, moved, observer).commits(head, &runs, state)?;
         // A later file may only have been listed before an earlier one had arrived.
         let is_stuck = listing.last_commit() > runs.top().max(head) && source.relist()?.runs().top() == top;
         if is_stuck { Err(source.missing(Name::Commit(top + 1))) } else { Ok(()) }
     }
-}
-
-fn problems_of(store: &Store, writer: &str) -> Result<Vec<Problem>> {
-    let mut found = Verification::default();
-    store.chains[writer].verify(&mut found, &()).map(|()| found.problems)
 }

@@ -18,7 +18,7 @@ impl Replica {
             let mut streams = Vec::new();
             for writer in writers {
                 let chain = Arc::new(replica.chain(&writer)?);
-                streams.extend(Stream::all(&chain));
+                streams.extend(Stream::all(chain.shown()));
                 replica.chains.insert(writer, chain);
             }
             Ok(streams)
@@ -29,9 +29,13 @@ impl Replica {
         if let Some(chain) = self.chains.get(writer).map(|known| known.caught_up()).transpose()?.flatten() {
             return Ok(chain);
         }
+        self.open_chain(writer)
+    }
+
+    pub(super) fn open_chain(&self, writer: &str) -> Result<Chain> {
         let folder = self.folder(writer);
         // A bucket has no directory. This one names it in messages, and nothing can be put there.
-        let named = || Directory { disk: Arc::new(RealDisk), path: folder.path(""), link: None };
+        let named = || Directory::root(Arc::new(RealDisk), folder.path(""), None);
         let directory = self.directory().map_or_else(named, |root| root.join(writer));
         Chain::open_in(folder, directory, writer)
     }

@@ -32,6 +32,10 @@ impl Store {
     /// Gathers small commits into few files. The commits stay the same, byte for byte, so readers go on
     /// and nothing is replicated again. A chain that another process is writing is left, with a notice.
     pub fn compact(&mut self, observer: &dyn Observer) -> Result<Compacted> {
+        self.despite_damage(observer, |store| store.compact_once(observer))
+    }
+
+    fn compact_once(&mut self, observer: &dyn Observer) -> Result<Compacted> {
         let count = |store: &Self| store.chains().map(|chain| chain.shelf.listing().names.len() as u64).sum();
         let (writers, _locks) = self.lock_all(observer)?;
         let files_before = count(self);
@@ -41,7 +45,7 @@ impl Store {
             for group in [Cargo::Commits, Cargo::Exact].into_iter().map(|cargo| groups(chain, cargo)) {
                 for Group { files, .. } in group?.into_iter().filter(Group::is_worth_writing) {
                     observer.step(0)?;
-                    chain.repack(&files, |_| true)?;
+                    chain.shelf.repack(&files, |_| true)?;
                 }
             }
         }

@@ -1,23 +1,29 @@
-//! Upkeep: indexes, compaction and pruning. It is local to one copy of a store, and makes no commit.
+//! Upkeep: indexes, compaction, purging and pruning. It is local to one copy of a store, and makes no commit.
 //!
 //! Each step writes what is new, durably, before it deletes what that replaces. So it can stop anywhere.
 
 mod compact;
 mod prune;
+mod purge;
 mod sweep;
 
 use std::collections::BTreeSet;
 
 pub use self::compact::Compacted;
 pub use self::prune::{PruneOptions, Pruned, Unreplicated};
+pub(crate) use self::purge::forget_purges;
+pub use self::purge::{Redactor, Remains};
 pub(crate) use self::sweep::{Scope, sweep};
-use crate::files::Name;
-use crate::folder::Folder;
+use crate::error::catch;
+use crate::files::seal::Sealed;
+use crate::files::{Mark, Name};
 use crate::outbox::Outbox;
+use crate::shelf::Shelf;
 use crate::{Chain, Result};
 
 /// Opening a chain replays at most about this many commits.
 const INDEX_EVERY: u64 = 256;
+pub(crate) const SPARE_INDEX: &str = ".spare-index";
 
 pub(crate) fn index_if_due(chain: &Chain) -> Result<()> {
     let newest = chain.shelf.listing().indexes().next_back().unwrap_or(0);
@@ -36,30 +42,33 @@ pub(crate) fn index(chain: &Chain) -> Result<()> {
         .indexes()
         .filter(|index| *index < chain.commits() && !chain.runs.is_anchor(*index))
         .collect();
-    older.into_iter().try_for_each(|index| chain.delete(Name::Index(index)))
+    older.into_iter().try_for_each(|index| chain.shelf.delete(Name::Index(index)))
 }
 
-/// Writes an index at the end of each run before a gap, so that its offsets stay known as its start is pruned.
-fn anchor(chain: &Chain) -> Result<()> {
-    for last in chain.runs.gaps().map(|gap| gap.start - 1).filter(|last| chain.runs.shows(*last)) {
-        if !chain.shelf.listing().names.contains(&Name::Index(last)) {
-            crate::load::state_at(&chain.shelf, last)?
-                .map_or(Ok(()), |index| chain.shelf.put_index(&index))?;
-        }
+/// Writes an index at each end of the commits that stay after a prune, so that either can be lost. If none stays
+/// the two are the same, and the second is hidden.
+fn anchor_both_ends(chain: &Chain, first: u64) -> Result<()> {
+    anchor(chain, first - 1)?;
+    anchor(chain, chain.commits())?;
+    let folder = &chain.shelf.folder;
+    if first <= chain.commits() {
+        return folder.remove(SPARE_INDEX);
     }
-    Ok(())
+    folder.put(SPARE_INDEX, &chain.index.seal(&folder.path(SPARE_INDEX))?.0, true).map(drop)
 }
 
-impl Chain {
-    pub(crate) fn delete(&self, name: Name) -> Result<()> {
-        self.directory.remove(&name.to_string())?;
-        self.shelf.note(|listing| _ = listing.names.remove(&name));
-        Ok(())
+/// Writes an index of the commits up to this one, if what they add up to can still be told.
+fn anchor(chain: &Chain, last: u64) -> Result<()> {
+    if chain.shelf.listing().names.contains(&Name::Index(last)) {
+        return Ok(());
     }
+    crate::load::state_at(&chain.shelf, last)?.map_or(Ok(()), |index| chain.shelf.put_index(&index))
+}
 
+impl Shelf {
     /// Replaces files of one cargo by bundles of those of their members that are `is_kept`.
     pub(crate) fn repack(&self, files: &[Name], is_kept: impl Fn(&Name) -> bool) -> Result<()> {
-        let members = files.iter().map(|file| self.shelf.members(*file)).collect::<Result<Vec<_>>>()?;
+        let members = files.iter().map(|file| self.members(*file)).collect::<Result<Vec<_>>>()?;
         self.replace(files, members.into_iter().flatten().filter(is_kept).collect())
     }
 
@@ -67,12 +76,11 @@ impl Chain {
     pub(crate) fn replace(&self, files: &[Name], mut members: Vec<Name>) -> Result<()> {
         members.sort_unstable_by_key(|name| (name.commit(), *name));
         members.dedup();
-        let mut outbox = Outbox::repacking(&self.shelf);
+        let mut outbox = Outbox::repacking(self);
         for unit in members
             .chunk_by(|a, b| a.commit() == b.commit() && a.cargo() == Some(crate::files::Cargo::Commits))
         {
-            let read =
-                |name: &Name| Ok((*name, self.shelf.fetch(*name)?.ok_or_else(|| self.shelf.missing(*name))?));
+            let read = |name: &Name| Ok((*name, self.fetch_to_move(*name)?));
             outbox.add(unit.iter().map(read).collect::<Result<_>>()?)?;
         }
         outbox.flush()?;
@@ -80,6 +88,18 @@ impl Chain {
         let old: BTreeSet<Name> =
             files.iter().copied().filter(|file| !outbox.written.contains(file)).collect();
         old.into_iter().try_for_each(|file| self.delete(file))?;
-        self.directory.sync()
+        self.folder.sync()
+    }
+
+    /// What is known to be damaged moves as it is, since its sound pages can still be read.
+    fn fetch_to_move(&self, name: Name) -> Result<Vec<u8>> {
+        let may_be_damaged =
+            !matches!(name, Name::Commit(_)) && self.listing().is_marked(Mark::Lost, name.commit());
+        let bytes = match catch(self.fetch(name))? {
+            Ok(bytes) => bytes,
+            Err(_) if may_be_damaged => self.unchecked(name)?,
+            Err(problem) => return Err(crate::Error::Damaged(problem)),
+        };
+        bytes.ok_or_else(|| self.missing(name))
     }
 }

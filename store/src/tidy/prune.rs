@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use super::{Scope, sweep};
 use crate::bookmark::Holder;
-use crate::files::Name;
+use crate::files::{Mark, Name};
 use crate::folder::{Folder, Lock};
-use crate::{Chain, Error, Layer, Observer, Result, Store};
+use crate::replica::{Claim, Verdict};
+use crate::{Chain, Commit, Error, Layer, Observer, Result, Store};
 
 /// What [`Store::prune`] deletes. Commits go oldest first, until both limits are met.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ pub struct PruneOptions {
     pub only_exact: bool,
     /// What may go though it has not been pushed.
     pub discard: Unreplicated,
+    /// Takes a replica that cannot be reached to hold what it last confirmed, with a notice. Otherwise all stays.
+    pub trusts_absent: bool,
 }
 
 /// What of the data that has not been replicated may be pruned.
@@ -55,6 +58,8 @@ struct Cut {
     writer: String,
     /// The last commit to go.
     last: u64,
+    /// The last that the replicas have been seen to hold.
+    confirmed: u64,
     /// The last that may go, and why no later one may.
     limit: (u64, Option<String>),
     is_held_back: bool,
@@ -63,13 +68,19 @@ struct Cut {
 impl Store {
     /// Deletes old commits from this copy of the store, and from no other. What later commits link to stays,
     /// and offsets do not change. It stops at what a replica has yet to get, or a named reader to read.
+    ///
+    /// Each replica is first checked for what is to go, and is sent again what it has lost of that.
     pub fn prune(&mut self, options: &PruneOptions, observer: &dyn Observer) -> Result<Pruned> {
+        self.despite_damage(observer, |store| store.prune_once(options, observer))
+    }
+
+    fn prune_once(&mut self, options: &PruneOptions, observer: &dyn Observer) -> Result<Pruned> {
         let (writers, _locks) = self.lock_all(observer)?;
         let cut = |writer: String| {
             let (chain, only_exact) = (&self.chains[&writer], options.only_exact);
             let last =
                 chain.runs.within(1..=u64::MAX).next().filter(|_| !only_exact).map_or(0, |first| first - 1);
-            Ok(Cut { last, limit: limit(chain, options)?, writer, is_held_back: false })
+            Ok(Cut { last, confirmed: last, limit: limit(chain, options)?, writer, is_held_back: false })
         };
         let mut cuts = writers.into_iter().map(cut).collect::<Result<Vec<_>>>()?;
         let count =
@@ -82,7 +93,11 @@ impl Store {
         }
         // What later commits need is known only by sweeping, so a size may take several rounds.
         let bytes = loop {
-            cuts.iter().try_for_each(|cut| observer.step(0).and_then(|()| self.apply(cut, options)))?;
+            for cut in &mut cuts {
+                observer.step(0)?;
+                self.confirm(cut, options, observer)?;
+                self.apply(cut, options)?;
+            }
             let bytes = self.bytes()?;
             let mut excess = bytes.saturating_sub(options.max_bytes.unwrap_or(u64::MAX));
             let is_over = |_, bytes: u64| {
@@ -123,15 +138,23 @@ impl Store {
         self.chains().map(Chain::bytes).sum()
     }
 
+    /// Locks a chain, or says why it cannot be changed now.
+    pub(super) fn lock_whole(&mut self, writer: &str) -> Result<std::result::Result<Option<Lock>, Error>> {
+        match self.lock(writer).and_then(|lock| self.chains[writer].require_whole().map(|()| lock)) {
+            Err(refusal @ (Error::Locked(_) | Error::Incomplete(_))) => Ok(Err(refusal)),
+            lock => lock.map(Ok),
+        }
+    }
+
     /// Locks the chains that can be changed now, and returns their writers. It fails only if none can.
     pub(super) fn lock_all(&mut self, observer: &dyn Observer) -> Result<(Vec<String>, Vec<Lock>)> {
         self.refresh()?;
         let (mut writers, mut locks, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
         for writer in self.chains.keys().cloned().collect::<Vec<_>>() {
-            match self.lock(&writer).and_then(|lock| self.chains[&writer].require_whole().map(|()| lock)) {
-                Err(error @ (Error::Locked(_) | Error::Incomplete(_))) => refusals.push((writer, error)),
-                lock => {
-                    locks.extend(lock?);
+            match self.lock_whole(&writer)? {
+                Err(refusal) => refusals.push((writer, refusal)),
+                Ok(lock) => {
+                    locks.extend(lock);
                     self.chains[&writer].delete_stale_bookmarks()?;
                     writers.push(writer);
                 }
@@ -155,21 +178,14 @@ impl Store {
         mut is_due: impl FnMut(u64, u64) -> bool,
     ) -> Result<bool> {
         let next = |place: usize, cut: &Cut| {
-            let commit = self.chains[&cut.writer].commits_after(cut.last).next();
+            let commit = self.chains[&cut.writer].stored_after(cut.last).next();
             commit.map(|commit| commit.map(|commit| ((commit.unix_seconds, place), commit))).transpose()
         };
         let firsts = cuts.iter().enumerate().filter_map(|(place, cut)| next(place, cut).transpose());
         let (mut queue, mut has_moved) = (firsts.collect::<Result<BTreeMap<_, _>>>()?, false);
         while let Some(((time, place), commit)) = queue.pop_first() {
-            let (cut, mut bytes) = (&mut cuts[place], 0);
-            let packs =
-                commit.named_packs().filter(|(pack, ..)| !options.only_exact || pack.layer == Layer::Exact);
-            for name in packs
-                .map(|(_, name, _)| name)
-                .chain((!options.only_exact).then_some(Name::Commit(commit.number)))
-            {
-                bytes += self.chains[&cut.writer].shelf.length(name)?.unwrap_or(0);
-            }
+            let cut = &mut cuts[place];
+            let bytes = size_of(&self.chains[&cut.writer], &commit, options.only_exact)?;
             let may_go = commit.number <= cut.limit.0;
             if !is_due(time, if may_go { bytes } else { 0 }) {
                 break;
@@ -182,6 +198,47 @@ impl Store {
         Ok(has_moved)
     }
 
+    /// Takes a cut back to where it was unless each replica holds what it has come to cover.
+    fn confirm(&self, cut: &mut Cut, options: &PruneOptions, observer: &dyn Observer) -> Result<()> {
+        let chain = &self.chains[&cut.writer];
+        if cut.last <= cut.confirmed || options.discard == Unreplicated::All {
+            return Ok(());
+        }
+        let replicas = chain.replicas()?;
+        let has_most_exact = replicas.iter().max_by_key(|held| held.bookmark.position).map(|held| &held.name);
+        for held in &replicas {
+            let claim = Claim {
+                commits: cut.confirmed + 1..=cut.last,
+                view: !options.only_exact,
+                exact: options.discard == Unreplicated::Nothing && has_most_exact == Some(&held.name),
+            };
+            let (name, writer) = (&held.name, &cut.writer);
+            let reason = match self.confirm_with(chain, held, &claim, observer)? {
+                Verdict::Holds => continue,
+                Verdict::Away(cause) if options.trusts_absent => {
+                    let (first, last) = claim.commits.into_inner();
+                    observer.notice(&format!(
+                        "commits {first} to {last} of {writer:?} are pruned unchecked, as {name} last confirmed them: \
+                         it cannot be reached ({cause})"
+                    ));
+                    continue;
+                }
+                Verdict::Away(cause) => format!(
+                    "the replica {name} cannot be checked ({cause}); try again when it is back, or give --forget with its name"
+                ),
+                Verdict::Lacks(cause) => {
+                    format!("the replica {name} does not hold all that it was sent ({cause})")
+                }
+            };
+            cut.last = cut.confirmed;
+            cut.limit = (cut.confirmed, Some(reason));
+            cut.is_held_back = true;
+            break;
+        }
+        cut.confirmed = cut.last;
+        Ok(())
+    }
+
     fn apply(&mut self, cut: &Cut, options: &PruneOptions) -> Result<()> {
         let chain = &self.chains[&cut.writer];
         if options.only_exact {
@@ -190,10 +247,15 @@ impl Store {
         // The lowest start file counts, so the commits are hidden once the last of the older ones is gone.
         let older: Vec<u64> = chain.shelf.listing().starts().filter(|start| *start <= cut.last).collect();
         if chain.runs.shows(cut.last) {
-            super::anchor(chain)?;
+            // The offsets before a gap stay known as the start of their run is pruned.
+            for last in chain.runs.gaps().map(|gap| gap.start - 1).filter(|last| chain.runs.shows(*last)) {
+                super::anchor(chain, last)?;
+            }
             let next = chain.runs.within(cut.last + 1..=u64::MAX).next().unwrap_or(chain.commits() + 1);
+            // On a full disk the sweep makes room for the one index that it takes.
+            let _ = super::anchor_both_ends(chain, next);
             chain.directory.mark(&Name::Start(next).to_string())?;
-            older.into_iter().try_for_each(|start| chain.delete(Name::Start(start)))?;
+            older.into_iter().try_for_each(|start| chain.shelf.delete(Name::Start(start)))?;
             chain.directory.sync()?;
             self.reload(&cut.writer)?;
         }
@@ -202,16 +264,37 @@ impl Store {
     }
 }
 
+/// The bytes that a commit has here, or only those of its exact layer.
+fn size_of(chain: &Chain, commit: &Commit, only_exact: bool) -> Result<u64> {
+    let length = |name| Ok::<_, Error>(chain.shelf.length(name)?.unwrap_or(0));
+    let is_purged = chain.shelf.listing().is_marked(Mark::Purged, commit.number);
+    let mut bytes = if only_exact { 0 } else { length(Name::Commit(commit.number))? };
+    for (pack, name, _) in commit.named_packs().filter(|(pack, ..)| !only_exact || pack.layer == Layer::Exact)
+    {
+        bytes += length(name)?;
+        for id in commit.records_in(pack.index).take_while(|_| is_purged) {
+            bytes += length(Name::Record(id))?;
+        }
+    }
+    Ok(bytes)
+}
+
 /// The last commit that may be pruned, and why no later one may.
 fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)> {
     let (held, writer) = (chain.bookmarks()?, chain.writer());
-    let replicas = || held.iter().filter(|held| held.holder == Holder::Replica);
+    let replicas = chain.replicas()?;
     let keeps_view = options.discard != Unreplicated::All && !options.only_exact;
     let mut limits = vec![(chain.commits(), None)];
     for held in held
         .iter()
         .filter(|held| if held.holder == Holder::Replica { keeps_view } else { !options.only_exact })
     {
+        if let Holder::Follower(stream) = held.holder
+            && chain.index.is_retired(stream)
+            && held.bookmark.position >= chain.index.streams[stream.0].track(0).items
+        {
+            continue;
+        }
         let kind = if held.holder == Holder::Replica { "replica" } else { "consumer" };
         let (name, commit) = (&held.name, held.bookmark.commit);
         let reason = format!(
@@ -219,12 +302,12 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
         );
         limits.push((commit, Some(reason)));
     }
-    if keeps_view && replicas().next().is_none() {
+    if keeps_view && replicas.is_empty() {
         let reason =
             format!("{writer:?} has not been pushed from here; push it, or give --discard unreplicated");
         limits.push((0, Some(reason)));
     }
-    let exact_sent = replicas().map(|held| held.bookmark.position).max().unwrap_or(0);
+    let exact_sent = replicas.iter().map(|held| held.bookmark.position).max().unwrap_or(0);
     if options.discard == Unreplicated::Nothing
         && let Some(first) = chain.shelf.first_exact(exact_sent + 1)?
     {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::error::catch;
-use crate::files::{Cargo, Name};
-use crate::folder::Folder;
+use crate::files::seal::Sealed;
+use crate::files::{Cargo, Mark, Name};
 use crate::outbox::Outbox;
 use crate::{Chain, Layer, RecordId, Result};
 
@@ -21,6 +21,8 @@ struct Sweep<'a> {
     /// The exact packs up to this commit go, but for these.
     exact_until: u64,
     needed_exact: BTreeSet<Name>,
+    /// The records of those commits' exact layer that a purge has given files of their own, and that go too.
+    dead_exact: BTreeSet<RecordId>,
 }
 
 /// What may go, beside the packs that commits have dropped.
@@ -59,17 +61,25 @@ impl<'a> Sweep<'a> {
         let needed = if prunes { chain.needed(is_pruned)? } else { BTreeSet::new() };
         let mut unsaved = Vec::new();
         for &id in &needed {
-            if !chain.shelf.has_record_file(id)? && chain.shelf.holds(id)? {
+            if !chain.shelf.has_record_file(id)? && chain.holds_alone(id)? {
                 unsaved.extend(chain.shelf.pack_of(id)?.map(|(pack, _)| (id, pack)));
             }
         }
         let mut older = BTreeSet::new();
-        for commit in chain.commits_after(exact_until).take_while(|_| exact_until > 0) {
-            chain.visit_needs(&*commit?, |_, id| older.extend((id.commit() <= exact_until).then_some(id)))?;
+        if exact_until > 0 {
+            older = chain.needed_after(
+                exact_until,
+                |stream| chain.keeps(stream),
+                |id| id.commit() <= exact_until,
+            )?;
+        }
+        let mut dead_exact = BTreeSet::new();
+        for id in chain.shelf.purged_records(1..=exact_until)?.into_iter().filter(|id| !older.contains(id)) {
+            dead_exact.extend((chain.record(id)?.layer == Layer::Exact).then_some(id));
         }
         let packs = older.into_iter().filter_map(|id| chain.shelf.pack_of(id).transpose());
         let needed_exact = packs.map(|pack| Ok(pack?.0)).collect::<Result<_>>()?;
-        Ok(Self { chain, prunes, needed, unsaved, exact_until, needed_exact })
+        Ok(Self { chain, prunes, needed, unsaved, exact_until, needed_exact, dead_exact })
     }
 
     /// The last commit that a sound index stands for. Opening the chain takes those after it.
@@ -81,7 +91,7 @@ impl<'a> Sweep<'a> {
 
     /// Deletes the files in which nothing is live. Those in which something is, it may `rewrite`.
     fn delete(&self, rewrite: bool) -> Result<()> {
-        let (chain, indexed) = (self.chain, self.indexed()?);
+        let (chain, indexed, floor) = (self.chain, self.indexed()?, self.chain.runs.floor());
         let sources: BTreeSet<Name> =
             self.unsaved.iter().flat_map(|(id, pack)| [Name::Commit(id.commit()), *pack]).collect();
         let is_live = |name: &Name| match *name {
@@ -90,12 +100,18 @@ impl<'a> Sweep<'a> {
             Name::Pack(pack, _) if pack.layer == Layer::Exact && pack.commit <= self.exact_until => {
                 self.needed_exact.contains(name)
             }
+            Name::Record(id) if self.dead_exact.contains(&id) => false,
             _ if !self.prunes => true,
             Name::Commit(commit) => chain.runs.shows(commit) || commit > indexed,
-            Name::Pack(pack, _) => chain.runs.shows(pack.commit) || pack.commit > chain.commits(),
+            // The packs of a commit that is lost are of use again if that is restored.
+            Name::Pack(pack, _) => pack.commit >= floor,
             // Where a gap has been filled, the record's pack may be of the exact layer, and absent.
             Name::Record(id) => self.needed.contains(&id) || chain.runs.shows(id.commit()),
             Name::Index(commits) => commits >= indexed || chain.runs.is_anchor(commits),
+            Name::Mark(Mark::Lost, first, last) if last < floor => {
+                self.needed.iter().any(|id| (first..=last).contains(&id.commit()))
+            }
+            Name::Mark(.., last) => last >= floor,
             Name::Bundle(_) | Name::Start(_) => true,
         };
         let files: Vec<Name> =
@@ -103,18 +119,19 @@ impl<'a> Sweep<'a> {
         for file in files {
             let members = chain.shelf.members(file)?;
             if !members.iter().any(is_live) {
-                chain.delete(file)?;
+                chain.shelf.delete(file)?;
             } else if rewrite && !members.iter().all(is_live) {
-                chain.repack(&[file], is_live)?;
+                chain.shelf.repack(&[file], is_live)?;
             }
         }
-        chain.directory.sync()
+        chain.shelf.folder.sync()
     }
 
     /// This saves reading the table of every bundle.
     fn may_hold_dead(&self, file: &Name) -> bool {
         let Name::Bundle(bundle) = file else { return true };
         (self.prunes && (bundle.cargo == Cargo::Records || bundle.first < self.chain.first_commit()))
+            || (bundle.cargo == Cargo::Records && !self.dead_exact.is_empty())
             || (bundle.cargo == Cargo::Exact && bundle.first <= self.exact_until)
             || self.chain.index.dropped.iter().any(|pack| bundle.commits().contains(&pack.commit))
     }
@@ -125,7 +142,8 @@ impl<'a> Sweep<'a> {
             if outbox.bytes >= BATCH_BYTES {
                 break;
             }
-            outbox.add(vec![(Name::Record(id), self.chain.shelf.record_file(id)?)])?;
+            let (bytes, _) = self.chain.shelf.record_file(id)?.seal(&self.chain.directory.path)?;
+            outbox.add(vec![(Name::Record(id), bytes)])?;
             saved += 1;
         }
         outbox.flush()?;

@@ -67,7 +67,8 @@ fn segments_and_inputs_come_back_as_written() {
 fn a_wide_commit_costs_little_for_each_stream() {
     let root = tempdir().unwrap();
     let mut store = Store::open_as(root.path(), "edge").unwrap();
-    let added = [0, 1].map(|second| {
+    // The second says the streams' names again.
+    let added = [0, 1, 2].map(|second| {
         let mut transaction = store.begin().unwrap();
         let record = transaction.put(0, &[], &[], &[]).unwrap();
         for offset in 0..5_000 {
@@ -77,7 +78,7 @@ fn a_wide_commit_costs_little_for_each_stream() {
         }
         transaction.commit().unwrap().bytes_added
     });
-    assert!(added[1] < 200, "{added:?}");
+    assert!(added[2] < 200, "{added:?}");
 }
 
 #[test]
@@ -156,7 +157,7 @@ fn removing_frees_only_the_packs_that_nothing_needs() {
     let shared = write(&mut store, "old", b"shared", &[]);
     write(&mut store, "old", &[0; 1000], &[]);
     write(&mut store, "new", b"link", &[shared]);
-    assert_eq!(store.remove("old").unwrap(), 1005);
+    store.remove_everywhere("old").unwrap();
 
     let reopened = Store::open(root.path()).unwrap();
     assert_eq!(reopened.stream("new").unwrap().chain().read(shared).unwrap(), b"shared");
@@ -210,4 +211,22 @@ fn memos_are_committed_with_the_data() {
     }
     crate::log::prune_to(&mut store, 4).unwrap();
     assert_eq!(Store::open(root.path()).unwrap().chains().next().unwrap().memos()["offset"], b"7");
+}
+
+#[test]
+fn a_new_store_is_private_and_one_in_a_folder_that_exists_is_as_open_as_that() {
+    use std::os::unix::fs::PermissionsExt;
+    let desk = tempdir().unwrap();
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    let (new, shared) = (desk.path().join("a/new"), desk.path().join("shared"));
+    fs::create_dir(&shared)
+        .and_then(|()| fs::set_permissions(&shared, fs::Permissions::from_mode(0o750)))
+        .unwrap();
+    for (root, folders, others) in [(&new, 0o700, 0o600), (&shared, 0o750, 0o640)] {
+        write(&mut Store::open_as(root, "edge").unwrap(), "s", b"secret", &[]);
+        assert_eq!([mode(root), mode(&root.join("edge"))], [folders; 2]);
+        assert!(files(root).keys().all(|file| mode(file) == others));
+    }
+    crate::log::push(&Store::open(&shared).unwrap(), desk.path().join("core"), Default::default()).unwrap();
+    assert_eq!(mode(&desk.path().join("core")), 0o700);
 }

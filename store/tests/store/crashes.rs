@@ -1,6 +1,6 @@
 //! Every operation of a write, a transfer and upkeep fails in turn, in every way.
 
-use ripplestream_store::{Exact, Replica, Result, Store, Unreplicated};
+use ripplestream_store::{Error, Exact, Replica, Result, Store, Unreplicated};
 
 use crate::disk::{FAULTS, Simulated};
 use crate::log::{all, append, exact, grow, prune_to, pruning, pulling, pushing, view};
@@ -34,7 +34,9 @@ impl World {
     }
 
     fn writer(&self) -> Result<Store> {
-        Store::open_on(self.edge.shared(), "/var/store", Some("edge"))
+        let mut store = Store::open_on(self.edge.shared(), "/var/store", Some("edge"))?;
+        store.use_replica(Replica::open_on(self.core.shared(), "/var/replica")?);
+        Ok(store)
     }
 
     fn core(&self) -> Result<Store> {
@@ -172,7 +174,13 @@ fn a_compaction() {
 
 #[test]
 fn a_prune_of_files_and_of_a_bundle() {
-    let prune = |world: &World| world.writer()?.prune(&pruning(Unreplicated::Nothing), &()).map(drop);
+    // While the core fails, all stays.
+    let prune = |world: &World| {
+        let pruned = world.writer()?.prune(&pruning(Unreplicated::Nothing), &())?;
+        let is_unchecked =
+            |reason: &String| reason.contains("cannot be checked") || reason.contains("does not hold");
+        if pruned.held_back.iter().any(is_unchecked) { Err(Error::Cancelled) } else { Ok(()) }
+    };
     World::new(5, 2).survives(prune, never);
     World::new(5, 3).then(|world| world.writer()?.compact(&()).map(drop)).survives(prune, never);
 }
@@ -187,7 +195,7 @@ fn a_removal() {
         transaction.append(stream, ripplestream_store::Segment::whole(record, 1))?;
         transaction.commit().map(drop)
     });
-    world.survives(|world| world.writer()?.remove("other").map(drop), never);
+    world.survives(|world| world.writer()?.remove_everywhere("other").map(drop), never);
 }
 
 /// Were the commit lost here and kept there, the edge's next one would be refused for good.

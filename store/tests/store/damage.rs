@@ -1,10 +1,11 @@
 //! Every kind of file is cut at each length, has each bit flipped, and is deleted.
 
 use std::fs;
+use std::path::PathBuf;
 
-use ripplestream_store::{Error, Exact, Store};
+use ripplestream_store::{Error, Exact, Follower, Replica, Store, Unreplicated};
 
-use crate::log::{Site, all, exact, files, grow, items, prune_to, pull, push, sound};
+use crate::log::{Site, all, exact, files, grow, items, prune_to, pruning, pull, push, sound, view};
 
 /// A store with commits 6 to 10, some bundled, and records of pruned ones. `core` has all ten.
 fn weathered(site: &Site) -> Store {
@@ -38,14 +39,15 @@ fn is_found_and_repaired(site: &Site, expected: &[u64]) {
             let problem = problem.unwrap_or_else(|| panic!("damage {number} to {path:?} gives {problems:?}"));
             if ["pack", "exact", "commit"].iter().any(|kind| path.extension().unwrap() == *kind)
                 && number < bytes.len() * 9
+                && !problem.fault.contains("flipped bit")
             {
                 assert!(problem.streams == ["edge/s"] || problem.streams == ["edge/*"], "{problem:?}");
             }
             for read in [store.stream("s").and_then(|stream| items(&stream, 0)), exact(&store)] {
-                assert!(
-                    read.as_ref().map_or(true, |items| expected.starts_with(items)),
-                    "{path:?}: {read:?}"
-                );
+                let is_right = |items: &Vec<u64>| {
+                    items.is_sorted_by(|a, b| a < b) && items.iter().all(|it| expected.contains(it))
+                };
+                assert!(read.as_ref().map_or(true, is_right), "{path:?}: {read:?}");
             }
             if number % 29 == 0 {
                 assert!(
@@ -111,25 +113,103 @@ fn what_the_replica_lacks_stays_reported_and_nothing_else_is_lost() {
     fs::write(&bundle, &bytes[..bytes.len() - 1]).unwrap();
     let error = pull(site.at("core"), site.at("edge")).unwrap_err();
     assert!(matches!(&error, Error::Replica { reason, .. } if reason.contains("no sound copy")), "{error}");
-    assert_eq!(fs::read(&bundle).unwrap(), bytes[..bytes.len() - 1]);
+    assert_eq!(view(&site.edge(1)), [0, 1, 2, 3, 4, 6, 7]);
+    let problems = site.edge(0).verify(&()).unwrap().problems;
+    assert!(
+        matches!(&problems[..], [problem] if problem.is_lost && problem.streams == ["edge/s"]),
+        "{problems:?}"
+    );
+}
+
+/// Changes this many of the last bits of the file whose name starts so.
+fn harm(site: &Site, store: &str, start: &str, kind: &str, bits: u8) {
+    let is_wanted = |(path, _): &(PathBuf, Vec<u8>)| {
+        path.file_name().unwrap().to_str().unwrap().starts_with(start)
+            && path.extension() == Some(kind.as_ref())
+    };
+    let (path, mut bytes) = files(&site.at(store)).into_iter().find(is_wanted).unwrap();
+    *bytes.last_mut().unwrap() ^= (1 << bits) - 1;
+    fs::write(path, bytes).unwrap();
 }
 
 #[test]
-fn damage_is_never_pushed_or_compacted_away() {
+fn one_flipped_bit_needs_no_other_copy() {
     let site = Site::new();
     let mut edge = site.edge(4);
-    let (pack, mut bytes) = files(&site.at("edge"))
-        .into_iter()
-        .filter(|(path, _)| path.extension() == Some("pack".as_ref()))
-        .nth(2)
-        .unwrap();
-    *bytes.last_mut().unwrap() ^= 1;
-    fs::write(&pack, bytes).unwrap();
-    for failure in [push(&edge, site.at("core"), Exact::Nothing).unwrap_err(), edge.compact(&()).unwrap_err()]
-    {
-        assert!(matches!(&failure, Error::Damaged(problem) if problem.path == pack), "{failure}");
+    harm(&site, "edge", "000000000003", "pack", 1);
+    harm(&site, "edge", "000000000002", "commit", 1);
+    assert_eq!(push(&edge, site.at("core"), Exact::Nothing).unwrap().lost, 0);
+    assert_eq!(sound(site.at("core")), all(0..4));
+    edge.forget(site.at("core").to_str().unwrap()).unwrap();
+    edge.compact(&()).unwrap();
+    assert_eq!(sound(site.at("edge")), all(0..4));
+}
+
+#[test]
+fn a_pack_that_no_copy_has_holds_up_no_push_and_no_follower() {
+    let site = Site::new();
+    let edge = site.edge(8);
+    harm(&site, "edge", "000000000006", "pack", 2);
+    assert_eq!(push(&edge, site.at("core"), Exact::Nothing).unwrap().lost, 1);
+    assert_eq!(view(&Store::open(site.at("core")).unwrap()), [0, 1, 2, 3, 4, 6, 7]);
+    let mut follower = Follower::new(site.at("core"), "s");
+    assert_eq!(follower.poll().unwrap().unwrap().0, 0..5);
+    assert!(matches!(follower.poll(), Err(Error::PrunedOffset { offset: 5, next: 6, .. })));
+    assert_eq!(items(&follower.poll().unwrap().unwrap().1, 0).unwrap(), [6, 7]);
+}
+
+#[test]
+fn a_commit_that_no_copy_has_hides_no_later_one() {
+    // The first has the stream's name and its heading, and the next two link to it.
+    for (start, left) in [("000000000006", vec![0, 1, 2, 3, 4, 6, 7]), ("000000000001", all(3..8))] {
+        let site = Site::new();
+        let mut edge = site.edge(8);
+        push(&edge, site.at("core"), Exact::All).unwrap();
+        edge.prune(&pruning(Unreplicated::Nothing), &()).unwrap();
+        harm(&site, "core", start, "commit", 2);
+        assert_eq!(view(&Store::open(site.at("core")).unwrap()), left);
+
+        let moved = Replica::open(site.at("core")).unwrap().check(&edge, &()).unwrap();
+        assert!(moved.lost > 0, "{moved:?}");
+        let core = Store::open(site.at("core")).unwrap();
+        assert_eq!((core.problems().count(), core.stream("s").unwrap().items()), (0, 8));
+        assert_eq!(view(&core), left);
+        assert!(core.verify(&()).unwrap().problems.iter().all(|problem| problem.is_lost));
     }
-    assert_eq!(sound(site.at("core")), [0, 1]);
+}
+
+#[test]
+fn a_writer_restores_its_chain_by_itself_and_waits_while_that_cannot_be_done() {
+    let site = Site::new();
+    push(&site.edge(3), site.at("core"), Exact::Nothing).unwrap();
+    fs::remove_file(site.at("edge/edge/000000000003.commit")).unwrap();
+    fs::rename(site.at("core"), site.at("away")).unwrap();
+    let mut edge = site.edge(0);
+    edge.repair(&()).unwrap();
+    assert!(matches!(edge.begin(), Err(Error::Incomplete(_))));
+    fs::rename(site.at("away"), site.at("core")).unwrap();
+    grow(&mut edge, 1);
+    assert_eq!(sound(site.at("edge")), all(0..4));
+}
+
+#[test]
+fn verifying_beside_a_prune_finds_no_damage() {
+    let site = Site::new();
+    let mut edge = site.edge(120);
+    std::thread::scope(|scope| {
+        let pruning =
+            scope.spawn(|| (1..40).for_each(|step| drop(prune_to(&mut edge, 3 * step - 1).unwrap())));
+        while !pruning.is_finished() {
+            let found = Store::open(site.at("edge")).and_then(|store| {
+                items(&store.stream("s")?, 0)?;
+                store.verify(&())
+            });
+            match found {
+                Ok(found) => assert_eq!(found.problems, []),
+                Err(error) => assert!(matches!(error, Error::PrunedCommit { .. }), "{error}"),
+            }
+        }
+    });
 }
 
 #[test]
@@ -155,15 +235,17 @@ fn a_repair_neither_gives_up_an_exact_layer_nor_brings_back_a_removed_stream() {
     edge.compact(&()).unwrap();
     drop(edge);
     let cut = |kind: &str| {
-        let is_wanted = |(path, _): &(std::path::PathBuf, _)| path.extension() == Some(kind.as_ref());
+        let is_wanted = |(path, _): &(PathBuf, _)| path.extension() == Some(kind.as_ref());
         let (path, bytes) = files(&site.at("edge")).into_iter().find(is_wanted).unwrap();
         fs::write(&path, &bytes[..bytes.len() - 1]).map(|()| path).unwrap()
     };
-    let bundle = cut("exacts");
-    assert!(pull(site.at("core"), site.at("edge")).is_err() && bundle.exists());
+    cut("exacts");
+    assert!(pull(site.at("core"), site.at("edge")).is_err());
+    let stream = site.edge(0).stream("s").unwrap();
+    let here = stream.track(2).map(|segment| stream.chain().read(segment.unwrap().record).is_ok());
+    assert_eq!(here.collect::<Vec<_>>(), [true, false, true]);
 
-    fs::remove_file(bundle).unwrap();
-    site.edge(0).remove("s").unwrap();
+    site.edge(0).remove_everywhere("s").unwrap();
     cut("commits");
     assert_eq!(pull(site.at("core"), site.at("edge")).unwrap().repaired, 1);
     assert!(files(&site.at("edge")).values().all(|bytes| !bytes.windows(7).any(|it| it == b"heading")));

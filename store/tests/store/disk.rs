@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rand::rngs::StdRng;
@@ -80,7 +80,29 @@ impl Simulated {
 
     /// Another disk with the same content.
     pub fn fork(&self) -> Self {
-        Self(Arc::new(Mutex::new(State { operations: 0, ..self.state().clone() })))
+        Self(Arc::new(Mutex::new(State { operations: 0, fault: None, ..self.state().clone() })))
+    }
+
+    /// The files of a store's writers.
+    pub fn files(&self, root: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let disk = self.fork();
+        let inside =
+            |folder: PathBuf| disk.list(&folder).into_iter().flatten().map(move |name| folder.join(name));
+        let paths = inside(root.into()).flat_map(inside);
+        paths.map(|path| (path.clone(), disk.read(&path, 0, u64::MAX).unwrap())).collect()
+    }
+
+    /// Puts other files in their place, durably.
+    pub fn set_files(&self, root: &str, files: &BTreeMap<PathBuf, Vec<u8>>) {
+        let old = self.files(root);
+        for path in old.keys().filter(|path| old.get(*path) != files.get(*path)) {
+            self.remove(path).and_then(|()| self.sync(path.parent().unwrap())).unwrap();
+        }
+        for (path, bytes) in files.iter().filter(|(path, bytes)| old.get(*path) != Some(bytes)) {
+            let _ = self.create_folder(path.parent().unwrap(), false);
+            self.append(path, bytes).unwrap();
+            path.ancestors().try_for_each(|path| self.sync(path)).unwrap();
+        }
     }
 
     pub fn operations(&self) -> u64 {
@@ -230,7 +252,7 @@ impl Disk for Simulated {
         }
     }
 
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
+    fn create_folder(&self, path: &Path, _: bool) -> io::Result<()> {
         let mut state = self.begin(true)?;
         if state.find(path).is_ok() {
             Err(ErrorKind::AlreadyExists.into())
@@ -251,5 +273,9 @@ impl Disk for Simulated {
 
     fn birthmark(&self, folder: &Path) -> io::Result<String> {
         Ok(self.begin(false)?.find(folder)?.to_string())
+    }
+
+    fn device(&self, path: &Path) -> io::Result<u64> {
+        self.state().find(path).map(|_| 0)
     }
 }

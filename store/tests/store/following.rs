@@ -64,7 +64,7 @@ fn a_follower_is_told_of_what_it_has_missed() {
     assert_eq!(poll(&mut follower).unwrap(), [6, 7]);
     assert_eq!(poll(&mut Follower::new(site.at("edge"), "s")).unwrap(), [6, 7]);
 
-    edge.remove("s").unwrap();
+    edge.remove_everywhere("s").unwrap();
     grow(&mut edge, 20);
     push(&edge, site.at("core"), Exact::Nothing).unwrap();
     assert!(matches!(poll(&mut follower), Err(Error::Replaced(_))));

@@ -120,7 +120,7 @@ fn a_removal_reaches_a_core_that_has_pruned_what_the_stream_needed() {
     prune(&site, "core", 2);
     assert!(Follower::new(site.at("edge"), "s").named("gone").poll().unwrap().is_some());
     grow(&mut edge, 1);
-    edge.remove("s").unwrap();
+    edge.remove_everywhere("s").unwrap();
     grow(&mut edge, 1);
     assert_eq!(push(&edge, site.at("core"), Exact::All).unwrap().exact_files_absent, 0);
     assert_eq!(sound(site.at("core")), [0]);

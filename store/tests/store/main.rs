@@ -10,4 +10,5 @@ mod gaps;
 mod log;
 mod replication;
 mod retention;
+mod simulation;
 mod wandering;

@@ -148,7 +148,7 @@ fn a_replica_that_has_vanished_is_filled_again_only_if_nothing_would_be_lacking(
         assert_eq!(exact(&Store::open(site.at("core")).unwrap()).unwrap(), [0, 1]);
         fs::remove_dir_all(site.at("core")).unwrap();
     }
-    edge.prune(&pruning(Unreplicated::Nothing), &()).unwrap();
+    edge.prune(&pruning(Unreplicated::All), &()).unwrap();
     grow(&mut edge, 1);
     assert!(push(&edge, site.at("core"), Exact::All).unwrap_err().to_string().contains("mount it again"));
     assert!(!site.at("core").exists());
@@ -170,7 +170,7 @@ fn a_stream_that_was_removed_before_the_push_is_never_sent() {
     transaction.commit().unwrap();
     grow(&mut edge, 2);
     edge.compact(&()).unwrap();
-    assert!(edge.remove("secret").unwrap() > 4_900);
+    edge.remove_everywhere("secret").unwrap();
     assert!(push(&edge, site.at("core"), Exact::All).unwrap().bytes < 2_000);
     assert_eq!(sound(site.at("core")), all(0..3));
 }

@@ -1,5 +1,6 @@
 //! Pruning and compaction.
 
+use std::fs;
 use std::time::Duration;
 
 use ripplestream_store::{Error, Exact, PruneOptions, Store, Unreplicated};
@@ -92,8 +93,8 @@ fn a_copy_by_rsync_keeps_what_the_edge_prunes_and_does_not_take_its_bookmarks() 
         edge.prune(&pruning(Unreplicated::Nothing), &()).unwrap();
         copy(&site.at("edge"), &site.at("core"));
     }
-    for entry in std::fs::read_dir(site.at("edge/edge")).unwrap().map(Result::unwrap) {
-        std::fs::copy(entry.path(), site.at("core/edge").join(entry.file_name())).unwrap();
+    for entry in fs::read_dir(site.at("edge/edge")).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), site.at("core/edge").join(entry.file_name())).unwrap();
     }
     let mut core = Store::open(site.at("core")).unwrap();
     assert_eq!(core.prune(&pruning(Unreplicated::Nothing), &()).unwrap().commits, 0);
@@ -133,4 +134,59 @@ fn upkeep_leaves_a_chain_that_another_process_is_writing() {
     grow(&mut other, 2);
     assert_eq!(other.prune(&pruning(Unreplicated::All), &()).unwrap().commits, 2);
     assert_eq!(items(&other.stream("edge/s").unwrap(), 0).unwrap(), all(0..3));
+}
+
+fn pushed_to_core(site: &Site) -> Store {
+    let mut edge = site.edge(2);
+    push(&edge, site.at("core"), Exact::All).unwrap();
+    copy(&site.at("core"), &site.at("backup"));
+    grow(&mut edge, 4);
+    push(&edge, site.at("core"), Exact::All).unwrap();
+    edge
+}
+
+#[test]
+fn what_the_core_has_lost_is_sent_again_before_it_is_pruned() {
+    let empty = |site: &Site| fs::remove_dir_all(site.at("core/edge")).unwrap();
+    let restore = |site: &Site| {
+        fs::remove_dir_all(site.at("core"))
+            .and_then(|()| fs::rename(site.at("backup"), site.at("core")))
+            .unwrap()
+    };
+    let scramble = |site: &Site| {
+        for (path, bytes) in files(&site.at("core")).into_iter().step_by(4) {
+            fs::write(path, bytes.iter().map(|byte| !byte).collect::<Vec<_>>()).unwrap();
+        }
+    };
+    for mishap in [&empty as &dyn Fn(&Site), &restore, &scramble] {
+        let site = Site::new();
+        let mut edge = pushed_to_core(&site);
+        mishap(&site);
+        assert_eq!(edge.prune(&pruning(Unreplicated::Nothing), &()).unwrap().commits, 6);
+        assert_eq!(sound(site.at("core")), all(0..6));
+        assert_eq!(exact(&Store::open(site.at("core")).unwrap()).unwrap(), all(0..6));
+    }
+}
+
+#[test]
+fn nothing_goes_while_the_core_is_away_unless_it_is_trusted_and_never_once_it_is_deleted() {
+    let site = Site::new();
+    let mut edge = pushed_to_core(&site);
+    let mut trusting = pruning(Unreplicated::Nothing);
+    trusting.trusts_absent = true;
+    fs::remove_dir_all(site.at("core")).unwrap();
+    assert_eq!(edge.prune(&trusting, &()).unwrap().commits, 0);
+
+    fs::write(site.at("core"), "a file in its place makes every access fail").unwrap();
+    let pruned = edge.prune(&pruning(Unreplicated::Nothing), &()).unwrap();
+    assert!(pruned.commits == 0 && pruned.held_back[0].contains("cannot be checked"), "{pruned:?}");
+    assert_eq!(edge.prune(&trusting, &()).unwrap().commits, 6);
+}
+
+#[test]
+fn a_replica_with_a_long_path_is_found_again() {
+    let site = Site::new();
+    let mut edge = site.edge(2);
+    push(&edge, site.at(&"deep/".repeat(40)), Exact::All).unwrap();
+    assert_eq!(edge.prune(&pruning(Unreplicated::Nothing), &()).unwrap().commits, 2);
 }

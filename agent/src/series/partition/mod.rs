@@ -115,6 +115,11 @@ impl Scan {
             if later.replace(number) != Some(number + 1) {
                 (offsets, cost) = (chain.items_at(number)?.unwrap_or_default(), self.rows);
             }
+            if commit.has_holes() {
+                // Its rows cannot be counted back over, so those before it are counted from an index.
+                offsets.clear();
+                later = None;
+            }
             for (member, Layered { view, .. }) in self.segments(&commit, &members).into_iter().rev() {
                 let name = member.stream.name();
                 let offset = offsets.get_mut(&member.stream.id()).map(|offset| {

@@ -4,23 +4,13 @@
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
-use ripplestream_store::{Chain, RecordId};
+use ripplestream_store::{Chain, RecordId, Remains};
 use ripplestream_timeseries::block::{Decoder, Redactor, parent_of};
 
 use super::blocks::{self, BLOCK};
 use crate::error::unless_lost;
 use crate::{Result, StoreError};
-
-/// What is to stay of one record.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Remaining {
-    /// The rows that the segments of the remaining streams have, on any track. There may be none.
-    pub rows: Vec<Range<u64>>,
-    /// Whether it has rows of a removed stream too.
-    pub is_dirty: bool,
-}
 
 /// What becomes of one record.
 #[derive(Debug, PartialEq)]
@@ -59,7 +49,7 @@ pub(crate) enum Redaction {
 /// - the writer is not a release of format 1, which builds on anything.
 pub(crate) fn redact<'a>(
     chain: &'a Chain,
-    records: &'a BTreeMap<RecordId, Remaining>,
+    records: &'a BTreeMap<RecordId, Remains>,
 ) -> Result<impl Iterator<Item = Result<Redaction>> + 'a> {
     let mut purge = Purge {
         chain,
@@ -76,7 +66,7 @@ pub(crate) fn redact<'a>(
 }
 
 /// The dirty blocks, and those that carry on from one or may do so.
-fn affected(chain: &Chain, records: &BTreeMap<RecordId, Remaining>) -> Result<BTreeSet<RecordId>> {
+fn affected(chain: &Chain, records: &BTreeMap<RecordId, Remains>) -> Result<BTreeSet<RecordId>> {
     let mut affected = BTreeSet::new();
     for (&id, remaining) in records {
         let Some(record) = unless_lost(chain.record(id))?.filter(|record| record.role == BLOCK) else {
@@ -96,7 +86,7 @@ fn affected(chain: &Chain, records: &BTreeMap<RecordId, Remaining>) -> Result<BT
 
 struct Purge<'a> {
     chain: &'a Chain,
-    records: &'a BTreeMap<RecordId, Remaining>,
+    records: &'a BTreeMap<RecordId, Remains>,
     affected: BTreeSet<RecordId>,
     /// The records that an affected block which stays as it is needs.
     postponed: BTreeSet<RecordId>,
@@ -107,7 +97,7 @@ struct Purge<'a> {
 impl Purge<'_> {
     fn visit(&mut self, id: RecordId) -> Result<Option<Redaction>> {
         let Some(record) = unless_lost(self.chain.record(id))? else { return Ok(None) };
-        let Remaining { rows, is_dirty } = &self.records[&id];
+        let Remains { items: rows, is_dirty } = &self.records[&id];
         let is_affected = self.affected.contains(&id);
         let may_link = !rows.is_empty() && record.needs.iter().any(|need| self.affected.contains(need));
         if !is_affected && !may_link {
@@ -127,7 +117,7 @@ impl Purge<'_> {
             return Ok(None);
         }
         self.redactor.keep_links(&self.decoder, id.0, rows).map_err(undecodable)?;
-        let remaining = |record| self.records.get(&RecordId(record)).map_or(&[][..], |it| &it.rows);
+        let remaining = |record| self.records.get(&RecordId(record)).map_or(&[][..], |it| &it.items);
         let bytes = self.redactor.redact(&self.decoder, id.0, remaining).map_err(undecodable)?;
         Ok(bytes.map(|bytes| Redaction::Replace(id, bytes)))
     }

@@ -13,7 +13,7 @@ use ripplestream_timeseries::block::Decoder;
 use ripplestream_timeseries::schema::with_time;
 use tempfile::TempDir;
 
-use super::{Redaction, Remaining, redact};
+use super::{Redaction, Remains, redact};
 use crate::exact::EXACT;
 use crate::series::{self, Appender, Bound, Form, Inspector, Options, Period, Selection, blocks};
 use crate::{Chain, Result, Store};
@@ -69,14 +69,14 @@ impl Copy {
     }
 
     fn remove(&mut self, name: &str) {
-        self.store.remove(name).unwrap();
+        self.store.remove_everywhere(name).unwrap();
         self.removed.push(name.into());
     }
 
     /// What compaction would ask for, if the commits up to this one had been pruned.
     fn redactions(&self, pruned: u64) -> Vec<(RecordId, Vec<u8>)> {
         let chain = self.chain();
-        let mut records = BTreeMap::<RecordId, Remaining>::new();
+        let mut records = BTreeMap::<RecordId, Remains>::new();
         let mut dirty = Vec::new();
         for commit in chain.commits_after(0).map(|commit| commit.unwrap()) {
             for (stream, segment) in commit.segments() {
@@ -86,7 +86,7 @@ impl Copy {
                     records
                         .entry(segment.record)
                         .or_default()
-                        .rows
+                        .items
                         .push(segment.offset..segment.offset + segment.items);
                     for need in &chain.record(segment.record).unwrap().needs {
                         records.entry(*need).or_default();

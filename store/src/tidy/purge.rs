@@ -1,0 +1,262 @@
+//! Deleting the bytes of removed streams from the packs and records that they share with others.
+//!
+//! The records that stay get files of their own, and the packs go.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::{Scope, sweep};
+use crate::error::if_readable;
+use crate::files::record::{RecordFile, Redaction};
+use crate::files::seal::Sealed;
+use crate::files::{Mark, Name};
+use crate::outbox::Outbox;
+use crate::{Chain, Observer, RecordId, Result, Store, StreamId};
+
+/// Starts the name of an empty file that says how many streams this copy has been purged of.
+const DONE: &str = ".purged~";
+
+/// What is to stay of one record.
+#[derive(Clone, Debug, Default)]
+pub struct Remains {
+    /// The items that the segments of the remaining streams have, on any track. There may be none.
+    pub items: Vec<Range<u64>>,
+    /// Whether it may have items of a removed stream too.
+    pub is_dirty: bool,
+}
+
+/// Takes removed streams' items out of records that other streams need. Only a kind of stream knows how.
+pub trait Redactor {
+    /// Calls `replace` with new bytes for some of the `records`, which are all that the streams of a `kind` need.
+    /// It goes from the newest to the oldest. Returns false if something had to be left for another time.
+    ///
+    /// Other copies may keep the old bytes. So a new record must read the same with the old or the new form of
+    /// what it needs, and an old one that needs a new one must read the same or fail.
+    fn redact(
+        &self,
+        chain: &Chain,
+        kind: &str,
+        records: &BTreeMap<RecordId, Remains>,
+        replace: &mut dyn FnMut(RecordId, Vec<u8>) -> Result<()>,
+    ) -> Result<bool>;
+}
+
+impl Store {
+    /// Deletes from this copy all that only removed streams had, but for their names. Returns the bytes freed.
+    /// The commits stay the same, so nothing is replicated again.
+    pub fn purge(&mut self, redactor: &dyn Redactor, observer: &dyn Observer) -> Result<u64> {
+        self.despite_damage(observer, |store| {
+            store.refresh()?;
+            let before = store.bytes()?;
+            let is_due = |writer: &&String| is_due(&store.chains[*writer]);
+            for writer in store.chains.keys().filter(is_due).cloned().collect::<Vec<_>>() {
+                let Ok(_lock) = store.lock_whole(&writer)? else { continue };
+                let is_writers = store.writer() == Some(&writer);
+                purge(&store.chains[&writer], is_writers, redactor, observer)?;
+            }
+            Ok(before.saturating_sub(store.bytes()?))
+        })
+    }
+}
+
+/// Has the next purge look again.
+pub(crate) fn forget_purges(chain: &Chain) -> Result<()> {
+    let hidden = chain.shelf.listing().hidden.clone();
+    chain.delete_hidden(hidden.into_iter().filter(|file| file.starts_with(DONE)).collect())
+}
+
+/// The numbers of the streams that this copy does not keep.
+fn gone(chain: &Chain) -> Vec<usize> {
+    (0..chain.index.streams.len()).filter(|number| !chain.keeps(StreamId(*number))).collect()
+}
+
+/// A writer of format 1 would go on building on what is purged.
+fn is_due(chain: &Chain) -> bool {
+    let count = gone(chain).len();
+    count > 0
+        && chain.index.additions.is_some()
+        && !chain.shelf.listing().hidden.contains(&format!("{DONE}{count}"))
+}
+
+fn purge(chain: &Chain, is_writers: bool, redactor: &dyn Redactor, observer: &dyn Observer) -> Result<()> {
+    // Were the removal's commit lost, the stream would be back without its items.
+    super::index(chain)?;
+    sweep(chain, Scope::Dropped)?;
+    let survey = Survey::of(chain, is_writers, observer)?;
+    let old_files = chain.shelf.listing();
+    let mut purge =
+        Purge { chain, gone: gone(chain), outbox: Outbox::repacking(&chain.shelf), saved: BTreeSet::new() };
+    let mut is_complete = true;
+    for (kind, records) in &survey.kinds {
+        let mut replace = |id, bytes| observer.step(0).and_then(|()| purge.save_redacted(id, bytes));
+        if !redactor.redact(chain, kind, records, &mut replace)? {
+            is_complete = false;
+            continue;
+        }
+        // Whatever its bytes are, a record no longer counts as having a removed stream's items.
+        for &id in survey.of_gone_segments.iter().filter(|id| records.contains_key(id)) {
+            if !purge.saved.contains(&id)
+                && let Some(bytes) = if_readable(chain.read(id))?
+            {
+                purge.save_redacted(id, bytes)?;
+            }
+        }
+    }
+    let packs = purge.empty_packs(&survey, observer)?;
+    purge.outbox.flush()?;
+    if let Some((first, last)) =
+        packs.iter().map(Name::commit).min().zip(packs.iter().map(Name::commit).max())
+    {
+        chain.shelf.mark(Mark::Purged, first..=last)?;
+    }
+
+    let is_live = |name: &Name| match *name {
+        Name::Record(id) => survey.needed.contains(&id) && !purge.saved.contains(&id),
+        // Nothing tells what is in the packs of a commit that is lost.
+        Name::Pack(pack, _) if !chain.runs.shows(pack.commit) => !chain.doubts(pack.commit),
+        _ => !packs.contains(name),
+    };
+    for &file in old_files.names.iter().rev().filter(|file| !purge.outbox.written.contains(file)) {
+        observer.step(0)?;
+        let members = chain.shelf.members(file)?;
+        if !members.iter().all(is_live) {
+            chain.shelf.repack(&[file], is_live)?;
+        }
+    }
+    if is_complete {
+        forget_purges(chain)?;
+        chain.put_hidden(format!("{DONE}{}", purge.gone.len()))?;
+    } else {
+        observer.notice(&format!(
+            "some rows of a removed stream of {:?} stay until the damage near them is repaired or pruned",
+            chain.writer
+        ));
+    }
+    Ok(())
+}
+
+/// Which streams use which records.
+#[derive(Default)]
+struct Survey {
+    /// What the streams that stay need, and what of it they have, by kind.
+    needed: BTreeSet<RecordId>,
+    kinds: BTreeMap<String, BTreeMap<RecordId, Remains>>,
+    /// What the streams that go needed, and the records that had their items.
+    of_gone: BTreeSet<RecordId>,
+    of_gone_segments: BTreeSet<RecordId>,
+}
+
+impl Survey {
+    /// Whose items a record of a pruned commit has is not known. Only in the copy that `is_writers` can it be
+    /// redacted, since a writer that still has the commit may know better, and build on it.
+    fn of(chain: &Chain, is_writers: bool, observer: &dyn Observer) -> Result<Self> {
+        let mut survey = Self::default();
+        survey.needed.extend(chain.index.pins().filter(|(stream, _)| chain.keeps(*stream)).map(|(_, id)| id));
+        let is_kept: Vec<bool> = (0..chain.index.streams.len()).map(|id| chain.keeps(StreamId(id))).collect();
+        for commit in chain.stored_after(0) {
+            observer.step(0)?;
+            let commit = commit?;
+            chain.visit_needs(
+                &commit,
+                |stream| is_kept[stream.0],
+                |stream, id| {
+                    survey.needed.insert(id);
+                    survey.remains(chain, stream, id);
+                },
+            )?;
+            for (stream, segment) in &commit.segments {
+                let id = segment.record;
+                if !is_kept[stream.0] {
+                    let needs = if_readable(chain.record(id))?.map(|record| record.needs.clone());
+                    survey.of_gone.extend(needs.into_iter().flatten().chain([id]));
+                    survey.of_gone_segments.insert(id);
+                } else if chain.index.is_live(*stream) || chain.has_items(*stream, id)? {
+                    survey.remains(chain, *stream, id).add(segment.offset..segment.offset + segment.items);
+                }
+            }
+            let gone_pins = commit.pins.iter().filter(|(stream, _)| !is_kept[stream.0]);
+            survey.of_gone.extend(gone_pins.map(|(_, (_, id))| *id));
+            survey.of_gone.extend(commit.spares().iter().map(|(_, spare)| *spare));
+        }
+        for (id, remains) in survey.kinds.values_mut().flatten() {
+            remains.is_dirty =
+                survey.of_gone_segments.contains(id) || (is_writers && !chain.runs.shows(id.commit()));
+        }
+        Ok(survey)
+    }
+
+    fn remains(&mut self, chain: &Chain, stream: StreamId, id: RecordId) -> &mut Remains {
+        let kind = &chain.index.streams[stream.0].kind;
+        if !self.kinds.contains_key(kind) {
+            self.kinds.insert(kind.clone(), BTreeMap::new());
+        }
+        self.kinds.get_mut(kind).expect("it was just added").entry(id).or_default()
+    }
+}
+
+impl Remains {
+    fn add(&mut self, items: Range<u64>) {
+        match self.items.last_mut() {
+            Some(last) if last.end == items.start => last.end = items.end,
+            _ => self.items.push(items),
+        }
+    }
+}
+
+struct Purge<'a> {
+    chain: &'a Chain,
+    gone: Vec<usize>,
+    outbox: Outbox<'a>,
+    saved: BTreeSet<RecordId>,
+}
+
+impl Purge<'_> {
+    fn save_redacted(&mut self, id: RecordId, bytes: Vec<u8>) -> Result<()> {
+        let old = self.chain.shelf.own_file(id)?;
+        let mut streams = self.gone.clone();
+        if let Some(earlier) = old.as_ref().and_then(|old| old.redaction.as_ref()) {
+            streams.extend(earlier.streams.iter().filter(|stream| !self.gone.contains(stream)));
+        }
+        let mut file = RecordFile::new(id, &*self.chain.record(id)?, bytes);
+        let is_bare = !self.chain.runs.shows(id.commit()) || old.as_ref().is_some_and(RecordFile::is_bare);
+        file.redaction = Some(Redaction { streams, is_bare });
+        // A file that takes the place of an original does so at once, so all that came before it must be there.
+        if old.is_some_and(|old| old.redaction.is_none()) {
+            self.outbox.flush()?;
+            self.saved.insert(id);
+            return self.outbox.put(&[(Name::Record(id), file.seal(&self.chain.directory.path)?.0)], true);
+        }
+        self.save(file)
+    }
+
+    fn save(&mut self, file: RecordFile) -> Result<()> {
+        self.saved.insert(file.id);
+        self.outbox.add(vec![(Name::Record(file.id), file.seal(&self.chain.directory.path)?.0)])
+    }
+
+    /// Saves what is needed of each pack that has something to lose, and returns those packs.
+    fn empty_packs(&mut self, survey: &Survey, observer: &dyn Observer) -> Result<BTreeSet<Name>> {
+        let (chain, mut packs) = (self.chain, BTreeSet::new());
+        for commit in chain.stored_after(0) {
+            let commit = commit?;
+            for (pack, name, _) in commit.named_packs() {
+                let has_to_go = |id: RecordId| {
+                    self.saved.contains(&id)
+                        || (survey.of_gone.contains(&id) && !commit.is_of_use(id, &survey.needed))
+                };
+                if !commit.records_in(pack.index).any(has_to_go) || chain.shelf.length(name)?.is_none() {
+                    continue;
+                }
+                packs.insert(name);
+                for id in commit.records_in(pack.index).filter(|id| survey.needed.contains(id)) {
+                    observer.step(0)?;
+                    if !self.saved.contains(&id) && !chain.is_lost(id)? && chain.shelf.own_file(id)?.is_none()
+                    {
+                        self.save(chain.shelf.record_file(id)?)?;
+                    }
+                }
+            }
+        }
+        Ok(packs)
+    }
+}

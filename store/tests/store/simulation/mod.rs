@@ -1,0 +1,48 @@
+//! Seeded random histories of an edge, a core and a consumer, beside a model.
+//!
+//! Nothing that was acknowledged may be lost while one good copy of it existed, and no reader may get wrong data.
+//! `RIPPLESTREAM_HISTORIES=0..10000` runs other seeds than the usual few.
+
+mod blocks;
+mod mishaps;
+mod model;
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use self::world::World;
+
+const STEPS: usize = 40;
+
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("RIPPLESTREAM_HISTORIES") else { return 0..150 };
+    let (first, end) = range.split_once("..").expect("a range such as 0..10000");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn nothing_acknowledged_is_lost_while_a_good_copy_exists_and_no_reader_is_misled() {
+    let (mut failed, mut totals) = (Vec::new(), BTreeMap::<&str, usize>::new());
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        let history = AssertUnwindSafe(|| {
+            (0..STEPS).for_each(|_| world.step());
+            world.settle()
+        });
+        match catch_unwind(history) {
+            Ok(counts) => {
+                counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count)
+            }
+            Err(_) => {
+                eprintln!("seed {seed} fails after:\n  {}", world.story());
+                failed.push(seed);
+            }
+        }
+    }
+    println!("{totals:#?}");
+    assert_eq!(failed, [0; 0]);
+    // A model that excused everything would pass too.
+    assert!(2 * totals["items owed"] > totals["items acknowledged"], "{totals:?}");
+}
