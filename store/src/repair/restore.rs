@@ -99,6 +99,7 @@ impl Repair<'_> {
                 && catch(target.stored_file(id))?.is_err()
             {
                 self.restore_file(target, name, None, &Carved::default(), false)?;
+                records.insert(id);
             }
         }
         // A spare would go when its own commit is pruned.
@@ -256,7 +257,8 @@ impl Repair<'_> {
         let mut copies = Vec::from_iter(own.clone());
         copies.extend(carved.get(name).cloned());
         copies.extend(target.sound(name)?);
-        let mut sources = self.sources.iter().map(Arc::as_ref);
+        // A record's file may be of another form in another copy.
+        let mut sources = self.sources.iter().map(Arc::as_ref).filter(|_| !matches!(name, Name::Record(_)));
         while (prefers_sources || !copies.iter().any(|bytes| name.vouches_for(bytes)))
             && let Some(source) = sources.next()
         {

@@ -116,7 +116,11 @@ impl<'a> Copy<'a> {
         }
         self.send(&numbers)?;
 
-        // The offsets before a gap are counted from an index of their own.
+        // Offsets before a gap are counted from an earlier index, as are those before a commit that is lost later.
+        for first in starts.iter().filter(|start| numbers.binary_search(start).is_ok()) {
+            let name = Name::Index(first - 1);
+            self.source.sound(name)?.map_or(Ok(()), |anchor| self.put(name, anchor, true))?;
+        }
         for last in runs.gaps().map(|gap| gap.start - 1).filter(|last| numbers.binary_search(last).is_ok()) {
             state_at(self.source, last)?.map_or(Ok(()), |anchor| self.index(&anchor))?;
         }

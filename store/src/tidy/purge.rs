@@ -11,7 +11,7 @@ use crate::files::record::{RecordFile, Redaction};
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
 use crate::outbox::Outbox;
-use crate::{Chain, Observer, RecordId, Result, Store, StreamId};
+use crate::{Chain, Commit, Observer, RecordId, Result, Store, StreamId};
 
 /// Starts the name of an empty file that says how many streams this copy has been purged of.
 const DONE: &str = ".purged~";
@@ -156,23 +156,30 @@ impl Survey {
         for commit in chain.stored_after(0) {
             observer.step(0)?;
             let commit = commit?;
+            // Of a stream that the writer has removed, this copy needs only what it has.
+            let mut used = Commit::clone(&commit);
+            used.segments.retain(|(stream, _)| chain.index.is_live(*stream));
+            let shown = chain.without_holes(commit.clone())?;
+            let is_archived = |stream: StreamId| chain.index.is_retired(stream) && chain.has_stream(stream);
+            used.segments.extend(shown.segments.iter().filter(|(stream, _)| is_archived(*stream)));
             chain.visit_needs(
-                &commit,
-                |stream| is_kept[stream.0],
+                &used,
+                |_| true,
                 |stream, id| {
                     survey.needed.insert(id);
                     survey.remains(chain, stream, id);
                 },
             )?;
-            for (stream, segment) in &commit.segments {
-                let id = segment.record;
-                if !is_kept[stream.0] {
-                    let needs = if_readable(chain.record(id))?.map(|record| record.needs.clone());
-                    survey.of_gone.extend(needs.into_iter().flatten().chain([id]));
-                    survey.of_gone_segments.insert(id);
-                } else if chain.index.is_live(*stream) || chain.has_items(*stream, id)? {
-                    survey.remains(chain, *stream, id).add(segment.offset..segment.offset + segment.items);
-                }
+            for (stream, segment) in &used.segments {
+                survey
+                    .remains(chain, *stream, segment.record)
+                    .add(segment.offset..segment.offset + segment.items);
+            }
+            let gone = commit.segments.iter().filter(|(stream, _)| !is_kept[stream.0]);
+            for id in gone.map(|(_, segment)| segment.record) {
+                let needs = if_readable(chain.record(id))?.map(|record| record.needs.clone());
+                survey.of_gone.extend(needs.into_iter().flatten().chain([id]));
+                survey.of_gone_segments.insert(id);
             }
             let gone_pins = commit.pins.iter().filter(|(stream, _)| !is_kept[stream.0]);
             survey.of_gone.extend(gone_pins.map(|(_, (_, id))| *id));

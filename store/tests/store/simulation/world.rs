@@ -296,6 +296,11 @@ impl World {
                 assert_eq!(items.len() as u64, offsets.end - offsets.start);
                 self.model.check(&new, &items, Some(offsets.start));
                 self.consumed.extend(items);
+                // A new consumer starts at the first item that is there.
+                let earlier = self.model.at_offsets(STREAMS[0], 0..offsets.start);
+                if !earlier.is_subset(&self.consumed) {
+                    self.consumed.extend(&earlier - &self.readable(CORE)[0]);
+                }
             }
             // It is told of a gap, and goes on after it. What it passes over so is known to be missed.
             Err(Error::PrunedOffset { offset, next, .. }) => {
