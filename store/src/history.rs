@@ -164,7 +164,11 @@ impl Shelf {
     /// One that has been redacted gives way to the original, since rsync may bring it to a copy that keeps the
     /// stream. That takes the originals of all that it needs too.
     pub fn own_file(&self, id: RecordId) -> Result<Option<RecordFile>> {
-        let Some(file) = self.stored_file(id)? else { return Ok(None) };
+        let file = match self.stored_file(id) {
+            Err(Error::Damaged(_)) if self.listing().is_marked(Mark::Lost, id.commit()) => None,
+            file => file?,
+        };
+        let Some(file) = file else { return Ok(None) };
         if file.redaction.is_none() || !self.has_in_pack(id)? {
             return Ok(Some(file));
         }

@@ -144,8 +144,7 @@ impl Chain {
             }
             has_stand_in |= self.doubts(need.commit()) && self.shelf.stands_in(need)?;
         }
-        Ok(!has_stand_in
-            || if_readable(self.shelf.own_file(id))?.flatten().is_some_and(|file| !file.is_bare()))
+        Ok(!has_stand_in || self.shelf.own_file(id)?.is_some_and(|file| !file.is_bare()))
     }
 
     /// Whether a record has not been lost, nor purged of a stream.

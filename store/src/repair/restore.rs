@@ -145,55 +145,45 @@ impl Repair<'_> {
 
     /// Replaces each damaged bundle by one of its sound files. Unless it `may_give_up`, they must be all of them.
     pub(super) fn rebuild_bundles(&mut self, chain: &Chain, flaws: &[Flaw], may_give_up: bool) -> Result<()> {
-        let shelf = &*chain.shelf;
         for bundle in damaged_bundles(flaws) {
-            let listing = shelf.listing();
-            if !listing.names.contains(&Name::Bundle(bundle)) {
-                continue;
+            if chain.shelf.listing().names.contains(&Name::Bundle(bundle)) {
+                self.rebuild(chain, bundle, may_give_up)?;
             }
-            let restored: Vec<Name> =
-                listing.names.iter().copied().filter(|name| bundle.may_hold(name)).collect();
-            let table = catch(shelf.members(Name::Bundle(bundle)))?.ok();
-            let is_dropped =
-                |name: &Name| name.pack().is_some_and(|pack| chain.index.dropped.contains(&pack));
-            let mut is_whole = table.is_some() || self.has_all_of(chain, bundle);
-            let mut members = Vec::new();
-            for name in table.unwrap_or_else(|| restored.clone()).into_iter().filter(|name| !is_dropped(name))
-            {
-                if name.pack().is_some()
-                    && catch(shelf.length(name))?.is_ok_and(|length| length >= Some(LARGE))
-                {
-                    continue;
-                }
-                let is_sound = shelf.sound(name)?.is_some();
-                is_whole &= is_sound;
-                if !is_sound && !listing.is_marked(Mark::Lost, name.commit()) {
-                    members.clear();
-                    break;
-                } else if is_sound || !matches!(name, Name::Commit(_)) {
-                    members.push(name);
-                }
-            }
-            let are_all_marked = || bundle.commits().all(|commit| listing.is_marked(Mark::Lost, commit));
-            if !is_whole
-                && (!may_give_up || (members.is_empty() && !restored.is_empty() && !are_all_marked()))
-            {
-                continue;
-            }
-            let mut files: Vec<Name> = restored.into_iter().filter(|name| members.contains(name)).collect();
-            files.push(Name::Bundle(bundle));
-            shelf.replace(&files, members)?;
-            self.restored.extend(is_whole.then_some(Name::Bundle(bundle)));
-            self.has_changed = true;
         }
         Ok(())
     }
 
-    /// Whether all that a bundle without a table can have held has been restored.
-    fn has_all_of(&self, chain: &Chain, bundle: BundleName) -> bool {
-        let listing = chain.shelf.listing();
-        let is_missed = |name: &Name| bundle.may_hold(name) && !listing.names.contains(name);
-        !self.hopeless.iter().any(is_missed)
+    fn rebuild(&mut self, chain: &Chain, bundle: BundleName, may_give_up: bool) -> Result<()> {
+        let (shelf, listing) = (&chain.shelf, chain.shelf.listing());
+        // Without a table, its files are those that have been restored, and perhaps those that could not be.
+        let (held, mut is_whole) = match catch(shelf.members(Name::Bundle(bundle)))? {
+            Ok(table) => (table, true),
+            Err(_) => {
+                let is_small = |name: &Name| shelf.length(*name).is_ok_and(|length| length < Some(LARGE));
+                let restored = listing.names.iter().filter(|name| bundle.may_hold(name) && is_small(name));
+                (restored.copied().collect(), !self.hopeless.iter().any(|name| bundle.may_hold(name)))
+            }
+        };
+        let is_dropped = |name: &Name| name.pack().is_some_and(|pack| chain.index.dropped.contains(&pack));
+        let mut members = Vec::new();
+        for name in held.into_iter().filter(|name| !is_dropped(name)) {
+            let is_sound = shelf.sound(name)?.is_some();
+            if !is_sound && !listing.is_marked(Mark::Lost, name.commit()) {
+                return Ok(());
+            }
+            is_whole &= is_sound;
+            // A damaged pack moves as it is, and a damaged commit becomes a gap.
+            members.extend((is_sound || !matches!(name, Name::Commit(_))).then_some(name));
+        }
+        if !is_whole && !may_give_up {
+            return Ok(());
+        }
+        let own_files = members.iter().copied().filter(|name| listing.names.contains(name));
+        let files: Vec<Name> = own_files.chain([Name::Bundle(bundle)]).collect();
+        shelf.replace(&files, members)?;
+        self.restored.extend(is_whole.then_some(Name::Bundle(bundle)));
+        self.has_changed = true;
+        Ok(())
     }
 
     /// Restores the indexes that are damaged, and finds one that stands for commits which are not here.
