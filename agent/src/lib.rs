@@ -52,7 +52,7 @@ pub use ripplestream_store::{
     Verification,
 };
 pub use secrets::without_secrets;
-pub use shortfall::shortfalls;
+pub use shortfall::shortfall;
 pub use similarity_core;
 pub use stats::{Figures, Stats, StreamStats, stats};
 pub use write::Mode;

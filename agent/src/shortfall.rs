@@ -1,14 +1,12 @@
 //! Saying what a copy of a store lacks, so that no reader takes what it gets for the whole.
 
-use crate::{Chain, Store};
+use crate::Chain;
 
-/// A sentence for each way in which damage, or a copy that is not finished, keeps data from a store's readers.
-pub fn shortfalls(store: &Store) -> Vec<String> {
-    let problems = store.problems().map(|problem| format!("some data is left out, because {problem}"));
-    problems.chain(store.chains().filter(|chain| chain.problem().is_none()).flat_map(losses)).collect()
-}
-
-fn losses(chain: &Chain) -> Option<String> {
+/// A sentence that says so, if damage or a copy that is not finished keeps some of a chain from its readers.
+pub fn shortfall(chain: &Chain) -> Option<String> {
+    if let Some(problem) = chain.problem() {
+        return Some(format!("some data is left out, because {problem}"));
+    }
     let losses = chain.losses();
     let first = losses.iter().map(|commits| *commits.start()).min()?;
     let last = losses.iter().map(|commits| *commits.end()).max()?;

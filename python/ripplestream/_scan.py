@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 
 from . import _columns, _native
-from ._errors import StreamNotFoundError, UsageError
+from ._errors import StreamNotFoundError, UsageError, warn
 
 PARTITION_ROWS = 500_000
 _FIGURES = ("count", "sum", "min", "max")
@@ -66,6 +66,7 @@ class Scan:
         streams: Streams = {}
         for writer, name in sorted(chosen):
             streams.setdefault(writer, []).append(name)
+        warn([shortfall for writer in streams if (shortfall := source.shortfall(writer))])
         return streams
 
     def schemas(self, source: _native.Source, streams: Streams) -> list[tuple[str, pa.Schema]]:

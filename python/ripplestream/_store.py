@@ -43,7 +43,7 @@ class Store(Series, Replication):
         if mode not in ("a", "r"):
             raise UsageError(f'{mode!r} is not a mode of a store; choose "a" to write or "r" to read')
         self._store = _native.Store(os.path.expanduser(path), mode == "a", writer)
-        warn(self._store.shortfalls())
+        warn(self._store.new_shortfalls())
 
     @property
     def path(self) -> Path:
@@ -156,7 +156,7 @@ class Store(Series, Replication):
         """
         keywords = {"start": time_text(start), "stop": time_text(stop), "force": force, **options}
         items, notices = self._store.export(name, os.path.expanduser(output), keywords)
-        warn(notices)
+        warn(notices + self._store.new_shortfalls())
         return items
 
     def report(
@@ -232,7 +232,9 @@ class Store(Series, Replication):
                 dates and times. Only the snippets that those frames show are decoded.
             exact: As for `read_series`.
         """
-        return _native.FrameReader(self._store, name, time_text(start), time_text(stop), exact)
+        frames = _native.FrameReader(self._store, name, time_text(start), time_text(stop), exact)
+        warn(self._store.new_shortfalls())
+        return frames
 
     def write_items(
         self,
@@ -259,4 +261,6 @@ class Store(Series, Replication):
         Args:
             offset: The first item, counted from 0, as `follow` gives it. The default is the oldest.
         """
-        return map(plugin.decode, _native.ItemReader(self._store, name, Checked(plugin).kind, offset))
+        items = _native.ItemReader(self._store, name, Checked(plugin).kind, offset)
+        warn(self._store.new_shortfalls())
+        return map(plugin.decode, items)

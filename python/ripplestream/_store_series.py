@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import StreamNotFoundError
+from ._errors import StreamNotFoundError, warn
 from ._options import Bounds, Mode, SeriesOptions, TableKind, Time, time_text
 from ._stats import Stats
 
@@ -87,6 +87,7 @@ class Series:
         names = _names(columns)
         names = names and _tables.index_columns(self._schema(name)) + names
         rows = _native.read_series(self._store, name, time_text(start), time_text(stop), names, exact)
+        warn(self._store.new_shortfalls())
         return _tables.from_arrow(pa.table(rows), kind, is_whole=not names)
 
     def read_summary(
@@ -115,6 +116,7 @@ class Series:
         from . import _tables
 
         rows = _native.read_summary(self._store, name, time_text(start), time_text(stop), _names(columns))
+        warn(self._store.new_shortfalls())
         return _tables.from_arrow(pa.table(rows), kind or _tables.table_kind(self._schema(name)))
 
     def _schema(self, name: str) -> pa.Schema:

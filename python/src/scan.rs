@@ -49,6 +49,11 @@ impl Source {
         Ok(self.streams.values().map(describe).collect())
     }
 
+    /// What readers do not get of a writer's chain.
+    fn shortfall(&self, writer: &str) -> Option<String> {
+        self.chains().find(|chain| chain.writer() == writer).and_then(ripplestream::shortfall)
+    }
+
     /// Each writer's identity and last commit.
     fn heads(&self) -> BTreeMap<&str, (String, u64)> {
         let head =
@@ -61,6 +66,7 @@ impl Source {
         let chain = self.chains().find(|chain| chain.writer() == writer)?;
         let mut gaps: Vec<_> = chain.gaps().collect();
         if let Some(after) = after {
+            gaps.extend(chain.losses().into_iter().map(|lost| *lost.start()..lost.end() + 1));
             gaps.push(chain.commits() + 1..u64::MAX);
             let first = chain.commits_after(after).next().and_then(Result::ok).map(|commit| commit.number());
             gaps.push(after + 1..first.unwrap_or(chain.first_commit()));

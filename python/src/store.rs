@@ -1,6 +1,7 @@
 //! An open store, and what is done with streams of any kind.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError, TryLockError};
 
@@ -24,6 +25,8 @@ pub struct Store {
     pub path: PathBuf,
     /// `None` once it is closed.
     open: Mutex<Option<ripplestream::Store>>,
+    /// The shortfalls that the caller has been warned of.
+    told: Mutex<HashSet<String>>,
 }
 
 impl Store {
@@ -103,7 +106,7 @@ impl Store {
             false => Ok(ripplestream::Store::open(&path)?),
         };
         let store = py.detach(open).map_err(raise)?;
-        Ok(Self { path: store.path().into(), open: Mutex::new(Some(store)) })
+        Ok(Self { path: store.path().into(), open: Mutex::new(Some(store)), told: Mutex::default() })
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
@@ -112,8 +115,12 @@ impl Store {
         Ok(())
     }
 
-    fn shortfalls(&self, py: Python) -> PyResult<Vec<String>> {
-        py.detach(|| self.read(|store| Ok(ripplestream::shortfalls(store)))).map_err(raise)
+    /// What readers do not get, as of the last read, unless that has been said before.
+    fn new_shortfalls(&self) -> Vec<String> {
+        let Ok(open) = self.open.try_lock() else { return Vec::new() };
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = open.iter().flat_map(ripplestream::Store::chains).filter_map(ripplestream::shortfall);
+        all.filter(|shortfall| told.insert(shortfall.clone())).collect()
     }
 
     fn streams(&self, py: Python) -> PyResult<Vec<String>> {

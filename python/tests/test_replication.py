@@ -92,3 +92,31 @@ def test_misuse_is_refused(store, tmp_path):
     ]:
         with pytest.raises(rs.UsageError):
             misuse()
+
+
+def test_removal_is_local_unless_it_is_for_everywhere(tmp_path):
+    with rs.Store(tmp_path / "edge") as edge:
+        for name in ("kept", "dropped"):
+            edge.write_series(name, [1, 2, 3])
+        edge.push(tmp_path / "core")
+        edge.remove("kept")
+        edge.remove("dropped", everywhere=True)
+        edge.push(tmp_path / "core")
+        assert edge.streams() == []
+    with rs.Store(tmp_path / "core", mode="r") as core:
+        assert core.streams() == ["kept"]
+        assert list(core.read_series("kept")) == [1, 2, 3]
+
+
+def test_a_reader_that_is_open_is_warned_of_what_a_repair_gives_up(tmp_path):
+    with rs.Store(tmp_path, writer="edge") as store, rs.Store(tmp_path, mode="r") as reader:
+        for part in range(3):
+            store.write_series("boiler", [part] * 3, mode="append")
+        (pack,) = tmp_path.glob("edge/000000000003-*.pack")
+        pack.write_bytes(bytes(pack.stat().st_size))
+        with pytest.raises(rs.Error, match="damaged"):
+            reader.read_series("boiler")
+        with pytest.warns(rs.Notice, match="no copy at hand"):
+            assert len(store.verify(repair=True)) == 1
+        with pytest.warns(rs.Notice, match="lost data of commit 3"):
+            assert list(reader.read_series("boiler")) == [0, 0, 0, 1, 1, 1]

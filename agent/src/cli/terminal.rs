@@ -87,7 +87,7 @@ impl Terminal {
     /// Opens a store for reading, and says so if some of its data cannot be read.
     pub fn open(&self, path: &Path) -> Result<Store> {
         let store = Store::open(path)?;
-        crate::shortfalls(&store).iter().for_each(|shortfall| self.notice(shortfall));
+        store.chains().filter_map(crate::shortfall).for_each(|shortfall| self.notice(&shortfall));
         Ok(store)
     }
 

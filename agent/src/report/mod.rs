@@ -98,7 +98,7 @@ pub fn report(
     }
 
     let (streams, detailed) = (totals.streams.len(), by_size.len().min(DETAILED));
-    let mut notes: Vec<String> = crate::shortfalls(store);
+    let mut notes: Vec<String> = store.chains().filter_map(crate::shortfall).collect();
     let told = notes.len();
     notes.extend(store.chains().flat_map(crate::shortfall::gaps));
     if detailed < streams {

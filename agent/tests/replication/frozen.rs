@@ -117,14 +117,15 @@ fn freeze() {
     desk.run("ingest store kinds.csv --key key");
     fs::create_dir(desk.path("images")).unwrap();
     (0..10).for_each(|number| frame(number).save(desk.path(&format!("images/{number}.png"))).unwrap());
-    desk.run("ingest store images --keep-exact");
+    desk.run("ingest store images --preset guarded --keep-exact");
     let clip = "-v error -f lavfi -i testsrc=s=32x24:d=0.5:r=10 -f lavfi -i sine=d=0.5:r=8000 -b:a 8k -pix_fmt yuv420p -bitexact clip.mp4";
     assert!(desk.command("ffmpeg", clip).status().unwrap().success());
-    desk.run("ingest store clip.mp4");
+    desk.run("ingest store clip.mp4 --preset guarded");
     desk.run("compact store");
 
     let (mut store, mut options) =
         (Store::open_as(desk.path("store"), "edge").unwrap(), video::Options::default());
+    options.rule.preset = video::Preset::Guarded;
     (options.cache, options.keep_exact) = (Some(desk.path("cache")), true);
     let pictures = (0..10).map(|number| Ok(Picture::from_rgb(32, 24, frame(number).to_vec())?));
     video::write(&mut store, "coded", Footage::pictures(pictures), Mode::Create, &options, &()).unwrap();
