@@ -83,6 +83,10 @@ pub(crate) fn ingest_feeds(
     observer.expect(footage.iter().map(Feed::bytes).sum());
 
     let mut transaction = store.begin()?;
+    if let Some(loss) = crate::shortfall(transaction.chain()).filter(|_| !options.again) {
+        observer
+            .notice(&format!("{loss}. An input that is skipped may be part of that, and --again adds it"));
+    }
     crate::series::ingest(
         &mut transaction,
         &tables,

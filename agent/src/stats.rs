@@ -36,7 +36,7 @@ pub struct StreamStats {
     pub writer: String,
     /// `series`, `video`, `files`, or a plugin's own kind.
     pub kind: String,
-    /// The number of items that it has had and that are not here, because they were pruned.
+    /// The number of items that it has had and that are not here, because they were pruned or lost.
     pub pruned: u64,
     /// Its `bytes_stored` leaves out the commit files.
     #[serde(flatten)]
@@ -95,6 +95,7 @@ pub fn stats(store: &Store) -> Result<Stats> {
         }
     }
     stats.total.bytes_stored = store.bytes()?;
+    stats.total.recoverable &= store.chains().all(|chain| chain.losses().is_empty());
     Ok(stats)
 }
 
