@@ -42,10 +42,10 @@ pub(crate) struct Held {
     file: String,
 }
 
-/// What a replica's bookmark notes, by which that is known again.
+/// What a bookmark notes, by which its place is known again.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Witness {
-    /// That of the bookmark's commit.
+    /// For a replica, that of the bookmark's commit. For a follower, how often the chain had been recounted.
     pub fingerprint: Fingerprint,
     /// A directory's [`mount_depth`](crate::folder::Directory::mount_depth).
     pub mount: Option<usize>,
@@ -123,8 +123,11 @@ impl Chain {
 
     /// Moves a bookmark that has been read back.
     pub(crate) fn rewind(&self, held: &Held, to: Bookmark) -> Result<()> {
-        let fingerprint = self.index.fingerprint_of(to.commit).unwrap_or_default();
-        self.write_bookmark(held.holder, &held.name, &held.key, to, Witness { fingerprint, ..held.witness })
+        let mut witness = held.witness;
+        if held.holder == Holder::Replica {
+            witness.fingerprint = self.index.fingerprint_of(to.commit).unwrap_or_default();
+        }
+        self.write_bookmark(held.holder, &held.name, &held.key, to, witness)
     }
 
     /// The replicas that this copy has been pushed to, each with its lowest bookmark.

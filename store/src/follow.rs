@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::bookmark::Holder;
+use crate::bookmark::{Holder, Witness};
 use crate::disk::{Disk, RealDisk};
 use crate::files::index::fingerprint;
 use crate::{Bookmark, Chain, Error, Result, Store, Stream};
@@ -32,6 +32,8 @@ pub struct Follower {
     stream: Option<Stream>,
     /// What has been given, for the consumer's bookmark.
     given: Option<Bookmark>,
+    /// The [`recounts`] that its offset allows for, unless that is as of whenever it starts.
+    recounts: Option<u32>,
 }
 
 impl Follower {
@@ -47,6 +49,7 @@ impl Follower {
             store: None,
             stream: None,
             given: None,
+            recounts: None,
         }
     }
 
@@ -73,6 +76,7 @@ impl Follower {
     pub fn poll(&mut self) -> Result<Option<(Range<u64>, Stream)>> {
         self.save()?;
         let Some(stream) = self.look_up()? else { return Ok(None) };
+        self.allow_for_recounts(&stream)?;
         let (offsets, new) = match stream.since(self.offset) {
             Err(error @ Error::PrunedOffset { next, .. }) => {
                 self.offset = Some(next);
@@ -93,6 +97,18 @@ impl Follower {
             (Some(consumer), Some(stream), Some(given)) => save(stream, consumer, given),
             _ => Ok(()),
         }
+    }
+
+    /// Offsets have fallen if the chain has been counted without a lost commit, so it reads again from there.
+    fn allow_for_recounts(&mut self, stream: &Stream) -> Result<()> {
+        let now = recounts(stream.chain());
+        let before = self.recounts.replace(now).unwrap_or(now);
+        if let Some(gap) = stream.chain().gaps().next().filter(|_| now > before) {
+            let items =
+                stream.chain().items_at(gap.start - 1)?.and_then(|all| all.get(&stream.id()).copied());
+            self.offset = self.offset.map(|offset| offset.min(items.unwrap_or(0)));
+        }
+        Ok(())
     }
 
     fn look_up(&mut self) -> Result<Option<Stream>> {
@@ -133,31 +149,37 @@ impl Follower {
             Ok(Some(stream)) => stream,
             Err(error) => return Err(error),
         };
-        if let Some(consumer) = &self.consumer {
-            if self.offset.is_none() {
-                stream = unfinished_predecessor(&stream, consumer)?.unwrap_or(stream);
+        let mut saved = None;
+        if let Some(consumer) = self.consumer.as_ref().filter(|_| self.offset.is_none()) {
+            stream = unfinished_predecessor(&stream, consumer)?.unwrap_or(stream);
+            saved = stream.chain().held_by(Holder::Follower(stream.id()), consumer, "")?;
+        }
+        if let Some(saved) = saved {
+            self.offset = Some(saved.bookmark.position);
+            self.recounts = Some(u32::from_be_bytes(saved.witness.fingerprint));
+        } else {
+            let first = self.offset.map_or_else(|| stream.first_offset(), |offset| Ok(Some(offset)))?;
+            // Items whose offsets cannot be told are not passed over in silence.
+            if first.is_none() {
+                self.offset = Some(0);
             }
-            let saved = stream
-                .chain()
-                .held_by(Holder::Follower(stream.id()), consumer, "")?
-                .map(|held| held.bookmark);
-            let commit = saved.filter(|_| self.offset.is_none()).map_or(0, |saved| saved.commit);
-            self.offset = self.offset.or(saved.map(|saved| saved.position));
-            let position = self.offset.map_or_else(|| stream.since(None).map(|(all, _)| all.start), Ok)?;
-            save(&stream, consumer, Bookmark { commit, position })?;
+            let bookmark = Bookmark { commit: 0, position: first.unwrap_or(0) };
+            self.consumer.iter().try_for_each(|consumer| save(&stream, consumer, bookmark))?;
         }
         Ok(Some(self.stream.insert(stream).clone()))
     }
 }
 
-/// Whether a chain has the commits that it had before, with the same offsets.
+/// How many gaps a chain's offsets may leave out.
+fn recounts(chain: &Chain) -> u32 {
+    if chain.index.is_guessed() { chain.gaps().count() as u32 } else { 0 }
+}
+
+/// Whether a chain has the commits that it had before.
 fn goes_on_from(now: &Chain, before: &Chain) -> bool {
     let is_same =
         now.index.fingerprint_of(before.commits()).is_none_or(|it| it == fingerprint(before.head()));
-    let is_recounted = now.index.is_guessed()
-        && !before.index.is_guessed()
-        && now.gaps().any(|gap| before.runs.shows(gap.start));
-    now.identity() == before.identity() && is_same && !is_recounted
+    now.identity() == before.identity() && is_same
 }
 
 /// The oldest stream that had this one's name before it, and that a consumer has not read to its end.
@@ -173,5 +195,6 @@ fn unfinished_predecessor(stream: &Stream, consumer: &str) -> Result<Option<Stre
 
 /// A stream that is replaced has a new number, and so is read from its start.
 fn save(stream: &Stream, consumer: &str, bookmark: Bookmark) -> Result<()> {
-    stream.chain().move_bookmark(Holder::Follower(stream.id()), consumer, "", bookmark, Default::default())
+    let witness = Witness { fingerprint: recounts(stream.chain()).to_be_bytes(), mount: None };
+    stream.chain().move_bookmark(Holder::Follower(stream.id()), consumer, "", bookmark, witness)
 }

@@ -126,6 +126,23 @@ impl Shelf {
         }
     }
 
+    /// The records here that need one.
+    pub fn dependents(&self, id: RecordId) -> Result<Vec<RecordId>> {
+        let listing = self.listing();
+        let mut later = if_readable(self.record_files(id.commit()..=u64::MAX))?.unwrap_or_default();
+        for number in (id.commit()..=listing.last_commit()).filter(|number| listing.has_commit(*number)) {
+            let count = if_readable(self.commit(number))?.map_or(0, |commit| commit.records.len());
+            later.extend((0..count).filter_map(|index| RecordId::new(number, index)));
+        }
+        let mut dependents = Vec::new();
+        for other in later {
+            if if_readable(self.record(other))?.is_some_and(|record| record.needs.contains(&id)) {
+                dependents.push(other);
+            }
+        }
+        Ok(dependents)
+    }
+
     /// Whether a record can be read. It is read to find out, once.
     pub fn can_read(&self, id: RecordId) -> Result<bool> {
         if let Some(&known) = locked(&self.history.tried).get(&id) {

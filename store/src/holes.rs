@@ -12,6 +12,7 @@ use crate::{Chain, Commit, Layer, RecordId, Result, Segment, StreamId};
 /// Starts the name of an empty file that says that this copy is not to keep a retired stream. It is hidden, so
 /// that it reaches no replica.
 const REMOVED: &str = ".removed~";
+const TRIED_SEGMENTS: u64 = 32;
 
 impl Chain {
     /// Whether this copy shows a stream that a commit names.
@@ -63,13 +64,19 @@ impl Chain {
         Ok(archived)
     }
 
-    /// Whether any of a retired stream came here before it was purged, and has not been pruned.
+    /// Whether any of a retired stream came here before it was purged, and has not been pruned. Its first segment
+    /// tells, unless that has been lost, so a few later ones are tried too.
     fn has_received(&self, stream: StreamId) -> Result<bool> {
         let (first, last) = self.index.streams[stream.0].track(0).commits.unwrap_or((1, 0));
+        let mut next = first;
         for number in self.runs.within(first..=last) {
-            if let Some(segment) = self.commit(number)?.segments_of(stream).next() {
-                let is_purged = self.shelf.listing().is_marked(Mark::Purged, number);
-                return Ok(!is_purged || self.has_items(stream, segment.record)?);
+            if number >= next
+                && let Some(segment) = self.commit(number)?.segments_of(stream).next()
+            {
+                if self.has_items(stream, segment.record)? {
+                    return Ok(true);
+                }
+                next = number + (last - first) / TRIED_SEGMENTS;
             }
         }
         Ok(false)

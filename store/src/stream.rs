@@ -145,6 +145,18 @@ impl Stream {
         }
     }
 
+    /// The offset at which the first run of its commits starts here, unless that cannot be told.
+    pub(crate) fn first_offset(&self) -> Result<Option<u64>> {
+        let (first, last) = self.state().track(0).commits.unwrap_or((1, 0));
+        for gap in self.chain.runs.gaps() {
+            let has_items = self.chain.runs.within(first..=last.min(gap.start - 1)).next().is_some();
+            if has_items && self.items_before(gap.start)?.is_none() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.run_since(None)?.0.start))
+    }
+
     /// As [`since`](Self::since), for the first run of commits that reaches an offset or lies past it.
     fn run_since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
         let (first, last) = self.state().track(0).commits.unwrap_or((1, 0));

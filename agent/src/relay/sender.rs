@@ -42,7 +42,9 @@ impl<'a> Sender<'a> {
             self.suspects = self.suspects.max(run.len());
             if error.kind() != ErrorKind::Refusal {
                 self.refusals = 0;
-                return Err(self.about(&error));
+                // A broker that hangs up at one message may have its reason lost among the rest.
+                let is_there = run.len() > 1 && self.send(&[]).is_ok();
+                return if is_there { Ok(0) } else { Err(self.about(&error)) };
             }
             let [Outgoing { topic, payload, .. }] = run else { return Ok(0) };
             self.refusals += 1;

@@ -28,7 +28,11 @@ struct Connection {
 
 impl Connection {
     fn open(broker: &Broker, name: &str) -> Result<Self> {
-        let mut options = ConnectOptions::new().name(name).require_tls(broker.tls.is_some());
+        // A request fails before `run` gives up on it, so that the error says which it was.
+        let mut options = ConnectOptions::new()
+            .request_timeout(Some(PATIENCE * 3 / 4))
+            .name(name)
+            .require_tls(broker.tls.is_some());
         // A server that insists on TLS gets it even where the URL does not ask.
         match broker.tls.clone().unwrap_or_default().client() {
             Ok(tls) if broker.tls.is_some() => options = options.tls_client_config(tls),

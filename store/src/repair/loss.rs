@@ -120,19 +120,11 @@ impl Repair<'_> {
         Ok(replicas.iter().any(|held| held.bookmark.commit >= commit && !self.asked.contains(&held.name)))
     }
 
-    /// Settles the offsets after a lost commit as if it had had no items. Followers that were past it read again
-    /// from there.
+    /// Settles the offsets after a lost commit as if it had had no items.
     pub(super) fn recount(&mut self, chain: &Chain) -> Result<()> {
         let Some(bridged) = chain.bridged.as_ref() else { return Ok(()) };
         if self.is_awaited(chain, chain.commits() + 1)? {
             return Ok(());
-        }
-        for held in chain.bookmarks()? {
-            let Holder::Follower(stream) = held.holder else { continue };
-            let position = chain.index.streams.get(stream.0).map_or(0, |stream| stream.track(0).items);
-            if held.bookmark.position > position {
-                chain.rewind(&held, Bookmark { commit: chain.commits(), position })?;
-            }
         }
         if chain.commits() > 0 {
             chain.shelf.put_index(&chain.index)?;

@@ -41,22 +41,6 @@ fn carve(shelf: &Shelf, flaws: &[Flaw]) -> Result<Carved> {
     Ok(carved)
 }
 
-/// The records that need one, in the commits that a copy has and before them.
-fn dependents(shelf: &Shelf, id: RecordId) -> Result<Vec<RecordId>> {
-    let mut later = if_readable(shelf.record_files(id.commit()..=u64::MAX))?.unwrap_or_default();
-    for number in shelf.listing().runs().within(id.commit()..=u64::MAX) {
-        let count = if_readable(shelf.commit(number))?.map_or(0, |commit| commit.records.len());
-        later.extend((0..count).filter_map(|index| RecordId::new(number, index)));
-    }
-    let mut dependents = Vec::new();
-    for other in later {
-        if if_readable(shelf.record(other))?.is_some_and(|record| record.needs.contains(&id)) {
-            dependents.push(other);
-        }
-    }
-    Ok(dependents)
-}
-
 impl Repair<'_> {
     /// Restores the commits that are damaged or missing, and their packs.
     pub(super) fn restore_commits(&mut self, chain: &Chain, flaws: &[Flaw]) -> Result<()> {
@@ -120,7 +104,7 @@ impl Repair<'_> {
             // An original cannot be read with a redacted record that it needs, so the two forms are not mixed.
             let mut others = Vec::new();
             if file.redaction.is_some() {
-                for later in dependents(target, id)? {
+                for later in target.dependents(id)? {
                     if !target.stands_in(later)? {
                         others.extend(if_readable(source.record_file(later))?);
                     }

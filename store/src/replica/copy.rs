@@ -32,6 +32,8 @@ pub(super) struct Copy<'a> {
     pub lost: RefCell<BTreeSet<Name>>,
     /// Whether the source has shown any damage, even if that was corrected on the way.
     pub met_damage: Cell<bool>,
+    /// Whether the target has lost something that the source has only as a purge has left it.
+    pub wants_repair: Cell<bool>,
 }
 
 impl<'a> Copy<'a> {
@@ -41,8 +43,8 @@ impl<'a> Copy<'a> {
         moved: &'a mut Transferred,
         observer: &'a dyn Observer,
     ) -> Self {
-        let (lost, met_damage) = Default::default();
-        Self { source, target, local, distrusts: false, moved, observer, lost, met_damage }
+        let (lost, met_damage, wants_repair) = Default::default();
+        Self { source, target, local, distrusts: false, moved, observer, lost, met_damage, wants_repair }
     }
 
     /// Sends what the target lacks of the source's `runs`, data first: those after a commit, and any that fall in
@@ -247,7 +249,10 @@ impl<'a> Copy<'a> {
     fn excuse(&self, pack: Name, had: bool, last_sent: u64) -> Result<()> {
         let (listing, number) = (self.source.listing(), pack.commit());
         match listing.marks(Mark::Purged).find(|marked| marked.contains(&number)) {
-            Some(_) if had && !self.target.listing().is_marked(Mark::Purged, number) => self.lose(pack),
+            Some(_) if had && !self.target.listing().is_marked(Mark::Purged, number) => {
+                self.wants_repair.set(true);
+                self.lose(pack)
+            }
             Some(marked) => self.target.mark(Mark::Purged, number..=last_sent.min(*marked.end())),
             None if listing.is_marked(Mark::Lost, number) => self.lose(pack),
             None => Err(self.source.missing(pack)),

@@ -6,7 +6,6 @@ use super::compare::{fingerprint_at, is_same_until, strands_commits};
 use super::copy::Copy;
 use super::{Exact, Replica, Transferred};
 use crate::bookmark::{Held, Holder, Witness};
-use crate::files::Mark;
 use crate::files::index::{Fingerprint, fingerprint};
 use crate::files::seal::Sealed;
 use crate::folder::{Directory, Lock};
@@ -166,8 +165,11 @@ impl Replica {
         let _lock = self.directory().map(|root| lock(root, writer, &target)).transpose()?;
 
         let top = target.listing().runs().top();
-        let is_agreed = self.agrees_at(chain, top);
-        if !is_agreed && !is_same_until(&chain.shelf, &target, top.min(head), remembered)? && !options.trust {
+        // Behind a hole, the replica may have commits of another history.
+        let last = target.listing().last_commit().min(head);
+        let last = if target.listing().has_commit(last) { last } else { top.min(head) };
+        let is_agreed = last <= top && self.agrees_at(chain, top);
+        if !is_agreed && !is_same_until(&chain.shelf, &target, last, remembered)? && !options.trust {
             return Err(self.unproven(writer));
         }
         // Sending on from a hole would hide the commits behind it that only the replica still has.
@@ -207,11 +209,10 @@ impl Replica {
         let position = push_exact(&self.name, options, position..=exact_until, &mut copy)?;
         self.note(chain, Bookmark { commit: head, position }, print, observer);
         let met_damage = copy.met_damage.get();
+        let wants_repair = copy.wants_repair.get();
         drop(copy);
         let has_lost_files = top < sent || hole.is_some_and(|hole| hole <= sent && !chain.runs.shows(hole));
-        // What is left here of a pack that has been purged takes a repair to put in its place there.
-        let may_mend = moved.lost > lost_before && chain.shelf.listing().marks(Mark::Purged).next().is_some();
-        if options.verify || may_mend || (has_lost_files && self.open_chain(writer)?.problem.is_some()) {
+        if options.verify || wants_repair || (has_lost_files && self.open_chain(writer)?.problem.is_some()) {
             moved.lost = lost_before + self.repair_there(chain, moved, observer)?;
         }
         Ok(met_damage)

@@ -130,12 +130,10 @@ impl Copy<'_> {
             for (id, pack) in alone {
                 let name = Name::Record(id);
                 match copy.source.record_file(id) {
-                    // In place of one that the target has lost, it takes a repair.
-                    Ok(file)
-                        if file.redaction.is_some()
-                            && catch(copy.target.has_record_file(id))? != Ok(false) =>
-                    {
-                        copy.lose(name)?
+                    // It takes a repair to put a redacted record in place of one that the target has lost.
+                    Ok(file) if file.redaction.is_some() && copy.target_has_lost(id, urgency)? => {
+                        copy.wants_repair.set(true);
+                        copy.lose(name)?;
                     }
                     Ok(file) => {
                         let file = (name, file.seal(&copy.target.folder.path(""))?.0);
@@ -172,6 +170,21 @@ impl Copy<'_> {
         })?;
         self.moved.exact_files_absent += absent.len() as u64;
         Ok(())
+    }
+
+    /// Whether the target once had a record that it cannot read.
+    fn target_has_lost(&self, id: RecordId, urgency: Urgency) -> Result<bool> {
+        if catch(self.target.has_record_file(id))? != Ok(false) {
+            return Ok(true);
+        } else if urgency == Urgency::Exact {
+            return Ok(false);
+        }
+        for later in self.target.dependents(id)? {
+            if self.target.has_in_pack(later)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn source_has_lost(&self, id: RecordId) -> bool {

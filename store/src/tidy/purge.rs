@@ -11,7 +11,7 @@ use crate::files::record::{RecordFile, Redaction};
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
 use crate::outbox::Outbox;
-use crate::{Chain, Commit, Observer, RecordId, Result, Store, StreamId};
+use crate::{Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
 
 /// Starts the name of an empty file that says how many streams this copy has been purged of.
 const DONE: &str = ".purged~";
@@ -159,9 +159,12 @@ impl Survey {
             // Of a stream that the writer has removed, this copy needs only what it has.
             let mut used = Commit::clone(&commit);
             used.segments.retain(|(stream, _)| chain.index.is_live(*stream));
-            let shown = chain.without_holes(commit.clone())?;
-            let is_archived = |stream: StreamId| chain.index.is_retired(stream) && chain.has_stream(stream);
-            used.segments.extend(shown.segments.iter().filter(|(stream, _)| is_archived(*stream)));
+            for stream in chain.index.retired().filter(|stream| is_kept[stream.0]) {
+                let segments: Vec<Segment> = commit.segments_of(stream).collect();
+                let shown =
+                    segments.iter().zip(chain.which_show(stream, &segments)?).filter(|(_, shows)| *shows);
+                used.segments.extend(shown.map(|(segment, _)| (stream, *segment)));
+            }
             chain.visit_needs(
                 &used,
                 |_| true,

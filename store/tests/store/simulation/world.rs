@@ -151,9 +151,12 @@ impl World {
         *self.counts.entry(what).or_default() += more;
     }
 
-    /// What a plain reader gets of one copy, in the view and in the exact layer. It changes nothing.
+    /// What a plain reader gets of one copy, in the view and in the exact layer, after a power cut. It changes
+    /// nothing.
     pub fn readable(&self, side: usize) -> [BTreeSet<Item>; 2] {
-        let store = Store::open_on(self.disks[side].fork().shared(), ROOTS[side], None);
+        let disk = self.disks[side].fork();
+        disk.cut_power(None);
+        let store = Store::open_on(disk.shared(), ROOTS[side], None);
         [0, EXACT].map(|track| {
             let mut all = BTreeSet::new();
             for stream in store.iter().flat_map(Store::streams) {
