@@ -58,7 +58,7 @@ pub enum Error {
     #[error("commit {commit} of {} has been pruned; open the store again to read what is left", folder.display())]
     PrunedCommit { folder: PathBuf, commit: u64 },
 
-    #[error("stream {name:?} has been pruned or lost at offset {offset}; it goes on from offset {next}")]
+    #[error("stream {name:?} has been lost or pruned at offset {offset}; it goes on from offset {next}")]
     PrunedOffset { name: String, offset: u64, next: u64 },
 
     #[error(

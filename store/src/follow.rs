@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::bookmark::{Holder, Witness};
 use crate::disk::{Disk, RealDisk};
-use crate::files::index::fingerprint;
+use crate::files::index::{UNKNOWN, fingerprint};
 use crate::{Bookmark, Chain, Error, Result, Store, Stream};
 
 /// Reads a stream as it grows, by whole commits, while a writer or a transfer goes on.
@@ -159,9 +159,9 @@ impl Follower {
             self.recounts = Some(u32::from_be_bytes(saved.witness.fingerprint));
         } else {
             let first = self.offset.map_or_else(|| stream.first_offset(), |offset| Ok(Some(offset)))?;
-            // Items whose offsets cannot be told are not passed over in silence.
-            if first.is_none() {
-                self.offset = Some(0);
+            // Items that are lost, or whose offsets cannot be told, are not passed over in silence.
+            if first.is_none() || !stream.chain().losses().is_empty() {
+                self.offset = first.or(Some(0));
             }
             let bookmark = Bookmark { commit: 0, position: first.unwrap_or(0) };
             self.consumer.iter().try_for_each(|consumer| save(&stream, consumer, bookmark))?;
@@ -177,8 +177,8 @@ fn recounts(chain: &Chain) -> u32 {
 
 /// Whether a chain has the commits that it had before.
 fn goes_on_from(now: &Chain, before: &Chain) -> bool {
-    let is_same =
-        now.index.fingerprint_of(before.commits()).is_none_or(|it| it == fingerprint(before.head()));
+    let prints = [now.index.fingerprint_of(before.commits()).unwrap_or(UNKNOWN), fingerprint(before.head())];
+    let is_same = prints[0] == prints[1] || prints.contains(&UNKNOWN);
     now.identity() == before.identity() && is_same
 }
 

@@ -151,7 +151,8 @@ impl Chain {
             }
             has_stand_in |= self.doubts(need.commit()) && self.shelf.stands_in(need)?;
         }
-        Ok(!has_stand_in || self.shelf.own_file(id)?.is_some_and(|file| !file.is_bare()))
+        Ok(!has_stand_in
+            || self.shelf.own_file(id)?.is_some_and(|file| !file.is_bare() && !file.is_purged_of(stream)))
     }
 
     /// Whether a record has not been lost, nor purged of a stream.

@@ -212,6 +212,23 @@ impl Stream {
 
     /// How many items had been appended before a commit, if that can still be told.
     fn items_before(&self, commit: u64) -> Result<Option<u64>> {
+        if let Some(items) = self.indexed_before(commit)? {
+            return Ok(Some(items));
+        }
+        // Between two gaps no index may tell, but the commits do if the gaps count for no items.
+        for gap in self.chain.runs.gaps().filter(|gap| gap.end <= commit) {
+            let Some(earlier) = self.indexed_before(gap.start)? else { continue };
+            let sum =
+                |commits| self.chain.runs.within(commits).map(|it| self.items_in(it)).sum::<Result<u64>>();
+            let before = earlier + sum(gap.end..=commit - 1)?;
+            if before + sum(commit..=u64::MAX)? == self.items() {
+                return Ok(Some(before));
+            }
+        }
+        Ok(None)
+    }
+
+    fn indexed_before(&self, commit: u64) -> Result<Option<u64>> {
         let state = crate::load::state_at(&self.chain.shelf, commit - 1)?;
         Ok(state.map(|state| state.streams.get(self.id.0).map_or(0, |stream| stream.track(0).items)))
     }

@@ -98,6 +98,68 @@ fn a_store_with_no_other_copy_goes_on_after_a_repair() {
     assert_eq!(desk.csv("edge", ""), left + &table(200..210)["time,celsius,state\n".len()..]);
 }
 
+/// The rows that a consumer at the core has not had yet.
+fn consume(desk: &Desk) -> usize {
+    let output = desk.ours("follow core --stream boiler --consumer job --once").output().unwrap();
+    String::from_utf8(output.stdout).unwrap().lines().count()
+}
+
+/// An edge and a core that have both lost a commit, which the consumer had read, and then got 100 more rows.
+fn written_past(lost: u64) -> Desk {
+    let desk = pushed(4);
+    assert_eq!(consume(&desk), 400);
+    ["edge", "core"].iter().for_each(|store| harm(&desk, store, lost, ".commit", 0xFF));
+    assert_eq!(desk.try_run("verify edge --repair").0, 1);
+    desk.ingest("edge", 400..500, "");
+    desk.try_run("push edge core");
+    desk
+}
+
+#[test]
+fn a_lost_last_commit_stays_on_record_and_the_consumer_gets_the_next() {
+    let desk = written_past(4);
+    assert_eq!(consume(&desk), 100);
+    for store in ["edge", "core"] {
+        let (status, json) = desk.try_run(&format!("verify {store}"));
+        assert!(status == 1 && json["problems"][0]["is_lost"] == true, "{json}");
+    }
+}
+
+#[test]
+fn a_consumer_that_was_past_a_lost_commit_is_told_where_the_rows_go_on() {
+    let desk = written_past(2);
+    desk.try_run("push edge core --verify");
+    desk.refuses("follow core --stream boiler --consumer job --once", 1, &["lost", "from offset 300"]);
+}
+
+#[test]
+fn the_number_of_a_lost_last_commit_is_not_used_again() {
+    let desk = Desk::new();
+    (0..3).for_each(|commit| _ = desk.ingest("edge", 100 * commit..100 * commit + 100, ""));
+    let before = desk.files("edge");
+    harm(&desk, "edge", 3, ".commit", 0xFF);
+    assert_eq!(desk.try_run("verify edge --repair").0, 1);
+    desk.ingest("edge", 300..400, "");
+    // So rsync would overwrite nothing in a copy that is sound.
+    assert!(desk.files("edge").iter().all(|(path, bytes)| before.get(path).is_none_or(|old| old == bytes)));
+    assert_eq!(desk.csv("edge", ""), table(0..200) + &table(300..400)["time,celsius,state\n".len()..]);
+}
+
+#[test]
+fn prune_restores_what_a_core_that_has_pruned_still_needs() {
+    let desk = pushed(1);
+    desk.run("prune core --older-than 0s --discard unreplicated");
+    desk.ingest("edge", 100..200, "");
+    desk.run("push edge core");
+    let mut records = desk.files("core");
+    records.retain(|path, _| path.to_str().unwrap().contains(".record"));
+    assert!(!records.is_empty());
+    records.keys().for_each(|path| fs::remove_file(desk.path("core").join(path)).unwrap());
+    let pruned = desk.run("prune edge --older-than 0s");
+    assert!(pruned["commits"] == 2 && notices(&pruned).contains("sent again"), "{pruned}");
+    assert_eq!(desk.csv("core", ""), table(100..200));
+}
+
 #[test]
 fn prune_keeps_all_while_the_core_is_gone_and_fills_one_that_was_emptied() {
     let desk = pushed(3);

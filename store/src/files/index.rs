@@ -16,6 +16,9 @@ const MAX_UNKNOWN_STREAMS: usize = 1 << 20;
 /// The start of a commit's digest. It is there to tell clones apart, and not to withstand a forger.
 pub(crate) type Fingerprint = [u8; 4];
 
+/// Stands for that of a last commit which was lost before a later one had named it.
+pub(crate) const UNKNOWN: Fingerprint = [0; 4];
+
 pub(crate) fn fingerprint(digest: Digest) -> Fingerprint {
     std::array::from_fn(|i| digest[i])
 }
@@ -251,6 +254,18 @@ impl Index {
         recap.pins.iter().try_for_each(|&(stream, (track, record))| self.pin(stream, track, record))?;
         recap.retired_streams.iter().try_for_each(|&stream| self.retire_stream(stream))?;
         recap.removed_streams.iter().try_for_each(|&stream| self.remove_stream(stream))
+    }
+
+    /// Moves on past the last commits, which are lost, so that their numbers are not used again.
+    pub fn skip_lost(&mut self, last: u64) {
+        if self.commits == 0 {
+            self.identity = Digest::default();
+        }
+        self.recent.extend((self.commits..last).take(RECENT_COMMITS).map(|_| UNKNOWN));
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_COMMITS));
+        self.head = Digest::default();
+        self.commits = last;
+        self.additions.get_or_insert_default().is_guessed = true;
     }
 
     /// Keeps later streams at their numbers where a lost commit created some that nothing names.

@@ -100,7 +100,7 @@ impl<'a> Repair<'a> {
         if !self.restored.is_empty() && chain.problem.is_none() {
             // Another copy may have given back what a removal had deleted here.
             catch(tidy::sweep(&chain, tidy::Scope::Dropped))?.ok();
-            tidy::forget_purges(&chain)?;
+            tidy::forget_purges(&chain.shelf)?;
         }
         let problems: Vec<Problem> = flaws.into_iter().map(|flaw| flaw.problem).collect();
         for problem in problems.iter().filter(|problem| problem.is_lost && !old.contains(&problem.path)) {

@@ -1,7 +1,8 @@
 //! Whether two copies of a chain have one history. Each commit names the one before, so one commit tells.
 
 use crate::error::catch;
-use crate::files::index::{Fingerprint, Index, fingerprint};
+use crate::files::Mark;
+use crate::files::index::{Fingerprint, Index, UNKNOWN, fingerprint};
 use crate::files::seal::Digest;
 use crate::listing::Runs;
 use crate::shelf::Shelf;
@@ -16,21 +17,42 @@ pub(super) fn is_same_until(
     remembered: Option<(u64, Fingerprint)>,
 ) -> Result<bool> {
     while commit > 0 {
-        let recalled = remembered.filter(|(number, _)| *number == commit).map(|(_, print)| print);
-        match (
+        let recalled = remembered
+            .filter(|(number, _)| *number == commit)
+            .map(|(_, print)| print)
+            .filter(|print| *print != UNKNOWN);
+        let prints = (
             catch(fingerprint_at(ours, commit))?.map(|own| own.or(recalled)),
             catch(fingerprint_at(theirs, commit))?,
-        ) {
-            (Ok(Some(ours)), Ok(Some(theirs))) if ours == theirs => return Ok(true),
-            (Ok(Some(_)), Ok(Some(_))) => return Err(Error::Forked(commit)),
-            (Ok(_), Ok(_)) => break,
-            // A file that was cut short says nothing, so the one before it is asked.
-            _ => commit -= 1,
+        );
+        // A file that was cut short says nothing, nor does one that is lost, so the one before it is asked.
+        if let (Ok(own), Ok(other)) = prints
+            && !is_untold(ours, commit, own)
+            && !is_untold(theirs, commit, other)
+        {
+            match own.zip(other) {
+                Some((UNKNOWN, UNKNOWN)) => {}
+                Some((own, other)) if own == other => return Ok(true),
+                Some(_) => return Err(Error::Forked(commit)),
+                None => break,
+            }
         }
+        commit -= 1;
     }
     match (identity(ours)?, identity(theirs)?) {
         (Some(ours), Some(theirs)) if ours != theirs => Err(Error::Forked(1)),
         _ => Ok(commit == 0 || has_no_history(ours)? || has_no_history(theirs)?),
+    }
+}
+
+/// Whether a copy has lost a commit, and could take any in its place. Once it has written on without one, it cannot.
+fn is_untold(shelf: &Shelf, commit: u64, print: Option<Fingerprint>) -> bool {
+    let listing = shelf.listing();
+    let is_lost = |number| listing.is_marked(Mark::Lost, number) && !listing.has_commit(number);
+    match print {
+        None => is_lost(commit),
+        Some(UNKNOWN) => (commit..=listing.last_commit()).all(is_lost),
+        Some(_) => false,
     }
 }
 
@@ -42,8 +64,12 @@ pub(super) fn fingerprint_at(shelf: &Shelf, commit: u64) -> Result<Option<Finger
     } else if listing.has_commit(commit + 1) {
         return Ok(Some(fingerprint(shelf.commit(commit + 1)?.parent)));
     }
-    Ok(sound_index(shelf, listing.indexes().find(|index| *index >= commit))?
-        .and_then(|index| index.fingerprint_of(commit)))
+    for number in listing.indexes().filter(|index| *index >= commit) {
+        if let Some(index) = sound_index(shelf, Some(number))? {
+            return Ok(index.fingerprint_of(commit));
+        }
+    }
+    Ok(None)
 }
 
 /// Whether a copy has neither a commit nor a sound index, and so nothing that could differ.
@@ -57,7 +83,7 @@ fn has_no_history(shelf: &Shelf) -> Result<bool> {
 fn identity(shelf: &Shelf) -> Result<Option<Digest>> {
     match sound_index(shelf, shelf.listing().indexes().next_back())? {
         None if shelf.listing().has_commit(1) => Ok(catch(shelf.commit(1))?.ok().map(|first| first.parent)),
-        index => Ok(index.map(|index| index.identity)),
+        index => Ok(index.map(|index| index.identity).filter(|identity| *identity != Digest::default())),
     }
 }
 

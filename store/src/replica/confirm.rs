@@ -1,7 +1,7 @@
 //! Whether a replica still holds what it was sent. A bookmark says only that it once did.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -37,8 +37,7 @@ impl Store {
         } else if !held.has_whole_name() {
             return Err(Error::Usage("only the end of its name is known; push to it once more".into()));
         }
-        let is_directory = std::path::Path::new(&held.name).is_absolute();
-        let replica = if is_directory {
+        let replica = if is_directory(held) {
             Replica::open_on(self.root.disk.clone(), &held.name)
         } else {
             Replica::open(&held.name)
@@ -55,7 +54,7 @@ impl Store {
         observer: &dyn Observer,
     ) -> Result<Verdict> {
         // Damage here is told from damage there by looking here first.
-        let old = old_needs(chain, claim)?;
+        let old = earlier_needs(chain, claim, is_directory(held))?;
         let mut moved = Transferred::default();
         let mut is_short = false;
         let outcome = self.replica_of(held).and_then(|mut replica| {
@@ -125,7 +124,7 @@ impl Replica {
             }
         }
         let claim = Claim { commits: chain.runs.floor().min(sent)..=sent, view: true, exact: true };
-        self.confirm(chain, held, &claim, &BTreeSet::new(), &mut false, moved, observer)
+        self.confirm(chain, held, &claim, &Needs::new(), &mut false, moved, observer)
     }
 
     /// Sets `is_short` once the replica is known to have lost something, whatever becomes of sending that again.
@@ -135,12 +134,12 @@ impl Replica {
         chain: &Chain,
         held: &Held,
         claim: &Claim,
-        old: &BTreeSet<RecordId>,
+        old: &Needs,
         is_short: &mut bool,
         moved: &mut Transferred,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let first = old.first().map_or(*claim.commits.start(), |id| id.commit());
+        let first = old.keys().map(|id| id.commit()).take(1).fold(*claim.commits.start(), u64::min);
         let mut is_sent_again = false;
         loop {
             let target = Shelf::open_from(self.folder(chain.writer()), first)?;
@@ -196,20 +195,28 @@ impl Replica {
     }
 }
 
-/// The records of commits that were pruned before, which only the claimed ones still need. They go with those.
-fn old_needs(chain: &Chain, claim: &Claim) -> Result<BTreeSet<RecordId>> {
-    let mut old = BTreeSet::new();
-    let is_old = |id: RecordId| !chain.runs.shows(id.commit());
-    for number in chain.runs.within(claim.commits.clone()) {
-        let note = |_, id| old.extend((claim.view && is_old(id)).then_some(id));
+fn is_directory(held: &Held) -> bool {
+    std::path::Path::new(&held.name).is_absolute()
+}
+
+/// Records, each with the last commit that needs it.
+type Needs = BTreeMap<RecordId, u64>;
+
+/// What the claimed commits need of earlier ones, which either side may have pruned. Unless `all` is asked for,
+/// it leaves out what stays here for later commits, so that a bucket need not be listed far back.
+fn earlier_needs(chain: &Chain, claim: &Claim, all: bool) -> Result<Needs> {
+    let mut needs = Needs::new();
+    for number in chain.runs.within(claim.commits.clone()).filter(|_| claim.view) {
+        let note = |_, id: RecordId| needs.extend((id.commit() < number).then_some((id, number)));
         chain.visit_needs(&*chain.commit(number)?, |stream| chain.index.is_live(stream), note)?;
     }
-    if !old.is_empty() {
+    let is_old = |id: RecordId| !chain.runs.shows(id.commit());
+    if !all && needs.keys().copied().any(is_old) {
         let staying = chain.needed_after(*claim.commits.end(), |stream| chain.keeps(stream), is_old)?;
         // What is read with a redacted record is of that form too, and cannot wait for it.
-        old.retain(|id| !staying.contains(id) || chain.shelf.stands_in(*id).unwrap_or(true));
+        needs.retain(|id, _| !staying.contains(id) || chain.shelf.stands_in(*id).unwrap_or(true));
     }
-    Ok(old)
+    Ok(needs)
 }
 
 struct Audit<'a> {
@@ -274,9 +281,13 @@ impl Audit<'_> {
 
     /// Sends each of some records that the replica should have and cannot read. Returns false at one that has been
     /// redacted here, which takes a repair.
-    fn restore_records(&self, records: &BTreeSet<RecordId>, moved: &mut Transferred) -> Result<bool> {
+    fn restore_records(&self, records: &Needs, moved: &mut Transferred) -> Result<bool> {
         let (local, floor) = (&*self.chain.shelf, self.target.listing().runs().floor());
-        for &id in records.iter().filter(|id| id.commit() >= floor) {
+        for (&id, &needed_by) in records {
+            let was_audited = id.commit() >= floor && self.chain.runs.shows(id.commit());
+            if was_audited || (needed_by < floor && id.commit() < floor) {
+                continue;
+            }
             let Some(file) = if_readable(local.record_file(id))? else { continue };
             if local.record(id)?.layer == Layer::View && !self.target.has_sound_record(id, local)? {
                 if file.redaction.is_some() {

@@ -91,12 +91,19 @@ impl Replica {
         if chain.commits() == 0 {
             return Ok(());
         }
+        let (lost, repaired) = (moved.lost, moved.repaired);
         let sent = self.send_chain(chain, options, u64::MAX, moved, observer);
         let met_damage = matches!(sent, Ok(true) | Err(Error::Damaged(_) | Error::PrunedCommit { .. }));
-        if met_damage && !is_repaired && self.repair_here(chain, moved, observer)? && sent.is_err() {
-            return self.send_chain(chain, options, u64::MAX, moved, observer).map(drop);
+        if !met_damage || is_repaired || !self.repair_here(chain, moved, observer)? {
+            return sent.map(drop);
         }
-        sent.map(drop)
+        // What the replica was told is lost may have been restored since.
+        let verify = moved.lost > lost && moved.repaired > repaired;
+        if verify || sent.is_err() {
+            moved.lost = lost;
+            self.send_chain(chain, &PushOptions { verify, ..options.clone() }, u64::MAX, moved, observer)?;
+        }
+        Ok(())
     }
 
     /// Repairs the store's own copy of a chain that has been pushed here before. Returns false if it cannot be
@@ -212,6 +219,9 @@ impl Replica {
         let wants_repair = copy.wants_repair.get();
         drop(copy);
         let has_lost_files = top < sent || hole.is_some_and(|hole| hole <= sent && !chain.runs.shows(hole));
+        // Its readers wait at a damaged commit until that is marked there too.
+        let mut lost_here = chain.runs.gaps().flat_map(|gap| listing.commits(gap.start..=gap.end - 1));
+        let wants_repair = wants_repair || lost_here.any(|number| target.commit(number).is_err());
         if options.verify || wants_repair || (has_lost_files && self.open_chain(writer)?.problem.is_some()) {
             moved.lost = lost_before + self.repair_there(chain, moved, observer)?;
         }
@@ -238,7 +248,7 @@ impl Replica {
     /// Says so if the replica, whose last commit is `top`, will not end up with just what the chain has.
     fn tell_of_mismatch(&self, chain: &Chain, top: u64, observer: &dyn Observer) {
         let (name, writer) = (&self.name, chain.writer());
-        if top > chain.commits() {
+        if top > chain.commits().max(chain.shelf.listing().last_commit()) {
             observer.notice(&format!(
                 "{name} is ahead of this store, with commit {top} of {writer:?}; pull to catch up"
             ));

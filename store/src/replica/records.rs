@@ -8,7 +8,7 @@ use crate::files::index::Index;
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
 use crate::listing::Runs;
-use crate::{Error, Layer, RecordId, Result, StreamId};
+use crate::{Error, Layer, RecordId, Result, StreamId, tidy};
 
 /// What it means if the source lacks a record.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,11 +75,19 @@ impl Copy<'_> {
     /// commit are left out.
     fn needs_of(&self, commits: &[u64], runs: &Runs) -> Result<Needs> {
         let mut needs = Needs::default();
-        let (mut removed, mut retired) = (HashSet::<StreamId>::new(), HashSet::<StreamId>::new());
+        // The commit that ended a stream may be lost.
+        let known = &self.local.index;
+        let streams = (0..known.streams.len()).map(StreamId);
+        let mut removed: HashSet<StreamId> = streams.filter(|stream| !known.exists(*stream)).collect();
+        let mut retired: HashSet<StreamId> = known.retired().collect();
         for number in runs.within(commits.first().copied().unwrap_or(u64::MAX)..=u64::MAX).rev() {
             let commit = self.source.commit(number)?;
             removed.extend(&commit.removed_streams);
             retired.extend(&commit.retired_streams);
+            if let Some(recap) = &commit.recap {
+                removed.extend(&recap.removed_streams);
+                retired.extend(&recap.retired_streams);
+            }
             if commits.binary_search(&number).is_err() {
                 continue;
             }
@@ -105,13 +113,14 @@ impl Copy<'_> {
     /// Sends each record in its pack if the target shows its commit, and otherwise as a file of its own.
     pub fn records(&mut self, records: BTreeSet<RecordId>, shown: &Runs, urgency: Urgency) -> Result<()> {
         let (mut packs, mut alone) = (BTreeMap::new(), Vec::new());
-        let mut sound_packs = HashSet::new();
+        let (mut sound_packs, mut may_undo_purge) = (HashSet::new(), false);
         for id in records {
             let number = id.commit();
             let pack = if shown.shows(number) { self.local.shelf.pack_of(id)? } else { None };
             // A pack that either side has purged does not come back.
             let is_purged = self.target.listing().is_marked(Mark::Purged, number)
                 || (urgency != Urgency::Exact && self.source.listing().excuses(number));
+            let planned = packs.len() + alone.len();
             match pack {
                 Some((name, _)) if sound_packs.contains(&name) || packs.contains_key(&name) => {}
                 Some((name, length)) if self.lacking(name, length)?.is_none() => _ = sound_packs.insert(name),
@@ -123,6 +132,11 @@ impl Copy<'_> {
                 None if shown.shows(number) && catch(self.target.holds(id))? == Ok(true) => {}
                 _ => alone.push((id, pack)),
             }
+            may_undo_purge |=
+                packs.len() + alone.len() > planned && self.local.may_hold_removed(id).unwrap_or(true);
+        }
+        if may_undo_purge {
+            tidy::forget_purges(self.target)?;
         }
         self.observer.expect(packs.values().sum());
         let mut absent = BTreeSet::new();

@@ -11,6 +11,7 @@ use crate::files::record::{RecordFile, Redaction};
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
 use crate::outbox::Outbox;
+use crate::shelf::Shelf;
 use crate::{Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
 
 /// Starts the name of an empty file that says how many streams this copy has been purged of.
@@ -60,9 +61,14 @@ impl Store {
 }
 
 /// Has the next purge look again.
-pub(crate) fn forget_purges(chain: &Chain) -> Result<()> {
-    let hidden = chain.shelf.listing().hidden.clone();
-    chain.delete_hidden(hidden.into_iter().filter(|file| file.starts_with(DONE)).collect())
+pub(crate) fn forget_purges(shelf: &Shelf) -> Result<()> {
+    let listing = shelf.listing();
+    for file in listing.hidden.iter().filter(|file| file.starts_with(DONE)) {
+        shelf.folder.remove(file)?;
+        shelf.folder.sync()?;
+    }
+    shelf.note(|listing| listing.hidden.retain(|file| !file.starts_with(DONE)));
+    Ok(())
 }
 
 /// The numbers of the streams that this copy does not keep.
@@ -124,7 +130,7 @@ fn purge(chain: &Chain, is_writers: bool, redactor: &dyn Redactor, observer: &dy
         }
     }
     if is_complete {
-        forget_purges(chain)?;
+        forget_purges(&chain.shelf)?;
         chain.put_hidden(format!("{DONE}{}", purge.gone.len()))?;
     } else {
         observer.notice(&format!(
