@@ -91,7 +91,7 @@ class Store(Series, Replication):
         """Removes a stream from this copy of the store, and returns the bytes freed.
 
         Args:
-            everywhere: Removes it from each replica too, at the next push. Otherwise they keep what they have.
+            everywhere: Removes it from each replica too, at the next push. Otherwise they keep their copies.
         """
         freed, notices = self._store.remove(name, everywhere)
         warn(notices)
