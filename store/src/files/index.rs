@@ -18,6 +18,8 @@ pub(crate) type Fingerprint = [u8; 4];
 
 /// Stands for that of a last commit which was lost before a later one had named it.
 pub(crate) const UNKNOWN: Fingerprint = [0; 4];
+/// Stands for that of a commit which was lost together with the one that named it.
+const FORGOTTEN: Fingerprint = [0xFF; 4];
 
 pub(crate) fn fingerprint(digest: Digest) -> Fingerprint {
     std::array::from_fn(|i| digest[i])
@@ -139,7 +141,8 @@ impl Index {
     }
 
     pub fn fingerprint_of(&self, commit: u64) -> Option<Fingerprint> {
-        self.recent.iter().nth_back(self.commits.checked_sub(commit)?.try_into().ok()?).copied()
+        let print = self.recent.iter().nth_back(self.commits.checked_sub(commit)?.try_into().ok()?);
+        print.copied().filter(|print| *print != FORGOTTEN)
     }
 
     /// Whether the writer can append to a stream.
@@ -239,13 +242,10 @@ impl Index {
     /// Moves on to just before a commit, without those that come between. It takes what the commit says of
     /// the last of them, and counts none of their items.
     pub fn skip_to(&mut self, commit: &Commit) -> Result<()> {
-        if self.commits == 0 {
-            self.identity = Digest::default();
-        }
+        self.skip(commit.number - 1, FORGOTTEN);
         self.head = commit.parent;
-        self.commits = commit.number - 1;
-        self.recent = [fingerprint(commit.parent)].into();
-        self.additions.get_or_insert_default().is_guessed = true;
+        self.recent.pop_back();
+        self.recent.push_back(fingerprint(commit.parent));
         let Some(recap) = &commit.recap else { return Ok(()) };
         self.add_unknown_streams(recap.streams_before)?;
         for (name, kind) in &recap.streams {
@@ -258,12 +258,16 @@ impl Index {
 
     /// Moves on past the last commits, which are lost, so that their numbers are not used again.
     pub fn skip_lost(&mut self, last: u64) {
+        self.skip(last, UNKNOWN);
+        self.head = Digest::default();
+    }
+
+    fn skip(&mut self, last: u64, print: Fingerprint) {
         if self.commits == 0 {
             self.identity = Digest::default();
         }
-        self.recent.extend((self.commits..last).take(RECENT_COMMITS).map(|_| UNKNOWN));
+        self.recent.extend((self.commits..last).take(RECENT_COMMITS).map(|_| print));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_COMMITS));
-        self.head = Digest::default();
         self.commits = last;
         self.additions.get_or_insert_default().is_guessed = true;
     }

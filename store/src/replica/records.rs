@@ -154,9 +154,8 @@ impl Copy<'_> {
                         let is_cut = catch(copy.target.has_record_file(id))? != Ok(false);
                         if is_cut { outbox.put(&[file], true)? } else { outbox.add(vec![file])? }
                     }
-                    Err(Error::NoExact(_) | Error::PrunedCommit { .. } | Error::Damaged(_))
-                        if urgency != Urgency::View =>
-                    {
+                    Err(Error::Damaged(_)) if urgency == Urgency::Retired => {}
+                    Err(Error::NoExact(_) | Error::PrunedCommit { .. }) if urgency != Urgency::View => {
                         absent
                             .extend((urgency == Urgency::Exact).then(|| pack.map_or(name, |(pack, _)| pack)));
                     }

@@ -255,6 +255,10 @@ impl Store {
             // On a full disk the sweep makes room for the one index that it takes.
             let _ = super::anchor_both_ends(chain, next);
             chain.directory.mark(&Name::Start(next).to_string())?;
+            // A lost commit that comes next must not pass for pruned, or no copy would restore it.
+            if chain.doubts(cut.last + 1) {
+                chain.directory.mark(&Name::Start(cut.last + 1).to_string())?;
+            }
             older.into_iter().try_for_each(|start| chain.shelf.delete(Name::Start(start)))?;
             chain.directory.sync()?;
             self.reload(&cut.writer)?;

@@ -9,17 +9,19 @@ mod model;
 mod world;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::world::World;
 
 const STEPS: usize = 40;
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("RIPPLESTREAM_HISTORIES") else { return 0..150 };
+/// Histories in which several faults meet in a rare way.
+const RARE: [u64; 13] = [4137, 4453, 4493, 4829, 5096, 5340, 5696, 5733, 5878, 6266, 6400, 8192, 8472];
+
+fn seeds() -> Vec<u64> {
+    let Ok(range) = std::env::var("RIPPLESTREAM_HISTORIES") else { return (0..150).chain(RARE).collect() };
     let (first, end) = range.split_once("..").expect("a range such as 0..10000");
-    first.parse().unwrap()..end.parse().unwrap()
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
 #[test]
