@@ -17,6 +17,7 @@ pub(crate) struct Layered {
 }
 
 /// The segments of a track that are `is_wanted`, in order.
+#[cfg(feature = "video")]
 pub(crate) fn layered(
     stream: &Stream,
     track: u8,
@@ -25,7 +26,7 @@ pub(crate) fn layered(
     layered_in(stream.segments().map(|segment| Ok(segment?)), track, is_wanted)
 }
 
-/// As [`layered`], of some consecutive segments of a stream.
+/// Those of some consecutive segments of a stream that are on a track and `is_wanted`.
 pub(crate) fn layered_in(
     segments: impl Iterator<Item = Result<Segment>>,
     track: u8,
