@@ -88,7 +88,7 @@ class Store(Series, Replication):
         return self._store.verify()
 
     def remove(self, name: str, *, everywhere: bool = False) -> int:
-        """Removes a stream from this copy of the store, and returns the bytes freed.
+        """Removes a stream from this copy of the store, and returns by how many bytes that has shrunk.
 
         Args:
             everywhere: Removes it from each replica too, at the next push. Otherwise they keep their copies.

@@ -75,17 +75,22 @@ def test_a_reader_neither_creates_nor_locks_and_sees_new_commits(store, tmp_path
         reader.streams()
 
 
+def size_of(folder):
+    return sum(file.stat().st_size for file in folder.glob("*/[!.]*"))
+
+
 def test_streams_are_removed_and_damage_is_found(store):
-    store.write_series("a", np.arange(100) ** 2)
+    store.write_series("a", np.random.default_rng(0).random(1000))
     store.write_series("b", np.arange(100.0) ** 0.5)
-    assert store.remove("a") > 0
+    before = size_of(store.path)
+    assert store.remove("a") == before - size_of(store.path) > 5000
     with pytest.raises(rs.StreamNotFoundError, match='the store has "b"'):
         store.read_series("a")
     assert store.verify() == []
 
-    (pack,) = store.path.rglob("*.pack")
-    pack.write_bytes(pack.read_bytes()[::-1])
-    assert pack.name in store.verify()[0]
+    largest = max(store.path.glob("*/*"), key=lambda file: file.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[::-1])
+    assert largest.name in store.verify()[0]
     with pytest.raises(rs.StoreError, match="damaged"):
         store.read_series("b")
 
