@@ -96,7 +96,7 @@ impl Chain {
     }
 
     fn has_losses(&self) -> bool {
-        !self.doubted.is_empty() || self.shelf.listing().marks(Mark::Lost).next().is_some()
+        !self.doubted.is_empty() || self.shelf.listing().has_marks(Mark::Lost)
     }
 
     /// Whether this copy shows each of a stream's segments in one commit. Those of the exact layer go with the

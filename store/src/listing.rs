@@ -120,6 +120,15 @@ impl Listing {
         self.marks(mark).any(|commits| commits.contains(&commit))
     }
 
+    pub fn has_marks(&self, mark: Mark) -> bool {
+        self.marks(mark).next().is_some()
+    }
+
+    /// Whether a commit's own file has been given up, and has not come back.
+    pub fn has_lost_commit(&self, commit: u64) -> bool {
+        self.is_marked(Mark::Lost, commit) && !self.has_commit(commit)
+    }
+
     /// Whether a commit counts as whole without all of its packs.
     pub fn excuses(&self, commit: u64) -> bool {
         self.is_marked(Mark::Lost, commit) || self.is_marked(Mark::Purged, commit)

@@ -78,7 +78,7 @@ impl Repair<'_> {
     pub(super) fn recount(&mut self, chain: &Chain) -> Result<()> {
         let listing = chain.shelf.listing();
         let mut index = chain.bridged.as_deref().unwrap_or(chain).index.clone();
-        let is_lost = |number: &u64| listing.is_marked(Mark::Lost, *number) && !listing.has_commit(*number);
+        let is_lost = |number: &u64| listing.has_lost_commit(*number);
         if let Some(last) = (index.commits + 1..=listing.last_commit()).take_while(is_lost).last() {
             index.skip_lost(last);
         }

@@ -1,7 +1,6 @@
 //! Whether two copies of a chain have one history. Each commit names the one before, so one commit tells.
 
 use crate::error::catch;
-use crate::files::Mark;
 use crate::files::index::{Fingerprint, Index, UNKNOWN, fingerprint};
 use crate::files::seal::Digest;
 use crate::listing::Runs;
@@ -48,10 +47,9 @@ pub(super) fn is_same_until(
 /// Whether a copy has lost a commit, and could take any in its place. Once it has written on without one, it cannot.
 fn is_untold(shelf: &Shelf, commit: u64, print: Option<Fingerprint>) -> bool {
     let listing = shelf.listing();
-    let is_lost = |number| listing.is_marked(Mark::Lost, number) && !listing.has_commit(number);
     match print {
-        None => is_lost(commit),
-        Some(UNKNOWN) => (commit..=listing.last_commit()).all(is_lost),
+        None => listing.has_lost_commit(commit),
+        Some(UNKNOWN) => (commit..=listing.last_commit()).all(|number| listing.has_lost_commit(number)),
         Some(_) => false,
     }
 }

@@ -179,7 +179,7 @@ impl Replica {
         moved: &mut Transferred,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let verify = self.directory().is_some() || chain.shelf.listing().marks(Mark::Purged).next().is_some();
+        let verify = self.directory().is_some() || chain.shelf.listing().has_marks(Mark::Purged);
         let options = PushOptions { exact: Exact::All, must_remain: true, verify, ..PushOptions::default() };
         self.send_chain(chain, &options, exact_until, moved, observer).map(drop)
     }

@@ -109,10 +109,10 @@ impl<'a> Copy<'a> {
         }
         let is_state_due = starts.iter().any(|start| *start > top);
         let state = is_state_due.then(state).transpose()?.flatten();
-        if is_state_due && state.is_none() && self.target.listing().marks(Mark::Lost).next().is_none() {
+        if is_state_due && state.is_none() && !self.target.listing().has_marks(Mark::Lost) {
             return Err(Error::damaged(self.source.folder.path(""), "lacks a commit or an index"));
         }
-        let has_purged = |shelf: &Shelf| shelf.listing().marks(Mark::Purged).next().is_some();
+        let has_purged = |shelf: &Shelf| shelf.listing().has_marks(Mark::Purged);
         if had.is_pruned() || !starts.is_empty() || has_purged(self.source) || has_purged(self.target) {
             self.send_needs(&numbers, runs, &had, state.as_ref())?;
         }
