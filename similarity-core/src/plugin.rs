@@ -27,6 +27,11 @@ pub trait Plugin {
     /// Whether `representative` may stand in for `item`.
     fn accept(&self, item: &Self::Item, representative: &Self::Representative) -> bool;
 
+    /// How far `representative` lies from `item`, in the plugin's own unit, if that can be measured.
+    fn error(&self, _item: &Self::Item, _representative: &Self::Representative) -> Option<f64> {
+        None
+    }
+
     /// Makes the representative of an item that is kept.
     fn keep(&self, item: &Self::Item) -> Self::Representative;
 
