@@ -32,23 +32,20 @@ fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
     };
     for form in [Form::Cheapest, Form::Signature] {
         let mut encoder = Encoder::new(Arc::new(layout.clone()), 0, &Streamlets::default(), form);
-        let slice = Slice { rows: vec![rows.clone()], follows: None };
-        let bytes = encoder.encode(&[slice], &Decoder::default()).unwrap().bytes;
+        let slice = Slice { rows: vec![rows.clone()] };
+        let bytes = encoder.encode(&[slice]).unwrap().bytes;
         assert_eq!(decode(&bytes).unwrap().column(0), rows.column(0));
         spoil(&bytes, decode);
     }
 
-    // A redacted block that has lost its first part, and learns from its parent.
+    // A redacted block that has lost its first part.
     let mut decoder = Decoder::default();
     let mut encoder =
         Encoder::new(decoder.add_layout(0, layout.clone()), 0, &Streamlets::default(), Form::Cheapest);
-    for record in [1, 2] {
-        let slice = |start| Slice { rows: vec![rows.clone()], follows: (record == 2).then_some((1, start)) };
-        let encoded = encoder.encode(&[slice(0), slice(200)], &decoder).unwrap();
-        encoder.stored_as(record, encoded, &mut decoder);
-    }
+    let slice = Slice { rows: vec![rows.clone()] };
+    decoder.load(2, &encoder.encode(&[slice.clone(), slice]).unwrap().bytes).unwrap();
     let second = 200..400;
-    let bytes = Redactor::default().redact(&decoder, 2, |_| std::slice::from_ref(&second)).unwrap().unwrap();
+    let bytes = Redactor::default().redact(&decoder, 2, std::slice::from_ref(&second)).unwrap().unwrap();
     let mut decode = |bytes: &[u8]| decoder.load(2, bytes).and_then(|()| decoder.rows(2)?.slice(200, 200));
     assert_eq!(decode(&bytes).unwrap().column(0), rows.column(0));
     spoil(&bytes, decode);

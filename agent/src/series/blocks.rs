@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use ripplestream_store::{Chain, RecordId, Segment, Stream, Transaction};
-use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, Slice, parent_of};
+use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, parent_of};
 
 use super::{KIND, ROWS, SUMMARIES, periods};
 use crate::error::unless_lost;
@@ -91,7 +91,7 @@ pub(super) fn load(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Res
     Ok(wanted)
 }
 
-/// Loads a block with its layout and ancestors, which its kept values take. What it links to may be gone.
+/// Loads a block with its layout and any that it carries on from, which its kept values take. What it links to may be gone.
 pub(super) fn load_kept(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Result<()> {
     let record = chain.record(block)?;
     let wanted: Vec<u64> = record.needs.iter().chain([&block]).map(|record| record.0).collect();
@@ -103,15 +103,10 @@ pub(super) fn load_kept(chain: &Chain, block: RecordId, decoder: &mut Decoder) -
     )?;
     let mut lineage = Vec::new();
     let mut next = Some(block.0);
-    while let Some(id) = next {
-        let parent = if absent.contains(&id) {
-            let bytes = chain.read(RecordId(id))?;
-            let parent = parent_of(&bytes).map_err(|error| chain.undecodable(RecordId(id), error))?;
-            lineage.push((id, bytes));
-            parent
-        } else {
-            decoder.ancestors(id).last().copied()
-        };
+    while let Some(id) = next.filter(|id| absent.contains(id)) {
+        let bytes = chain.read(RecordId(id))?;
+        let parent = parent_of(&bytes).map_err(|error| chain.undecodable(RecordId(id), error))?;
+        lineage.push((id, bytes));
         next = parent.filter(|&parent| parent < id);
     }
     for (id, bytes) in lineage.into_iter().rev() {
@@ -132,32 +127,9 @@ pub(super) fn load_if_sound(
     unless_lost(load(chain, block, decoder))
 }
 
-/// Whether a new block may link into a loaded one, or carry on from it. It may not if any copy of the store could
-/// hold that block redacted.
-pub(super) fn may_build_on(chain: &Chain, block: RecordId, decoder: &Decoder) -> Result<bool> {
-    for &record in decoder.ancestors(block.0).iter().chain([&block.0]) {
-        if unless_lost(chain.may_hold_removed(RecordId(record)))? != Some(false) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-/// Loads the block that these slices would carry on from. If they must not, they are made to start afresh.
-pub(super) fn load_parent(chain: &Chain, slices: &mut [Slice], decoder: &mut Decoder) -> Result<()> {
-    let Some(parent) = slices.iter().find_map(|slice| slice.follows).map(|(parent, _)| RecordId(parent))
-    else {
-        return Ok(());
-    };
-    if load_if_sound(chain, parent, decoder)?.is_none() || !may_build_on(chain, parent, decoder)? {
-        slices.iter_mut().for_each(|slice| slice.follows = None);
-    }
-    Ok(())
-}
-
-/// The last segment of a track, unless it cannot be told.
-pub(super) fn last_segment(stream: &Stream, track: u8) -> Result<Option<Segment>> {
-    Ok(unless_lost(stream.track(track).next_back().transpose())?.flatten())
+/// Whether a new block may link into this one. It may not if any copy of the store could hold it redacted.
+pub(super) fn may_link_into(chain: &Chain, block: RecordId) -> Result<bool> {
+    Ok(unless_lost(chain.may_hold_removed(block))? == Some(false))
 }
 
 /// The rows of a block, in its layout.

@@ -60,7 +60,7 @@ impl Dictionary {
                 continue;
             }
             for record in blocks::load_if_sound(chain, block, decoder)?.into_iter().flatten().skip(1) {
-                if self.blocks.insert(record) && blocks::may_build_on(chain, RecordId(record), decoder)? {
+                if self.blocks.insert(record) && blocks::may_link_into(chain, RecordId(record))? {
                     self.encoder.remember(record, decoder)?;
                 }
             }

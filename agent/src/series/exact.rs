@@ -66,26 +66,18 @@ impl Block<'_, '_> {
                 .ok_or_else(|| Error::Data(format!("stream {name:?} is absent")))?;
             let rows =
                 rows.iter().map(|rows| rows.project(self.columns)).collect::<std::result::Result<_, _>>()?;
-            let mut slice = Slice { rows, follows: None };
-            if slice.length() < SMALL_PART {
-                let last =
-                    blocks::last_segment(&stream, EXACT)?.filter(|last| last.items < SMALL_PART as u64);
-                slice.follows = last.map(|last| (last.record.0, last.offset as usize));
-            }
-            slices.push(slice);
+            slices.push(Slice { rows });
             streams.push((stream.id(), stream.pinned(EXACT) == Some(self.layout)));
         }
-        blocks::load_parent(self.transaction.chain(), &mut slices, self.decoder)?;
         // Links would make one piece need others, for little gain on values that are not rounded.
         let layout = Arc::clone(self.decoder.layout(self.layout.0).expect("the layout has been added"));
         let mut encoder = Encoder::new(layout, self.layout.0, &Streamlets::default(), Form::Coded);
-        let encoded = encoder.encode(&slices, self.decoder)?;
+        let encoded = encoder.encode(&slices)?;
         let tally =
             Tally { items: slices.iter().map(Slice::length).sum::<usize>() as u64, ..Tally::default() };
         let needs: Vec<RecordId> = encoded.needs.iter().copied().map(RecordId).collect();
         let record =
             self.transaction.put_in(Layer::Exact, BLOCK, &encoded.bytes, &needs, &tally.to_note())?;
-        encoder.stored_as(record.0, encoded, self.decoder);
 
         let mut offset = 0;
         for (((_, rows), slice), (stream, is_pinned)) in parts.iter().zip(&slices).zip(streams) {

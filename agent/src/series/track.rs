@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
-use ripplestream_store::{RecordId, Segment, StreamId};
-use ripplestream_timeseries::block::{SMALL_PART, Slice};
+use ripplestream_store::{RecordId, StreamId};
+use ripplestream_timeseries::block::Slice;
 
 use super::Period;
 use super::replaced::Replaced;
@@ -25,8 +25,7 @@ pub(super) struct Track {
     pub rows: u64,
     pub waiting: VecDeque<RecordBatch>,
     pub waiting_rows: usize,
-    /// The last segment. Until there is one in this layout, even no rows are worth a block.
-    pub last: Option<Segment>,
+    /// Until there is a segment in this layout, even no rows are worth a block.
     pub has_layout: bool,
     pub summary: Option<(Period, Target)>,
     pub sentinels: Vec<f64>,
@@ -52,11 +51,9 @@ impl Track {
             rows.push(batch.slice(0, taken));
             room -= taken;
         }
-        let length = self.block_rows - room;
-        self.waiting_rows -= length;
+        self.waiting_rows -= self.block_rows - room;
         self.waiting.shrink_to_fit();
-        let is_small = |last: &Segment| self.has_layout && length.max(last.items as usize) < SMALL_PART;
-        Slice { rows, follows: self.last.filter(is_small).map(|last| (last.record.0, last.offset as usize)) }
+        Slice { rows }
     }
 
     /// The errors that a slice which has just been taken brings from the stream that it replaces.

@@ -194,7 +194,6 @@ impl<'t, 'a> Writer<'t, 'a> {
         let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
         let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
         let schema = unify(stored_schema.as_deref(), incoming)?;
-        let last = blocks::last_segment(&found, number)?;
         let rows = found.items();
         let pinned = found.pinned(number);
         // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
@@ -249,7 +248,6 @@ impl<'t, 'a> Writer<'t, 'a> {
             rows,
             waiting,
             waiting_rows: 0,
-            last,
             has_layout,
             summary: None,
             sentinels,
@@ -264,7 +262,7 @@ impl<'t, 'a> Writer<'t, 'a> {
     fn write_block(&mut self, tracks: &[usize]) -> Result<()> {
         let Some(&first) = tracks.first() else { return Ok(()) };
         let mut dictionary = self.dictionary(self.tracks[first].layout)?;
-        let mut slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
+        let slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
         for (&index, slice) in tracks.iter().zip(&slices) {
             self.waiting_bytes = self.waiting_bytes.saturating_sub(slice.rows.iter().map(size).sum());
             if self.options.form == Form::Cheapest
@@ -277,8 +275,7 @@ impl<'t, 'a> Writer<'t, 'a> {
                 dictionary.recall(&stream, number, reach, &mut self.decoder)?;
             }
         }
-        blocks::load_parent(self.transaction.chain(), &mut slices, &mut self.decoder)?;
-        let encoded = dictionary.encoder.encode(&slices, &self.decoder)?;
+        let encoded = dictionary.encoder.encode(&slices)?;
         let (items, errors) =
             (slices.iter().map(Slice::length).sum::<usize>() as u64, encoded.errors.clone());
         let mut tally = Tally {
@@ -309,9 +306,10 @@ impl<'t, 'a> Writer<'t, 'a> {
             }
             track.overlaps |=
                 seconds.zip(track.covered).is_some_and(|(new, old)| new.0 < old.1 && old.0 < new.1);
-            (track.last, track.has_layout, offset) = (Some(segment), true, offset + segment.items);
+            track.has_layout = true;
+            offset += segment.items;
         }
-        dictionary.encoder.stored_as(record.0, encoded, &mut self.decoder);
+        dictionary.encoder.stored_as(record.0, encoded);
         dictionary.blocks.insert(record.0);
         self.dictionaries.push(dictionary);
         if keeps_exact {

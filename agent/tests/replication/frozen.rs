@@ -86,6 +86,33 @@ fn format_1_reads_as_it_did_and_goes_on() {
     }
 }
 
+/// Release 4eb66d5 wrote `carried` in five commits of 40 rows to each of three streams. They share their blocks, and
+/// each block carries on from the model and the texts of the one before.
+#[test]
+fn blocks_that_carry_on_from_others_are_read_and_purged() {
+    let rows = |stream: u64| {
+        let row = |row: u64| format!("{},state {} of {stream}\n", 100 * stream + row * row % 41, row / 30);
+        format!("count,state\n{}", (0..200).map(row).collect::<String>())
+    };
+    let desk = Desk::new();
+    let carried = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/replication/carried");
+    assert!(desk.command("cp", "-r").arg(carried).arg("store").status().unwrap().success());
+    let has_text = |stream: u64| {
+        let text = format!(" of {stream}");
+        desk.files("store").values().any(|bytes| bytes.windows(text.len()).any(|it| it == text.as_bytes()))
+    };
+    for removed in [1, 2] {
+        for stream in removed..=3 {
+            assert_eq!(desk.csv("store", &format!("--stream {stream}")), rows(stream));
+        }
+        assert!(has_text(removed));
+        desk.run(&format!("remove store --stream {removed}"));
+        assert!(!has_text(removed));
+    }
+    assert_eq!(desk.csv("store", "--stream 3"), rows(3));
+    desk.run("verify store");
+}
+
 /// Writes the frozen store of a new format, with every kind of stream and of file.
 #[test]
 #[ignore = "it adds to the repository"]

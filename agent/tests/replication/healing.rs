@@ -66,12 +66,7 @@ fn what_neither_side_has_is_reported_and_the_rest_goes_on() {
         let said = notices(&desk.run("export core --stream boiler -o left.csv"));
         assert!(said.contains("has lost data of commit 3"), "{said}");
         let (left, all) = (desk.csv("core", ""), table(0..2100));
-        let mut rows = all.lines();
-        assert!(left.lines().all(|line| rows.any(|row| row == line)), "{kind}");
-        assert!(
-            left.starts_with(&table(0..200))
-                && left.ends_with(&table(1800..2100)["time,celsius,state".len()..])
-        );
+        assert_eq!(left, all.replace(&table(200..300)["time,celsius,state\n".len()..], ""), "{kind}");
         assert_eq!(desk.run("stats core")["items"], left.lines().count() - 1);
         assert_eq!(desk.try_run("verify core").1["problems"][0]["is_lost"], true);
         ["compact core", "report core -o core.html", "pull core far --no-verify"]
@@ -87,10 +82,7 @@ fn a_store_with_no_other_copy_goes_on_after_a_repair() {
     (0..20).for_each(|commit| _ = desk.ingest("edge", 10 * commit..10 * commit + 10, ""));
     harm(&desk, "edge", 1, ".commit", 0xFF);
     let left = desk.csv("edge", "");
-    assert!(
-        left.ends_with(&table(170..200)["time,celsius,state".len()..]),
-        "the columns were in that commit"
-    );
+    assert_eq!(left, table(10..200), "the columns were in that commit");
     desk.save("boiler.csv", table(200..210));
     desk.refuses("ingest edge boiler.csv", 1, &["verify --repair"]);
     assert_eq!(desk.try_run("verify edge --repair").0, 1);
@@ -126,10 +118,10 @@ fn a_lost_last_commit_stays_on_record_and_the_consumer_gets_the_next() {
 }
 
 #[test]
-fn a_consumer_that_was_past_a_lost_commit_is_told_where_the_rows_go_on() {
+fn a_consumer_that_was_past_a_lost_commit_reads_again_from_there() {
     let desk = written_past(2);
     desk.try_run("push edge core --verify");
-    desk.refuses("follow core --stream boiler --consumer job --once", 1, &["lost", "from offset 300"]);
+    assert_eq!(consume(&desk), 300);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Writers go on after damage, and what they write then does not depend on it.
+//! Damage costs only its own commit. Writers go on after it, and what they write then does not depend on it.
 
 use std::fs;
 use std::path::PathBuf;
@@ -64,6 +64,43 @@ fn a_series_goes_on_after_damage_to_its_last_block_or_to_its_layout() {
         let summary =
             series::read_summary(&Store::open(desk.path("store")).unwrap(), "s", &Selection::default());
         assert_eq!(numbers(summary.unwrap().column(1)), vec![256.0; sound_commits as usize + 3]);
+    }
+}
+
+/// One commit's rows, as `export` writes them. The first 32 values are the same in every commit.
+fn readings(commit: u64) -> String {
+    let row = |row: u64| {
+        let value = blake3::hash(&[row as u8, (row >> 8) as u8, if row < 32 { 0 } else { commit as u8 }]);
+        format!("{},{}\n", value.as_bytes()[0], ["on", "off", "idle"][(row % 3) as usize])
+    };
+    (0..500).map(row).collect()
+}
+
+#[test]
+fn a_commit_that_no_copy_has_costs_only_its_own_rows_originals_and_summaries() {
+    for (lost, kinds) in
+        [(1, &["pack", "exact"][..]), (2, &["pack", "exact"]), (1, &["commit"]), (3, &["commit"])]
+    {
+        let desk = Desk::new();
+        for commit in 1..=4 {
+            for name in ["a.csv", "b.csv"] {
+                desk.save(name, format!("value,state\n{}", readings(commit)));
+            }
+            desk.run("ingest store a.csv b.csv --error value=1 --keep-exact --summary 500rows");
+        }
+        for path in desk.files().into_keys() {
+            let name = path.file_name().unwrap().to_str().unwrap();
+            if name.starts_with(&format!("{lost:012}")) && kinds.iter().any(|kind| name.ends_with(kind)) {
+                fs::remove_file(path).unwrap();
+            }
+        }
+        assert_eq!(desk.try_run("verify store --repair").0, 1);
+        let rest: String = (1..=4).filter(|commit| *commit != lost).map(readings).collect();
+        assert_eq!(desk.export("b --exact", "csv"), format!("value,state\n{rest}"), "{lost} {kinds:?}");
+        assert_eq!(desk.export("a", "csv").lines().count(), 1 + 1500);
+        let summary =
+            series::read_summary(&Store::open(desk.path("store")).unwrap(), "a", &Selection::default());
+        assert_eq!(numbers(&summary.unwrap()["value_count"]).iter().sum::<f64>(), 1500.0);
     }
 }
 

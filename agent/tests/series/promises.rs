@@ -106,7 +106,7 @@ fn moves(written: &ArrayRef, read: &ArrayRef) -> Vec<f64> {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-    /// Later runs link to what earlier ones stored and carry on from their models, with a dictionary that may
+    /// Later runs link to what earlier ones stored, with a dictionary that may
     /// hold nothing. None of that may cost more than the bound.
     #[test]
     fn values_stay_within_the_bound_and_all_else_is_exact(rows in any_table(), (bound, options) in any_options(), runs in 1..4usize) {

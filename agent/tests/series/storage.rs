@@ -55,7 +55,7 @@ fn signature_storage_meets_the_bound_with_few_coefficients() {
 }
 
 #[test]
-fn small_appends_from_many_sensors_share_one_block_and_what_it_learned() {
+fn small_appends_from_many_sensors_share_one_block() {
     let (desk, walks) = (Desk::new(), (0..200).map(|sensor| walk(sensor, 12 * 40, 1.5)).collect::<Vec<_>>());
     let mut costs = Vec::new();
     for hour in 0..40 {
@@ -71,9 +71,7 @@ fn small_appends_from_many_sensors_share_one_block_and_what_it_learned() {
     }
     assert_eq!(desk.files().len(), 2 * 40 + 1, "a pack and a commit each time, and the start file");
     // 12 rows of three columns, with their share of the commit.
-    assert!(costs[1..].iter().sum::<u64>() < 39 * 200 * 4, "{costs:?}");
-    // Every sixteenth block starts afresh, which bounds what a read takes.
-    assert!(costs[15] + 50 < costs[16], "{costs:?}");
+    assert!(costs[1..].iter().sum::<u64>() < 39 * 200 * 7, "{costs:?}");
     for sensor in [0, 77, 199] {
         let rows = desk.read(&format!("hour/{sensor}"));
         assert_eq!(numbers(&rows["sensor"]), [sensor as f64; 480]);

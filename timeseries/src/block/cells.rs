@@ -29,16 +29,13 @@ pub(super) struct Frame {
 }
 
 impl Cells {
-    /// The list of texts starts with the `known` ones.
-    pub fn gather(kind: &Kind, column: usize, slices: &[Slice], known: &[String]) -> Result<Self> {
+    pub fn gather(kind: &Kind, column: usize, slices: &[Slice]) -> Result<Self> {
         let arrays = || slices.iter().flat_map(|slice| &slice.rows).map(|rows| rows.column(column));
-        let (mut words, mut frame) = (
-            Vec::with_capacity(arrays().map(|array| array.len()).sum()),
-            Frame { present: None, texts: known.into() },
-        );
+        let mut words = Vec::with_capacity(arrays().map(|array| array.len()).sum());
+        let mut frame = Frame::default();
         if *kind == Kind::Text {
-            let (mut places, mut last) =
-                (FxHashMap::from_iter(known.iter().map(String::as_str).zip(0..)), None);
+            let mut places = FxHashMap::default();
+            let mut last = None;
             for text in arrays().flat_map(|array| array.as_string::<i32>()).flatten() {
                 let place =
                     last.filter(|(same, _)| *same == text).map(|(_, place)| place).unwrap_or_else(|| {

@@ -6,16 +6,14 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use rayon::prelude::*;
 
-use super::ancestry::Ancestry;
 use super::cells::Frame;
-use super::format::{Block, Column, Move, Origin, Remains, Run, Values};
+use super::format::{Block, Column, Linkable, Move, Origin, Run, Values};
 use super::layout::{Layout, MAX_ROWS};
-use super::redact::primed_parts;
+use super::redact::redacted_parts;
 use super::rows::BlockRows;
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts};
-use crate::coding::{Part, Prior};
+use crate::coding::Part;
 use crate::error::ensure;
-use crate::kind::Kind;
 use crate::rule::Domain;
 use crate::{Error, Result};
 
@@ -68,13 +66,8 @@ impl Decoder {
     /// Decodes a block's kept values.
     pub fn load(&mut self, record: u64, bytes: &[u8]) -> Result<()> {
         let block = self.decode(bytes)?;
-        self.insert(record, Arc::new(block));
+        self.blocks.insert(record, (Arc::new(block), self.clock));
         Ok(())
-    }
-
-    /// The blocks that a loaded block carries on from, oldest first.
-    pub fn ancestors(&self, record: u64) -> &[u64] {
-        self.block(record).map_or(&[], |block| &block.ancestors)
     }
 
     /// The rows of a block that has been loaded, with what it needs.
@@ -107,34 +100,33 @@ impl Decoder {
         ensure(rows + purged_rows <= layout.block_rows(), "it has too many rows")?;
 
         let (parent, anchors) = match &block.parent {
-            Some((parent, anchors)) => {
-                (Some((*parent, &**self.block(*parent)?)), anchors.decode_exactly(parts.len())?)
-            }
+            Some((parent, anchors)) => (Some(&**self.block(*parent)?), anchors.decode_exactly(parts.len())?),
             None => (None, Vec::new()),
         };
         let anchors: Vec<Option<usize>> = anchors.into_iter().map(|anchor| anchor.try_into().ok()).collect();
-        let (ancestors, rows_decoded) = Stored::lineage(parent, rows);
         let is_redacted = block.columns.iter().any(|column| matches!(column, Column::Redacted(..)));
-        let ancestry = if is_redacted {
-            Ancestry::trace(self, &ancestors, &parts, &anchors)?
-        } else {
-            ensure(purged_rows == 0, "a part has too few rows")?;
-            let is_original = parent.is_none_or(|(_, parent)| !parent.is_redacted());
-            ensure(is_original, "it carries on from a block that has been redacted")?;
-            Ancestry(Vec::new())
-        };
+        ensure(is_redacted || purged_rows == 0, "a part has too few rows")?;
+        ensure(
+            !parent.is_some_and(Stored::is_redacted),
+            "it carries on from a block that has been redacted",
+        )?;
 
         let column = |(index, column): (usize, Column)| {
-            let kind = &layout.columns[index].kind;
+            let domain = layout.columns[index].kind.domain();
             let kept = match column {
                 Column::Same(other) => return Ok(StoredColumn::Same(other)),
                 Column::Own(values) => {
-                    let before = parent.and_then(|(_, parent)| parent.kept(index));
-                    original(*values, kind.domain(), &parts, &anchors, before)?
+                    let before = parent.and_then(|parent| parent.kept(index));
+                    kept(
+                        *values,
+                        domain,
+                        &parts,
+                        before,
+                        |runs, lengths| coarse_parts(runs, lengths, &anchors),
+                        0,
+                    )?
                 }
-                Column::Redacted(values, remains) => {
-                    redacted(*values, &remains, (index, kind), &parts, &ancestry)?
-                }
+                Column::Redacted(values, linkable) => redacted(*values, linkable.as_deref(), domain, &parts)?,
             };
             Ok(StoredColumn::Own(Box::new(kept)))
         };
@@ -143,9 +135,7 @@ impl Decoder {
             layout: block.layout,
             parts,
             purged: is_redacted.then_some(purged),
-            anchors,
-            ancestors,
-            rows_decoded,
+            has_parent: parent.is_some(),
             sources: block.sources,
             columns,
         })
@@ -157,55 +147,30 @@ impl Decoder {
             .map(|(block, _)| block)
             .ok_or(Error::Corrupt("a block that it needs is absent"))
     }
-
-    pub(super) fn insert(&mut self, record: u64, block: Arc<Stored>) {
-        self.blocks.insert(record, (block, self.clock));
-    }
 }
 
-fn original(
-    values: Values,
-    domain: Domain,
-    rows: &[usize],
-    anchors: &[Option<usize>],
-    parent: Option<&Kept>,
-) -> Result<Kept> {
-    let texts = parent.map_or(&[][..], |parent| &parent.frame.texts);
-    let prior = parent.and_then(|parent| parent.snapshot.as_ref()).map_or(Prior::Nothing, Prior::Snapshot);
-    kept(values, domain, rows, (texts, prior), |runs, lengths| coarse_parts(runs, lengths, anchors), 0)
-}
-
-fn redacted(
-    values: Values,
-    Remains { generations, linkable }: &Remains,
-    (column, kind): (usize, &Kind),
-    rows: &[usize],
-    ancestry: &Ancestry,
-) -> Result<Kept> {
-    let (primer, vocabulary) = ancestry.primer(column, *generations, *kind == Kind::Text)?;
-    let [coarse, fine] = linkable.as_ref().map_or([0, 0], |linkable| linkable.borrowed);
+fn redacted(values: Values, linkable: Option<&Linkable>, domain: Domain, rows: &[usize]) -> Result<Kept> {
+    let [coarse, fine] = linkable.map_or([0, 0], |linkable| linkable.borrowed);
     ensure(coarse.max(fine) <= MAX_ROWS, "it has too many values")?;
-    let before = (&vocabulary.texts[..], Prior::Primer(&primer));
-    let kept =
-        kept(values, kind.domain(), rows, before, |runs, lengths| primed_parts(runs, lengths, coarse), fine)?;
-    let moves =
-        linkable.as_ref().map(|linkable| Move::decode(&linkable.moves, kept.words.len())).transpose()?;
-    Ok(Kept { snapshot: None, moves: Some(moves.unwrap_or_default()), generations: *generations, ..kept })
+    let kept = kept(values, domain, rows, None, |runs, lengths| redacted_parts(runs, lengths, coarse), fine)?;
+    let moves = linkable.map(|linkable| Move::decode(&linkable.moves, kept.words.len())).transpose()?;
+    Ok(Kept { snapshot: None, moves: Some(moves.unwrap_or_default()), ..kept })
 }
 
-/// Decodes a column that follows these texts and this prior. `divide` gives the parts of its coarse values, from
-/// its runs and the number of values in each of the block's parts.
+/// Decodes a column, which may carry on from the same one in a `parent`. `divide` gives the parts of its coarse
+/// values, from its runs and the number of values in each of the block's parts.
 fn kept(
     values: Values,
     domain: Domain,
     rows: &[usize],
-    (known, prior): (&[String], Prior),
+    parent: Option<&Kept>,
     divide: impl FnOnce(&[Run], &[usize]) -> Vec<Part>,
     borrowed_fine: usize,
 ) -> Result<Kept> {
     let present = values.present.map(|flags| flags.decode_exactly(rows.iter().sum())).transpose()?;
     let mut texts = Vec::new();
     if let Some((inherited, new)) = values.texts {
+        let known = parent.map_or(&[][..], |parent| &parent.frame.texts);
         texts
             .extend_from_slice(known.get(..inherited).ok_or(Error::Corrupt("its parent has too few texts"))?);
         texts.extend(new.decode()?);
@@ -214,7 +179,8 @@ fn kept(
         Frame { present: present.map(|flags| flags.into_iter().map(|flag| flag != 0).collect()), texts };
     let lengths = frame.lengths(rows);
     let runs = Run::decode(values.runs.as_ref(), lengths.iter().sum())?;
-    let coarse = values.coarse.decode(domain, &divide(&runs, &lengths), prior)?;
+    let snapshot = parent.and_then(|parent| parent.snapshot.as_ref());
+    let coarse = values.coarse.decode(domain, &divide(&runs, &lengths), snapshot)?;
     let mut kept = Kept {
         frame,
         runs,
@@ -223,12 +189,11 @@ fn kept(
         lattices: [coarse.lattice; 2],
         snapshot: coarse.snapshot,
         moves: None,
-        generations: 0,
     };
     if let Some(fine) = values.fine {
         let own: usize =
             kept.runs.iter().filter(|run| run.origin == Origin::Fine).map(|run| run.length).sum();
-        let fine = fine.decode(domain, &Part::alone(own + borrowed_fine), Prior::Nothing)?;
+        let fine = fine.decode(domain, &Part::alone(own + borrowed_fine), None)?;
         kept.words.extend(fine.words);
         kept.lattices[1] = fine.lattice;
     }

@@ -13,25 +13,14 @@ use crate::{Error, Result};
 /// One column on its way into a block.
 pub(super) struct Draft {
     pub cells: Cells,
-    /// How many of its texts are the parent block's.
-    pub inherited: usize,
     pub lengths: Vec<usize>,
     pub rule: Rule,
 }
 
 impl Draft {
-    pub fn new(
-        layout: &Layout,
-        index: usize,
-        slices: &[Slice],
-        parts: &[usize],
-        parent: Option<&Stored>,
-    ) -> Result<Self> {
-        // Names and states come again in the next block. Messages, of which there are many more, do not.
-        let texts = parent.and_then(|parent| parent.kept(index)).map(|kept| &kept.frame.texts[..]);
-        let known = texts.filter(|texts| texts.len() <= 256 + 4 * parts.len()).unwrap_or_default();
+    pub fn new(layout: &Layout, index: usize, slices: &[Slice], parts: &[usize]) -> Result<Self> {
         let column = &layout.columns[index];
-        let cells = Cells::gather(&column.kind, index, slices, known)
+        let cells = Cells::gather(&column.kind, index, slices)
             .map_err(|error| Error::Data(format!("column {:?}: {error}", column.name)))?;
         let (lengths, mut rule) = (cells.frame.lengths(parts), layout.rule(column));
         if !rule.bound.is_exact() {
@@ -40,7 +29,7 @@ impl Draft {
                 .iter()
                 .any(|&length| !rule.has_negatives(rest.split_off(..length).unwrap_or_default()));
         }
-        Ok(Self { cells, inherited: known.len(), lengths, rule })
+        Ok(Self { cells, lengths, rule })
     }
 }
 

@@ -13,14 +13,14 @@ use super::format::{Block, Column, Origin, Run, Texts, Values};
 use super::links::{Linker, fine_rule};
 use super::plan::{Plan, Source, Sources};
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans, streamlets};
-use super::{Decoder, Layout, MAX_NEEDS, SMALL_PART, Slice};
-use crate::coding::{self, Integers, Job, Part, Snapshot};
+use super::{Decoder, Layout, MAX_NEEDS, Slice};
+use crate::coding::{self, Integers, Job, Part};
 use crate::kind::Kind;
 use crate::{Error, Result, Streamlets};
 
-/// A block carries on from at most this many others, with at most this many values in all.
-const MAX_ANCESTORS: usize = 15;
-const MAX_VALUES_DECODED: usize = 1 << 21;
+/// A block is lost with any that it links into. So it links into those of earlier commits only if that saves this
+/// share of its bits.
+const LEAST_RECALLED_SHARE: f32 = 0.1;
 
 /// The forms that a streamlet may take in the store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,15 +78,6 @@ pub struct Encoded {
     stored: Stored,
 }
 
-/// What the columns of one block have in common.
-struct Setting<'a> {
-    anchors: Vec<Option<usize>>,
-    parent: Option<(u64, &'a Stored)>,
-    will_continue: bool,
-    /// The serial numbers of the blocks that links may point into.
-    chosen: Vec<u32>,
-}
-
 impl Encoder {
     /// An encoder for a layout that is stored in the record `layout_record`.
     pub fn new(layout: Arc<Layout>, layout_record: u64, settings: &Streamlets, form: Form) -> Self {
@@ -103,7 +94,7 @@ impl Encoder {
 
     /// Adds the representatives of a block that the decoder has loaded to the dictionary.
     pub fn remember(&mut self, record: u64, decoder: &Decoder) -> Result<()> {
-        if let Some(serial) = self.add_source(record, decoder.block(record)?) {
+        if let Some(serial) = self.add_source(record, decoder.block(record)?, true) {
             let source = &self.sources[&serial];
             self.linkers.par_iter_mut().flatten().for_each(|linker| linker.remember(serial, source));
         }
@@ -111,15 +102,12 @@ impl Encoder {
     }
 
     /// Makes one block of these slices, which have at most [`Layout::block_rows`] rows together.
-    ///
-    /// Small slices carry on from the block that the first of them follows, if the decoder has loaded it.
-    pub fn encode(&mut self, slices: &[Slice], decoder: &Decoder) -> Result<Encoded> {
+    pub fn encode(&mut self, slices: &[Slice]) -> Result<Encoded> {
         let parts: Vec<usize> = slices.iter().map(Slice::length).collect();
         let layout = self.layout.clone();
-        let mut setting = self.setting(slices, &parts, decoder);
-        let drafts = (0..layout.columns.len()).into_par_iter().map(|column| {
-            Draft::new(&layout, column, slices, &parts, setting.parent.map(|(_, parent)| parent))
-        });
+        let drafts = (0..layout.columns.len())
+            .into_par_iter()
+            .map(|column| Draft::new(&layout, column, slices, &parts));
         let drafts = drafts.collect::<Result<Vec<_>>>()?;
         let repeats = repeats(&layout, &drafts);
 
@@ -129,25 +117,24 @@ impl Encoder {
                 Some(linker.plan(self.serial, &draft.cells.words, &draft.lengths, &draft.rule, &self.sources))
             });
         let plans: Vec<Option<Plan>> = plans.collect();
-        let (ancestors, rows_decoded) = Stored::lineage(setting.parent, parts.iter().sum());
-        let needs = self.choose_sources(&plans, &ancestors, &mut setting.chosen);
+        let chosen = self.choose_sources(&plans);
 
         let coded = drafts.par_iter().zip(plans).zip(&repeats).enumerate().map(
             |(column, ((draft, plan), repeat))| match repeat {
                 Some(other) => Ok((Column::Same(*other), StoredColumn::Same(*other), None)),
-                None => self.column(column, draft, plan, &setting),
+                None => self.column(column, draft, plan, &chosen),
             },
         );
         let (columns, stored, errors): (Vec<_>, Vec<_>, Vec<_>) =
             coded.collect::<Result<Vec<_>>>()?.into_iter().collect();
 
-        let integers = |values: &mut dyn Iterator<Item = i64>| Integers::encode(&values.collect::<Vec<_>>());
-        let mut anchors = setting.anchors.iter().map(|anchor| anchor.map_or(-1, |part| part as i64));
-        let sources: Vec<u64> = setting.chosen.iter().map(|serial| self.sources[serial].record).collect();
+        let sources: Vec<u64> = chosen.iter().map(|serial| self.sources[serial].record).collect();
+        let mut needs = sources.clone();
+        needs.sort_unstable();
         let block = Block {
             layout: self.layout_record,
-            parts: integers(&mut parts.iter().map(|&rows| rows as i64)),
-            parent: setting.parent.map(|(record, _)| (record, integers(&mut anchors))),
+            parts: Integers::encode(&parts.iter().map(|&rows| rows as i64).collect::<Vec<_>>()),
+            parent: None,
             sources: sources.clone(),
             columns,
         };
@@ -155,9 +142,7 @@ impl Encoder {
             layout: self.layout_record,
             parts,
             purged: None,
-            anchors: setting.anchors,
-            ancestors,
-            rows_decoded,
+            has_parent: false,
             sources,
             columns: stored,
         };
@@ -176,22 +161,17 @@ impl Encoder {
         })
     }
 
-    /// Says which record the last block became, so that later ones can link to it and carry on from it.
-    pub fn stored_as(&mut self, record: u64, encoded: Encoded, decoder: &mut Decoder) {
+    /// Says which record the last block became, so that later ones can link to it.
+    pub fn stored_as(&mut self, record: u64, encoded: Encoded) {
         let block = Arc::new(encoded.stored);
         for source in self.sources.values_mut().filter(|source| block.sources.contains(&source.record)) {
             source.last_used = self.serial;
         }
-        self.add_source(record, &block);
-        // Only a block of small parts is carried on from.
-        if block.parts.iter().all(|&rows| rows < SMALL_PART) {
-            decoder.make_room(&[]);
-            decoder.insert(record, block);
-        }
+        self.add_source(record, &block, false);
     }
 
     /// Gives the block the next serial number, and returns that if links may point into it.
-    fn add_source(&mut self, record: u64, block: &Arc<Stored>) -> Option<u32> {
+    fn add_source(&mut self, record: u64, block: &Arc<Stored>, is_recalled: bool) -> Option<u32> {
         let serial = self.serial;
         self.serial += 1;
         let places = self.linkers.iter().enumerate().map(|(column, linker)| {
@@ -203,6 +183,7 @@ impl Encoder {
         let places: Vec<Vec<Option<u32>>> = places.collect();
         if block.layout != self.layout_record
             || block.is_redacted()
+            || block.has_parent
             || places.iter().flatten().all(Option::is_none)
         {
             return None;
@@ -214,77 +195,42 @@ impl Encoder {
         {
             bytes -= self.sources.remove(&unused).map_or(0, |source| source.block.bytes());
         }
-        self.sources.insert(serial, Source { record, block: block.clone(), places, last_used: serial });
+        self.sources
+            .insert(serial, Source { record, block: block.clone(), places, last_used: serial, is_recalled });
         Some(serial)
     }
 
-    fn setting<'a>(&self, slices: &[Slice], parts: &[usize], decoder: &'a Decoder) -> Setting<'a> {
-        let is_small = |parts: &[usize]| parts.iter().all(|&rows| rows < SMALL_PART);
-        let rows: usize = parts.iter().sum();
-        let suits = |(_, parent): &(u64, &Stored)| {
-            let values = (parent.rows_decoded + rows) * self.layout.columns.len();
-            parent.layout == self.layout_record
-                && !parent.is_redacted()
-                && parent.ancestors.len() < MAX_ANCESTORS
-                && values <= MAX_VALUES_DECODED
-        };
-        let followed = slices.iter().find_map(|slice| slice.follows).filter(|_| is_small(parts));
-        let parent =
-            followed.and_then(|(record, _)| Some((record, &**decoder.block(record).ok()?))).filter(suits);
-        let starts = parent
-            .iter()
-            .flat_map(|(_, parent)| &parent.parts)
-            .scan(0, |end, rows| Some(std::mem::replace(end, *end + rows)));
-        let starts: Vec<usize> = starts.collect();
-        let anchor = |slice: &Slice| {
-            let (_, start) =
-                slice.follows.filter(|(record, _)| parent.is_some_and(|(parent, _)| parent == *record))?;
-            starts.binary_search(&start).ok()
-        };
-        Setting {
-            anchors: slices.iter().map(anchor).collect(),
-            parent,
-            will_continue: is_small(parts),
-            chosen: Vec::new(),
-        }
-    }
-
-    /// Chooses the blocks that save most, as many as fit in the limit, and returns all that are then needed.
-    fn choose_sources(&self, plans: &[Option<Plan>], ancestors: &[u64], chosen: &mut Vec<u32>) -> Vec<u64> {
+    /// The serial numbers of the blocks that save most, as many as fit in the limit.
+    fn choose_sources(&self, plans: &[Option<Plan>]) -> Vec<u32> {
         let mut gains = BTreeMap::<u32, f32>::new();
         for (serial, bits) in
             plans.iter().flatten().flat_map(Plan::links).filter(|(serial, _)| *serial != self.serial)
         {
             *gains.entry(serial).or_default() += bits;
         }
-        let mut gains = Vec::from_iter(gains);
-        gains.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let mut needs = ancestors.to_vec();
         // Naming a block takes a few bytes here and in the commit, and makes reading slower.
-        for (serial, _) in gains.into_iter().take_while(|(_, bits)| *bits > 100.0) {
-            let source = &self.sources[&serial];
-            let mut more = [&needs[..], &source.block.ancestors, &[source.record]].concat();
-            more.sort_unstable();
-            more.dedup();
-            if more.len() <= MAX_NEEDS {
-                needs = more;
-                chosen.push(serial);
-            }
+        let mut gains: Vec<(u32, f32)> = gains.into_iter().filter(|(_, bits)| *bits > 100.0).collect();
+        let is_recalled = |(serial, _): &(u32, f32)| self.sources[serial].is_recalled;
+        let recalled: f32 = gains.iter().copied().filter(is_recalled).map(|(_, bits)| bits).sum();
+        if recalled < LEAST_RECALLED_SHARE * plans.iter().flatten().map(Plan::bits).sum::<f32>() {
+            gains.retain(|gain| !is_recalled(gain));
         }
-        needs
+        gains.sort_by(|a, b| b.1.total_cmp(&a.1));
+        gains.into_iter().take(MAX_NEEDS).map(|(serial, _)| serial).collect()
     }
 
-    /// Codes one column. Also returns its worst error, if any value changed.
+    /// Codes one column. Its links may point into the `chosen` blocks. Also returns its worst error, if any
+    /// value changed.
     fn column(
         &self,
         column: usize,
         draft: &Draft,
         plan: Option<Plan>,
-        setting: &Setting,
+        chosen: &[u32],
     ) -> Result<(Column, StoredColumn, Option<f64>)> {
-        let Draft { cells: Cells { words, frame }, inherited, lengths, rule } = draft;
+        let Draft { cells: Cells { words, frame }, lengths, rule } = draft;
         let runs = match plan {
-            Some(mut plan) => plan.runs(words.len(), &setting.chosen, &self.sources),
+            Some(mut plan) => plan.runs(words.len(), chosen, &self.sources),
             None => vec![Run { origin: Origin::Coarse, length: words.len() }],
         };
         let gather = |wanted| match spans(&runs)
@@ -295,23 +241,18 @@ impl Encoder {
             [only] => Cow::Borrowed(only),
             ref several => Cow::Owned(several.concat()),
         };
-        let job = Job {
-            words: &gather(Origin::Coarse),
-            parts: &coarse_parts(&runs, lengths, &setting.anchors),
-            rule,
-        };
-        let parent: Option<&Snapshot> = setting.parent.and_then(|(_, parent)| parent.snapshot(column));
+        let job = Job { words: &gather(Origin::Coarse), parts: &coarse_parts(&runs, lengths, &[]), rule };
         let (coarse, mut decoded) = match self.form {
             Form::Signature if !rule.bound.is_exact() => coding::encode_wavelet(job, self.layout.window),
-            _ => coding::encode(job, parent, setting.will_continue),
+            _ => coding::encode(job),
         };
         let mut lattices = [decoded.lattice; 2];
         let fine = Some(gather(Origin::Fine)).filter(|words| !words.is_empty()).map(|words| {
-            let (fine, mut more) = coding::encode(
-                Job { words: &words, parts: &Part::alone(words.len()), rule: &fine_rule(rule) },
-                None,
-                false,
-            );
+            let (fine, mut more) = coding::encode(Job {
+                words: &words,
+                parts: &Part::alone(words.len()),
+                rule: &fine_rule(rule),
+            });
             decoded.words.append(&mut more.words);
             lattices[1] = more.lattice;
             fine
@@ -319,7 +260,7 @@ impl Encoder {
         let values = Values {
             present: frame.present.as_deref().map(Integers::of_flags),
             texts: (self.layout.columns[column].kind == Kind::Text)
-                .then(|| Texts::encode(&frame.texts[*inherited..]).map(|new| (*inherited, new)))
+                .then(|| Texts::encode(&frame.texts).map(|texts| (0, texts)))
                 .transpose()?,
             runs: Run::encode(&runs),
             coarse,
@@ -331,16 +272,15 @@ impl Encoder {
             words: decoded.words,
             coarse_length: job.words.len(),
             lattices,
-            snapshot: decoded.snapshot,
+            snapshot: None,
             moves: None,
-            generations: 0,
         };
 
-        let read = kept.assemble(|source| self.sources[&setting.chosen[source]].block.kept(column))?;
+        let read = kept.assemble(|source| self.sources[&chosen[source]].block.kept(column))?;
         // Kept values were checked when they were coded. Links are checked here, against what a reader gets.
         let links = spans(&kept.runs).filter(|(_, origin)| matches!(origin, Origin::Link { .. }));
         if !links.map(|(span, _)| span).all(|span| rule.allows_all(&words[span.clone()], &read[span])) {
-            return self.column(column, draft, None, setting);
+            return self.column(column, draft, None, chosen);
         }
         let error = (*read != *words).then(|| rule.worst_error(words, &read, true));
         Ok((Column::Own(Box::new(values)), StoredColumn::Own(Box::new(kept)), error))

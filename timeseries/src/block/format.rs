@@ -15,7 +15,8 @@ pub(super) struct Block {
     pub layout: u64,
     /// The number of rows in each part, negated if they have been purged.
     pub parts: Integers,
-    /// The block whose snapshots this one carries on from, and each part's stream's part in it, or −1.
+    /// Only in format 1: the block whose snapshots this one carries on from, and each part's stream's part in
+    /// it, or −1.
     pub parent: Option<(u64, Integers)>,
     /// The earlier blocks that links point into.
     pub sources: Vec<u64>,
@@ -28,21 +29,14 @@ pub(super) enum Column {
     Same(usize),
     Own(Box<Values>),
     /// The values of the rows that have not been purged. A redacted block has these in place of `Own`.
-    Redacted(Box<Values>, Box<Remains>),
+    /// No link may point into one that is not linkable.
+    Redacted(Box<Values>, Option<Box<Linkable>>),
 }
 
 /// The block that a block carries on from, read from the start of its bytes.
 pub fn parent_of(bytes: &[u8]) -> Result<Option<u64>> {
     let (_layout, _parts, parent): (u64, Integers, Option<u64>) = postcard::from_bytes(bytes)?;
     Ok(parent)
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Remains {
-    /// The number of ancestors whose values make the primer, which takes the place of the parent's model and texts.
-    pub generations: usize,
-    /// Without it, no link may point into the column.
-    pub linkable: Option<Linkable>,
 }
 
 #[derive(Serialize, Deserialize)]

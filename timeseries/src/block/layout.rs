@@ -118,8 +118,8 @@ impl Layout {
     /// The least and greatest time of some rows in this layout, in whole seconds.
     pub fn seconds(&self, rows: &[RecordBatch]) -> Result<Option<(i64, i64)>> {
         let Some(time) = self.time() else { return Ok(None) };
-        let (kind, slice) = (&self.columns[time].kind, Slice { rows: rows.into(), follows: None });
-        Ok(seconds_of(kind, &Cells::gather(kind, time, &[slice], &[])?.words))
+        let (kind, slice) = (&self.columns[time].kind, Slice { rows: rows.into() });
+        Ok(seconds_of(kind, &Cells::gather(kind, time, &[slice])?.words))
     }
 
     pub(super) fn time(&self) -> Option<usize> {

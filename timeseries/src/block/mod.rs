@@ -4,7 +4,6 @@
 //! run is copied from *kept* values: the block's own, or an earlier block's. Kept values decode without
 //! following any link, so a link never points at another link. `docs/series-format.md` has the details.
 
-mod ancestry;
 mod cells;
 mod decoder;
 mod draft;
@@ -28,7 +27,7 @@ pub use self::redact::Redactor;
 pub use self::reuse::{Representative, Reuse};
 pub use self::rows::BlockRows;
 
-/// Parts with fewer rows than this are worth gathering into one block, which later ones carry on from.
+/// Parts with fewer rows than this are worth gathering into one block.
 pub const SMALL_PART: usize = 4096;
 /// The most earlier blocks that reading one block takes.
 pub const MAX_NEEDS: usize = 32;
@@ -38,8 +37,6 @@ pub const MAX_NEEDS: usize = 32;
 pub struct Slice {
     /// The rows, in the schema of the encoder's layout.
     pub rows: Vec<RecordBatch>,
-    /// The block that holds the stream's last rows, and the place in it of the first of those.
-    pub follows: Option<(u64, usize)>,
 }
 
 impl Slice {

@@ -21,6 +21,8 @@ pub(super) struct Source {
     pub places: Vec<Vec<Option<u32>>>,
     /// The serial number of the last block that linked into it.
     pub last_used: u32,
+    /// Whether it was stored before the encoder was made, and so is of an earlier commit.
+    pub is_recalled: bool,
 }
 
 /// Sources by serial number. A streamlet's id is its block's serial number and its own index.
@@ -64,6 +66,11 @@ impl Plan {
             Role::Link(target) => Some((locate(target).0, streamlet.bits)),
             _ => None,
         })
+    }
+
+    /// About what coding all of its streamlets would cost.
+    pub fn bits(&self) -> f32 {
+        self.streamlets.iter().map(|streamlet| streamlet.bits).sum()
     }
 
     /// The runs of a column of `length` values. Links into earlier blocks other than `chosen` are dropped.

@@ -7,22 +7,18 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::Decoder;
-use super::ancestry::{Ancestry, Generation};
 use super::cells::Frame;
-use super::format::{Block, Column, Linkable, Move, Origin, Remains, Run, Texts, Values};
+use super::format::{Block, Column, Linkable, Move, Origin, Run, Texts, Values};
 use super::layout::Layout;
 use super::plan::push;
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans};
-use crate::coding::{Integers, Job, Lattice, Part, Primer, recode};
+use crate::coding::{Integers, Job, Lattice, Part, recode};
 use crate::error::ensure;
 use crate::kind::Kind;
 use crate::{Bound, Error, Result};
-
-/// Reading a redacted block goes over the values of so many ancestors, or of fewer once they have so many rows.
-const MAX_GENERATIONS: usize = 4;
-const ENOUGH_ROWS: usize = 2048;
 
 /// Where each stretch of kept values that is linked to ends, by its column and the offset at which it starts.
 type Stretches = BTreeMap<(usize, usize), usize>;
@@ -54,28 +50,24 @@ impl Redactor {
     /// The bytes of a loaded block with only the parts that have any of its `remaining` rows, and the values whose
     /// links have been kept. It gives `None` if the block is like that already.
     ///
-    /// The result decodes alike with every form of its ancestors that has their `remaining` rows.
-    pub fn redact<'a>(
+    /// The result carries on from no other block.
+    pub fn redact(
         &mut self,
         decoder: &Decoder,
         record: u64,
-        remaining: impl Fn(u64) -> &'a [Range<u64>],
+        remaining: &[Range<u64>],
     ) -> Result<Option<Vec<u8>>> {
         let block = decoder.block(record)?;
         let layout = decoder.layout(block.layout).ok_or(Error::Corrupt("its layout is absent"))?;
-        let stays = block.parts_among(remaining(record));
+        let stays = block.parts_among(remaining);
         let rows: Vec<usize> =
             block.parts.iter().zip(&stays).map(|(&rows, &stays)| if stays { rows } else { 0 }).collect();
-        let ancestry = Ancestry::trace(decoder, &block.ancestors, &rows, &block.anchors)?;
-        let generations = generations(&ancestry, remaining);
         let linked = self.linked.remove(&record).unwrap_or_default();
-        let redaction = Redaction { block, layout, stays, rows, ancestry, generations, linked };
+        let redaction = Redaction { block, layout, stays, rows, linked };
 
         let columns = (0..block.columns.len()).into_par_iter().map(|column| redaction.sift(column));
         let sifted = columns.collect::<Result<Vec<_>>>()?;
-        let is_current = |sifted: &Sifted| {
-            sifted.places.len() == sifted.kept.words.len() && sifted.kept.generations == generations
-        };
+        let is_current = |sifted: &Sifted| sifted.places.len() == sifted.kept.words.len();
         if block.is_redacted() && redaction.rows == block.parts && sifted.iter().flatten().all(is_current) {
             return Ok(None);
         }
@@ -83,24 +75,6 @@ impl Redactor {
         check(&decoder.decode(&bytes)?, &sifted, layout)?;
         Ok(Some(bytes))
     }
-}
-
-/// How many ancestors to learn from. Each must keep all the parts that are followed into it.
-fn generations<'a>(ancestry: &Ancestry, remaining: impl Fn(u64) -> &'a [Range<u64>]) -> usize {
-    let mut rows = 0;
-    let mut count = 0;
-    for Generation { record, block, parts } in ancestry.0.iter().take(MAX_GENERATIONS) {
-        let stays = block.parts_among(remaining(*record));
-        let followed = || parts.iter().flatten();
-        // It takes three generations to learn from parts of one row, however many they are.
-        let is_enough = rows >= ENOUGH_ROWS.max(3 * followed().count());
-        if is_enough || followed().next().is_none() || !followed().all(|&part| stays[part]) {
-            break;
-        }
-        rows += followed().map(|&part| block.parts[part]).sum::<usize>();
-        count += 1;
-    }
-    count
 }
 
 /// The runs of the parts that stay, each with the offsets of the kept values that it takes.
@@ -130,8 +104,6 @@ struct Redaction<'a> {
     /// For each part, whether it stays, and the rows that it then has.
     stays: Vec<bool>,
     rows: Vec<usize>,
-    ancestry: Ancestry<'a>,
-    generations: usize,
     linked: Stretches,
 }
 
@@ -208,14 +180,10 @@ impl<'a> Redaction<'a> {
             let rows = (offsets.end - offsets.start) as i64;
             if stays { rows } else { -rows }
         });
-        let anchors = block.anchors.iter().map(|anchor| anchor.map_or(-1, |part| part as i64));
         let redacted = Block {
             layout: block.layout,
             parts: Integers::encode(&parts.collect::<Vec<_>>()),
-            parent: block
-                .ancestors
-                .last()
-                .map(|&parent| (parent, Integers::encode(&anchors.collect::<Vec<_>>()))),
+            parent: None,
             sources: block.sources.clone(),
             columns: block.columns.par_iter().zip(sifted).enumerate().map(column).collect::<Result<_>>()?,
         };
@@ -225,31 +193,24 @@ impl<'a> Redaction<'a> {
     fn column(&self, index: usize, sifted: &Sifted<'a>) -> Result<Column> {
         let Sifted { kept, present, runs, places, coarse_length, borrowed, is_linked } = sifted;
         let described = &self.layout.columns[index];
-        let is_text = described.kind == Kind::Text;
-        let (primer, mut vocabulary) = self.ancestry.primer(index, self.generations, is_text)?;
-        let inherited = vocabulary.texts.len();
         let mut words: Vec<i64> = places.iter().map(|&place| kept.words[place]).collect();
-        if is_text {
-            for word in &mut words {
-                *word = vocabulary.translate(*word, &kept.frame.texts)?;
-            }
-        }
+        let is_text = described.kind == Kind::Text;
+        let texts =
+            is_text.then(|| Texts::encode(&texts_in_use(&mut words, &kept.frame.texts)?)).transpose()?;
         let lengths = Frame { present: present.clone(), texts: Vec::new() }.lengths(&self.rows);
         let rule = self.layout.rule(described);
         // Values that were never rounded choose their lattice anew, without those that are purged.
         let lattices = if rule.bound.is_exact() { [Lattice::RAW; 2] } else { kept.lattices };
         let rule = &rule.with_bound(Bound::EXACT);
         let (coarse, fine) = words.split_at(*coarse_length);
-        let coarse = Job { words: coarse, parts: &primed_parts(runs, &lengths, borrowed[0]), rule };
+        let coarse = Job { words: coarse, parts: &redacted_parts(runs, &lengths, borrowed[0]), rule };
         let fine = Job { words: fine, parts: &Part::alone(fine.len()), rule };
         let values = Values {
             present: present.as_deref().map(Integers::of_flags),
-            texts: is_text
-                .then(|| Texts::encode(&vocabulary.texts[inherited..]).map(|new| (inherited, new)))
-                .transpose()?,
+            texts: texts.map(|texts| (0, texts)),
             runs: Run::encode(runs),
-            coarse: recode(coarse, &primer, lattices[0]),
-            fine: (!fine.words.is_empty()).then(|| recode(fine, &Primer::default(), lattices[1])),
+            coarse: recode(coarse, lattices[0]),
+            fine: (!fine.words.is_empty()).then(|| recode(fine, lattices[1])),
         };
         // A dependent that this copy lacks may link to any streamlet of the remaining rows.
         let has_streamlets =
@@ -258,14 +219,27 @@ impl<'a> Redaction<'a> {
             let offsets = kept.original_offsets();
             Linkable { borrowed: *borrowed, moves: Move::encode(places.iter().map(|&place| offsets[place])) }
         });
-        Ok(Column::Redacted(Box::new(values), Box::new(Remains { generations: self.generations, linkable })))
+        Ok(Column::Redacted(Box::new(values), linkable.map(Box::new)))
     }
 }
 
-/// The parts of a redacted column's coarse values: each follows its place in the primer, and borrowed values are last.
-pub(super) fn primed_parts(runs: &[Run], lengths: &[usize], borrowed: usize) -> Vec<Part> {
-    let anchors: Vec<Option<usize>> = (0..lengths.len()).map(Some).collect();
-    let mut parts = coarse_parts(runs, lengths, &anchors);
+/// The texts of a list that some words stand for. It changes each word to its place among those.
+fn texts_in_use(words: &mut [i64], list: &[String]) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    let mut places = FxHashMap::default();
+    for word in words {
+        let text = list.get(*word as usize).ok_or(Error::Corrupt("a text is out of range"))?;
+        *word = *places.entry(*word).or_insert_with(|| {
+            texts.push(text.clone());
+            texts.len() as i64 - 1
+        });
+    }
+    Ok(texts)
+}
+
+/// The parts of a redacted column's coarse values. The borrowed ones are last.
+pub(super) fn redacted_parts(runs: &[Run], lengths: &[usize], borrowed: usize) -> Vec<Part> {
+    let mut parts = coarse_parts(runs, lengths, &[]);
     parts.extend(Part::alone(borrowed));
     parts
 }

@@ -16,11 +16,8 @@ pub(super) struct Stored {
     pub parts: Vec<usize>,
     /// Only in a redacted block: the number of rows that were purged from each part.
     pub purged: Option<Vec<usize>>,
-    /// For each part, the same stream's part in the parent.
-    pub anchors: Vec<Option<usize>>,
-    /// The blocks that decoding this one took, oldest first, and their rows and this one's together.
-    pub ancestors: Vec<u64>,
-    pub rows_decoded: usize,
+    /// Whether it carries on from another block, as only one of format 1 does.
+    pub has_parent: bool,
     pub sources: Vec<u64>,
     pub columns: Vec<StoredColumn>,
 }
@@ -39,9 +36,8 @@ pub(super) struct Kept {
     /// Those of the coarse values and of the fine ones.
     pub lattices: [Lattice; 2],
     pub snapshot: Option<Snapshot>,
-    /// Only in a redacted block: the offsets by which links name the words, and the ancestors that prime them.
+    /// Only in a redacted block: the offsets by which links name the words.
     pub moves: Option<Vec<Move>>,
-    pub generations: usize,
 }
 
 impl Stored {
@@ -50,10 +46,6 @@ impl Stored {
             StoredColumn::Own(kept) => Some(kept),
             StoredColumn::Same(_) => None,
         }
-    }
-
-    pub fn snapshot(&self, column: usize) -> Option<&Snapshot> {
-        self.kept(column)?.snapshot.as_ref()
     }
 
     pub fn is_redacted(&self) -> bool {
@@ -86,16 +78,6 @@ impl Stored {
         among
     }
 
-    /// The ancestors and the rows decoded of a block with `rows` rows that carries on from `parent`.
-    pub fn lineage(parent: Option<(u64, &Self)>, rows: usize) -> (Vec<u64>, usize) {
-        match parent {
-            Some((record, parent)) => {
-                ([&parent.ancestors[..], &[record]].concat(), parent.rows_decoded + rows)
-            }
-            None => (Vec::new(), rows),
-        }
-    }
-
     pub fn bytes(&self) -> usize {
         let bytes = |kept: &Kept| {
             let snapshot = kept.snapshot.as_ref().map_or(0, Snapshot::bytes);
@@ -103,10 +85,7 @@ impl Stored {
         };
         let columns =
             (0..self.columns.len()).filter_map(|column| self.kept(column)).map(bytes).sum::<usize>();
-        columns
-            + size_of_val(&self.parts[..])
-            + size_of_val(&self.anchors[..])
-            + size_of_val(&self.columns[..])
+        columns + size_of_val(&self.parts[..]) + size_of_val(&self.columns[..])
     }
 }
 

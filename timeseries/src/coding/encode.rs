@@ -4,7 +4,7 @@ use super::candidates::{candidates, exact};
 use super::lattice::{Lattice, Levels};
 use super::model::{Model, Predictor};
 use super::trellis::Trellis;
-use super::{Decoded, Integers, Method, Part, Sequence, Snapshot, fit, pco, wavelet};
+use super::{Decoded, Integers, Method, Part, Sequence, fit, pco, wavelet};
 use crate::rule::{PIECE, Rule};
 
 /// The values to code.
@@ -18,47 +18,38 @@ pub(crate) struct Job<'a> {
 /// A way to code: by our model with this predictor, or else by pcodec.
 #[derive(Clone, Copy)]
 pub(super) struct Recipe {
-    pub lattice: Lattice,
-    pub predictor: Option<Predictor>,
+    lattice: Lattice,
+    predictor: Option<Predictor>,
 }
 
 impl Recipe {
     pub fn apply(self, job: Job) -> (Sequence, Decoded) {
         let Self { lattice, predictor } = self;
-        let placed = Placed::new(job, lattice, None);
-        match predictor {
-            Some(predictor) => placed
-                .modelled(job, Model::new(predictor), |bytes| Method::Modelled(lattice, predictor, bytes)),
-            None => {
-                let method = Method::Pco(lattice, pco(&placed.path, lattice, job.rule.domain));
-                placed.finish(method, None)
+        let mut placed = Placed::new(job, lattice);
+        let method = match predictor {
+            Some(predictor) => {
+                Method::Modelled(lattice, predictor, Model::new(predictor).write(&mut placed.path, job.parts))
             }
-        }
+            None => Method::Pco(lattice, pco(&placed.path, lattice, job.rule.domain)),
+        };
+        placed.finish(method)
     }
 }
 
-/// Codes the values, carrying on from `parent` if its lattice still suits them. `will_continue` says that
-/// a later block may carry on from this one, which only our model allows.
-pub(crate) fn encode(job: Job, parent: Option<&Snapshot>, will_continue: bool) -> (Sequence, Decoded) {
+/// Codes the values so that decoding them takes nothing else.
+pub(crate) fn encode(job: Job) -> (Sequence, Decoded) {
     let first = job.words.first().copied().unwrap_or(0);
-    if let Some(parent) = parent {
-        let placed = Placed::new(job, parent.lattice, Some(parent));
-        if placed.misfits(job) <= job.words.len() / 50 {
-            return placed.modelled(job, parent.model.clone(), Method::Continued);
-        }
-    }
-    // A few values that happen to be equal say nothing about the next block, which will want a model.
-    if job.words.iter().all(|&word| word == first) && (!will_continue || job.words.len() != 1) {
+    if job.words.iter().all(|&word| word == first) {
         let sequence = Sequence { method: Method::Constant(first), exceptions: None };
         return (sequence, Decoded { words: job.words.into(), lattice: Lattice::RAW, snapshot: None });
     }
-    let coded = choose(job, &candidates(job.words, job.rule), will_continue).apply(job);
+    let coded = choose(job, &candidates(job.words, job.rule)).apply(job);
     // A bound that is tiny beside the values, or a lattice that misses many of them, gains nothing.
     let fallback = if job.rule.bound.is_exact() { Lattice::RAW } else { exact(job.words, job.rule.domain) };
     if coded.0.size() > 2 * job.words.len() + 32 && (job.rule.domain.is_float() || !job.rule.bound.is_exact())
     {
         let job = Job { rule: &Rule::exact(job.rule.domain), ..job };
-        let lossless = choose(job, &[fallback], will_continue).apply(job);
+        let lossless = choose(job, &[fallback]).apply(job);
         return std::cmp::min_by_key(coded, lossless, |(sequence, _)| sequence.size());
     }
     coded
@@ -77,16 +68,16 @@ pub(crate) fn encode_wavelet(job: Job, window: usize) -> (Sequence, Decoded) {
         }
         let [means, details] = [means, details].map(|values| Box::new(Integers::encode(values)));
         let method = Method::Wavelet { lattice, scales: window.ilog2() as u8, means, details };
-        Placed::check(job, lattice, &levels, path, false).finish(method, None)
+        Placed::check(job, lattice, &levels, path, false).finish(method)
     });
     attempts.min_by_key(|(sequence, _)| sequence.size()).expect("there is always a candidate")
 }
 
 /// `lattices` has the coarsest first.
-pub(super) fn choose(job: Job, lattices: &[Lattice], will_continue: bool) -> Recipe {
+pub(super) fn choose(job: Job, lattices: &[Lattice]) -> Recipe {
     let (words, parts) = sample(job);
     let trial = Job { words: &words, parts: &parts, rule: job.rule };
-    let mut coarse = Placed::new(trial, lattices[0], None);
+    let mut coarse = Placed::new(trial, lattices[0]);
     let drift = fit::drift(&coarse.path, &parts);
     let mut best = coarse.weigh(trial, Some(drift));
     let bits = 8.0 * best.0 as f64 / words.len() as f64;
@@ -100,13 +91,13 @@ pub(super) fn choose(job: Job, lattices: &[Lattice], will_continue: bool) -> Rec
             consider(&mut best, other);
         }
     }
-    if bits > 1.0 && (!will_continue || is_raw_float) {
+    if bits > 1.0 {
         consider(&mut best, coarse.weigh(trial, None));
     }
     // A choice of levels pays only while values often stay within the bound of the one before.
     if bits < 2.2 {
         for &lattice in &lattices[1..] {
-            let mut fine = Placed::new(trial, lattice, None);
+            let mut fine = Placed::new(trial, lattice);
             let (size, recipe) = fine.weigh(trial, Some(fit::drift(&fine.path, &parts)));
             // A finer lattice has more to learn, which a sample makes too much of.
             let halvings = (job.words.len() / words.len().max(1)).max(1).ilog2() as usize;
@@ -123,7 +114,7 @@ fn seasonal(job: Job, lattice: Lattice, size: usize) -> Option<(usize, Recipe)> 
         Part::slices(job.parts, job.words).max_by_key(|own| own.len()).filter(|own| own.len() >= 256)?;
     let words = &longest[..longest.len().min(fit::SEASON_SAMPLE)];
     let stretch = Job { words, parts: &Part::alone(words.len()), rule: job.rule };
-    let mut placed = Placed::new(stretch, lattice, None);
+    let mut placed = Placed::new(stretch, lattice);
     let [(with, recipe), (without, _)] = [fit::period(&placed.path)?, 0]
         .map(|period| placed.weigh(stretch, Some(fit::linear(&placed.path, stretch.parts, period))));
     Some((size * with / without, recipe))
@@ -147,7 +138,7 @@ fn sample(job: Job) -> (Vec<i64>, Vec<Part>) {
 }
 
 /// Values that have their levels.
-pub(super) struct Placed {
+struct Placed {
     lattice: Lattice,
     path: Vec<i64>,
     /// What a reader will get. The rule allows every one.
@@ -156,15 +147,12 @@ pub(super) struct Placed {
 }
 
 impl Placed {
-    pub fn new(job: Job, lattice: Lattice, parent: Option<&Snapshot>) -> Self {
+    fn new(job: Job, lattice: Lattice) -> Self {
         let levels = Levels::new(lattice, job.rule.domain);
         let mut trellis = lattice.is_fine(job.rule).then(Trellis::new);
-        if let Some((trellis, parent)) = trellis.as_mut().zip(parent) {
-            trellis.learn(&parent.path);
-        }
         let mut path = Vec::with_capacity(job.words.len());
-        for (part, words) in job.parts.iter().zip(Part::slices(job.parts, job.words)) {
-            let mut last = parent.and_then(|parent| parent.model.history(part)).map(|history| history.level);
+        for words in Part::slices(job.parts, job.words) {
+            let mut last = None;
             // In pieces, so that the choices are still in the processor's cache when they are used.
             for words in words.chunks(8192) {
                 let choices = levels.choices(words, job.rule);
@@ -235,23 +223,15 @@ impl Placed {
         (bytes + 6 * self.misfits(job), Recipe { lattice: self.lattice, predictor })
     }
 
-    pub fn modelled(
-        mut self,
-        job: Job,
-        mut model: Model,
-        method: impl FnOnce(Vec<u8>) -> Method,
-    ) -> (Sequence, Decoded) {
-        let bytes = model.write(&mut self.path, job.parts);
-        let snapshot = Snapshot::new(self.lattice, model, &self.path);
-        self.finish(method(bytes), Some(snapshot))
-    }
-
-    fn finish(self, method: Method, snapshot: Option<Snapshot>) -> (Sequence, Decoded) {
+    fn finish(self, method: Method) -> (Sequence, Decoded) {
         let exceptions = (!self.exceptions.is_empty()).then(|| {
             let words: Vec<i64> =
                 self.exceptions.iter().map(|&position| self.words[position as usize]).collect();
             Box::new((Integers::encode(&self.exceptions), Integers::encode(&words)))
         });
-        (Sequence { method, exceptions }, Decoded { words: self.words, lattice: self.lattice, snapshot })
+        (
+            Sequence { method, exceptions },
+            Decoded { words: self.words, lattice: self.lattice, snapshot: None },
+        )
     }
 }

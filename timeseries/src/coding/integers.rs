@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Part, Prior, Sequence, encode};
+use super::{Job, Part, Sequence, encode};
 use crate::Result;
 use crate::error::ensure;
 use crate::rule::{Domain, Rule};
@@ -20,7 +20,7 @@ impl Integers {
             return Self::Plain(values.into());
         }
         let job = Job { words: values, parts: &Part::alone(values.len()), rule: &Rule::exact(Domain::I64) };
-        Self::Coded(values.len(), encode(job, None, false).0)
+        Self::Coded(values.len(), encode(job).0)
     }
 
     pub fn of_flags(flags: &[bool]) -> Self {
@@ -35,7 +35,7 @@ impl Integers {
             }
             Self::Coded(length, sequence) => {
                 ensure(*length <= most, "a list is too long")?;
-                Ok(sequence.decode(Domain::I64, &Part::alone(*length), Prior::Nothing)?.words)
+                Ok(sequence.decode(Domain::I64, &Part::alone(*length), None)?.words)
             }
         }
     }

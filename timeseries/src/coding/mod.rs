@@ -13,7 +13,7 @@ mod integers;
 mod lattice;
 mod linear;
 mod model;
-mod primed;
+mod recode;
 mod spelling;
 mod steps;
 mod trellis;
@@ -26,7 +26,7 @@ pub(crate) use self::integers::Integers;
 pub(crate) use self::lattice::Lattice;
 use self::lattice::Levels;
 use self::model::{Model, Predictor};
-pub(crate) use self::primed::{Primer, recode};
+pub(crate) use self::recode::recode;
 use crate::error::ensure;
 use crate::rule::{Domain, Value};
 use crate::{Error, MAX_WINDOW, Result};
@@ -35,7 +35,7 @@ use crate::{Error, MAX_WINDOW, Result};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Part {
     pub length: usize,
-    /// The same stream's part in the block that this one carries on from.
+    /// The same stream's part in the parent, if a block of format 1 carries on from one.
     pub anchor: Option<usize>,
 }
 
@@ -69,31 +69,23 @@ enum Method {
     Pco(Lattice, Vec<u8>),
     /// Levels by a new model.
     Modelled(Lattice, Predictor, Vec<u8>),
-    /// Levels by the parent block's lattice and model, as that block left them.
+    /// Levels by the parent block's lattice and model, as that block left them. Only format 1 has it.
     Continued(Vec<u8>),
     /// The Haar coefficients of the levels, in streamlets of `2^scales`. Details are given as running sums,
     /// whose steps the model codes.
     Wavelet { lattice: Lattice, scales: u8, means: Box<Integers>, details: Box<Integers> },
-    /// Levels by a new model that has first been given the primer.
-    Primed(Lattice, Predictor, Vec<u8>),
 }
 
-/// What a coder has learned by the end of a block. It never changes, and the block's record names it.
+/// What a coder has learned by the end of a block. A later block of format 1 may carry on from it.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     lattice: Lattice,
     model: Model,
-    /// The block's last levels, from which a writer learns what paths the model has come to expect.
-    path: Vec<i64>,
 }
 
 impl Snapshot {
-    fn new(lattice: Lattice, model: Model, levels: &[i64]) -> Self {
-        Self { lattice, model, path: levels[levels.len().saturating_sub(4096)..].to_vec() }
-    }
-
     pub fn bytes(&self) -> usize {
-        self.model.bytes() + size_of_val(&self.path[..])
+        self.model.bytes()
     }
 }
 
@@ -104,40 +96,24 @@ pub(crate) struct Decoded {
     pub snapshot: Option<Snapshot>,
 }
 
-/// What came before a sequence, which its method may build on.
-#[derive(Clone, Copy)]
-pub(crate) enum Prior<'a> {
-    Nothing,
-    Snapshot(&'a Snapshot),
-    Primer(&'a Primer),
-}
-
 impl Sequence {
     pub fn size(&self) -> usize {
         postcard::experimental::serialized_size(self).unwrap_or(usize::MAX)
     }
 
-    pub fn decode(&self, domain: Domain, parts: &[Part], prior: Prior) -> Result<Decoded> {
+    pub fn decode(&self, domain: Domain, parts: &[Part], parent: Option<&Snapshot>) -> Result<Decoded> {
         let length = Part::total(parts);
         let modelled = |lattice, mut model: Model, bytes| {
             let levels = model.read(bytes, parts)?;
-            Ok::<_, Error>((lattice, Some(Snapshot::new(lattice, model, &levels)), levels))
+            Ok::<_, Error>((lattice, Some(Snapshot { lattice, model }), levels))
         };
         let (lattice, snapshot, mut words) = match &self.method {
             Method::Constant(word) => (Lattice::RAW, None, vec![*word; length]),
             Method::Pco(lattice, bytes) => (*lattice, None, unpco(bytes, *lattice, domain, length)?),
             Method::Modelled(lattice, predictor, bytes) => modelled(*lattice, Model::new(*predictor), bytes)?,
             Method::Continued(bytes) => {
-                let Prior::Snapshot(parent) = prior else {
-                    return Err(Error::Corrupt("it carries on from a model that is absent"));
-                };
+                let parent = parent.ok_or(Error::Corrupt("it carries on from a model that is absent"))?;
                 modelled(parent.lattice, parent.model.clone(), bytes)?
-            }
-            Method::Primed(lattice, predictor, bytes) => {
-                let Prior::Primer(primer) = prior else {
-                    return Err(Error::Corrupt("it carries on from values that are absent"));
-                };
-                (*lattice, None, primer.model(*lattice, *predictor, domain).read(bytes, parts)?)
             }
             Method::Wavelet { lattice, scales, means, details } => {
                 ensure(u32::from(*scales) <= MAX_WINDOW.ilog2(), "its streamlets are too long")?;

@@ -1,4 +1,4 @@
-//! An adaptive model of a series of levels. It can carry on from one block to the next.
+//! An adaptive model of a series of levels. In format 1 it may carry on from one block to the next.
 
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ impl Model {
     }
 
     /// The levels are left as they are.
-    pub fn write(&mut self, levels: &mut [i64], parts: &[Part]) -> Vec<u8> {
+    pub fn write(mut self, levels: &mut [i64], parts: &[Part]) -> Vec<u8> {
         let mut writer = Writer::default();
         self.code(&mut writer, levels, parts);
         writer.finish()
@@ -60,7 +60,7 @@ impl Model {
         reader.finish().map(|()| levels)
     }
 
-    pub fn history(&self, part: &Part) -> Option<History> {
+    fn history(&self, part: &Part) -> Option<History> {
         *self.histories.get(part.anchor?)?
     }
 

@@ -78,12 +78,6 @@ impl Trellis {
         Self { counts: Box::new([[0.0; _]; _]), costs: Box::new([[0.0; _]; _]), learned: 0, priced: None }
     }
 
-    /// Learns from a path that was chosen earlier.
-    pub fn learn(&mut self, path: &[i64]) {
-        let choices: Vec<Choice> = path.iter().map(|&level| Choice::between(level, level)).collect();
-        self.count((path.first().copied().unwrap_or(0), Motion::AT_REST), &choices, &vec![0; path.len()]);
-    }
-
     /// Appends the levels for one stream's values, which follow the level `start` if that is known.
     pub fn choose(&mut self, mut choices: &[Choice], start: Option<i64>, path: &mut Vec<i64>) {
         let Some(first) = choices.first() else { return };

@@ -27,8 +27,8 @@ pub(crate) enum Redaction {
 ///
 /// `records` must have every record that the remaining series still take in this copy: those of their segments, in
 /// both layers and whether or not the bytes are here, and all that those need. It must have none of another kind
-/// of stream. The dirty blocks are replaced, and so are the blocks that carry on from them, since their models
-/// learned from the removed rows.
+/// of stream. The dirty blocks are replaced, and so are the blocks of format 1 that carry on from them, since
+/// their models learned from the removed rows.
 ///
 /// Replacements come newest first, and must take effect in that order. Everything stays readable after each, so
 /// the caller may stop anywhere. A record is never read again once it has been given, but older ones are.
@@ -40,13 +40,8 @@ pub(crate) enum Redaction {
 /// Hence a repair or a transfer that brings an original block from before the removal must bring what it needs in
 /// the original form too.
 ///
-/// Blocks that are written after the removal do not depend on the form, because a writer builds on no block that
-/// [may hold removed rows](Chain::may_hold_removed), nor on one that carries on from such a block. So a record may
-/// be called dirty only if the chain's writer sees it that way:
-///
-/// - the removal is a commit of the chain, or this is the writer's own copy;
-/// - a record whose commit has been pruned here, so that its streams are unknown, is dirty only in the writer's copy;
-/// - the writer is not a release of format 1, which builds on anything.
+/// Blocks that are written after the removal do not depend on the form, because a writer links into no block that
+/// [may hold removed rows](Chain::may_hold_removed), nor into one that carries on from another.
 pub(crate) fn redact<'a>(
     chain: &'a Chain,
     records: &'a BTreeMap<RecordId, Remains>,
@@ -117,8 +112,7 @@ impl Purge<'_> {
             return Ok(None);
         }
         self.redactor.keep_links(&self.decoder, id.0, rows).map_err(undecodable)?;
-        let remaining = |record| self.records.get(&RecordId(record)).map_or(&[][..], |it| &it.items);
-        let bytes = self.redactor.redact(&self.decoder, id.0, remaining).map_err(undecodable)?;
+        let bytes = self.redactor.redact(&self.decoder, id.0, rows).map_err(undecodable)?;
         Ok(bytes.map(|bytes| Redaction::Replace(id, bytes)))
     }
 }
