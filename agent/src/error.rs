@@ -88,6 +88,12 @@ impl From<ripplestream_cluster::Error> for Error {
     }
 }
 
+impl From<ripplestream_cells::ParseError> for Error {
+    fn from(error: ripplestream_cells::ParseError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
 impl From<ripplestream_settings::Fault> for Error {
     fn from(fault: ripplestream_settings::Fault) -> Self {
         Self::Usage(fault.0)

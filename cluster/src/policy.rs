@@ -158,8 +158,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     if read.map_err(|error| Error::Usage(format!("{name}: {error}")))? as u64 > MAX_FILE_BYTES {
         return Err(Error::Usage(format!("{name}: this is larger than 16 MiB")));
     }
-    let text = ripplestream_settings::utf8(bytes, &name).map_err(|fault| Error::Usage(fault.0))?;
-    Ok(text.trim_start_matches('\u{FEFF}').into())
+    ripplestream_settings::utf8(bytes, &name).map_err(|fault| Error::Usage(fault.0))
 }
 
 pub(crate) fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {

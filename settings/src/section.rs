@@ -38,10 +38,11 @@ pub struct Section<'a> {
     known: Vec<String>,
 }
 
-/// The text of a file that messages call `name`.
+/// The text of a file that messages call `name`, without its byte-order mark.
 pub fn utf8(bytes: Vec<u8>, name: &str) -> Result<String> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    text.ok_or_else(|| Fault(format!("{name}: this is not UTF-8 text; save it as UTF-8")))
+    let text = text.ok_or_else(|| Fault(format!("{name}: this is not UTF-8 text; save it as UTF-8")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 impl<'a> Document<'a> {

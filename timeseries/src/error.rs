@@ -31,6 +31,12 @@ impl From<parquet::errors::ParquetError> for Error {
     }
 }
 
+impl From<ripplestream_cells::ParseError> for Error {
+    fn from(error: ripplestream_cells::ParseError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
 impl From<postcard::Error> for Error {
     fn from(_: postcard::Error) -> Self {
         Self::Corrupt("its structure is invalid")

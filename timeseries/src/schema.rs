@@ -46,12 +46,6 @@ pub fn is_time(field: &Field) -> bool {
     matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32)
 }
 
-/// Whether a column's name says that it is the table's time, and not just a time.
-pub(crate) fn is_the_time_name(name: &str) -> bool {
-    let letters: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
-    ["time", "timestamp", "datetime", "date", "ts", "epoch", "unixtime"].contains(&letters.as_str())
-}
-
 /// The column that holds the offsets or the stray text of another.
 pub(crate) fn companion(schema: &Schema, key: &str, of: &str) -> Option<usize> {
     schema.fields().iter().position(|field| field.metadata().get(key).is_some_and(|name| name == of))

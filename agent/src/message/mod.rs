@@ -33,6 +33,9 @@ struct Form {
     /// The payload is one value, and no object.
     #[serde(skip_serializing_if = "is_false")]
     bare: bool,
+    /// The payload, if it is a boolean that is not in lower case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    literal: Option<String>,
     /// The field that has the time, unless the row's time is that of its arrival.
     #[serde(skip_serializing_if = "Option::is_none")]
     time: Option<(String, Spelling)>,
@@ -56,10 +59,10 @@ impl Form {
 
 /// The JSON Pointer of a key in the object at `parent`.
 fn pointer(parent: &str, key: &str) -> String {
-    match key.contains(['~', '/']) {
-        true => [parent, "/", &key.replace('~', "~0").replace('/', "~1")].concat(),
-        false => [parent, "/", key].concat(),
+    if key.contains(['~', '/']) {
+        return [parent, "/", &key.replace('~', "~0").replace('/', "~1")].concat();
     }
+    [parent, "/", key].concat()
 }
 
 /// The keys that lead to a field.

@@ -1,13 +1,11 @@
 //! From a payload to its fields.
 
-use std::fmt;
-
 use ripplestream_brokers::MAX_PAYLOAD_BYTES;
-use ripplestream_timeseries::table::TimeUnit;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use ripplestream_cells::{
+    Numeral, Stamp, Time, TimeUnit, boolean, is_placeholder, is_surely_the_time, time_field,
+};
 
-use super::time::Time;
+use super::time::Spelling;
 use super::{BARE, Form, dotted, pointer};
 
 /// The most fields in a message, and the most columns that messages may give a stream.
@@ -15,8 +13,6 @@ pub(super) const MAX_FIELDS: usize = 1024;
 /// An object that lies deeper, or under a longer name, is kept as JSON.
 const MAX_DEPTH: usize = 8;
 const MAX_NAME_BYTES: usize = 256;
-/// The fields that are tried for the time, in this order.
-const TIME_FIELDS: [&str; 4] = ["/time", "/timestamp", "/ts", "/datetime"];
 
 /// Where a source's messages have their time.
 #[derive(Clone, Debug, Default)]
@@ -45,6 +41,16 @@ pub(crate) struct Reading {
     pub(super) form: Form,
     /// By JSON Pointer.
     pub(super) cells: Vec<(String, Cell)>,
+    pub(super) likely_time: Option<LikelyTime>,
+}
+
+/// A time in a field such as `epoch`, which is among the cells until a stream takes it for the row's time.
+#[derive(Debug)]
+pub(super) struct LikelyTime {
+    /// Its place among the cells.
+    pub place: usize,
+    pub time: Time,
+    pub spelling: Spelling,
 }
 
 impl Reading {
@@ -57,8 +63,7 @@ impl Reading {
         // Firmware in C often sends the string's terminator too.
         let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}');
         if !text.starts_with('{') {
-            let form = Form { bare: true, ..Form::default() };
-            return Ok(Self { time: None, form, cells: vec![(BARE.into(), bare(text)?)] });
+            return Self::bare(text);
         }
         let mut fields = Vec::new();
         flatten("", text, 1, &mut fields)?;
@@ -69,84 +74,91 @@ impl Reading {
         }
 
         let mut reading = Self::default();
-        if let Some((name, json)) = clock.find(&fields).map(|place| fields.remove(place)) {
-            let (time, spelling) = Time::parse(json, clock.unit)
-                .map_err(|fault| format!("its field {:?} {fault}", dotted(&name)))?;
-            (reading.time, reading.form.time) = (Some(time), Some((name, spelling)));
-        }
-        for (name, json) in fields {
-            match json {
-                "null" => reading.form.nulls.push(name),
-                _ => reading.cells.push((name, cell(json))),
+        let nulls = fields.extract_if(.., |(_, json)| *json == "null");
+        reading.form.nulls = nulls.map(|(name, _)| name).collect();
+        match clock.find(&fields) {
+            Some(place) if clock.field.is_some() || is_surely_the_time(top_level(&fields[place].0)) => {
+                let (name, json) = fields.remove(place);
+                let (time, spelling) = Spelling::read(json, clock.unit)
+                    .map_err(|fault| format!("its field {:?} {fault}", dotted(&name)))?;
+                reading.time = Some(time);
+                reading.form.time = Some((name, spelling));
             }
+            Some(place) => reading.likely_time = LikelyTime::read(place, fields[place].1, clock.unit),
+            None => {}
         }
+        reading.cells = fields.into_iter().map(|(name, json)| (name, cell(json))).collect();
         Ok(reading)
+    }
+
+    /// A payload that is one value, which is read as a table's cell is.
+    fn bare(text: &str) -> Result<Self, String> {
+        let mut form = Form { bare: true, ..Form::default() };
+        let cell = if text.is_empty() {
+            return Err("it is empty".into());
+        } else if let Some(numeral) = Numeral::alone(text.as_bytes()) {
+            number(numeral).unwrap_or_else(|| Cell::Text(text.into()))
+        } else if let Some(flag) = boolean(text.as_bytes()) {
+            form.literal = (text != flag.to_string()).then(|| text.into());
+            Cell::Boolean(flag)
+        } else if is_placeholder(text.as_bytes()) {
+            Cell::Text(text.into())
+        } else {
+            return Err("it is neither a JSON object nor a number".into());
+        };
+        Ok(Self { form, cells: vec![(BARE.into(), cell)], ..Self::default() })
     }
 
     /// Whether the message states its own time.
     pub fn is_timed(&self) -> bool {
-        self.time.is_some()
+        self.time.is_some() || self.likely_time.is_some()
+    }
+}
+
+impl LikelyTime {
+    fn read(place: usize, json: &str, unit: Option<TimeUnit>) -> Option<Self> {
+        let (time, spelling) = Spelling::read(json, unit).ok()?;
+        // The time of arrival says more than a date without a time of day.
+        let stamp = Stamp::parse(json.trim_matches('"').as_bytes());
+        stamp.is_none_or(|stamp| stamp.clock.is_some()).then_some(Self { place, time, spelling })
     }
 }
 
 impl Clock {
     fn find(&self, fields: &[(String, &str)]) -> Option<usize> {
-        let find = |is_it: &dyn Fn(&str) -> bool| {
-            fields.iter().position(|(name, json)| *json != "null" && is_it(name))
-        };
+        let find = |is_it: &dyn Fn(&str) -> bool| fields.iter().position(|(name, _)| is_it(&dotted(name)));
         match &self.field {
             Some(wanted) if wanted.eq_ignore_ascii_case("none") => None,
-            Some(wanted) => find(&|name| dotted(name) == *wanted)
-                .or_else(|| find(&|name| dotted(name).eq_ignore_ascii_case(wanted))),
-            None => TIME_FIELDS.iter().find_map(|wanted| find(&|name| name.eq_ignore_ascii_case(wanted))),
+            Some(wanted) => {
+                find(&|name| name == wanted).or_else(|| find(&|name| name.eq_ignore_ascii_case(wanted)))
+            }
+            None => time_field(fields.iter().map(|(name, _)| top_level(name))),
         }
     }
 }
 
-/// Whether a sensor would say this in place of a number.
-pub(super) fn is_placeholder(text: &str) -> bool {
-    let words = [
-        "",
-        "-",
-        "error",
-        "inf",
-        "-inf",
-        "n/a",
-        "na",
-        "nan",
-        "none",
-        "null",
-        "offline",
-        "unavailable",
-        "unknown",
-    ];
-    words.iter().any(|word| word.eq_ignore_ascii_case(text))
-}
-
-fn bare(text: &str) -> Result<Cell, String> {
-    match text {
-        "" => Err("it is empty".into()),
-        "true" | "false" => Ok(cell(text)),
-        _ if is_placeholder(text) => Ok(Cell::Text(text.into())),
-        _ if text.parse::<f64>().is_ok() => match cell(text) {
-            Cell::Json(text) => Ok(Cell::Text(text)),
-            number => Ok(number),
-        },
-        _ => Err("it is neither a JSON object nor a number".into()),
-    }
+/// The key of a field, or nothing if it is in an inner object.
+fn top_level(pointer: &str) -> &str {
+    pointer.strip_prefix('/').filter(|key| !key.contains('/')).unwrap_or_default()
 }
 
 fn cell(json: &str) -> Cell {
     let exact = match json.as_bytes()[0] {
-        b't' | b'f' => json.parse().ok().map(Cell::Boolean),
+        b't' | b'f' => boolean(json.as_bytes()).map(Cell::Boolean),
         b'"' => serde_json::from_str(json).ok().map(Cell::Text),
         b'[' | b'{' => None,
-        _ if json.contains(['.', 'e', 'E']) => {
-            json.parse().ok().filter(|it: &f64| it.is_finite()).map(Cell::Float)
-        }
-        _ => json.parse().ok().filter(|it: &i64| it.unsigned_abs() < 1 << 53).map(Cell::Integer),
+        _ => Numeral::alone(json.as_bytes()).and_then(number),
     };
     exact.unwrap_or_else(|| Cell::Json(json.into()))
+}
+
+/// The cell for a number, unless it is too great for one.
+fn number(numeral: Numeral) -> Option<Cell> {
+    if numeral.is_integer() {
+        let integer = numeral.scaled(0).filter(|integer| integer.unsigned_abs() < 1 << 53)?;
+        return Some(Cell::Integer(integer as i64));
+    }
+    numeral.float(&mut Vec::new()).map(Cell::Float)
 }
 
 /// Adds the pointer and the JSON of each of an object's fields, and of those of the objects in it.
@@ -156,8 +168,8 @@ fn flatten<'a>(
     depth: usize,
     fields: &mut Vec<(String, &'a str)>,
 ) -> Result<(), String> {
-    let Members(members) =
-        serde_json::from_str(object).map_err(|error| format!("it is not JSON: {error}"))?;
+    let members =
+        ripplestream_cells::fields(object.as_bytes()).map_err(|error| format!("it is not JSON: {error}"))?;
     if members.is_empty() && depth > 1 {
         fields.push((parent.into(), object));
     }
@@ -177,28 +189,4 @@ fn flatten<'a>(
         }
     }
     Ok(())
-}
-
-/// An object's members, with any repeats, and with numbers as they were written.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'a> Deserialize<'a> for Members<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
 }

@@ -5,11 +5,12 @@ use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch, StringArray, make_array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Field, TimeUnit};
+use ripplestream_cells::Time;
 use ripplestream_timeseries::schema::{FORM_OF, OFFSET_OF, TEXT_OF, time_column};
 use ripplestream_timeseries::table::write_json_lines;
 use serde_json::Value;
 
-use super::time::{SECOND, Time};
+use super::time::SECOND;
 use super::{Form, JSON, KEY, USUAL_FORM, keys, pointer_of};
 use crate::{Error, Result};
 
@@ -57,7 +58,7 @@ pub(crate) fn restore(rows: &RecordBatch) -> Result<Vec<Restored>> {
         let mut members = Vec::new();
         if let Some(((pointer, spelling), nanoseconds)) = form.time.as_ref().zip(time) {
             let offset = offsets.filter(|offsets| offsets.is_valid(row)).map(|offsets| offsets.value(row));
-            members.push((keys(pointer).collect(), Time { nanoseconds, offset }.spell(spelling)));
+            members.push((keys(pointer).collect(), spelling.spell(Time { nanoseconds, offset })));
         }
         for (path, field, _, formatter) in fields.iter().filter(|(_, _, array, _)| array.is_valid(row)) {
             let text = formatter.value(row).try_to_string()?;
@@ -65,7 +66,7 @@ pub(crate) fn restore(rows: &RecordBatch) -> Result<Vec<Restored>> {
         }
         members.extend(form.nulls.iter().map(|pointer| (keys(pointer).collect(), "null".into())));
         let payload = match &members[..] {
-            [(_, value)] if form.bare => value.clone(),
+            [(_, value)] if form.bare => form.literal.as_ref().unwrap_or(value).clone(),
             _ => object(members.iter().map(|(path, json)| (&path[..], json.as_str())).collect()),
         };
         let key = text_at(message_keys, row).map(|key| if form.hex_key { from_hex(key) } else { key.into() });

@@ -13,10 +13,11 @@ use arrow_array::{
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
+use ripplestream_cells::{Time, is_placeholder};
 use ripplestream_timeseries::schema::{FORM_OF, LABEL, OFFSET_OF, TEXT_OF, TIME, principal, time_column};
 
-use super::parse::{Cell, MAX_FIELDS, is_placeholder};
-use super::time::{SECOND, Time};
+use super::parse::{Cell, LikelyTime, MAX_FIELDS};
+use super::time::SECOND;
 use super::{FIELD, Form, JSON, KEY, Reading, USUAL_FORM, dotted, pointer, pointer_of};
 use crate::Result;
 
@@ -110,7 +111,13 @@ impl Draft {
         key: Option<&[u8]>,
         arrival: i64,
     ) -> std::result::Result<(), String> {
-        let Reading { time, mut form, cells } = reading;
+        let Reading { mut time, mut form, mut cells, likely_time } = reading;
+        if let Some(likely) =
+            likely_time.filter(|likely| self.takes_time_from(&cells[likely.place].0, likely))
+        {
+            time = Some(likely.time);
+            form.time = Some((cells.remove(likely.place).0, likely.spelling));
+        }
         let has_zone = self.clock.as_ref().map(|(_, has_zone)| *has_zone);
         let time = time.unwrap_or_else(|| arrival_time(arrival, has_zone != Some(false)));
         // A stream that began with an arrival time has only our zone, so it takes a device's time on our clock.
@@ -145,7 +152,8 @@ impl Draft {
                 key.iter().map(|byte| format!("{byte:02x}")).collect()
             })
         });
-        let usual = self.usual.get_or_insert_with(|| Form { nulls: Vec::new(), ..form.clone() });
+        let usual =
+            self.usual.get_or_insert_with(|| Form { nulls: Vec::new(), literal: None, ..form.clone() });
         let extras = [
             (Class::Key, key.map(Cell::Text)),
             (Class::Offset, time.offset.filter(|&east| east != 0).map(|east| Cell::Integer(east.into()))),
@@ -165,8 +173,7 @@ impl Draft {
         let (time, has_zone) = self.clock.clone().filter(|_| !self.times.is_empty())?;
         // A sensor that is unavailable at first still gets a column of numbers.
         let awaits_numbers = |column: &&Column| {
-            let is_placeholder =
-                |(_, cell): &(usize, Cell)| matches!(cell, Cell::Text(text) if is_placeholder(text));
+            let is_placeholder = |(_, cell): &(usize, Cell)| matches!(cell, Cell::Text(text) if is_placeholder(text.as_bytes()));
             (column.class, &column.stored) == (Class::Text, &None)
                 && (column.cells.iter().all(is_placeholder) || has_bound(&dotted(&column.pointer)))
         };
@@ -213,6 +220,13 @@ impl Draft {
                 )?)
             }),
         ))
+    }
+
+    /// Whether a field such as `epoch` gives a row its time. In a stream that began without, it stays a column.
+    fn takes_time_from(&self, field: &str, likely: &LikelyTime) -> bool {
+        let Some((_, has_zone)) = self.clock else { return true };
+        let usual = self.usual.as_ref().and_then(|usual| usual.time.as_ref());
+        usual.is_some_and(|(usual, _)| usual == field) && has_zone == likely.time.offset.is_some()
     }
 
     fn column(&mut self, pointer: String, class: Class) -> &mut Column {

@@ -5,6 +5,7 @@
 mod brokers;
 #[cfg(feature = "video")]
 mod camera;
+mod cells;
 mod changes;
 mod cluster;
 #[path = "../common/mod.rs"]

@@ -71,7 +71,11 @@ fn messages_come_back_in_their_own_form() {
         r#"{"ts":1767225602.25,"value":null,"a":{"b":1,"c/d":{"e":[1, {"f":2}]},"g":{}},"a.b":2}"#,
         r#"{"Time":"1 Jan 2026 00:00:03 UTC","Value":1e300,"on":"yes","unit":7,"":0,"*":1,"big":12345678901234567890123}"#,
         r#"{"a":null,"time":null}"#,
+        r#"{"ts":"01.02.2026 10:00 +01:00","epoch":631152000}"#,
         "22.5",
+        "True",
+        "false",
+        "#N/A",
         "unavailable",
         "{}",
     ];

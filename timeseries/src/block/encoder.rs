@@ -11,7 +11,7 @@ use super::cells::Cells;
 use super::draft::{Draft, count_streamlets, repeats, seconds};
 use super::format::{Block, Column, Origin, Run, Texts, Values};
 use super::links::{Linker, fine_rule};
-use super::plan::{Plan, Source, Sources};
+use super::plan::{Linkage, Source, Sources};
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans, streamlets};
 use super::{Decoder, Layout, MAX_NEEDS, Slice};
 use crate::coding::{self, Integers, Job, Part};
@@ -116,7 +116,7 @@ impl Encoder {
                 let linker = linker.as_mut().filter(|_| repeat.is_none())?;
                 Some(linker.plan(self.serial, &draft.cells.words, &draft.lengths, &draft.rule, &self.sources))
             });
-        let plans: Vec<Option<Plan>> = plans.collect();
+        let plans: Vec<Option<Linkage>> = plans.collect();
         let chosen = self.choose_sources(&plans);
 
         let coded = drafts.par_iter().zip(plans).zip(&repeats).enumerate().map(
@@ -201,10 +201,10 @@ impl Encoder {
     }
 
     /// The serial numbers of the blocks that save most, as many as fit in the limit.
-    fn choose_sources(&self, plans: &[Option<Plan>]) -> Vec<u32> {
+    fn choose_sources(&self, plans: &[Option<Linkage>]) -> Vec<u32> {
         let mut gains = BTreeMap::<u32, f32>::new();
         for (serial, bits) in
-            plans.iter().flatten().flat_map(Plan::links).filter(|(serial, _)| *serial != self.serial)
+            plans.iter().flatten().flat_map(Linkage::links).filter(|(serial, _)| *serial != self.serial)
         {
             *gains.entry(serial).or_default() += bits;
         }
@@ -212,7 +212,7 @@ impl Encoder {
         let mut gains: Vec<(u32, f32)> = gains.into_iter().filter(|(_, bits)| *bits > 100.0).collect();
         let is_recalled = |(serial, _): &(u32, f32)| self.sources[serial].is_recalled;
         let recalled: f32 = gains.iter().copied().filter(is_recalled).map(|(_, bits)| bits).sum();
-        if recalled < LEAST_RECALLED_SHARE * plans.iter().flatten().map(Plan::bits).sum::<f32>() {
+        if recalled < LEAST_RECALLED_SHARE * plans.iter().flatten().map(Linkage::bits).sum::<f32>() {
             gains.retain(|gain| !is_recalled(gain));
         }
         gains.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -225,7 +225,7 @@ impl Encoder {
         &self,
         column: usize,
         draft: &Draft,
-        plan: Option<Plan>,
+        plan: Option<Linkage>,
         chosen: &[u32],
     ) -> Result<(Column, StoredColumn, Option<f64>)> {
         let Draft { cells: Cells { words, frame }, lengths, rule } = draft;

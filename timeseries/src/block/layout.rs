@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
+use ripplestream_cells::is_the_time_name;
 use serde::{Deserialize, Serialize};
 
 use super::Slice;
@@ -14,7 +15,7 @@ use crate::bound::Fitness;
 use crate::error::ensure;
 use crate::kind::Kind;
 use crate::rule::Rule;
-use crate::schema::{field, is_measured, is_the_time_name, own_metadata, time_column};
+use crate::schema::{field, is_measured, own_metadata, time_column};
 use crate::{Bound, Bounds, MAX_COLUMNS, MAX_WINDOW, Result, Streamlets};
 
 /// A block holds about this many values, and no more rows than `MAX_ROWS`.

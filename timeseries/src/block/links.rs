@@ -7,7 +7,7 @@
 use multiversion::multiversion;
 use similarity_core::{Deduplicator, Id};
 
-use super::plan::{Plan, Role, START_BITS, Source, Sources, Streamlet, id, locate};
+use super::plan::{Linkage, Role, START_BITS, Source, Sources, Streamlet, id, locate};
 use super::stored::streamlets;
 use crate::rule::{PIECE, Rule};
 use crate::{Bound, StreamletPlugin, Streamlets};
@@ -75,7 +75,7 @@ impl Linker {
         lengths: &[usize],
         rule: &Rule,
         sources: &Sources,
-    ) -> Plan {
+    ) -> Linkage {
         // What is left of the bound once the representative has been kept finely, less a margin for rounding.
         let remainder = rule.with_bound(match (rule.bound, fine_rule(rule).bound) {
             (Bound::Absolute(error), Bound::Absolute(fine)) if !rule.domain.is_float() => {
@@ -86,7 +86,7 @@ impl Linker {
         });
         let (column, window) = (self.column, self.window);
         let mut plan =
-            Plan { serial, column, window, is_exact: rule.bound.is_exact(), streamlets: Vec::new() };
+            Linkage { serial, column, window, is_exact: rule.bound.is_exact(), streamlets: Vec::new() };
         let (mut expected, mut fits, loose) = (None, Vec::new(), self.deduplicator.plugin().rule().clone());
         for (index, start) in streamlets(lengths, window).enumerate() {
             let own = &words[start..start + window];

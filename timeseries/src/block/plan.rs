@@ -51,7 +51,7 @@ pub(super) struct Streamlet {
 }
 
 /// What is to become of each streamlet of one column of one block.
-pub(super) struct Plan {
+pub(super) struct Linkage {
     pub serial: u32,
     pub column: usize,
     pub window: usize,
@@ -59,7 +59,7 @@ pub(super) struct Plan {
     pub streamlets: Vec<Streamlet>,
 }
 
-impl Plan {
+impl Linkage {
     /// The serial number of the block that each link points into, with the bits that it saves.
     pub fn links(&self) -> impl Iterator<Item = (u32, f32)> {
         self.streamlets.iter().filter_map(|streamlet| match streamlet.role {

@@ -7,12 +7,11 @@ use arrow_array::builder::StringBuilder;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_buffer::NullBufferBuilder;
 use arrow_schema::{Field, Schema, SchemaRef};
+use ripplestream_cells::{Clock, Numeral, Stamp, Zone, boolean, is_missing, non_finite, plain_integer};
 
-use super::number::{Numeral, boolean, is_missing, non_finite, plain_integer};
-use super::plan::{Parse, Plan, Reading};
+use super::recipe::{Parse, Reading, Recipe};
 use super::records::at_line;
 use super::rows::Rows;
-use super::time::{Clock, Stamp, Zone};
 use super::timeline::TimeReading;
 use crate::kind::Kind;
 use crate::rule::Value;
@@ -22,7 +21,7 @@ use crate::{Error, Result};
 const BATCH_CELLS: usize = 1 << 18;
 const BATCH_BYTES: u64 = 8 << 20;
 
-impl Plan {
+impl Recipe {
     pub fn schema(&self) -> SchemaRef {
         let fields: Vec<Field> = self.readings.iter().flat_map(Reading::fields).collect();
         let metadata: HashMap<String, String> =
@@ -49,9 +48,13 @@ impl Reading {
 }
 
 /// Reads up to a batch of rows.
-pub(super) fn next_batch(rows: &mut Rows, plan: &Plan, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
-    let most_rows = (BATCH_CELLS / plan.readings.len().max(1)).max(16);
-    let mut columns: Vec<Column> = plan.readings.iter().map(Column::new).collect();
+pub(super) fn next_batch(
+    rows: &mut Rows,
+    recipe: &Recipe,
+    schema: &SchemaRef,
+) -> Result<Option<RecordBatch>> {
+    let most_rows = (BATCH_CELLS / recipe.readings.len().max(1)).max(16);
+    let mut columns: Vec<Column> = recipe.readings.iter().map(Column::new).collect();
     let (mut count, start) = (0, rows.records.bytes());
     while count < most_rows && rows.records.bytes() - start < BATCH_BYTES && rows.advance()? {
         for column in &mut columns {

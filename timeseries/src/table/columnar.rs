@@ -7,10 +7,10 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use ripplestream_cells::is_time_name;
 
-use super::plan::{Parse, Plan, Reading};
+use super::recipe::{Parse, Reading, Recipe};
 use super::survey::{Survey, SurveyedColumn};
-use super::time::is_time_name;
 use super::timeline::{self, TimeReading};
 use super::unpack::Unpacker;
 use super::{Batches, Context, Digests, Progress, ReadOptions, build};
@@ -100,22 +100,22 @@ impl Parquet {
 
     fn timed(&self, context: &Context) -> Result<Timed> {
         let mut fields: Vec<Field> = self.schema.fields().iter().map(|field| (**field).clone()).collect();
-        let (mut plan, mut reading) = (Plan::default(), None);
-        plan.time = self.typed_time(context)?.map(Into::into);
-        if plan.time.is_none() {
-            timeline::plan_times(&mut plan, &self.survey, context)?;
-            reading = plan.readings.into_iter().find(|reading| Some(&reading.name) == plan.time.as_ref());
+        let (mut recipe, mut reading) = (Recipe::default(), None);
+        recipe.time = self.typed_time(context)?.map(Into::into);
+        if recipe.time.is_none() {
+            timeline::add_times(&mut recipe, &self.survey, context)?;
+            reading = recipe.readings.into_iter().find(|reading| Some(&reading.name) == recipe.time.as_ref());
             reading
                 .iter()
                 .for_each(|reading| replace(&mut fields, reading, &self.spelled, reading.fields().collect()));
         }
         let others = own_metadata(self.schema.metadata()).into_iter().filter(|(key, _)| key != TIME);
         let metadata: HashMap<String, String> =
-            others.chain(plan.time.map(|name| (TIME.into(), name))).collect();
+            others.chain(recipe.time.map(|name| (TIME.into(), name))).collect();
         Ok(Timed {
             schema: Arc::new(Schema::new_with_metadata(fields, metadata)),
             reading,
-            notices: plan.notices,
+            notices: recipe.notices,
         })
     }
 

@@ -1,11 +1,12 @@
 //! What every cell of a column says about the column's type.
 
-use super::number::{MARKS, Numeral, boolean, has_unit, is_missing, non_finite, plain_integer};
-use super::time::{Clock, Day, Stamp, Zone};
+use ripplestream_cells::{
+    Clock, Day, MARKS, Numeral, PLAUSIBLE_SECONDS, Stamp, Zone, boolean, has_unit, is_missing, non_finite,
+    plain_integer,
+};
+
 use super::{DateOrder, TimeUnit};
 
-/// Times from 1980 to 2100, in seconds since 1970.
-const PLAUSIBLE: std::ops::Range<i128> = 315_532_800..4_102_444_800;
 /// Up to this many different words, such as `unavailable`, do not make a column text, however often they come.
 pub(super) const FEW_WORDS: usize = 3;
 
@@ -195,16 +196,14 @@ impl Numbers {
         if is_integer && !(self.range.0..=self.range.1).contains(&whole) {
             self.range = (self.range.0.min(whole), self.range.1.max(whole));
         }
-        if whole >= PLAUSIBLE.start {
+        if whole >= PLAUSIBLE_SECONDS.start {
             self.add_epoch(whole);
         }
     }
 
     fn add_epoch(&mut self, whole: i128) {
-        for unit in TimeUnit::ALL {
-            let per_second = 10i128.pow(unit.digits().into());
-            self.epochs[unit as usize] +=
-                u64::from((PLAUSIBLE.start * per_second..PLAUSIBLE.end * per_second).contains(&whole));
+        if let Some(unit) = TimeUnit::of_count(whole) {
+            self.epochs[unit as usize] += 1;
         }
         if let Ok(digits @ 1_900_000_000..2_100_000_000) = u32::try_from(whole) {
             self.packed += u64::from(matches!(

@@ -1,10 +1,11 @@
 //! Telling a table's header from the titles above it and the units below it.
 
+use ripplestream_cells::is_time_name;
+
 use super::ReadOptions;
 use super::dialect::Dialect;
 use super::records::at_line;
 use super::sample::{Class, Line, SAMPLE_LINES, Sample, commonest};
-use super::time::is_time_name;
 use crate::Result;
 
 /// The most lines of units and the like that may lie between the header and the data.

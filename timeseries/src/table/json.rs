@@ -1,18 +1,6 @@
-//! One line of JSON Lines, as its fields.
+//! What a line of JSON Lines needs beyond a JSON parser.
 
 use std::borrow::Cow;
-use std::fmt;
-
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-/// An object's fields in order, with numbers left as they were written.
-pub(super) fn fields(object: &[u8]) -> serde_json::Result<Vec<(String, &RawValue)>> {
-    let mut parser = serde_json::Deserializer::from_slice(object);
-    let fields = parser.deserialize_map(Fields)?;
-    parser.end().map(|()| fields)
-}
 
 /// The parser has seen one line, so the line number that it gives is left out.
 pub(super) fn describe(error: &serde_json::Error) -> String {
@@ -37,18 +25,4 @@ pub(super) fn quote_non_finite(mut line: &[u8]) -> Cow<'_, [u8]> {
         (line, is_in_text) = (&line[length..], is_in_text ^ (first == b'"'));
     }
     quoted.into()
-}
-
-struct Fields;
-
-impl<'a> Visitor<'a> for Fields {
-    type Value = Vec<(String, &'a RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> std::result::Result<Self::Value, M::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
 }

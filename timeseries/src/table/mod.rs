@@ -11,15 +11,13 @@ mod digests;
 mod evidence;
 mod header;
 mod json;
-mod number;
 mod options;
-mod plan;
 mod range;
+mod recipe;
 mod records;
 mod rows;
 mod sample;
 mod survey;
-mod time;
 mod timeline;
 mod unpack;
 mod write;
@@ -31,17 +29,17 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema, SchemaRef};
+pub use ripplestream_cells::{DateOrder, TimeUnit, parse_time};
 
 use self::columnar::Parquet;
 use self::dialect::Dialect;
 use self::digests::Digests;
-pub use self::options::{DateOrder, ReadOptions, TimeUnit};
-use self::plan::Plan;
+pub use self::options::ReadOptions;
 pub use self::range::TimeRange;
+use self::recipe::Recipe;
 use self::records::Extent;
 use self::rows::Rows;
 use self::survey::{Survey, SurveyedColumn};
-pub use self::time::parse_time;
 pub use self::write::{Format, is_formula, write, write_json_lines};
 use crate::schema::time_column;
 use crate::{Bounds, Result};
@@ -125,8 +123,8 @@ impl Table {
     pub fn schema(&self, context: &Context) -> Result<(SchemaRef, Vec<String>)> {
         match &self.content {
             Content::Parquet(parquet) => parquet.schema(context),
-            Content::Text(survey) => Plan::new(survey, context)
-                .map(|plan| (plan.schema(), [survey.notices(), plan.notices].concat())),
+            Content::Text(survey) => Recipe::new(survey, context)
+                .map(|recipe| (recipe.schema(), [survey.notices(), recipe.notices].concat())),
         }
     }
 
@@ -136,9 +134,9 @@ impl Table {
             Content::Parquet(parquet) => return parquet.rows(&self.extent.path, context),
             Content::Text(survey) => survey,
         };
-        let (plan, mut rows) = (Plan::new(survey, context)?, Rows::open(&self.extent, &survey.dialect)?);
-        let schema = plan.schema();
-        Ok(Box::new(std::iter::from_fn(move || build::next_batch(&mut rows, &plan, &schema).transpose())))
+        let (recipe, mut rows) = (Recipe::new(survey, context)?, Rows::open(&self.extent, &survey.dialect)?);
+        let schema = recipe.schema();
+        Ok(Box::new(std::iter::from_fn(move || build::next_batch(&mut rows, &recipe, &schema).transpose())))
     }
 
     fn text_columns(&self) -> &[SurveyedColumn] {
@@ -204,15 +202,17 @@ impl Context {
         tables: impl Iterator<Item = &'a Table> + Clone,
         stored: Option<&Schema>,
     ) -> Self {
-        let mut context =
-            Self { marks: plan::proven_marks(tables.clone().flat_map(Table::text_columns)), ..self.clone() };
+        let mut context = Self {
+            marks: recipe::proven_marks(tables.clone().flat_map(Table::text_columns)),
+            ..self.clone()
+        };
         for SurveyedColumn { name, evidence, .. } in
             tables.flat_map(Table::text_columns).filter(|column| column.evidence.values() > 0)
         {
             // A file with nothing but `unavailable`, times or booleans in a column does not make it text.
             let is_undecided =
                 evidence.words.len() <= evidence::FEW_WORDS || evidence.booleans == evidence.values();
-            match plan::why_text(evidence) {
+            match recipe::why_text(evidence) {
                 None => _ = context.expected.entry(name.to_lowercase()).or_insert(Expected::Numbers),
                 Some(reason) if reason.is_empty() && is_undecided => {}
                 Some(_) if evidence.times.stamps + evidence.times.bare_clocks > evidence.values() / 2 => {}

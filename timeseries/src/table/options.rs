@@ -1,6 +1,6 @@
 //! The settings that settle what a table leaves ambiguous.
 
-use std::str::FromStr;
+use ripplestream_cells::{DateOrder, TimeUnit};
 
 use crate::{Error, Result};
 
@@ -43,60 +43,5 @@ impl ReadOptions {
 
     pub(super) fn has_no_time(&self) -> bool {
         self.time.as_deref().is_some_and(|name| name.eq_ignore_ascii_case("none"))
-    }
-}
-
-/// The order of the fields in a date. It parses from `dmy`, `mdy` or `ymd`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum DateOrder {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
-}
-
-impl DateOrder {
-    pub(super) const ALL: [Self; 3] = [Self::DayFirst, Self::MonthFirst, Self::YearFirst];
-}
-
-impl FromStr for DateOrder {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let place = ["dmy", "mdy", "ymd"].iter().position(|name| name.eq_ignore_ascii_case(text));
-        place
-            .map(|place| Self::ALL[place])
-            .ok_or_else(|| Error::Usage(format!("{text:?} is not a date order; choose dmy, mdy or ymd")))
-    }
-}
-
-/// The unit of times that count from 1970. It parses from `s`, `ms`, `us` or `ns`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum TimeUnit {
-    Seconds,
-    Milliseconds,
-    Microseconds,
-    Nanoseconds,
-}
-
-impl TimeUnit {
-    pub(super) const ALL: [Self; 4] =
-        [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
-
-    /// The digits of a second that the unit counts.
-    pub fn digits(self) -> u8 {
-        3 * self as u8
-    }
-}
-
-impl FromStr for TimeUnit {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let place = ["s", "ms", "us", "ns"].iter().position(|name| name.eq_ignore_ascii_case(text));
-        place
-            .map(|place| Self::ALL[place])
-            .ok_or_else(|| Error::Usage(format!("{text:?} is not a unit of time; choose s, ms, us or ns")))
     }
 }

@@ -4,8 +4,8 @@ use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_schema::Schema;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
+use ripplestream_cells::{Clock, Day, Stamp, Zone};
 
-use super::time::{Clock, Day, Stamp, Zone};
 use crate::kind::Kind;
 use crate::schema::{OFFSET_OF, companion, time_column};
 use crate::{Error, Result};

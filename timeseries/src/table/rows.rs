@@ -149,7 +149,8 @@ impl Rows {
         }
         if self.is_header() {
             self.oddities.headers.note(|| line);
-            let cells = record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            let cells =
+                record.iter().map(|cell| String::from_utf8_lossy(without_bom(cell)).into_owned()).collect();
             return self.use_header(cells).map(|()| false);
         }
         let cells = record.len();
@@ -170,9 +171,7 @@ impl Rows {
     /// The header comes again where files were joined, and changes where a logger gained or lost a sensor.
     fn is_header(&self) -> bool {
         let (Some(header), record) = (&self.dialect.header, &self.records.record) else { return false };
-        let is_name = |cell: &[u8], name: &String| {
-            cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell).trim_ascii() == name.trim().as_bytes()
-        };
+        let is_name = |cell: &[u8], name: &String| without_bom(cell).trim_ascii() == name.trim().as_bytes();
         let has_telltale = self
             .dialect
             .telltale
@@ -192,7 +191,7 @@ impl Rows {
                     format!("the name {cell:?} is not UTF-8 text; save the table as UTF-8"),
                 ));
             }
-            let written = cell.trim_start_matches('\u{feff}').trim();
+            let written = cell.trim();
             let written = if self.dialect.is_padded { written.trim_matches('"') } else { written };
             let stem = if written.is_empty() { format!("column{}", place + 1) } else { written.into() };
             let is_free = |name: &String| {
@@ -238,7 +237,7 @@ impl Rows {
     fn add_fields(&mut self, prefix: &str, object: &[u8], depth: usize) -> Result<()> {
         let line = self.line();
         let invalid = |error| at_line(line, json::describe(&error));
-        for (key, value) in json::fields(object).map_err(invalid)? {
+        for (key, value) in ripplestream_cells::fields(object).map_err(invalid)? {
             let (name, value) = (format!("{prefix}{key}"), value.get());
             if value.starts_with('{') && depth < 8 {
                 self.add_fields(&format!("{name}."), value.as_bytes(), depth + 1)?;
@@ -268,4 +267,9 @@ fn unpad(cell: &[u8]) -> &[u8] {
         [b'"', inner @ .., b'"'] if cell.starts_with(b" ") => inner,
         trimmed => trimmed,
     }
+}
+
+/// Where files were joined, each header but the first still starts with its file's byte-order mark.
+fn without_bom(cell: &[u8]) -> &[u8] {
+    cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell)
 }

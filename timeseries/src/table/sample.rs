@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::number::{MARKS, Numeral, boolean, is_missing, non_finite};
+use ripplestream_cells::{Clock, MARKS, Numeral, Stamp, boolean, is_missing, non_finite};
+
 use super::records::{Extent, Records};
-use super::time::{Clock, Stamp};
 use crate::Result;
 
 pub(super) const SAMPLE_LINES: usize = 120;

@@ -1,16 +1,15 @@
 //! Deciding which columns of a text table hold times, how to read them, and which is *the* time.
 
+use ripplestream_cells::{MARKS, is_the_time_name, is_time_name};
+
 use super::evidence::{Example, Times};
-use super::number::MARKS;
-use super::plan::{Parse, Plan, Reading, decimal_mark};
+use super::recipe::{Parse, Reading, Recipe, decimal_mark};
 use super::records::at_line;
 use super::survey::{Survey, SurveyedColumn};
-use super::time::is_time_name;
 use super::{Context, DateOrder, Expected, TimeUnit};
 use crate::bound::find_column;
 use crate::error::list;
 use crate::kind::{Kind, digits, unit};
-use crate::schema::is_the_time_name;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +30,7 @@ struct Candidate {
 }
 
 /// Adds the readings of the time columns, and returns the file's columns that they take.
-pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<Vec<usize>> {
+pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context) -> Result<Vec<usize>> {
     let mut candidates = candidates(survey, context);
     let chosen = match &context.options.time {
         _ if context.options.has_no_time() => None,
@@ -48,14 +47,14 @@ pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) ->
     for (index, candidate) in candidates.iter().enumerate() {
         let (column, is_chosen) = (&survey.columns[candidate.column], chosen == Some(index));
         let read = match candidate.epoch {
-            Some(unit) if is_chosen => Ok(epoch(column, unit, survey, context, &mut plan.notices)?),
+            Some(unit) if is_chosen => Ok(epoch(column, unit, survey, context, &mut recipe.notices)?),
             Some(_) => continue,
-            None => written(candidate, survey, context, &mut plan.notices),
+            None => written(candidate, survey, context, &mut recipe.notices),
         };
         match read {
             Ok((kind, reading)) => {
                 taken.extend([Some(candidate.column), candidate.clock_column].into_iter().flatten());
-                plan.readings.push(Reading {
+                recipe.readings.push(Reading {
                     column: candidate.column,
                     name: candidate.name.clone(),
                     kind,
@@ -64,30 +63,32 @@ pub(super) fn plan_times(plan: &mut Plan, survey: &Survey, context: &Context) ->
             }
             Err(error) if is_chosen => return Err(error),
             Err(error) => {
-                plan.notices.push(format!("column {:?} is not read as times: {error}", candidate.name))
+                recipe.notices.push(format!("column {:?} is not read as times: {error}", candidate.name))
             }
         }
     }
     if let Some(Candidate { column, name, .. }) = chosen.map(|chosen| &candidates[chosen]) {
-        plan.time = Some(name.clone());
+        recipe.time = Some(name.clone());
         let untimed = survey.rows - survey.columns[*column].evidence.values();
         let rows = if untimed == 1 { "row, which is" } else { "rows, which are" };
-        plan.notices
+        recipe
+            .notices
             .extend((untimed > 0).then(|| format!("column {name:?} has no time in {untimed} {rows} kept")));
     } else if !context.options.has_no_time() {
-        note_counted_time(plan, survey, context);
+        note_counted_time(recipe, survey, context);
     }
     Ok(taken)
 }
 
 /// A column of numbers that is called the time may count seconds from the start, or a spreadsheet's days.
-fn note_counted_time(plan: &mut Plan, survey: &Survey, context: &Context) {
+fn note_counted_time(recipe: &mut Recipe, survey: &Survey, context: &Context) {
     let is_counted = |column: &&SurveyedColumn| {
         is_the_time_name(&column.name) && column.evidence.values() > 0 && !context.bounds.names(&column.name)
     };
     if let Some(SurveyedColumn { name, .. }) = survey.columns.iter().find(is_counted) {
         let advice = "if it counts from 1970, give --time-unit; if it has a spreadsheet's day numbers, save them as dates";
-        plan.notices
+        recipe
+            .notices
             .push(format!("column {name:?} is kept exactly, and not read as dates or times; {advice}"));
     }
 }
@@ -315,8 +316,7 @@ fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<St
                 DateOrder::ALL[usize::from(month_first.line > day_first.line)]
             }
             (Some(order), _) => order,
-            // Nobody writes the month first with dots.
-            _ if dates.is_dotted => DateOrder::DayFirst,
+            _ if dates.is_dotted => DateOrder::DOTTED,
             _ => {
                 return Err(ambiguous(
                     "may have its day or its month first, and no date in the run settles it",

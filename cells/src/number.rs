@@ -1,38 +1,23 @@
 //! Numbers as people and spreadsheets write them.
 
 /// The decimal marks, in the order used wherever there is something for each.
-pub(super) const MARKS: [u8; 2] = [b'.', b','];
+pub const MARKS: [u8; 2] = [b'.', b','];
 
 /// A cell that is a number under some decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Numeral<'a> {
+pub struct Numeral<'a> {
     is_negative: bool,
     /// The digits before the mark, with any separators of thousands.
     whole: &'a [u8],
+    /// The digits after the mark, if there is a mark.
     pub fraction: Option<&'a [u8]>,
     /// From the `e` on.
     exponent: &'a [u8],
 }
 
-/// Cells that stand for no value, in a column that is not text.
-pub(super) fn is_missing(cell: &[u8]) -> bool {
-    const SPELLINGS: [&[u8]; 9] = [b"", b"na", b"n/a", b"#n/a", b"<na>", b"null", b"none", b"nat", b"\\n"];
-    cell.len() <= 4 && SPELLINGS.iter().any(|spelling| spelling.eq_ignore_ascii_case(cell))
-}
-
-pub(super) fn boolean(cell: &[u8]) -> Option<bool> {
-    [false, true].into_iter().find(|&value| cell.eq_ignore_ascii_case(if value { b"true" } else { b"false" }))
-}
-
-/// NaN and the infinities.
-pub(super) fn non_finite(cell: &[u8]) -> Option<f64> {
-    let is_word = matches!(cell.last(), Some(b'n' | b'N' | b'f' | b'F' | b'y' | b'Y')) && cell.len() <= 9;
-    is_word.then(|| str::from_utf8(cell).ok()?.parse().ok())?
-}
-
 /// The commonest kind of cell, quickly: up to 18 digits with no leading zero, and perhaps a minus sign.
 #[inline(always)]
-pub(super) fn plain_integer(cell: &[u8]) -> Option<i64> {
+pub fn plain_integer(cell: &[u8]) -> Option<i64> {
     let digits = cell.strip_prefix(b"-").unwrap_or(cell);
     if !(1..=18).contains(&digits.len()) || (digits[0] == b'0' && cell.len() > 1) {
         return None;
@@ -44,7 +29,7 @@ pub(super) fn plain_integer(cell: &[u8]) -> Option<i64> {
 }
 
 /// Whether text is a number but for a unit or a symbol, as `21.5 °C` and `$3` are.
-pub(super) fn has_unit(cell: &[u8]) -> bool {
+pub fn has_unit(cell: &[u8]) -> bool {
     let (Some(first), Some(last)) =
         (cell.iter().position(u8::is_ascii_digit), cell.iter().rposition(u8::is_ascii_digit))
     else {
@@ -54,12 +39,22 @@ pub(super) fn has_unit(cell: &[u8]) -> bool {
         && MARKS.iter().any(|&mark| Numeral::scan(&cell[first..=last], mark).is_some())
 }
 
+#[inline]
 fn digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
 impl<'a> Numeral<'a> {
-    /// Thousands may be set apart, in threes, by the other mark, an apostrophe or a space.
+    /// Reads a number that has no others to show how it is meant. It has a decimal point and no separators of
+    /// thousands, since `1,234` may have a fraction, and `23 100` may be two numbers.
+    #[inline]
+    pub fn alone(cell: &'a [u8]) -> Option<Self> {
+        Self::scan(cell, b'.').filter(|numeral| digits(numeral.whole) == numeral.whole.len())
+    }
+
+    /// Reads a number with this decimal mark. Thousands may be set apart, in threes, by the other mark, an
+    /// apostrophe or a space.
+    #[inline]
     pub fn scan(cell: &'a [u8], mark: u8) -> Option<Self> {
         let negative = cell.strip_prefix(b"-").or_else(|| cell.strip_prefix("\u{2212}".as_bytes()));
         let body = negative.or_else(|| cell.strip_prefix(b"+")).unwrap_or(cell);
@@ -99,20 +94,26 @@ impl<'a> Numeral<'a> {
         })
     }
 
+    /// Whether it has neither a decimal mark nor an exponent.
+    #[inline]
     pub fn is_integer(&self) -> bool {
         self.fraction.is_none() && self.exponent.is_empty()
     }
 
+    /// Whether it is written as `1e3` is.
+    #[inline]
     pub fn has_exponent(&self) -> bool {
         !self.exponent.is_empty()
     }
 
     /// Like `007`, which is more often a code than a count.
+    #[inline]
     pub fn is_padded(&self) -> bool {
         self.is_integer() && self.whole.len() > 1 && self.whole[0] == b'0'
     }
 
     /// The number times `10^places`, rounded toward 0, without passing through a float.
+    #[inline]
     pub fn scaled(&self, places: u8) -> Option<i128> {
         let fraction = self.fraction.unwrap_or_default();
         let power = match self.exponent {
@@ -128,6 +129,7 @@ impl<'a> Numeral<'a> {
     }
 
     /// The nearest float. `scratch` saves an allocation.
+    #[inline]
     pub fn float(&self, scratch: &mut Vec<u8>) -> Option<f64> {
         scratch.clear();
         scratch.extend(self.whole.iter().filter(|byte| byte.is_ascii_digit()));

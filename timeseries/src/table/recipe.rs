@@ -1,7 +1,8 @@
 //! Deciding, from the evidence, how each column of a text table is read.
 
+use ripplestream_cells::MARKS;
+
 use super::evidence::{Evidence, Example, FEW_WORDS, Seen};
-use super::number::MARKS;
 use super::records::at_line;
 use super::survey::{Survey, SurveyedColumn};
 use super::timeline::{self, TimeReading};
@@ -32,20 +33,21 @@ pub(super) enum Parse {
     Time(TimeReading),
 }
 
+/// How a file's columns become the stream's.
 #[derive(Debug, Default)]
-pub(super) struct Plan {
+pub(super) struct Recipe {
     pub readings: Vec<Reading>,
     pub time: Option<String>,
     pub notices: Vec<String>,
 }
 
-impl Plan {
+impl Recipe {
     pub fn new(survey: &Survey, context: &Context) -> Result<Self> {
         for name in &context.options.text {
             find_column(survey.columns.iter().map(|column| column.name.as_str()), name)?;
         }
-        let mut plan = Self::default();
-        let taken = timeline::plan_times(&mut plan, survey, context)?;
+        let mut recipe = Self::default();
+        let taken = timeline::add_times(&mut recipe, survey, context)?;
         for (index, column) in survey.columns.iter().enumerate() {
             if let Some(Example { line, text }) = column.evidence.not_utf8.as_deref() {
                 return Err(at_line(*line, format!("{text:?} is not UTF-8 text; save the table as UTF-8")));
@@ -53,12 +55,12 @@ impl Plan {
             // A delimiter at the end of each line makes a column with no name and no cells.
             let is_artefact = !column.is_named && column.evidence.filled == 0;
             if !taken.contains(&index) && !is_artefact {
-                let (kind, parse) = plan.read_as(column, survey, context)?;
-                plan.readings.push(Reading { column: index, name: column.name.clone(), kind, parse });
+                let (kind, parse) = recipe.read_as(column, survey, context)?;
+                recipe.readings.push(Reading { column: index, name: column.name.clone(), kind, parse });
             }
         }
-        plan.readings.sort_by_key(|reading| reading.column);
-        Ok(plan)
+        recipe.readings.sort_by_key(|reading| reading.column);
+        Ok(recipe)
     }
 
     fn read_as(

@@ -2,59 +2,56 @@
 
 use jiff::civil::{Date, date};
 
-use super::DateOrder;
+use crate::DateOrder;
 
 /// A date, perhaps with a time of day.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Stamp {
+pub struct Stamp {
+    /// The date.
     pub day: Day,
+    /// The time of day.
     pub clock: Option<Clock>,
 }
 
+/// A date, as far as its spelling tells it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Day {
+pub enum Day {
     /// Days since 1970.
     Known(i32),
     /// Three numbers whose order the spelling does not give away.
-    Unordered { fields: [u16; 3], has_short_year: bool, is_dotted: bool },
+    Unordered {
+        /// In the order in which they were written.
+        fields: [u16; 3],
+        /// The last has two digits.
+        has_short_year: bool,
+        /// They are set apart by dots.
+        is_dotted: bool,
+    },
 }
 
+/// A time of day.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Clock {
+pub struct Clock {
+    /// Whole seconds since midnight.
     pub seconds: i32,
+    /// The rest of the second.
     pub nanoseconds: u32,
     /// The digits of a second that were written.
     pub digits: u8,
+    /// The zone, if one was written.
     pub zone: Option<Zone>,
 }
 
+/// The zone after a time of day.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Zone {
+pub enum Zone {
+    /// `Z`, `UTC` or `GMT`.
     Utc,
     /// Seconds east of UTC, written out.
     Offset(i32),
 }
 
-/// Reads a time that needs no other to be understood, as 01/02/2024 would.
-///
-/// Returns nanoseconds since 1970, which are in UTC if the text has a zone, and the zone's offset in seconds.
-pub fn parse_time(text: &str) -> Option<(i128, Option<i32>)> {
-    let Stamp { day: Day::Known(days), clock } = Stamp::parse(text.trim().as_bytes())? else { return None };
-    let clock = clock.unwrap_or_default();
-    let offset = clock.zone.map(|zone| if let Zone::Offset(east) = zone { east } else { 0 });
-    let seconds = i128::from(days) * 86_400 + i128::from(clock.seconds - offset.unwrap_or(0));
-    Some((seconds * 1_000_000_000 + i128::from(clock.nanoseconds), offset))
-}
-
-/// Whether a column's name suggests that it holds times.
-pub(super) fn is_time_name(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let mut words = name.split(|c: char| !c.is_alphabetic());
-    ["time", "stamp", "epoch"].iter().any(|part| name.contains(part))
-        || words.any(|word| ["t", "ts", "date", "unix", "utc"].contains(&word))
-        || name.rsplit(|c: char| !c.is_alphabetic()).next() == Some("at")
-}
-
+#[inline]
 fn days(year: u16, month: u16, day: u16) -> Option<i32> {
     let day = Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
     Some((day.duration_since(date(1970, 1, 1)).as_secs() / 86_400) as i32)
@@ -66,6 +63,8 @@ fn full_year(short: u16) -> u16 {
 }
 
 impl Day {
+    /// Days since 1970, unless there is no such date in this order.
+    #[inline]
     pub fn in_order(self, order: DateOrder) -> Option<i32> {
         let ([a, b, c], has_short_year) = match self {
             Self::Known(days) => return Some(days),
@@ -81,6 +80,7 @@ impl Day {
 }
 
 impl Stamp {
+    /// Reads a cell that has no spaces around it.
     #[inline]
     pub fn parse(cell: &[u8]) -> Option<Self> {
         Self::plain(cell).or_else(|| Self::parse_any(cell))
@@ -116,6 +116,7 @@ impl Stamp {
 }
 
 impl Clock {
+    /// Reads a cell that has no spaces around it.
     pub fn parse(cell: &[u8]) -> Option<Self> {
         let mut text = Text(cell);
         let (mut hour, minute, second) = match text.number()? {
@@ -262,7 +263,9 @@ impl Text<'_> {
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0
             && digits < 9
         {
-            (value, digits, self.0) = (10 * value + u32::from(digit - b'0'), digits + 1, rest);
+            value = 10 * value + u32::from(digit - b'0');
+            digits += 1;
+            self.0 = rest;
         }
         (digits > 0).then_some((value, digits))
     }
