@@ -54,7 +54,10 @@ impl Bench {
 
     /// The bytes of a file, or of every file in a folder.
     pub fn size(&self, name: &str) -> Result<u64> {
-        let files = walkdir::WalkDir::new(self.path(name)).follow_links(true).into_iter();
+        // A writer keeps its second copy of the last commit to itself.
+        let is_counted = |file: &walkdir::DirEntry| !file.file_name().to_string_lossy().starts_with(".head-");
+        let files =
+            walkdir::WalkDir::new(self.path(name)).follow_links(true).into_iter().filter_entry(is_counted);
         files
             .map(|file| {
                 Ok(Some(file?.metadata()?).filter(|file| file.is_file()).map_or(0, |file| file.len()))

@@ -150,7 +150,7 @@ def test_no_exception_shows_a_password(tmp_path):
             lambda: rs.tune(url),
         ]
         for call in calls:
-            with pytest.raises((rs.Error, OSError), match=r"\*\*\*@") as raised:
+            with pytest.raises((rs.Error, OSError), match=r"\*\*\*@|a URL with a login") as raised:
                 call()
             assert "hunter2" not in f"{raised.value} {raised.value!r}"
 

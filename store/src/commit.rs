@@ -90,6 +90,11 @@ impl Commit {
         (0..self.records.len()).filter(is_inside).filter_map(|index| RecordId::new(self.number, index))
     }
 
+    /// The streams that it gave items of a record.
+    pub(crate) fn streams_in(&self, id: RecordId) -> impl Iterator<Item = StreamId> {
+        self.segments.iter().filter(move |(_, segment)| segment.record == id).map(|(stream, _)| *stream)
+    }
+
     pub(crate) fn sort(&mut self) {
         self.segments.sort_by_key(|(stream, _)| *stream);
         self.is_sorted = true;

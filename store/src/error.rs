@@ -7,6 +7,8 @@ use crate::{FORMAT_VERSION, Problem};
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why an operation on a store failed. Each message says what can be done about it.
+///
+/// None holds the login of a URL: a place that has one is refused, and a name that has one is not repeated.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages are the documentation")]
@@ -52,7 +54,11 @@ pub enum Error {
     #[error("stream {name:?} holds {actual}, not {wanted}")]
     WrongKind { name: String, actual: String, wanted: String },
 
-    #[error("stream {name:?} belongs to writer {owner:?}, and only that writer can change it")]
+    #[error(
+        "stream {name:?} belongs to writer {owner:?}, and only that writer can change it, in the store that it \
+         writes to. If this store has taken that one's place, first run `ripplestream pull REPLICA STORE --writer {owner} \
+         --take-over`"
+    )]
     OtherWriter { name: String, owner: String },
 
     #[error("commit {commit} of {} has been pruned; open the store again to read what is left", folder.display())]
@@ -112,6 +118,24 @@ impl Error {
     pub(crate) fn damaged(path: impl Into<PathBuf>, fault: impl Into<String>) -> Self {
         Self::Damaged(Problem::new(path, fault))
     }
+}
+
+/// Whether some text may be a URL with a login. One that has passed through a path has only one slash after its scheme.
+fn has_login(text: &str) -> bool {
+    text.split_once(":/").is_some_and(|(_, rest)| rest.contains('@'))
+}
+
+/// Fails if a folder's path is really such a URL, which every later error would repeat.
+pub(crate) fn refuse_login(path: &Path) -> Result<()> {
+    if has_login(&path.to_string_lossy()) {
+        return Err(Error::Usage("a store is a folder, and this is a URL with a login".into()));
+    }
+    Ok(())
+}
+
+/// A name that the caller gave and that is of no use, as an error may repeat it.
+pub(crate) fn repeatable(name: &str) -> String {
+    if has_login(name) { "a URL with a login" } else { name }.into()
 }
 
 /// Tells damage, which a caller may be able to work around, from other failures.

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::disk::Disk;
-use crate::error::At;
+use crate::error::{At, refuse_login, repeatable};
 use crate::files::Name;
 use crate::replica::Link;
 use crate::{Error, Result};
@@ -76,7 +76,7 @@ pub fn check_writer(name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     match (1..=64).contains(&name.len()) && !name.starts_with('.') && name.bytes().all(allowed) {
         true => Ok(()),
-        false => Err(Error::WriterName(name.into())),
+        false => Err(Error::WriterName(repeatable(name))),
     }
 }
 
@@ -94,6 +94,7 @@ impl Directory {
                 "a bucket is only pushed to and pulled from; a store is a folder".into(),
             ));
         }
+        refuse_login(path)?;
         Ok(Self::root(disk, std::path::absolute(path).at(path)?, None))
     }
 
@@ -313,7 +314,7 @@ impl Staged {
         self.directory.disk.sync(&self.directory.path(&self.name)).at(&self.directory.path)
     }
 
-    /// Gives the file, which has been synced, its name. Returns false if that is taken.
+    /// Gives the file its name, which makes none of it durable. Returns false if that is taken.
     pub fn publish(&self, name: &str, replace: bool) -> Result<bool> {
         let to = self.directory.path(name);
         match self.directory.disk.rename(&self.directory.path(&self.name), &to, replace) {

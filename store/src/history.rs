@@ -122,8 +122,21 @@ impl Shelf {
     pub fn record_file(&self, id: RecordId) -> Result<RecordFile> {
         match catch(self.own_file(id))? {
             Ok(Some(file)) => Ok(file),
-            _ => Ok(RecordFile::new(id, &*self.record(id)?, self.read_record(id)?)),
+            _ => {
+                let streams = if_readable(self.streams_in(id))?.flatten();
+                Ok(RecordFile::new(id, &*self.record(id)?, self.read_record(id)?, streams))
+            }
         }
+    }
+
+    /// The numbers of the streams that a record's own commit gave items of it. Format 1 does not keep them past a
+    /// prune, so of its records they count as unknown.
+    pub fn streams_in(&self, id: RecordId) -> Result<Option<Vec<usize>>> {
+        if let Some(file) = if_readable(self.stored_file(id))?.flatten() {
+            return Ok(file.into_streams());
+        }
+        let commit = self.commit(id.commit())?;
+        Ok((!commit.is_format_1).then(|| commit.streams_in(id).map(|stream| stream.0).collect()))
     }
 
     /// The records here that need one.
@@ -186,7 +199,7 @@ impl Shelf {
             file => file?,
         };
         let Some(file) = file else { return Ok(None) };
-        if file.redaction.is_none() || !self.has_in_pack(id)? {
+        if file.redaction().is_none() || !self.has_in_pack(id)? {
             return Ok(Some(file));
         }
         for &need in &file.needs {
@@ -212,7 +225,7 @@ impl Shelf {
     /// Whether a record is here only in a redacted form.
     pub fn stands_in(&self, id: RecordId) -> Result<bool> {
         let is_redacted =
-            if_readable(self.stored_file(id))?.flatten().is_some_and(|file| file.redaction.is_some());
+            if_readable(self.stored_file(id))?.flatten().is_some_and(|file| file.redaction().is_some());
         Ok(is_redacted && !self.has_in_pack(id)?)
     }
 
@@ -279,7 +292,7 @@ impl Shelf {
         let Some(&(_, spare)) = next.spares().iter().find(|(original, _)| *original == id) else {
             return Ok(None);
         };
-        Ok(Some(RecordFile::new(id, &*self.record_in_commit(spare)?, self.read_from_pack(spare)?)))
+        Ok(Some(RecordFile::new(id, &*self.record_in_commit(spare)?, self.read_from_pack(spare)?, None)))
     }
 
     fn unseal<T: Sealed>(&self, name: Name) -> Result<T> {

@@ -21,7 +21,7 @@ impl Chain {
     }
 
     /// Whether a record may hold items of a stream that has been removed. A writer builds on no such record, since
-    /// any copy may purge it. Once the record's commit has been pruned, any removal counts.
+    /// any copy may purge it. If the record's commit has been pruned, or is of format 1, any removal counts.
     pub fn may_hold_removed(&self, id: RecordId) -> Result<bool> {
         if self.index.names.len() == self.index.streams.len() {
             return Ok(false);
@@ -29,10 +29,7 @@ impl Chain {
             return Ok(true);
         }
         let commit = self.commit(id.commit())?;
-        Ok(commit
-            .segments
-            .iter()
-            .any(|(stream, segment)| segment.record == id && !self.index.is_live(*stream)))
+        Ok(commit.is_format_1 || commit.streams_in(id).any(|stream| !self.index.is_live(stream)))
     }
 
     /// Whether upkeep must leave a stream's records alone.

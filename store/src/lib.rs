@@ -31,6 +31,7 @@ mod error;
 mod files;
 mod folder;
 mod follow;
+mod head;
 mod history;
 mod holes;
 mod listing;

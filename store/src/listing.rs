@@ -172,7 +172,7 @@ impl Listing {
     pub fn last_commit(&self) -> u64 {
         let bundled = self.bundles(Cargo::Commits, 0..=u64::MAX).map(|bundle| bundle.last);
         let before_starts = self.starts().map(|start| start - 1);
-        let others = [self.commits(0..=u64::MAX).next_back(), self.indexes().next_back()];
+        let others = [self.commits(0..=u64::MAX).next_back(), self.indexes().next_back(), self.head()];
         bundled.chain(before_starts).chain(others.into_iter().flatten()).max().unwrap_or(0)
     }
 

@@ -52,8 +52,25 @@ pub(crate) fn reload(shelf: &Shelf, known: &Index) -> Result<Option<Loaded>> {
 
 /// What the commits up to this one add up to, if that can still be told.
 pub(crate) fn state_at(shelf: &Shelf, commits: u64) -> Result<Option<Index>> {
-    let earlier =
-        shelf.listing().indexes().rev().filter(|index| *index <= commits).find_map(|it| shelf.index(it).ok());
+    let state = state_from(shelf, commits, |_| true)?;
+    if state.as_ref().is_some_and(|state| may_know_better(&shelf.listing(), state)) {
+        return Ok(state_from(shelf, commits, |index| !index.is_guessed())?.or(state));
+    }
+    Ok(state)
+}
+
+/// Whether an index leaves out a commit that this copy may have, as when rsync has brought it from one that lost that.
+fn may_know_better(listing: &Listing, index: &Index) -> bool {
+    index.is_guessed() && listing.runs().gaps().next().is_none()
+}
+
+fn state_from(shelf: &Shelf, commits: u64, is_wanted: impl Fn(&Index) -> bool) -> Result<Option<Index>> {
+    let listing = shelf.listing();
+    let earlier = listing
+        .indexes()
+        .rev()
+        .filter(|index| *index <= commits)
+        .find_map(|it| shelf.index(it).ok().filter(&is_wanted));
     let mut index = earlier.unwrap_or_else(Index::empty);
     match (index.commits + 1..=commits).try_for_each(|number| replay_one(shelf, &mut index, number).map(drop))
     {
@@ -105,10 +122,20 @@ pub(crate) fn bridge(shelf: &Shelf, whole: &Index, runs: &Runs) -> Result<Option
 }
 
 fn load_listed(shelf: &Shelf, listing: &Listing) -> Result<Loaded> {
+    let loaded = load_from(shelf, listing, |_| true)?;
+    if !may_know_better(listing, &loaded.index) {
+        return Ok(loaded);
+    }
+    let sure = load_from(shelf, listing, |index| !index.is_guessed())?;
+    Ok(if sure.index.commits >= loaded.index.commits { sure } else { loaded })
+}
+
+/// Loads the chain from the newest index that `is_wanted` and fits this copy.
+fn load_from(shelf: &Shelf, listing: &Listing, is_wanted: impl Fn(&Index) -> bool) -> Result<Loaded> {
     let (runs, mut fallback, mut damage) = (listing.runs(), None, None);
     for commits in listing.indexes().rev().filter(|commits| *commits <= runs.top()) {
         let index = match catch(shelf.index(commits))? {
-            Ok(index) if is_of_this_copy(shelf, listing, &index)? => index,
+            Ok(index) if is_wanted(&index) && is_of_this_copy(shelf, listing, &index)? => index,
             Ok(_) => continue,
             Err(problem) => {
                 damage.get_or_insert(problem);

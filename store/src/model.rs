@@ -115,3 +115,10 @@ impl fmt::Display for Problem {
         write!(f, "{} {}", self.path.display(), self.fault)
     }
 }
+
+impl Record {
+    /// Whether it stands alone, and is small enough to be stored twice if it is pinned.
+    pub(crate) fn may_have_spare(&self) -> bool {
+        self.needs.is_empty() && self.length <= 1 << 20
+    }
+}

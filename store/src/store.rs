@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::disk::{Disk, RealDisk};
-use crate::error::At;
+use crate::error::{At, repeatable};
 use crate::folder::{Directory, Folder, Lock, check_writer};
 use crate::{Chain, Error, Layer, Problem, Replica, Result, Stream, Transaction};
 
@@ -49,6 +49,8 @@ impl Store {
             let lock = store.root.join(writer).lock(Duration::ZERO)?;
             let chain = Chain::open(&store.root, writer)?;
             chain.delete_orphans()?;
+            // A full disk must not keep the writer from making room.
+            let _ = chain.renew_head();
             store.chains.insert(writer.into(), Arc::new(chain));
             store.writer = Some((writer.into(), lock));
         } else if !store.root.exists() {
@@ -113,7 +115,7 @@ impl Store {
             let candidates = found.iter().map(Stream::full_name).collect();
             return Err(Error::AmbiguousStream { name: name.into(), candidates });
         }
-        found.pop().ok_or_else(|| Error::NoStream { name: name.into(), hint: self.hint() })
+        found.pop().ok_or_else(|| Error::NoStream { name: repeatable(name), hint: self.hint() })
     }
 
     /// The shortest name by which [`stream`](Self::stream) finds this stream.
@@ -126,7 +128,7 @@ impl Store {
 
     /// Starts a commit. Nothing of it is visible, or left behind, unless it is committed.
     ///
-    /// Files that keep the chain from opening whole are first restored, if a replica has them.
+    /// Files that keep the chain from opening whole are first restored, if there is another copy of them.
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
         let writer = self.writer().ok_or(Error::ReadOnly)?.to_owned();
         if self.chains[&writer].problem.is_some() {
@@ -143,11 +145,12 @@ impl Store {
     /// Removes a stream from this copy alone: replicas keep what they have of it. Returns it as it was. Its bytes
     /// stay until a [`purge`](Self::purge).
     ///
-    /// Only a stream's writer can end it, which takes a commit. Once that has, any copy can remove it.
+    /// Only a stream's writer can end it, in the copy that it writes to, since that takes a commit. Once it has, any
+    /// copy can remove it.
     pub fn remove(&mut self, name: &str) -> Result<Stream> {
         let stream = self.stream(name)?;
         let writer = stream.chain().writer();
-        if stream.chain().index.is_retired(stream.id()) {
+        if stream.is_archived() {
             let _lock = self.lock(writer)?;
             self.chains[writer].give_up(stream.id())?;
             return self.reload(writer).map(|()| stream);
@@ -181,7 +184,7 @@ impl Store {
 
     fn require_own(&self, stream: &Stream) -> Result<()> {
         let owner = stream.chain().writer();
-        if self.writer().is_some_and(|writer| writer != owner) {
+        if self.writer().is_some_and(|writer| writer != owner || stream.chain().is_written_elsewhere()) {
             return Err(Error::OtherWriter { name: stream.name().into(), owner: owner.into() });
         }
         Ok(())
@@ -208,9 +211,11 @@ impl Store {
         let known = || self.chains.keys().take(20).cloned().collect::<Vec<_>>().join(", ");
         match self.chains.contains_key(name) {
             true => Ok(()),
-            false => {
-                Err(Error::Usage(format!("the store has no writer {name:?}; its writers are: {}", known())))
-            }
+            false => Err(Error::Usage(format!(
+                "the store has no writer {:?}; its writers are: {}",
+                repeatable(name),
+                known()
+            ))),
         }
     }
 

@@ -1,6 +1,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use crate::error::repeatable;
 use crate::files::index::StreamState;
 use crate::{Chain, Error, Input, RecordId, Result, Segment, StreamId};
 
@@ -8,7 +9,7 @@ use crate::{Chain, Error, Input, RecordId, Result, Segment, StreamId};
 pub fn check_stream(name: &str) -> Result<()> {
     match (1..=1024).contains(&name.len()) && !name.contains(char::is_control) {
         true => Ok(()),
-        false => Err(Error::StreamName(name.into())),
+        false => Err(Error::StreamName(repeatable(name))),
     }
 }
 
@@ -49,6 +50,11 @@ impl Stream {
     pub fn name(&self) -> &str {
         let archived = self.chain.archived.iter().find(|(_, id)| **id == self.id);
         archived.map_or(&self.state().name, |(name, _)| name)
+    }
+
+    /// Whether its writer has removed it, so that it is only this copy's archive.
+    pub fn is_archived(&self) -> bool {
+        self.chain.index.is_retired(self.id)
     }
 
     /// The name that its writer gave it, which a later stream may have taken.

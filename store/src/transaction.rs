@@ -17,8 +17,6 @@ const FULL: u64 = 8 << 20;
 /// put there before it, which keeps packs fine and their number logarithmic.
 const EXACT_SHARE: u64 = 16;
 const LEAST_EXACT: u64 = 8 << 10;
-/// A larger record gets no spare.
-const MAX_SPARE_BYTES: u64 = 1 << 20;
 
 /// A commit in the making. Dropping it undoes it.
 ///
@@ -222,6 +220,7 @@ impl<'a> Transaction<'a> {
         chain.index.advance(&commit);
         chain.shelf.history.remember(commit.clone());
         // The commit stands, whatever becomes of these. They are tried again later.
+        let _ = chain.move_head(&bytes);
         let _ = tidy::index_if_due(&chain);
         chain.archived = chain.find_archived().unwrap_or_default();
         let freed =
@@ -301,9 +300,7 @@ impl<'a> Transaction<'a> {
         let pinned: BTreeSet<RecordId> = pins.map(|(_, (_, id))| *id).collect();
         let mut spares = Vec::new();
         for id in pinned.into_iter().filter(|id| id.commit() == number) {
-            let stands_alone =
-                |record: &&Arc<Record>| record.needs.is_empty() && record.length <= MAX_SPARE_BYTES;
-            if let Some(record) = before.records.get(id.index()).filter(stands_alone)
+            if let Some(record) = before.records.get(id.index()).filter(|record| record.may_have_spare())
                 && let Ok(bytes) = self.chain.read(id)
             {
                 spares.push((id, self.put(record.role, &bytes, &[], &record.note)?));
@@ -348,6 +345,7 @@ fn publish(chain: &Chain, draft: &Draft, commit: &[u8]) -> Result<()> {
             .iter()
             .zip(&packs)
             .try_for_each(|(file, name)| file.publish(&name.to_string(), true).map(drop))?;
+        chain.claim()?;
         if draft.commit.number == 1 { directory.mark(&Name::Start(1).to_string()) } else { directory.sync() }
     });
     if prepared.is_err() {

@@ -88,11 +88,15 @@ pub(super) struct Remove {
 impl Remove {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         // Opening it to write would create it.
-        Store::open(&self.store)?;
+        let is_archived =
+            Store::open(&self.store)?.stream(&self.stream).is_ok_and(|stream| stream.is_archived());
         let reach = if self.everywhere { Reach::Everywhere } else { Reach::Here };
         let stream = self.stream;
         let freed = crate::remove(&mut self.writer.open(&self.store)?, &stream, reach, terminal)?;
         let rest = match reach {
+            Reach::Here if is_archived => {
+                "its writer had removed it already, and other copies keep what they have of it"
+            }
             Reach::Here => "replicas keep what they have of it, unless you give --everywhere",
             Reach::Everywhere => "each replica drops it at the next push",
         };

@@ -90,6 +90,50 @@ fn a_store_with_no_other_copy_goes_on_after_a_repair() {
     assert_eq!(desk.csv("edge", ""), left + &table(200..210)["time,celsius,state\n".len()..]);
 }
 
+#[test]
+fn a_streams_columns_outlive_the_bundle_or_the_record_file_that_had_them() {
+    for (upkeep, kind) in
+        [("compact edge", "commits"), ("prune edge --older-than 0s --discard unreplicated", "record")]
+    {
+        let desk = Desk::new();
+        (0..4).for_each(|commit| _ = desk.ingest("edge", 10 * commit..10 * commit + 10, ""));
+        desk.run(upkeep);
+        desk.ingest("edge", 40..50, "");
+        let mut files = desk.files("edge");
+        files.retain(|path, _| path.to_str().unwrap().contains(&format!(".{kind}")));
+        assert_eq!(files.len(), 1, "{kind}");
+        files.keys().for_each(|path| fs::remove_file(desk.path("edge").join(path)).unwrap());
+        desk.try_run("verify edge --repair");
+        assert_eq!(desk.csv("edge", ""), table(if kind == "commits" { 30..50 } else { 40..50 }));
+    }
+}
+
+#[test]
+fn a_repair_at_the_edge_takes_nothing_from_a_core_that_rsync_fills() {
+    let Some(_) = ripplestream_testing::program("rsync") else { return };
+    for lost in 1..=3 {
+        let desk = Desk::new();
+        let rsync =
+            || assert!(desk.command("rsync", "-a --exclude .* edge/ core/").status().unwrap().success());
+        (0..3).for_each(|commit| _ = desk.ingest("edge", 10 * commit..10 * commit + 10, ""));
+        rsync();
+        fs::remove_file(desk.path(&format!("edge/edge/{lost:012}.commit"))).unwrap();
+        desk.try_run("verify edge --repair");
+        desk.ingest("edge", 30..40, "");
+        rsync();
+        assert_eq!(desk.csv("core", ""), table(0..40), "{lost}");
+        assert_eq!(desk.run("stats core")["items"], 40);
+        desk.run("verify core");
+        desk.run("pull core edge");
+        assert_eq!(desk.csv("edge", ""), table(0..40), "{lost}");
+        desk.run("prune core --older-than 0s --discard unreplicated");
+        assert_eq!(
+            ripplestream::Store::open(desk.path("core")).unwrap().stream("boiler").unwrap().items(),
+            40
+        );
+    }
+}
+
 /// The rows that a consumer at the core has not had yet.
 fn consume(desk: &Desk) -> usize {
     let output = desk.ours("follow core --stream boiler --consumer job --once").output().unwrap();
@@ -101,6 +145,7 @@ fn written_past(lost: u64) -> Desk {
     let desk = pushed(4);
     assert_eq!(consume(&desk), 400);
     ["edge", "core"].iter().for_each(|store| harm(&desk, store, lost, ".commit", 0xFF));
+    desk.save("edge/edge/.head-4", "");
     assert_eq!(desk.try_run("verify edge --repair").0, 1);
     desk.ingest("edge", 400..500, "");
     desk.try_run("push edge core");
@@ -130,6 +175,7 @@ fn the_number_of_a_lost_last_commit_is_not_used_again() {
     (0..3).for_each(|commit| _ = desk.ingest("edge", 100 * commit..100 * commit + 100, ""));
     let before = desk.files("edge");
     harm(&desk, "edge", 3, ".commit", 0xFF);
+    desk.save("edge/edge/.head-3", "");
     assert_eq!(desk.try_run("verify edge --repair").0, 1);
     desk.ingest("edge", 300..400, "");
     // So rsync would overwrite nothing in a copy that is sound.

@@ -62,7 +62,8 @@ fn the_core_keeps_what_it_has_and_gets_no_more() {
         desk.run(&format!("verify {store}"));
     }
 
-    desk.run("remove core --stream secret --writer core");
+    let said = String::from_utf8(desk.ours("remove core --stream secret").output().unwrap().stdout).unwrap();
+    assert!(said.starts_with("removed secret") && !said.contains("--everywhere"), "{said}");
     assert!(names(&desk, "core") == ["boiler"] && !has_secret(&desk, "core", 0));
     assert_eq!(desk.csv("core", ""), table(0..40));
 }
@@ -109,6 +110,39 @@ fn everywhere_reaches_the_core_even_after_a_local_removal() {
         assert_eq!(desk.csv("core", "--exact"), table(0..30));
         desk.run("verify core");
     }
+}
+
+#[test]
+fn a_core_that_has_pruned_purges_the_blocks_that_it_keeps_for_links() {
+    let desk = Desk::new();
+    desk.save("boiler.csv", table(0..64));
+    desk.save("secret.csv", table(0..1).replace(",on\n", &format!(",x{}\n", secret(0))));
+    desk.run("ingest edge boiler.csv secret.csv");
+    desk.run("push edge core");
+    desk.run("prune core --older-than 0s --discard unreplicated");
+    desk.ingest("edge", 0..64, "--again");
+    desk.run("push edge core");
+    assert!(has_secret(&desk, "core", 0));
+
+    desk.run("remove edge --stream secret --everywhere");
+    desk.run("push edge core");
+    desk.run("compact core");
+    assert!(!has_secret(&desk, "core", 0));
+    desk.ingest("edge", 0..64, "--again");
+    desk.run("push edge core");
+    assert_eq!(desk.csv("core", ""), table(0..64) + &table(0..64)["time,celsius,state\n".len()..]);
+    desk.run("verify core");
+}
+
+#[test]
+fn a_core_with_the_edges_writer_name_does_not_fork_its_chain() {
+    let desk = Desk::new();
+    desk.ingest("edge", 0..10, "");
+    desk.run("push edge core");
+    desk.refuses("remove core --stream boiler", 1, &["only that writer"]);
+    desk.ingest("edge", 10..20, "");
+    desk.run("push edge core");
+    assert_eq!(desk.csv("core", ""), table(0..20));
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Desk {
         let files =
             WalkDir::new(self.path(folder)).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let paths = files.map(|entry| entry.into_path()).filter(|path| {
-            !["/.bookmark", "/.spare-index"].iter().any(|own| path.to_string_lossy().contains(own))
+            !["/.bookmark", "/.head-", "/.spare-"].iter().any(|own| path.to_string_lossy().contains(own))
         });
         paths
             .map(|path| (path.strip_prefix(self.path(folder)).unwrap().into(), fs::read(path).unwrap()))

@@ -57,10 +57,8 @@ fn no_command_shows_one() {
         let arguments = format!("{} --json", command.replace("URL", &url));
         let output = desk.command(env!("CARGO_BIN_EXE_ripplestream"), &arguments).output().unwrap();
         let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert!(
-            !output.status.success() && said.contains("***@") && !said.contains("hunter2"),
-            "{command}: {said}"
-        );
+        let is_mentioned = said.contains("***@") || said.contains("a URL with a login");
+        assert!(!output.status.success() && is_mentioned && !said.contains("hunter2"), "{command}: {said}");
     }
 
     let mut store = Store::open_as(desk.path("store"), "edge").unwrap();
@@ -71,15 +69,15 @@ fn no_command_shows_one() {
 #[test]
 fn no_line_of_a_log_shows_one() {
     let desk = Desk::new();
-    desk.save("in/empty.csv", "");
-    desk.save("agent.toml", "store = 'http:/me:hunter2@host/store'\n[[source]]\nfolder = 'in'\n");
+    desk.save("http:/me:hunter2@host/in/empty.csv", "");
+    desk.save("agent.toml", "store = 'store'\n[[source]]\nfolder = 'http:/me:hunter2@host/in'\n");
     for arguments in ["agent agent.toml", "agent agent.toml --json"] {
         let mut command = desk.command(env!("CARGO_BIN_EXE_ripplestream"), arguments);
         let mut agent = command.stderr(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(agent.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+        let line = BufReader::new(agent.stderr.take().unwrap()).lines().nth(1).unwrap().unwrap();
         agent.kill().unwrap();
         agent.wait().unwrap();
-        assert!(line.contains("started") && line.contains("/***@host/store"), "{line}");
+        assert!(line.contains("/***@host/in") && !line.contains("hunter2"), "{line}");
         assert_eq!(serde_json::from_str::<serde_json::Value>(&line).is_ok(), arguments.ends_with("--json"));
     }
 }

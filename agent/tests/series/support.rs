@@ -38,10 +38,14 @@ impl Desk {
         read(&Store::open(self.path("store")).unwrap(), stream)
     }
 
-    /// Every file of the store.
+    /// Every file of the store, but for the hidden ones.
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let paths = WalkDir::new(self.path("store")).into_iter().flatten().map(|entry| entry.into_path());
-        paths.filter(|path| path.is_file()).map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+        let is_shown = |path: &PathBuf| !path.file_name().unwrap().to_string_lossy().starts_with('.');
+        paths
+            .filter(|path| path.is_file() && is_shown(path))
+            .map(|path| (path.clone(), fs::read(path).unwrap()))
+            .collect()
     }
 }
 

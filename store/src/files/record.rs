@@ -13,8 +13,15 @@ pub(crate) struct RecordFile {
     pub needs: Vec<RecordId>,
     note: Vec<u8>,
     pub bytes: Vec<u8>,
-    /// Format 2 adds this.
-    pub redaction: Option<Redaction>,
+    additions: Option<Additions>,
+}
+
+/// What format 2 adds.
+#[derive(Default, Serialize, Deserialize)]
+struct Additions {
+    /// The numbers of the streams that its commit gave items of it, unless that commit is of format 1.
+    streams: Option<Vec<usize>>,
+    redaction: Option<Redaction>,
 }
 
 /// What a record has been purged of. Other copies may have it whole.
@@ -30,14 +37,28 @@ impl Sealed for RecordFile {
     const MAGIC: &[u8; 4] = b"RPLR";
 
     fn has_additions(&self) -> bool {
-        self.redaction.is_some()
+        self.additions.is_some()
     }
 }
 
 impl RecordFile {
-    pub fn new(id: RecordId, record: &Record, bytes: Vec<u8>) -> Self {
+    pub fn new(id: RecordId, record: &Record, bytes: Vec<u8>, streams: Option<Vec<usize>>) -> Self {
         let Record { layer, role, needs, note, .. } = record.clone();
-        Self { id, layer, role, needs, note, bytes, redaction: None }
+        let additions = streams.is_some().then_some(Additions { streams, redaction: None });
+        Self { id, layer, role, needs, note, bytes, additions }
+    }
+
+    pub fn redacted(mut self, redaction: Redaction) -> Self {
+        self.additions.get_or_insert_default().redaction = Some(redaction);
+        self
+    }
+
+    pub fn redaction(&self) -> Option<&Redaction> {
+        self.additions.as_ref()?.redaction.as_ref()
+    }
+
+    pub fn into_streams(self) -> Option<Vec<usize>> {
+        self.additions?.streams
     }
 
     pub fn record(self) -> Record {
@@ -46,10 +67,10 @@ impl RecordFile {
     }
 
     pub fn is_purged_of(&self, stream: StreamId) -> bool {
-        self.redaction.as_ref().is_some_and(|redaction| redaction.streams.contains(&stream.0))
+        self.redaction().is_some_and(|redaction| redaction.streams.contains(&stream.0))
     }
 
     pub fn is_bare(&self) -> bool {
-        self.redaction.as_ref().is_some_and(|redaction| redaction.is_bare)
+        self.redaction().is_some_and(|redaction| redaction.is_bare)
     }
 }

@@ -147,7 +147,7 @@ impl Observer for Cancelling<'_> {
 
 impl Store {
     /// Reads the whole store, and restores each damaged or missing file: from the replicas that it has been
-    /// pushed to or, where one bit has flipped, from its checksum.
+    /// pushed to, from the second copies that it keeps of a few or, where one bit has flipped, from its checksum.
     ///
     /// What cannot be restored is marked as lost, and readers and writers go on without it. A chain that another
     /// process is writing is left, with a notice.
@@ -171,9 +171,11 @@ impl Store {
         }
     }
 
-    /// Restores what the replicas have of the writer's own chain.
+    /// Restores what the replicas or the head have of the writer's own chain.
     pub(crate) fn restore(&mut self, writer: &str) -> Result<()> {
-        if self.chains[writer].replicas()?.is_empty() {
+        let chain = &self.chains[writer];
+        let next = Name::Commit(chain.commits() + 1);
+        if chain.replicas()?.is_empty() && chain.shelf.in_head(next)?.is_none() {
             return Ok(());
         }
         self.repair_chain(writer, Extent::Restore, &()).map(drop)

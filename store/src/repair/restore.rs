@@ -99,11 +99,12 @@ impl Repair<'_> {
         if if_readable(target.own_file(id))?.flatten().is_some() || target.has_in_pack(id)? {
             return Ok(());
         }
+        let mut spare = tidy::spare_record(target, id)?;
         for source in [target].into_iter().chain(self.sources) {
-            let Some(file) = if_readable(source.record_file(id))? else { continue };
+            let Some(file) = if_readable(source.record_file(id))?.or(spare.take()) else { continue };
             // An original cannot be read with a redacted record that it needs, so the two forms are not mixed.
             let mut others = Vec::new();
-            if file.redaction.is_some() {
+            if file.redaction().is_some() {
                 for later in target.dependents(id)? {
                     if !target.stands_in(later)? {
                         others.extend(if_readable(source.record_file(later))?);
@@ -231,6 +232,7 @@ impl Repair<'_> {
         let mut copies = Vec::from_iter(own.clone());
         copies.extend(carved.get(name).cloned());
         copies.extend(target.sound(name)?);
+        copies.extend(target.in_head(name)?);
         // A record's file may be of another form in another copy.
         let mut sources = self.sources.iter().map(Arc::as_ref).filter(|_| !matches!(name, Name::Record(_)));
         while (prefers_sources || !copies.iter().any(|bytes| name.vouches_for(bytes)))

@@ -25,6 +25,14 @@ use crate::{Error, Result};
 /// confirms a file which the edge does not have as it is. A smaller one costs little more to read.
 const LABELLED_BYTES: usize = 16 << 10;
 const LABEL: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("md5"));
+/// The settings that say where requests go.
+const URLS: [Key; 5] = [
+    Key::Endpoint,
+    Key::S3Endpoint,
+    Key::StsEndpoint,
+    Key::MetadataEndpoint,
+    Key::ContainerCredentialsFullUri,
+];
 
 /// A prefix in a bucket.
 #[derive(Clone, Debug)]
@@ -116,6 +124,12 @@ impl Bucket {
             known.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
 
         check_credentials(&builder).map_err(|fault| usage(&fault))?;
+        // A failed request is reported with its URL.
+        if URLS.iter().filter_map(|key| builder.get_config_value(key)).any(|url| url.contains('@')) {
+            return Err(usage(
+                &"an endpoint's URL must have no login; the keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            ));
+        }
         let is_url = |text: &String| {
             text.parse::<ureq::http::Uri>()
                 .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")))

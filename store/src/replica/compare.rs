@@ -1,8 +1,9 @@
 //! Whether two copies of a chain have one history. Each commit names the one before, so one commit tells.
 
 use crate::error::catch;
+use crate::files::Name;
 use crate::files::index::{Fingerprint, Index, UNKNOWN, fingerprint};
-use crate::files::seal::Digest;
+use crate::files::seal::{self, Digest};
 use crate::listing::Runs;
 use crate::shelf::Shelf;
 use crate::{Error, Result};
@@ -48,19 +49,25 @@ pub(super) fn is_same_until(
 fn is_untold(shelf: &Shelf, commit: u64, print: Option<Fingerprint>) -> bool {
     let listing = shelf.listing();
     match print {
-        None => listing.has_lost_commit(commit),
+        None => {
+            listing.has_lost_commit(commit)
+                || (commit > listing.runs().top() && listing.head() >= Some(commit))
+        }
         Some(UNKNOWN) => (commit..=listing.last_commit()).all(|number| listing.has_lost_commit(number)),
         Some(_) => false,
     }
 }
 
-/// From the commit itself, the one after it, or an index.
+/// From the commit itself, the one after it, the head or an index.
 pub(super) fn fingerprint_at(shelf: &Shelf, commit: u64) -> Result<Option<Fingerprint>> {
     let listing = shelf.listing();
     if listing.has_commit(commit) {
         return Ok(Some(fingerprint(shelf.commit(commit)?.digest)));
     } else if listing.has_commit(commit + 1) {
         return Ok(Some(fingerprint(shelf.commit(commit + 1)?.parent)));
+    }
+    if let Some(bytes) = shelf.in_head(Name::Commit(commit))? {
+        return Ok(seal::check(&bytes).map(|(_, digest)| fingerprint(digest)));
     }
     for number in listing.indexes().filter(|index| *index >= commit) {
         if let Some(index) = sound_index(shelf, Some(number))? {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::compare::is_same_until;
@@ -54,13 +55,11 @@ impl Store {
         observer: &dyn Observer,
     ) -> Result<Verdict> {
         // Damage here is told from damage there by looking here first.
-        let old = earlier_needs(chain, claim, is_directory(held))?;
+        let earlier = earlier_needs(chain, claim, is_directory(held))?;
+        let mut confirmation = Confirmation { chain, held, claim, earlier, is_short: false, observer };
         let mut moved = Transferred::default();
-        let mut is_short = false;
         let outcome = self.replica_of(held).and_then(|mut replica| {
-            replica.persist(&mut moved, observer, |replica, moved| {
-                replica.confirm(chain, held, claim, &old, &mut is_short, moved, observer)
-            })
+            replica.persist(&mut moved, observer, |replica, moved| confirmation.attempt(replica, moved))
         });
         if moved.files > 0 {
             observer
@@ -72,7 +71,7 @@ impl Store {
             Err(error @ (Error::Diverged { .. } | Error::Forked(_) | Error::Unproven { .. })) => {
                 Ok(Verdict::Lacks(error.to_string()))
             }
-            Err(error) if is_short => Ok(Verdict::Lacks(error.to_string())),
+            Err(error) if confirmation.is_short => Ok(Verdict::Lacks(error.to_string())),
             Err(error) => Ok(Verdict::Away(error.to_string())),
         }
     }
@@ -124,50 +123,8 @@ impl Replica {
             }
         }
         let claim = Claim { commits: chain.runs.floor().min(sent)..=sent, view: true, exact: true };
-        self.confirm(chain, held, &claim, &Needs::new(), &mut false, moved, observer)
-    }
-
-    /// Sets `is_short` once the replica is known to have lost something, whatever becomes of sending that again.
-    #[expect(clippy::too_many_arguments, reason = "it is called from a closure that a retry calls again")]
-    fn confirm(
-        &mut self,
-        chain: &Chain,
-        held: &Held,
-        claim: &Claim,
-        old: &Needs,
-        is_short: &mut bool,
-        moved: &mut Transferred,
-        observer: &dyn Observer,
-    ) -> Result<()> {
-        let first = old.keys().map(|id| id.commit()).take(1).fold(*claim.commits.start(), u64::min);
-        let mut is_sent_again = false;
-        loop {
-            let target = Shelf::open_from(self.folder(chain.writer()), first)?;
-            if target.listing().names.is_empty() && self.emptiness(held) != Emptiness::Emptied {
-                *is_short |= self.emptiness(held) == Emptiness::Deleted;
-                return Err(self.vanished(chain.writer()));
-            }
-            self.require_same(chain, &target, held)?;
-            let exact_sent = held.bookmark.position;
-            let audit =
-                Audit { chain, target: &target, claim, exact_sent, needed: OnceCell::new(), observer };
-            let unsound = match audit.first_unsound(held.bookmark.commit)? {
-                Some(commit) => commit,
-                None if audit.restore_records(old, moved)? => return Ok(()),
-                None => *claim.commits.start(),
-            };
-            *is_short = true;
-            let whole = unsound - 1;
-            let Bookmark { commit, position } = held.bookmark;
-            chain.rewind(held, Bookmark { commit: commit.min(whole), position: position.min(whole) })?;
-            if std::mem::replace(&mut is_sent_again, true) {
-                return Err(Error::damaged(
-                    target.path(Name::Commit(unsound)),
-                    "is not whole, though it was sent again",
-                ));
-            }
-            self.send_again(chain, position, moved, observer)?;
-        }
+        Confirmation { chain, held, claim: &claim, earlier: Needs::new(), is_short: false, observer }
+            .attempt(self, moved)
     }
 
     /// Pushes, with the exact layer up to this commit. A directory is repaired as well, and a bucket only
@@ -196,7 +153,7 @@ impl Replica {
 }
 
 fn is_directory(held: &Held) -> bool {
-    std::path::Path::new(&held.name).is_absolute()
+    Path::new(&held.name).is_absolute()
 }
 
 /// Records, each with the last commit that needs it.
@@ -219,6 +176,56 @@ fn earlier_needs(chain: &Chain, claim: &Claim, all: bool) -> Result<Needs> {
     Ok(needs)
 }
 
+/// The check of one claim, over as many attempts as the link takes.
+struct Confirmation<'a> {
+    chain: &'a Chain,
+    held: &'a Held,
+    claim: &'a Claim,
+    /// What the claimed commits need of earlier ones.
+    earlier: Needs,
+    /// Whether the replica is known to have lost something, whatever has become of sending that again.
+    is_short: bool,
+    observer: &'a dyn Observer,
+}
+
+impl Confirmation<'_> {
+    /// Succeeds if the replica holds the claim, at once or after what it has lost has been sent again.
+    fn attempt(&mut self, replica: &mut Replica, moved: &mut Transferred) -> Result<()> {
+        if self.audit(replica, moved)?.is_none() {
+            return Ok(());
+        }
+        replica.send_again(self.chain, self.held.bookmark.position, moved, self.observer)?;
+        match self.audit(replica, moved)? {
+            Some(commit) => Err(Error::damaged(commit, "is not whole, though it was sent again")),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the path of the first commit that the replica does not hold, and moves its bookmark to before that.
+    fn audit(&mut self, replica: &Replica, moved: &mut Transferred) -> Result<Option<PathBuf>> {
+        let Self { chain, held, claim, observer, .. } = *self;
+        let first = self.earlier.keys().map(|id| id.commit()).take(1).fold(*claim.commits.start(), u64::min);
+        let target = Shelf::open_from(replica.folder(chain.writer()), first)?;
+        if target.listing().names.is_empty() && replica.emptiness(held) != Emptiness::Emptied {
+            self.is_short |= replica.emptiness(held) == Emptiness::Deleted;
+            return Err(replica.vanished(chain.writer()));
+        }
+        replica.require_same(chain, &target, held)?;
+        let Bookmark { commit: sent, position: exact_sent } = held.bookmark;
+        let audit = Audit { chain, target: &target, claim, exact_sent, needed: OnceCell::new(), observer };
+        let unsound = match audit.first_unsound(sent)? {
+            Some(commit) => commit,
+            None if audit.restore_records(&self.earlier, moved)? => return Ok(None),
+            None => *claim.commits.start(),
+        };
+        self.is_short = true;
+        let whole = unsound - 1;
+        chain.rewind(held, Bookmark { commit: sent.min(whole), position: exact_sent.min(whole) })?;
+        Ok(Some(target.path(Name::Commit(unsound))))
+    }
+}
+
+/// One look at a replica.
 struct Audit<'a> {
     chain: &'a Chain,
     target: &'a Shelf,
@@ -290,7 +297,7 @@ impl Audit<'_> {
             }
             let Some(file) = if_readable(local.record_file(id))? else { continue };
             if local.record(id)?.layer == Layer::View && !self.target.has_sound_record(id, local)? {
-                if file.redaction.is_some() {
+                if file.redaction().is_some() {
                     return Ok(false);
                 }
                 let (bytes, _) = file.seal(&self.target.folder.path(""))?;

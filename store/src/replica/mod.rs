@@ -12,6 +12,7 @@ mod pull;
 mod push;
 mod read;
 mod records;
+mod send;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -28,6 +29,7 @@ pub(crate) use self::link::Link;
 pub use self::pull::PullOptions;
 pub use self::push::PushOptions;
 use crate::disk::{Disk, RealDisk, resolve};
+use crate::error::refuse_login;
 use crate::files::index::Fingerprint;
 use crate::folder::{Directory, Folder};
 use crate::{Chain, Error, Observer, Repaired, Result, Store};
@@ -131,19 +133,20 @@ impl Replica {
         settings: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self> {
         let (text, link) = (location.as_ref().to_string_lossy(), Arc::<Link>::default());
-        let is_remote = |(host, _): (&str, &str)| host.contains('@') && !host.contains('/');
+        let is_remote =
+            |path: &str| path.split('/').next().is_some_and(|host| host.contains('@') && host.contains(':'));
         match text.split_once("://") {
             #[cfg(feature = "s3")]
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("s3") => {
                 let bucket = bucket::Bucket::open(path, settings, &link)?;
                 Ok(Self::new(bucket.to_string(), Place::Bucket(bucket), link))
             }
-            Some((scheme, path)) if scheme.eq_ignore_ascii_case("file") => {
+            Some((scheme, path))
+                if scheme.eq_ignore_ascii_case("file") && (path.starts_with('/') || !path.contains('@')) =>
+            {
                 Self::open_on(Arc::new(RealDisk), path)
             }
-            None if !text.is_empty() && !text.split_once(':').is_some_and(is_remote) => {
-                Self::open_on(Arc::new(RealDisk), location)
-            }
+            None if !text.is_empty() && !is_remote(&text) => Self::open_on(Arc::new(RealDisk), location),
             _ => {
                 let _ = (settings, link);
                 let buckets =
@@ -157,6 +160,7 @@ impl Replica {
 
     /// A directory on any file system.
     pub fn open_on(disk: Arc<dyn Disk>, path: impl AsRef<Path>) -> Result<Self> {
+        refuse_login(path.as_ref())?;
         let (path, link) = (resolve(path.as_ref())?, Arc::<Link>::default());
         let directory = Directory::root(disk, path, Some(link.clone()));
         Ok(Self::new(directory.path.to_string_lossy().into(), Place::Directory(directory), link))

@@ -21,7 +21,8 @@ pub struct PullOptions {
     pub exact: Exact,
     /// Reads all that the store has, to find damage. Otherwise only what keeps it from opening is repaired.
     pub verify: bool,
-    /// Of a chain that the store has nothing of, fetches only what it takes to go on writing it.
+    /// Of a chain that the store has nothing of, fetches only what it takes to go on writing it. The store
+    /// then counts as that writer's own.
     pub take_over: bool,
     /// Takes the two for one history where so much has been pruned that this cannot be checked.
     pub trust: bool,
@@ -103,6 +104,9 @@ impl Replica {
         let chain = &store.chains[writer];
         copied.and(chain.require_whole())?;
         tidy::index_if_due(chain)?;
+        if options.take_over && chain.commits() > 0 {
+            chain.claim()?;
+        }
         self.agreed.extend(chain.index.fingerprint_of(theirs).map(|print| (writer.into(), (theirs, print))));
         let mut copy = Copy::new([&source, &chain.shelf], chain, moved, observer);
         match &options.exact {

@@ -145,7 +145,7 @@ impl Copy<'_> {
                 let name = Name::Record(id);
                 match copy.source.record_file(id) {
                     // It takes a repair to put a redacted record in place of one that the target has lost.
-                    Ok(file) if file.redaction.is_some() && copy.target_has_lost(id, urgency)? => {
+                    Ok(file) if file.redaction().is_some() && copy.target_has_lost(id, urgency)? => {
                         copy.wants_repair.set(true);
                         copy.lose(name)?;
                     }

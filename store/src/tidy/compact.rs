@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::{Scope, index, sweep};
+use super::{Scope, index, keep_spares, sweep};
 use crate::files::bundle::FULL;
 use crate::files::pack::LARGE;
 use crate::files::{Cargo, Name};
@@ -42,6 +42,7 @@ impl Store {
         for chain in writers.iter().map(|writer| &self.chains[writer]) {
             index(chain)?;
             sweep(chain, Scope::Dropped)?;
+            keep_spares(chain, |_| true)?;
             for group in [Cargo::Commits, Cargo::Exact].into_iter().map(|cargo| groups(chain, cargo)) {
                 for Group { files, .. } in group?.into_iter().filter(Group::is_worth_writing) {
                     observer.step(0)?;

@@ -5,6 +5,7 @@
 mod compact;
 mod prune;
 mod purge;
+mod spares;
 mod sweep;
 
 use std::collections::BTreeSet;
@@ -13,8 +14,11 @@ pub use self::compact::Compacted;
 pub use self::prune::{PruneOptions, Pruned, Unreplicated};
 pub(crate) use self::purge::forget_purges;
 pub use self::purge::{Redactor, Remains};
+use self::spares::keep_spares;
+pub(crate) use self::spares::spare_record;
 pub(crate) use self::sweep::{Scope, sweep};
 use crate::error::catch;
+use crate::files::index::Index;
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
 use crate::outbox::Outbox;
@@ -33,7 +37,9 @@ pub(crate) fn index_if_due(chain: &Chain) -> Result<()> {
 /// Writes an index of the whole chain in place of the older ones.
 pub(crate) fn index(chain: &Chain) -> Result<()> {
     let is_listed = chain.shelf.listing().names.contains(&Name::Index(chain.commits()));
-    if chain.commits() > 0 && !(is_listed && chain.shelf.index(chain.commits()).is_ok()) {
+    if chain.commits() > 0
+        && !(is_listed && chain.shelf.index(chain.commits()).is_ok_and(|it| !is_outdone(chain, &it)))
+    {
         chain.shelf.put_index(&chain.index)?;
     }
     let older: Vec<u64> = chain
@@ -59,10 +65,16 @@ fn anchor_both_ends(chain: &Chain, first: u64) -> Result<()> {
 
 /// Writes an index of the commits up to this one, if what they add up to can still be told.
 fn anchor(chain: &Chain, last: u64) -> Result<()> {
-    if chain.shelf.listing().names.contains(&Name::Index(last)) {
+    let is_listed = chain.shelf.listing().names.contains(&Name::Index(last));
+    if is_listed && !chain.shelf.index(last).is_ok_and(|it| is_outdone(chain, &it)) {
         return Ok(());
     }
     crate::load::state_at(&chain.shelf, last)?.map_or(Ok(()), |index| chain.shelf.put_index(&index))
+}
+
+/// Whether an index was counted without a commit that the chain counts.
+fn is_outdone(chain: &Chain, index: &Index) -> bool {
+    index.is_guessed() && !chain.index.is_guessed()
 }
 
 impl Shelf {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{Scope, sweep};
 use crate::bookmark::Holder;
+use crate::error::repeatable;
 use crate::files::{Mark, Name};
 use crate::folder::{Folder, Lock};
 use crate::replica::{Claim, Verdict};
@@ -128,7 +129,8 @@ impl Store {
         let known: std::collections::BTreeSet<String> =
             known.into_iter().flatten().map(|held| held.name).collect();
         Err(Error::Usage(format!(
-            "the store knows no replica or consumer {name:?}; it knows {:?}",
+            "the store knows no replica or consumer {:?}; it knows {:?}",
+            repeatable(name),
             Vec::from_iter(known)
         )))
     }
@@ -263,8 +265,12 @@ impl Store {
             chain.directory.sync()?;
             self.reload(&cut.writer)?;
         }
-        self.chains[&cut.writer].require_whole()?;
-        sweep(&self.chains[&cut.writer], Scope::Pruned).map(drop)
+        let chain = &self.chains[&cut.writer];
+        chain.require_whole()?;
+        sweep(chain, Scope::Pruned)?;
+        // A full disk may have no room for it.
+        let _ = chain.renew_head();
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Scope, sweep};
+use super::{Scope, keep_spares, sweep};
 use crate::error::if_readable;
 use crate::files::record::{RecordFile, Redaction};
 use crate::files::seal::Sealed;
@@ -52,8 +52,7 @@ impl Store {
             let is_due = |writer: &&String| is_due(&store.chains[*writer]);
             for writer in store.chains.keys().filter(is_due).cloned().collect::<Vec<_>>() {
                 let Ok(_lock) = store.lock_whole(&writer)? else { continue };
-                let is_writers = store.writer() == Some(&writer);
-                purge(&store.chains[&writer], is_writers, redactor, observer)?;
+                purge(&store.chains[&writer], redactor, observer)?;
             }
             Ok(before.saturating_sub(store.bytes()?))
         })
@@ -84,11 +83,11 @@ fn is_due(chain: &Chain) -> bool {
         && !chain.shelf.listing().hidden.contains(&format!("{DONE}{count}"))
 }
 
-fn purge(chain: &Chain, is_writers: bool, redactor: &dyn Redactor, observer: &dyn Observer) -> Result<()> {
+fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Result<()> {
     // Were the removal's commit lost, the stream would be back without its items.
     super::index(chain)?;
     sweep(chain, Scope::Dropped)?;
-    let survey = Survey::of(chain, is_writers, observer)?;
+    let survey = Survey::of(chain, observer)?;
     let old_files = chain.shelf.listing();
     let mut purge =
         Purge { chain, gone: gone(chain), outbox: Outbox::repacking(&chain.shelf), saved: BTreeSet::new() };
@@ -129,6 +128,7 @@ fn purge(chain: &Chain, is_writers: bool, redactor: &dyn Redactor, observer: &dy
             chain.shelf.repack(&[file], is_live)?;
         }
     }
+    keep_spares(chain, |id| survey.needed.contains(&id) && !purge.saved.contains(&id))?;
     if is_complete {
         forget_purges(&chain.shelf)?;
         chain.put_hidden(format!("{DONE}{}", purge.gone.len()))?;
@@ -153,9 +153,7 @@ struct Survey {
 }
 
 impl Survey {
-    /// Whose items a record of a pruned commit has is not known. Only in the copy that `is_writers` can it be
-    /// redacted, since a writer that still has the commit may know better, and build on it.
-    fn of(chain: &Chain, is_writers: bool, observer: &dyn Observer) -> Result<Self> {
+    fn of(chain: &Chain, observer: &dyn Observer) -> Result<Self> {
         let mut survey = Self::default();
         survey.needed.extend(chain.index.pins().filter(|(stream, _)| chain.keeps(*stream)).map(|(_, id)| id));
         let is_kept: Vec<bool> = (0..chain.index.streams.len()).map(|id| chain.keeps(StreamId(id))).collect();
@@ -195,8 +193,7 @@ impl Survey {
             survey.of_gone.extend(commit.spares().iter().map(|(_, spare)| *spare));
         }
         for (id, remains) in survey.kinds.values_mut().flatten() {
-            remains.is_dirty =
-                survey.of_gone_segments.contains(id) || (is_writers && !chain.runs.shows(id.commit()));
+            remains.is_dirty = survey.of_gone_segments.contains(id) || is_pruned_and_dirty(chain, *id)?;
         }
         Ok(survey)
     }
@@ -208,6 +205,16 @@ impl Survey {
         }
         self.kinds.get_mut(kind).expect("it was just added").entry(id).or_default()
     }
+}
+
+/// Whether a record whose commit is not here may have items of a stream that this copy does not keep. The writer
+/// [builds on no such record](Chain::may_hold_removed), whether or not it still has the commit.
+fn is_pruned_and_dirty(chain: &Chain, id: RecordId) -> Result<bool> {
+    if chain.runs.shows(id.commit()) {
+        return Ok(false);
+    }
+    let streams = if_readable(chain.shelf.streams_in(id))?.flatten();
+    Ok(streams.is_none_or(|streams| streams.into_iter().any(|stream| !chain.keeps(StreamId(stream)))))
 }
 
 impl Remains {
@@ -230,14 +237,15 @@ impl Purge<'_> {
     fn save_redacted(&mut self, id: RecordId, bytes: Vec<u8>) -> Result<()> {
         let old = self.chain.shelf.own_file(id)?;
         let mut streams = self.gone.clone();
-        if let Some(earlier) = old.as_ref().and_then(|old| old.redaction.as_ref()) {
+        if let Some(earlier) = old.as_ref().and_then(RecordFile::redaction) {
             streams.extend(earlier.streams.iter().filter(|stream| !self.gone.contains(stream)));
         }
-        let mut file = RecordFile::new(id, &*self.chain.record(id)?, bytes);
         let is_bare = !self.chain.runs.shows(id.commit()) || old.as_ref().is_some_and(RecordFile::is_bare);
-        file.redaction = Some(Redaction { streams, is_bare });
+        let owners = if_readable(self.chain.shelf.streams_in(id))?.flatten();
+        let file = RecordFile::new(id, &*self.chain.record(id)?, bytes, owners)
+            .redacted(Redaction { streams, is_bare });
         // A file that takes the place of an original does so at once, so all that came before it must be there.
-        if old.is_some_and(|old| old.redaction.is_none()) {
+        if old.is_some_and(|old| old.redaction().is_none()) {
             self.outbox.flush()?;
             self.saved.insert(id);
             return self.outbox.put(&[(Name::Record(id), file.seal(&self.chain.directory.path)?.0)], true);

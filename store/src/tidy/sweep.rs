@@ -52,6 +52,10 @@ pub(crate) fn sweep(chain: &Chain, scope: Scope) -> Result<u64> {
         sweep.delete(false)?;
     }
     sweep.delete(true)?;
+    if prunes {
+        // A full disk may have no room for them.
+        let _ = super::keep_spares(chain, |id| chain.runs.shows(id.commit()) || sweep.needed.contains(&id));
+    }
     Ok(before.saturating_sub(chain.bytes()?))
 }
 

@@ -183,6 +183,7 @@ fn a_writer_restores_its_chain_by_itself_and_waits_while_that_cannot_be_done() {
     let site = Site::new();
     push(&site.edge(3), site.at("core"), Exact::Nothing).unwrap();
     fs::remove_file(site.at("edge/edge/000000000003.commit")).unwrap();
+    fs::remove_file(site.at("edge/edge/.head-3")).unwrap();
     fs::rename(site.at("core"), site.at("away")).unwrap();
     let mut edge = site.edge(0);
     edge.repair(&()).unwrap();

@@ -1,5 +1,5 @@
-//! A kind of stream that asks of the store all that series do: streams share blocks, a block carries on from the
-//! ones before, all need a pinned layout, and there is an exact layer.
+//! A kind of stream that asks of the store all that series do: streams share blocks, a block needs some of the
+//! ones before, as its links do, all need a pinned layout, and there is an exact layer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,12 +17,16 @@ const REDACTED: u8 = b'r';
 pub type Item = [u8; 12];
 const BLANK: Item = [0; 12];
 
-/// Appends items to some streams, in one block. Returns the commits that reading it takes.
-pub fn append(
-    transaction: &mut Transaction,
-    parts: &[(&str, Vec<Item>)],
-    exact: bool,
-) -> Result<BTreeSet<u64>> {
+/// The commits that reading a block takes.
+#[derive(Clone, Debug)]
+pub struct Needs {
+    /// Its own, and those of the blocks that it needs.
+    pub blocks: BTreeSet<u64>,
+    pub layout: u64,
+}
+
+/// Appends items to some streams, in one block.
+pub fn append(transaction: &mut Transaction, parts: &[(&str, Vec<Item>)], exact: bool) -> Result<Needs> {
     let streams: Vec<_> =
         parts.iter().map(|(name, _)| transaction.open_stream(name, "blocks")).collect::<Result<_>>()?;
     let first = transaction.stream(parts[0].0).unwrap();
@@ -48,7 +52,11 @@ pub fn append(
         }
         offset += segment.items;
     }
-    Ok(needs.iter().chain([&block]).map(|record| (record.0 >> 24) + 1).collect())
+    let commit_of = |record: &RecordId| (record.0 >> 24) + 1;
+    Ok(Needs {
+        blocks: ancestors.iter().chain([&block]).map(commit_of).collect(),
+        layout: commit_of(&layout),
+    })
 }
 
 /// The blocks that a stream's next one carries on from, if it may.

@@ -35,7 +35,7 @@ impl World {
         self.disks[CORE].set_files(ROOTS[CORE], &files);
         let [mut safe, core] = [EDGE, CORE].map(|side| self.readable(side));
         safe.iter_mut().zip(core).for_each(|(safe, core)| safe.extend(core));
-        self.model.excuse(&self.model.needing(1..=u64::MAX), &safe);
+        self.model.excuse(&self.model.needing(1..=u64::MAX, false), &safe);
         self.mishaps[CORE] += 1;
     }
 
@@ -46,6 +46,11 @@ impl World {
         let is_data =
             |path: &&std::path::PathBuf| name_of(path).starts_with(|first: char| first.is_ascii_digit());
         let Some(path) = files.keys().filter(is_data).choose(&mut self.luck).cloned() else { return };
+        // Where an index stands for the last commit, a writer goes on without reading that.
+        let is_in_head = !files.contains_key(&path.with_extension("index"))
+            && files
+                .iter()
+                .any(|(other, bytes)| name_of(other).starts_with(".head-") && *bytes == files[&path]);
         let bytes = files.get_mut(&path).unwrap();
         let place = self.luck.random_range(0..bytes.len().max(1));
         let what = match self.luck.random_range(0..6) {
@@ -70,14 +75,14 @@ impl World {
         self.log.push(format!("{what}: {path:?}"));
         self.count(what, 1);
 
-        // One flipped bit needs no other copy, and one index has a second behind it.
+        // One flipped bit needs no other copy, and an index, a layout and the last commit have a second behind them.
         let name = name_of(&path);
         let is_index = name.ends_with(".index");
-        let is_harmless =
-            (what == "bits flipped" && self.mishaps[side] == 0) || (is_index && self.mishaps == [0, 0]);
+        let is_harmless = (what == "bits flipped" && self.mishaps[side] == 0)
+            || ((is_index || is_in_head) && self.mishaps == [0, 0]);
         if !is_harmless {
             let commits = if is_index { 1..=u64::MAX } else { commits_of(&name) };
-            self.model.excuse(&self.model.needing(commits), &self.readable(1 - side));
+            self.model.excuse(&self.model.needing(commits, self.mishaps == [0, 0]), &self.readable(1 - side));
             self.model.offsets_may_move |= side == EDGE;
         }
         self.mishaps[side] += 1;

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use ripplestream_store::Stream;
 
-use super::blocks::Item;
+use super::blocks::{Item, Needs};
 
 #[derive(Debug)]
 pub struct Written {
@@ -13,8 +13,7 @@ pub struct Written {
     /// Its place among all that were written, and in its stream.
     pub serial: usize,
     pub offset: u64,
-    /// The commits that reading it takes.
-    pub commits: BTreeSet<u64>,
+    pub needs: Needs,
 }
 
 #[derive(Default)]
@@ -31,20 +30,23 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn write(&mut self, item: Item, stream: &'static str, offset: u64, commits: &BTreeSet<u64>) {
+    pub fn write(&mut self, item: Item, stream: &'static str, offset: u64, needs: &Needs) {
         let serial = self.written.len();
-        self.written.insert(item, Written { stream, serial, offset, commits: commits.clone() });
+        self.written.insert(item, Written { stream, serial, offset, needs: needs.clone() });
     }
 
-    /// The items that take any of some commits.
-    pub fn needing(&self, commits: RangeInclusive<u64>) -> BTreeSet<Item> {
-        let is_hit = |written: &Written| written.commits.range(commits.clone()).next().is_some();
+    /// The items that take a block of some commits, or a layout unless that `has_spare`.
+    pub fn needing(&self, commits: RangeInclusive<u64>, has_spare: bool) -> BTreeSet<Item> {
+        let is_hit = |Written { needs, .. }: &Written| {
+            needs.blocks.range(commits.clone()).next().is_some()
+                || (!has_spare && commits.contains(&needs.layout))
+        };
         self.written.iter().filter(|(_, written)| is_hit(written)).map(|(item, _)| *item).collect()
     }
 
     /// The items that some commits appended.
     pub fn appended_until(&self, commit: u64) -> BTreeSet<Item> {
-        let is_early = |written: &Written| written.commits.last() <= Some(&commit);
+        let is_early = |written: &Written| written.needs.blocks.last() <= Some(&commit);
         self.written.iter().filter(|(_, written)| is_early(written)).map(|(item, _)| *item).collect()
     }
 

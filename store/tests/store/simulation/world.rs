@@ -99,9 +99,6 @@ impl World {
             let repaired = self.writer().and_then(|mut edge| edge.repair(&())).map(drop);
             let pushed = self.push(Exact::All, true);
             self.log.push(format!("settle: {repaired:?}, {pushed:?}"));
-            if let Err(Error::Diverged { .. }) = pushed {
-                return self.settle_apart();
-            }
         }
         self.write().unwrap();
         self.push(Exact::All, false).unwrap();
@@ -124,18 +121,6 @@ impl World {
         );
         self.count("items owed", self.model.owed.len());
         self.count("histories", 1);
-        self.counts.clone()
-    }
-
-    /// The edge lost its last commits and wrote on, unaware that the core had them or would get them from a backup.
-    /// The two are refused each other, and each must still have its part.
-    fn settle_apart(&mut self) -> BTreeMap<&'static str, usize> {
-        assert!(self.mishaps[EDGE] > 0, "they diverged for no reason");
-        let [edge, core] = [EDGE, CORE].map(|side| self.readable(side)[0].clone());
-        self.model.require(&self.model.owed, &(&edge | &core));
-        self.count("items owed", self.model.owed.len());
-        self.count("histories", 1);
-        self.count("histories that ended apart", 1);
         self.counts.clone()
     }
 
@@ -204,9 +189,9 @@ impl World {
         let mut transaction = store.begin()?;
         let firsts =
             Vec::from_iter(parts.iter().map(|(name, _)| transaction.stream(name).map_or(0, |it| it.items())));
-        let commits = blocks::append(&mut transaction, &parts, keeps_exact)?;
+        let needs = blocks::append(&mut transaction, &parts, keeps_exact)?;
         for ((name, items), first) in parts.iter().zip(firsts) {
-            (first..).zip(items).for_each(|(offset, item)| self.model.write(*item, name, offset, &commits));
+            (first..).zip(items).for_each(|(offset, item)| self.model.write(*item, name, offset, &needs));
         }
         transaction.commit()?;
         let items: Vec<Item> = parts.into_iter().flat_map(|(_, items)| items).collect();
@@ -254,10 +239,7 @@ impl World {
         let mut store = if side == EDGE { self.writer()? } else { self.open(CORE)? };
         store.purge(&Blanker, &())?;
         store.compact(&())?;
-        // A core that has pruned cannot tell whose items the records are that it keeps from before.
-        let is_whole = |chain: &ripplestream_store::Chain| side == EDGE || chain.first_commit() == 1;
-        if self.mishaps == [0, 0] && store.chains().all(|chain| is_whole(chain) && chain.problem().is_none())
-        {
+        if self.mishaps == [0, 0] && store.chains().all(|chain| chain.problem().is_none()) {
             let shown = self.readable(side);
             let bytes: Vec<u8> = self.disks[side].files(ROOTS[side]).into_values().flatten().collect();
             let is_found = |item: &&Item| bytes.windows(item.len()).any(|window| window == *item);
