@@ -2,7 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use similarity_core::{Decision, Deduplicator, GridIndex, HnswIndex, Id, Index, Plugin};
+use similarity_core::{
+    Decision, Deduplicator, Eviction, GridIndex, HnswIndex, Id, Index, Plugin, Unmatched, Verdict,
+};
 
 fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
@@ -24,6 +26,9 @@ impl<I: Index> Plugin for WithinOne<I> {
     }
     fn accept(&self, item: &f64, representative: &f64) -> bool {
         (item - representative).abs() <= 1.0
+    }
+    fn error(&self, item: &f64, representative: &f64) -> Option<f64> {
+        Some((item - representative).abs())
     }
     fn keep(&self, item: &f64) -> f64 {
         *item
@@ -118,6 +123,95 @@ fn eviction_holds_the_cap_and_spares_what_is_in_use() {
         assert!(deduplicator.memory() <= 10_000);
     }
     assert_eq!(deduplicator.offer(5_000, &10.0), Decision::Keep);
+}
+
+#[test]
+fn a_burst_evicts_a_favourite_only_if_eviction_goes_by_last_use() {
+    for (eviction, after) in
+        [(Eviction::LeastRecentlyUsed, Decision::Keep), (Eviction::HardlyUsedFirst(2), Decision::Link(0))]
+    {
+        let mut deduplicator = grid(10_000).with_eviction(eviction);
+        run(&mut deduplicator, &[0.0, 0.5, 0.5]);
+        assert_eq!(deduplicator.uses(0), 2);
+        for id in 3..1_000 {
+            deduplicator.offer(id, &(id as f64 * 10.0));
+            assert!(deduplicator.memory() <= 10_000);
+        }
+        assert_eq!(deduplicator.offer(1_000, &0.5), after);
+    }
+}
+
+#[test]
+fn favourites_that_are_the_majority_go_by_last_use() {
+    let mut one = grid(1 << 20);
+    one.offer(0, &0.0);
+    let mut deduplicator = grid(3 * one.memory()).with_eviction(Eviction::HardlyUsedFirst(5));
+    run(&mut deduplicator, &[10.0, 20.0, 30.0]);
+    deduplicator.restore_uses(1, 5);
+    deduplicator.restore_uses(2, 5);
+    deduplicator.offer(3, &20.0);
+    deduplicator.offer(4, &40.0);
+    assert_eq!(deduplicator.representatives().map(|(id, _)| id).collect::<Vec<_>>(), [0, 1, 4]);
+}
+
+#[test]
+fn a_representative_that_passes_the_cap_is_held_only_where_the_newest_is_spared() {
+    let items = [0.0, 0.0, 9.0, 0.0];
+    assert_eq!(run(&mut grid(1), &items), [Decision::Keep; 4]);
+    let decisions = run(&mut grid(1).with_eviction(Eviction::HardlyUsedFirst(1)), &items);
+    assert_eq!(decisions, [Decision::Keep, Decision::Link(0), Decision::Keep, Decision::Keep]);
+}
+
+#[test]
+fn a_caller_sees_each_accepted_candidate_once_and_gets_the_cheapest() {
+    let mut deduplicator = grid(1 << 20);
+    (0..).zip([0.25, 1.5, 5.0, -0.5, 1.0]).for_each(|(id, item)| deduplicator.remember(id, &item));
+    let mut seen = Vec::new();
+    let decision = deduplicator.offer_weighing(5, &0.25, Unmatched::Remember, |candidate| {
+        seen.push((candidate.id, *candidate.representative, candidate.distance(), candidate.error()));
+        if candidate.id == 0 { Verdict::Refuse } else { Verdict::Cost(candidate.id as f64) }
+    });
+    let far = Some(0.75);
+    assert_eq!(seen, [(4, 1.0, far, far), (0, 0.25, Some(0.0), Some(0.0)), (3, -0.5, far, far)]);
+    assert_eq!((decision, deduplicator.last_error()), (Decision::Link(3), far));
+}
+
+#[test]
+fn a_caller_can_turn_down_replace_and_leave_out() {
+    let after = |unmatched, verdict| {
+        let mut deduplicator = grid(1 << 20);
+        deduplicator.offer(0, &0.0);
+        assert_eq!(deduplicator.offer_weighing(1, &0.5, unmatched, |_| verdict), Decision::Keep);
+        deduplicator.representatives().map(|(id, _)| id).collect::<Vec<_>>()
+    };
+    assert_eq!(after(Unmatched::Remember, Verdict::Refuse), [0, 1]);
+    assert_eq!(after(Unmatched::Forget, Verdict::Refuse), [0]);
+    assert_eq!(after(Unmatched::Forget, Verdict::Replace), [1]);
+}
+
+#[test]
+fn errors_are_those_of_the_links_that_were_made() {
+    let mut deduplicator = grid(1 << 20);
+    let errors = [0.0, 0.5, 0.25, 9.0].map(|item| {
+        deduplicator.offer(item as Id, &item);
+        deduplicator.find(&1.0);
+        (deduplicator.last_error(), deduplicator.worst_error())
+    });
+    assert_eq!(errors, [(None, None), (Some(0.5), Some(0.5)), (Some(0.25), Some(0.5)), (None, Some(0.5))]);
+    let mut unmeasured = grid(1 << 20).without_errors();
+    run(&mut unmeasured, &[0.0, 0.5]);
+    assert_eq!(unmeasured.worst_error(), None);
+}
+
+#[test]
+fn an_index_tells_the_distance_to_what_it_holds() {
+    let indexes: [&mut dyn Index; 2] = [&mut GridIndex::new(1.0), &mut HnswIndex::new(1.0)];
+    for index in indexes {
+        index.insert(7, &[3.0, 0.0, 0.0, 0.0, 4.0]);
+        assert_eq!([7, 8].map(|id| index.distance(id, &[0.0; 5])), [Some(5.0), None]);
+        index.remove(7);
+        assert_eq!(index.distance(7, &[0.0; 5]), None);
+    }
 }
 
 #[test]

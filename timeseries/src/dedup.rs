@@ -72,11 +72,6 @@ pub fn dedup_series_with<T: Value, E: From<Error>>(
             told = rewritten.len();
         }
     }
-    let words = |values: &[T]| values.iter().map(|value| value.word()).collect::<Vec<_>>();
-    let errors = values
-        .chunks(1024)
-        .zip(rewritten.chunks(1024))
-        .map(|(a, b)| deduplicator.plugin().rule().worst_error(&words(a), &words(b), false));
-    let worst_error = errors.fold(0.0, f64::max);
+    let worst_error = deduplicator.worst_error().unwrap_or(0.0);
     Ok(Deduplicated { values: rewritten, links, worst_error })
 }

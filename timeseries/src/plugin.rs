@@ -131,6 +131,14 @@ impl<T: Value> Plugin for StreamletPlugin<T> {
             && pairs.all(|(a, b)| a == b || (is_ordinary(a) && is_ordinary(b)))
     }
 
+    /// The most that any value moves.
+    fn error(&self, streamlet: &[T], representative: &Box<[T]>) -> Option<f64> {
+        let distances =
+            streamlet.iter().zip(representative).map(|(a, b)| T::DOMAIN.distance(a.word(), b.word()));
+        // NaN and infinities are always kept, and their distance is NaN, which `max` passes over.
+        (streamlet.len() == representative.len()).then(|| distances.fold(0.0, f64::max))
+    }
+
     fn keep(&self, streamlet: &[T]) -> Box<[T]> {
         streamlet.into()
     }

@@ -177,16 +177,16 @@ impl Rule {
         })
     }
 
-    /// The greatest difference between two runs of words. If the rule is known to allow them all, the search
-    /// ends at a difference of the whole bound.
-    pub fn worst_error(&self, written: &[i64], read: &[i64], are_allowed: bool) -> f64 {
+    /// The greatest difference between two runs of words, all of which the rule allows. So the search ends at a
+    /// difference of the whole bound.
+    pub fn worst_error(&self, written: &[i64], read: &[i64]) -> f64 {
         let mut worst = 0.0;
         for (written, read) in written.chunks(PIECE).zip(read.chunks(PIECE)) {
             if !plainly_allows(self, Bound::Absolute(worst), written, read) {
                 // NaN and infinities are always kept, and their distance is NaN, which `max` passes over.
                 worst =
                     written.iter().zip(read).map(|(&a, &b)| self.domain.distance(a, b)).fold(worst, f64::max);
-                if are_allowed && self.bound == Bound::Absolute(worst) {
+                if self.bound == Bound::Absolute(worst) {
                     break;
                 }
             }

@@ -1,8 +1,6 @@
 //! Deciding about frames in order.
 
-use std::collections::BTreeSet;
-
-use similarity_core::{Decision, Deduplicator, Id, Plugin};
+use similarity_core::{Decision, Deduplicator, Eviction, Id, Plugin};
 
 use crate::{Analyser, Features, FramePlugin, Representative, Request, Result, Rule};
 
@@ -15,36 +13,35 @@ const SCENE_USES: u32 = 8;
 /// after it. So representatives that were hardly used go first, for as long as they are the majority.
 pub struct Matcher {
     deduplicator: Deduplicator<FramePlugin>,
-    memory: usize,
     next_id: Id,
-    /// The dictionary's ids, apart by whether they have reached `SCENE_USES`.
-    moments: BTreeSet<Id>,
-    scenes: BTreeSet<Id>,
 }
 
 impl Matcher {
     /// Starts with an empty dictionary that may take `memory` bytes.
     pub fn new(rule: &Rule, memory: usize) -> Self {
-        // Eviction is ours, and comes after the fact, so that even a frame larger than the cap can be matched
-        // by the next one.
-        let deduplicator = Deduplicator::new(FramePlugin(rule.clone()), usize::MAX);
-        Self { deduplicator, memory, next_id: 0, moments: BTreeSet::new(), scenes: BTreeSet::new() }
+        let deduplicator = Deduplicator::new(FramePlugin(rule.clone()), memory);
+        Self { deduplicator: deduplicator.with_eviction(Eviction::HardlyUsedFirst(SCENE_USES)), next_id: 0 }
     }
 
     /// Decides about the next frame. If it is kept, its id is what [`next_id`](Self::next_id) was.
     pub fn offer(&mut self, frame: &Features) -> Decision {
         let decision = self.deduplicator.offer(self.next_id, frame);
         match decision {
-            Decision::Keep => self.admit(0),
+            Decision::Keep => self.next_id += 1,
             Decision::Link(id) => {
-                let Some(kept) = self.deduplicator.representative_mut(id) else { return decision };
-                kept.uses = kept.uses.saturating_add(1);
-                if kept.uses >= SCENE_USES && self.moments.remove(&id) {
-                    self.scenes.insert(id);
+                let uses = self.deduplicator.uses(id);
+                if let Some(kept) = self.representative_mut(id) {
+                    kept.uses = uses;
                 }
             }
         }
         decision
+    }
+
+    /// The greatest change to the mean of any 8x8 block of the last frame that was offered, out of 255.
+    /// It is 0 if the frame was kept.
+    pub fn last_change(&self) -> f32 {
+        self.deduplicator.last_error().map_or(0.0, |change| change as f32)
     }
 
     /// Makes sure of the link that [`offer`](Self::offer) is about to make for a frame, if it will make one.
@@ -60,7 +57,7 @@ impl Matcher {
         let measure = |request: &[u8]| Request::decode(request)?.answer(analyser.detector());
         while let Some(id) = self.deduplicator.find(frame) {
             if !is_usable(id) {
-                self.forget(id);
+                self.deduplicator.forget(id);
             } else if !analyser.rests_on_workers() {
                 break;
             } else if let Some(request) = frame.unconfirmed.take() {
@@ -92,9 +89,11 @@ impl Matcher {
     pub fn restore(&mut self, representative: Representative) -> Id {
         let signature: Vec<f64> = representative.signature.iter().copied().map(f64::from).collect();
         let uses = representative.uses;
-        self.deduplicator.restore(self.next_id, &signature, representative);
-        self.admit(uses);
-        self.next_id - 1
+        let id = self.next_id;
+        self.next_id += 1;
+        self.deduplicator.restore(id, &signature, representative);
+        self.deduplicator.restore_uses(id, uses);
+        id
     }
 
     /// The id that the next representative will get.
@@ -114,25 +113,5 @@ impl Matcher {
 
     pub(crate) fn representative_mut(&mut self, id: Id) -> Option<&mut Representative> {
         self.deduplicator.representative_mut(id)
-    }
-
-    fn forget(&mut self, id: Id) {
-        self.moments.remove(&id);
-        self.scenes.remove(&id);
-        self.deduplicator.forget(id);
-    }
-
-    fn admit(&mut self, uses: u32) {
-        let newest = self.next_id;
-        self.next_id += 1;
-        while self.deduplicator.memory() > self.memory {
-            let victim = match self.moments.len() >= self.scenes.len() {
-                true => self.moments.first().copied(),
-                false => self.representatives().map(|(id, _)| id).find(|id| self.scenes.contains(id)),
-            };
-            let Some(victim) = victim else { break };
-            self.forget(victim);
-        }
-        if uses >= SCENE_USES { &mut self.scenes } else { &mut self.moments }.insert(newest);
     }
 }

@@ -29,17 +29,10 @@ pub struct Representative {
     pub(crate) stored_blocks: Option<Blocks>,
     /// A digest of the image file, which tells a link that loses nothing.
     pub(crate) file: Option<[u8; 32]>,
-    /// How many frames it has stood in for.
+    /// How many frames it has stood in for, which a later run restores.
     pub(crate) uses: u32,
     /// Its time in the stream that is being written. One from another stream has none.
     pub time: Option<i64>,
-}
-
-impl Representative {
-    /// The greatest change to the mean of any 8x8 block if this stands in for a frame, out of 255.
-    pub fn change(&self, frame: &Features) -> f32 {
-        frame.blocks.change(&self.blocks)
-    }
 }
 
 impl Plugin for FramePlugin {
@@ -76,6 +69,11 @@ impl Plugin for FramePlugin {
             && objects_agree
             && rule.block_limit().is_none_or(|limit| frame.blocks.is_within(&kept.blocks, limit))
             && rule.threshold().is_none_or(|limit| distance(frame.signature(), &kept.signature) <= limit)
+    }
+
+    /// The greatest change to the mean of any 8x8 block, out of 255.
+    fn error(&self, frame: &Features, kept: &Representative) -> Option<f64> {
+        Some(frame.blocks.change(&kept.blocks).into())
     }
 
     fn keep(&self, frame: &Features) -> Representative {

@@ -119,7 +119,7 @@ impl Recorder {
 
     fn measure_link(&mut self, frame: &Features, to: Id, matcher: &Matcher) {
         let Some(kept) = matcher.representative(to) else { return };
-        let change = kept.change(frame);
+        let change = matcher.last_change();
         self.changes.has_substitutes |= frame.file.is_none() || frame.file != kept.file;
         self.changes.link = self.changes.link.max(change);
         match self.in_encoder.iter_mut().find(|(id, ..)| *id == to) {

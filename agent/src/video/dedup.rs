@@ -34,17 +34,15 @@ pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Re
         for analysed in super::analysed(&analyser, frames, |_| true, options, observer)? {
             let (frame, Some(mut features)) = analysed? else { continue };
             matcher.vet(&mut features, &analyser, |_| true)?;
-            let (link, change) = match matcher.offer(&features) {
-                Decision::Link(id) => {
-                    (kept[id as usize], matcher.representative(id).map_or(0.0, |it| it.change(&features)))
-                }
+            let link = match matcher.offer(&features) {
+                Decision::Link(id) => kept[id as usize],
                 Decision::Keep => {
                     kept.push(frame.number);
-                    (frame.number, 0.0)
+                    frame.number
                 }
             };
             result.links.push(link);
-            result.changes.push(change);
+            result.changes.push(matcher.last_change());
             observer.step(frame.bytes)?;
         }
         Ok(result)

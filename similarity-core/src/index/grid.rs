@@ -106,6 +106,12 @@ impl Index for GridIndex {
         rank(found, limit)
     }
 
+    fn distance(&self, id: Id, signature: &[f64]) -> Option<f64> {
+        let neighbours = self.cells.get(self.homes.get(&id)?)?;
+        let (_, point) = neighbours.iter().rfind(|(other, _)| *other == id)?;
+        Some(Point::new(signature)?.squared_distance(point).sqrt())
+    }
+
     fn entry_bytes(&self, dimensions: usize) -> usize {
         let in_maps = size_of::<(Cell, VecDeque<()>)>() + size_of::<(Id, Cell)>();
         2 * in_maps + size_of::<(Id, Point)>() + dimensions.saturating_sub(INLINE) * size_of::<f64>()

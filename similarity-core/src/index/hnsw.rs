@@ -97,7 +97,9 @@ impl Index for HnswIndex {
         self.points.remove(&arrival);
         self.dead_nodes += usize::from(arrival < self.next_for_graph);
         if 3 * self.dead_nodes > self.graph.get_nb_point() {
-            (self.graph, self.dead_nodes, self.next_for_graph) = (empty_graph(), 0, 0);
+            self.graph = empty_graph();
+            self.dead_nodes = 0;
+            self.next_for_graph = 0;
         }
     }
 
@@ -112,6 +114,11 @@ impl Index for HnswIndex {
         let scanned = waiting.map(|(_, (id, point))| (SquaredEuclidean.eval(&query, point), *id));
         let found = from_graph.chain(scanned).map(|(distance, id)| (f64::from(distance), id));
         rank(found.filter(|(distance, _)| *distance <= self.radius * self.radius).collect(), limit)
+    }
+
+    fn distance(&self, id: Id, signature: &[f64]) -> Option<f64> {
+        let (_, point) = self.points.get(self.arrivals.get(&id)?)?;
+        Some(f64::from(SquaredEuclidean.eval(&narrow(signature)?, point)).sqrt())
     }
 
     fn entry_bytes(&self, dimensions: usize) -> usize {

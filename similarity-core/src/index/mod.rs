@@ -20,6 +20,11 @@ pub trait Index {
     /// comes first.
     fn nearest(&mut self, signature: &[f64], limit: usize) -> Vec<Id>;
 
+    /// How far a signature lies from the one under `id`. An index that cannot tell, or lacks `id`, gives `None`.
+    fn distance(&self, _id: Id, _signature: &[f64]) -> Option<f64> {
+        None
+    }
+
     /// The memory that one signature of this length takes in the index.
     fn entry_bytes(&self, dimensions: usize) -> usize;
 }

@@ -282,7 +282,7 @@ impl Encoder {
         if !links.map(|(span, _)| span).all(|span| rule.allows_all(&words[span.clone()], &read[span])) {
             return self.column(column, draft, None, chosen);
         }
-        let error = (*read != *words).then(|| rule.worst_error(words, &read, true));
+        let error = (*read != *words).then(|| rule.worst_error(words, &read));
         Ok((Column::Own(Box::new(values)), StoredColumn::Own(Box::new(kept)), error))
     }
 }

@@ -1,11 +1,12 @@
 //! Finding the links that are valid for the streamlets of one column.
 //!
-//! The time-series plugin proposes, under a bound looser than the user's. A proposal is taken if it is
-//! valid and the links around it cost fewer bits than their streamlets would. A streamlet that is coded
-//! with the whole bound can stand for little else, so one that proves to recur is kept finely instead.
+//! Streamlets are offered to a deduplicator under a bound looser than the user's, and each candidate is weighed
+//! against the values that a reader will get. A link is made if it is valid and the links around it cost fewer
+//! bits than their streamlets would. A streamlet that is coded with the whole bound can stand for little else, so
+//! one that proves to recur is kept finely instead.
 
 use multiversion::multiversion;
-use similarity_core::{Deduplicator, Id};
+use similarity_core::{Deduplicator, Id, Unmatched, Verdict};
 
 use super::plan::{Linkage, Role, START_BITS, Source, Sources, Streamlet, id, locate};
 use super::stored::streamlets;
@@ -28,11 +29,29 @@ enum Fit {
     Miss,
 }
 
+/// An earlier streamlet, and how well it suits a new one.
+#[derive(Clone, Copy)]
+struct Match {
+    id: Id,
+    fit: Fit,
+}
+
 /// The rule for values that are kept finely.
 pub(super) fn fine_rule(rule: &Rule) -> Rule {
     rule.with_bound(match rule.bound {
         Bound::Absolute(error) => Bound::Absolute(error / 4.0),
         Bound::Relative(share) => Bound::Relative(share / 4.0 / (1.0 + share)),
+    })
+}
+
+/// What is left of the bound once a representative has been kept finely, less a margin for rounding.
+fn remaining_rule(rule: &Rule) -> Rule {
+    rule.with_bound(match (rule.bound, fine_rule(rule).bound) {
+        (Bound::Absolute(error), Bound::Absolute(fine)) if !rule.domain.is_float() => {
+            Bound::Absolute(error - fine)
+        }
+        (Bound::Absolute(error), _) => Bound::Absolute(0.749 * error),
+        (Bound::Relative(share), _) => Bound::Relative(0.749 * share),
     })
 }
 
@@ -51,7 +70,9 @@ impl Linker {
             Bound::Absolute(error) => Bound::Absolute(1.75 * error),
             Bound::Relative(share) => Bound::Relative((1.75 * share).min(0.5).max(share)),
         });
-        let deduplicator = Deduplicator::new(StreamletPlugin::with_rule(loose, settings, 6), settings.memory);
+        let plugin = StreamletPlugin::with_rule(loose, settings, 6);
+        // The error that counts is that of the decoded block, which the encoder measures.
+        let deduplicator = Deduplicator::new(plugin, settings.memory).without_errors();
         Self { column, window: settings.window, deduplicator, misses: 0 }
     }
 
@@ -76,72 +97,73 @@ impl Linker {
         rule: &Rule,
         sources: &Sources,
     ) -> Linkage {
-        // What is left of the bound once the representative has been kept finely, less a margin for rounding.
-        let remainder = rule.with_bound(match (rule.bound, fine_rule(rule).bound) {
-            (Bound::Absolute(error), Bound::Absolute(fine)) if !rule.domain.is_float() => {
-                Bound::Absolute(error - fine)
-            }
-            (Bound::Absolute(error), _) => Bound::Absolute(0.749 * error),
-            (Bound::Relative(share), _) => Bound::Relative(0.749 * share),
-        });
-        let (column, window) = (self.column, self.window);
-        let mut plan =
+        let Self { column, window, .. } = *self;
+        let remaining = remaining_rule(rule);
+        let loose = self.deduplicator.plugin().rule().clone();
+        let mut linkage =
             Linkage { serial, column, window, is_exact: rule.bound.is_exact(), streamlets: Vec::new() };
-        let (mut expected, mut fits, loose) = (None, Vec::new(), self.deduplicator.plugin().rule().clone());
+        let mut fits = Vec::new();
+        let mut expected = None;
         for (index, start) in streamlets(lengths, window).enumerate() {
             let own = &words[start..start + window];
-            let fit = |candidate: Id| match locate(candidate) {
-                (block, other) if block == serial => match plan.streamlets.get(other) {
-                    Some(&Streamlet { start, role: Role::Coarse, .. })
-                        if remainder.allows_all(own, &words[start..start + window]) =>
-                    {
-                        Fit::Link
-                    }
-                    _ => Fit::Miss,
-                },
-                (block, other) => {
+            let judge = |id: Id| {
+                let (block, other) = locate(id);
+                let fit = if block == serial {
+                    fit_in_own_block(linkage.streamlets.get(other), words, own, &remaining)
+                } else {
                     fit_in(sources.get(&block), column, other, own, [rule, &loose]).unwrap_or(Fit::Miss)
-                }
+                };
+                Match { id, fit }
             };
             let bits = bits(own, rule);
+            let is_lively = bits >= START_BITS;
+
             // A run goes on through streamlets that are too plain to be in the dictionary.
-            let followed = expected.map(|next| (next, fit(next))).filter(|(_, fit)| *fit != Fit::Miss);
-            let mut found = followed.filter(|(_, fit)| *fit == Fit::Link);
-            if found.is_none() && bits >= START_BITS {
-                let proposed =
-                    self.propose(id(serial, index), own).map(|candidate| (candidate, fit(candidate)));
-                if let Some((candidate, Fit::Recurs | Fit::Miss)) = proposed {
-                    self.deduplicator.forget(candidate);
-                    self.deduplicator.remember(id(serial, index), own);
-                }
-                found = proposed
-                    .filter(|(_, fit)| *fit == Fit::Link || (followed.is_none() && *fit != Fit::Miss));
+            let followed = expected.map(judge).filter(|next| next.fit != Fit::Miss);
+            let mut found = followed;
+            if is_lively
+                && followed.is_none_or(|next| next.fit != Fit::Link)
+                && let Some(candidate) = self.offer(id(serial, index), own, judge)
+                && (candidate.fit == Fit::Link || (followed.is_none() && candidate.fit != Fit::Miss))
+            {
+                found = Some(candidate);
             }
-            let found = found.or(followed);
-            if followed.is_some() && bits >= START_BITS {
+            if is_lively && followed.is_some() {
                 self.misses = 0;
             }
-            let role =
-                if let Some((candidate, Fit::Link)) = found { Role::Link(candidate) } else { Role::Coarse };
-            expected = found.map(|(candidate, _)| candidate + 1);
-            fits.push((found.map_or(Fit::Miss, |(_, fit)| fit), followed.is_some()));
-            plan.streamlets.push(Streamlet { start, bits, role });
+
+            let role = match found {
+                Some(Match { id, fit: Fit::Link }) => Role::Link(id),
+                _ => Role::Coarse,
+            };
+            expected = found.map(|found| found.id + 1);
+            fits.push((found.map_or(Fit::Miss, |found| found.fit), followed.is_some()));
+            linkage.streamlets.push(Streamlet { start, bits, role });
         }
-        keep_patterns_finely(&mut plan.streamlets, &fits);
-        plan.drop_costly_links();
-        plan
+        keep_patterns_finely(&mut linkage.streamlets, &fits);
+        linkage.drop_costly_links();
+        linkage
     }
 
-    /// A representative that is near a streamlet. Without one, the streamlet may become one.
+    /// Offers a streamlet to the deduplicator, and returns the candidate that settled what became of it.
     ///
     /// Where nothing recurs, the dictionary would be most of the work. So after many misses only every third
     /// streamlet is looked up and every eighth kept, which still finds any run of 24.
-    fn propose(&mut self, id: Id, own: &[i64]) -> Option<Id> {
+    fn offer(&mut self, id: Id, own: &[i64], judge: impl Fn(Id) -> Match) -> Option<Match> {
         self.misses += 1;
         let is_due = |stride| self.misses < PATIENCE || (id as u32).is_multiple_of(stride);
-        let (is_sought, is_kept) = (is_due(3), is_due(8));
-        let found = is_sought.then(|| self.deduplicator.find(own)).flatten();
-        if found.is_none() && is_kept {
+        let is_sought = is_due(3);
+        let unmatched = if is_due(8) { Unmatched::Remember } else { Unmatched::Forget };
+        let mut found = None;
+        if is_sought {
+            self.deduplicator.offer_weighing(id, own, unmatched, |candidate| {
+                match found.insert(judge(candidate.id)).fit {
+                    Fit::Link | Fit::Noisy => Verdict::Take,
+                    // The new streamlet may yet be kept finely, and would then serve better.
+                    Fit::Recurs | Fit::Miss => Verdict::Replace,
+                }
+            });
+        } else if unmatched == Unmatched::Remember {
             self.deduplicator.remember(id, own);
         }
         found
@@ -167,6 +189,16 @@ fn keep_patterns_finely(mut streamlets: &mut [Streamlet], fits: &[(Fit, bool)]) 
     }
 }
 
+/// How well a streamlet suits a later one among the same `words`. It will be kept finely if it is linked to.
+fn fit_in_own_block(earlier: Option<&Streamlet>, words: &[i64], own: &[i64], remaining: &Rule) -> Fit {
+    let kept = earlier.filter(|earlier| earlier.role == Role::Coarse);
+    if kept.is_some_and(|kept| remaining.allows_all(own, &words[kept.start..][..own.len()])) {
+        Fit::Link
+    } else {
+        Fit::Miss
+    }
+}
+
 /// How well a streamlet of an earlier block suits a new one, under the column's rule and the loose one.
 fn fit_in(
     source: Option<&Source>,
@@ -177,11 +209,14 @@ fn fit_in(
 ) -> Option<Fit> {
     let (place, kept) = ((*source?.places[column].get(index)?)? as usize, source?.block.kept(column)?);
     let words = kept.words.get(place..)?.get(..own.len())?;
-    Some(match place >= kept.coarse_length {
-        _ if rule.allows_all(own, words) => Fit::Link,
-        _ if !loose.allows_all(own, words) => Fit::Miss,
-        true => Fit::Noisy,
-        false => Fit::Recurs,
+    Some(if rule.allows_all(own, words) {
+        Fit::Link
+    } else if !loose.allows_all(own, words) {
+        Fit::Miss
+    } else if place >= kept.coarse_length {
+        Fit::Noisy
+    } else {
+        Fit::Recurs
     })
 }
 

@@ -148,7 +148,8 @@ impl Linkage {
                 if next != Some(target) && run_start.replace(target) != Some(target) {
                     gain -= START_BITS;
                 }
-                (gain, next) = (gain + streamlet.bits, Some(target + 1));
+                gain += streamlet.bits;
+                next = Some(target + 1);
             }
             if next.is_some() && gain < 0.0 {
                 stretch.iter_mut().for_each(|streamlet| streamlet.role = Role::Coarse);
