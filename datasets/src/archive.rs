@@ -11,14 +11,11 @@ use flate2::bufread::GzDecoder;
 use crate::error::{at, step};
 use crate::{Error, Observer, Result};
 
-const MAX_BYTES: u64 = 64 << 30;
+pub(crate) const MAX_BYTES: u64 = 64 << 30;
 const MAX_FILES: u64 = 1_000_000;
 
-pub(crate) fn check_size(bytes: u64) -> Result<()> {
-    match bytes > MAX_BYTES {
-        true => Err(Error::Data(format!("it is larger than the limit of {} GiB", MAX_BYTES >> 30))),
-        false => Ok(()),
-    }
+pub(crate) fn too_large() -> Error {
+    Error::Data(format!("it is larger than the limit of {} GiB", MAX_BYTES >> 30))
 }
 
 /// Unpacks a `.tar.gz` or `.zip` file, whatever its name, into a new folder.
@@ -80,7 +77,9 @@ impl Unpacker<'_> {
             return Err(Error::Data(format!("the archive has {name:?}, which leads out of its folder")));
         }
         (self.bytes, self.files) = (self.bytes.saturating_add(size), self.files + 1);
-        check_size(self.bytes)?;
+        if self.bytes > MAX_BYTES {
+            return Err(too_large());
+        }
         if self.files > MAX_FILES {
             return Err(Error::Data(format!("the archive passes the limit of {MAX_FILES} files")));
         }

@@ -1,22 +1,15 @@
 //! Fetching a set, so that its folder appears whole or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
-use std::thread;
-use std::time::{Duration, Instant};
 
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
+use ripplestream_fetch::{self as fetch, Download, Progress};
 
 use crate::archive;
-use crate::error::{at, in_file, step};
+use crate::error::{at, in_file};
 use crate::set::{KITTI_ADVICE, data_folder};
 use crate::{Error, Observer, Result, Set};
-
-/// A server that sends nothing for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Where [`download`] fetches from and to.
 #[derive(Clone, Debug, Default)]
@@ -43,9 +36,11 @@ pub fn download(set: Set, options: &DownloadOptions, observer: &dyn Observer) ->
     let target = data.join(set.to_string());
     let is_taken =
         || target.symlink_metadata().is_ok() && !target.read_dir().is_ok_and(|mut all| all.next().is_none());
-    let check = || match is_taken() && !options.force {
-        true => Err(in_file(&target, "it exists; use --force to replace it")),
-        false => Ok(()),
+    let check = || {
+        if is_taken() && !options.force {
+            return Err(in_file(&target, "it exists; use --force to replace it"));
+        }
+        Ok(())
     };
     check()?;
 
@@ -57,7 +52,7 @@ pub fn download(set: Set, options: &DownloadOptions, observer: &dyn Observer) ->
         Error::Data(cause) => Error::Data(format!("{url}: {cause}; --url takes another address")),
         other => other,
     };
-    fetch(url, &packed, observer)
+    save_archive(url, &packed, observer)
         .and_then(|()| archive::unpack(&packed, &unpacked, observer))
         .map_err(about_url)?;
     if set.sensors(Some(&unpacked)).is_err() {
@@ -88,46 +83,20 @@ fn address(set: Set) -> Option<&'static str> {
     })
 }
 
-enum Arrival {
-    Length(u64),
-    Bytes(Vec<u8>),
-    End(io::Result<()>),
-}
-
-/// Another thread reads the socket, so that this one can be cancelled while the server is silent.
-fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
-    let mut file = File::create(path).map_err(at(path))?;
-    let ((sender, arrivals), url) = (mpsc::sync_channel(16), url.to_owned());
-    thread::spawn(move || _ = sender.send(Arrival::End(receive(&url, &sender))));
-    let (mut heard, mut length) = (Instant::now(), 0);
-    let failed = |cause: &dyn std::fmt::Display| Error::Data(format!("the download failed ({cause})"));
-    loop {
-        match arrivals.recv_timeout(Duration::from_millis(100)) {
-            Ok(Arrival::Length(length)) => archive::check_size(length).map(|()| observer.expect(length))?,
-            Ok(Arrival::Bytes(bytes)) => {
-                (heard, length) = (Instant::now(), length + bytes.len() as u64);
-                archive::check_size(length)?;
-                file.write_all(&bytes).map_err(at(path))?;
-                step(observer, bytes.len() as u64)?;
-            }
-            Ok(Arrival::End(outcome)) => return outcome.map_err(|error| failed(&error)),
-            Err(RecvTimeoutError::Timeout) if heard.elapsed() < PATIENCE => step(observer, 0)?,
-            Err(_) => return Err(failed(&"the server has stopped sending")),
+fn save_archive(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
+    let tell = |progress| {
+        match progress {
+            Progress::Expected(bytes) => observer.expect(bytes),
+            Progress::Received(bytes) if observer.step(bytes).is_err() => return ControlFlow::Break(()),
+            Progress::Received(_) => {}
         }
-    }
-}
-
-fn receive(url: &str, sender: &SyncSender<Arrival>) -> io::Result<()> {
-    let send = |arrival| sender.send(arrival).map_err(|_| io::Error::from(io::ErrorKind::Interrupted));
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-    let agent = Agent::from(Agent::config_builder().tls_config(tls).build());
-    let body = agent.get(url).call().map_err(ureq::Error::into_io)?.into_body();
-    send(Arrival::Length(body.content_length().unwrap_or(0)))?;
-    let (mut body, mut buffer) = (body.into_reader(), vec![0; 1 << 16]);
-    loop {
-        match body.read(&mut buffer)? {
-            0 => return Ok(()),
-            length => send(Arrival::Bytes(buffer[..length].into()))?,
-        }
-    }
+        ControlFlow::Continue(())
+    };
+    let download = Download { url, max_bytes: archive::MAX_BYTES, sha256: None };
+    download.save(path, tell).map_err(|error| match error {
+        fetch::Error::Cancelled => Error::Cancelled,
+        fetch::Error::TooLarge(_) => archive::too_large(),
+        fetch::Error::Disk(source) => at(path)(source),
+        cause => Error::Data(format!("the download failed ({cause})")),
+    })
 }

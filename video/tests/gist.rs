@@ -107,3 +107,9 @@ fn a_flat_picture_has_no_texture() {
         assert_eq!(gist::of_image(&RgbImage::from_pixel(3, 500, image::Rgb([level; 3]))), [0.0; 512]);
     }
 }
+
+/// This program embeds the crate and never starts the detector.
+#[test]
+fn the_runtime_s_telemetry_is_off_before_any_thread_starts() {
+    assert!(std::env::var_os("ORT_DISABLE_TELEMETRY").is_some());
+}

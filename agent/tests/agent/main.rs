@@ -20,6 +20,7 @@ mod healing;
 mod identity;
 mod kills;
 mod messages;
+mod metrics;
 mod quota;
 mod redelivery;
 mod refusals;

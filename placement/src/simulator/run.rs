@@ -104,7 +104,7 @@ pub(super) fn run(
             return Err(Error::Cancelled);
         }
     }
-    match latencies.count {
+    match latencies.count() {
         0 => Err(Error::Usage("no event reached a sink in the simulation; give more --events".into())),
         _ => Ok((latencies, executions)),
     }

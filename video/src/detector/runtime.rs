@@ -14,6 +14,21 @@ const ADVICE: &str = "install it with `pip install onnxruntime`, or set ORT_DYLI
 
 static PACKAGE: OnceLock<PathBuf> = OnceLock::new();
 
+ctor::declarative::ctor! {
+    /// Newer runtimes send telemetry unless this variable is set before they load.
+    #[ctor(unsafe)]
+    fn turn_telemetry_off() {
+        if env::var_os("ORT_DISABLE_TELEMETRY").is_none() {
+            #[allow(unsafe_code, reason = "the runtime has no other switch that acts before it loads")]
+            // SAFETY: This runs before `main`, when no other thread can read the environment. A program that loads
+            // us as a shared library sets the variable first, as the Python package does.
+            unsafe {
+                env::set_var("ORT_DISABLE_TELEMETRY", "1");
+            }
+        }
+    }
+}
+
 /// Names the folder of the `onnxruntime` Python package whose library the detector is to use, unless
 /// `ORT_DYLIB_PATH` names another. Only the first call counts.
 pub fn use_runtime(package: PathBuf) {
@@ -42,14 +57,6 @@ fn start(library: &Path) -> Result<Environment> {
             library.display()
         ))
     };
-    if env::var_os("ORT_DISABLE_TELEMETRY").is_none() {
-        #[allow(unsafe_code, reason = "newer runtimes send telemetry unless this is set before they load")]
-        // SAFETY: Rust's own accesses to the environment are locked. C code that reads it on another thread
-        // at this instant could race with us; a program that has such threads sets the variable itself.
-        unsafe {
-            env::set_var("ORT_DISABLE_TELEMETRY", "1");
-        }
-    }
     let builder = ort::init_from(library).map_err(|error| failed(error.to_string()))?;
     let environment = builder.with_telemetry(false).build().map_err(|error| failed(error.to_string()))?;
     environment.set_log_level(LogLevel::Fatal);
