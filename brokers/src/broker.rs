@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Consumer, Error, Past, Publisher, Result, Tls, mqtt};
+use crate::{Consumer, Error, Past, Publisher, Result, Tls};
 
 /// A scheme, its protocol, whether it means TLS, and its usual port.
 const SCHEMES: [(&str, Protocol, bool, u16); 6] = [
@@ -93,12 +93,13 @@ impl Broker {
     /// As [`subscribe`](Self::subscribe), for a caller that has kept its [`News`](crate::News).
     pub fn resume(&self, filter: &str, client: &str, past: Past) -> Result<Box<dyn Consumer>> {
         match self.protocol {
-            Protocol::Mqtt => Ok(Box::new(mqtt::Subscription::new(self, filter, client, past)?)),
+            #[cfg(feature = "mqtt")]
+            Protocol::Mqtt => Ok(Box::new(crate::mqtt::Subscription::new(self, filter, client, past)?)),
             #[cfg(feature = "kafka")]
             Protocol::Kafka => Ok(Box::new(crate::kafka::Subscription::new(self, filter, client, past)?)),
             #[cfg(feature = "nats")]
             Protocol::Nats => Ok(Box::new(crate::nats::Subscription::new(self, filter, client, past)?)),
-            #[cfg(not(all(feature = "kafka", feature = "nats")))]
+            #[cfg(not(all(feature = "mqtt", feature = "kafka", feature = "nats")))]
             _ => Err(self.protocol.absent()),
         }
     }
@@ -106,12 +107,13 @@ impl Broker {
     /// Connects for sending, under the name `client`.
     pub fn publisher(&self, client: &str) -> Result<Box<dyn Publisher>> {
         match self.protocol {
-            Protocol::Mqtt => Ok(Box::new(mqtt::Sender::new(self, client)?)),
+            #[cfg(feature = "mqtt")]
+            Protocol::Mqtt => Ok(Box::new(crate::mqtt::Sender::new(self, client)?)),
             #[cfg(feature = "kafka")]
             Protocol::Kafka => Ok(Box::new(crate::kafka::Sender::new(self, client)?)),
             #[cfg(feature = "nats")]
             Protocol::Nats => Ok(Box::new(crate::nats::Sender::new(self, client)?)),
-            #[cfg(not(all(feature = "kafka", feature = "nats")))]
+            #[cfg(not(all(feature = "mqtt", feature = "kafka", feature = "nats")))]
             _ => Err(self.protocol.absent()),
         }
     }
@@ -138,9 +140,11 @@ impl Broker {
 
 impl Protocol {
     fn is_built(self) -> bool {
-        self == Self::Mqtt
-            || (cfg!(feature = "kafka") && self == Self::Kafka)
-            || (cfg!(feature = "nats") && self == Self::Nats)
+        match self {
+            Self::Mqtt => cfg!(feature = "mqtt"),
+            Self::Kafka => cfg!(feature = "kafka"),
+            Self::Nats => cfg!(feature = "nats"),
+        }
     }
 
     fn absent(self) -> Error {

@@ -1,12 +1,18 @@
 //! MQTT, Kafka and NATS, behind one blocking [`Consumer`] and one [`Publisher`].
 //!
 //! Neither reconnects. After an error the caller drops it and makes another, and the broker sends again
-//! whatever was not acknowledged. Kafka and NATS are cargo features.
+//! whatever was not acknowledged. Each protocol is a cargo feature: `mqtt`, `kafka` or `nats`.
+
+#![cfg_attr(
+    not(all(feature = "mqtt", feature = "kafka", feature = "nats")),
+    allow(dead_code, unused_variables, reason = "the protocols that are left out would use them")
+)]
 
 mod broker;
 mod error;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "mqtt")]
 mod mqtt;
 #[cfg(feature = "nats")]
 mod nats;

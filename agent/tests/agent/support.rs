@@ -44,7 +44,7 @@ enum Backing {
 
 impl Hub {
     pub fn mqtt(desk: &Desk) -> Option<Self> {
-        program("mosquitto")?;
+        program("mosquitto").filter(|_| cfg!(feature = "mqtt"))?;
         Some(Self::of("mqtt", Server::mosquitto(&desk.path(""), "").unwrap()))
     }
 

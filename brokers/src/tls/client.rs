@@ -1,6 +1,6 @@
-//! Whom to trust, and who we are.
+//! From PEM files to the settings of a client.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
@@ -8,23 +8,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use crate::{Error, Result};
-
-/// PEM files. They are read at each connection, so a renewed certificate needs no restart.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tls {
-    /// The authorities that may vouch for the broker. By default, those that the system trusts.
-    pub ca: Option<PathBuf>,
-    /// Our own certificate and its key, for a broker that asks for one.
-    pub identity: Option<(PathBuf, PathBuf)>,
-}
+use crate::{Error, Result, Tls};
 
 impl Tls {
-    /// Fails if a file cannot be used.
-    pub fn check(&self) -> Result<()> {
-        self.client().map(drop)
-    }
-
     /// Reads the files, for a client of another crate.
     #[doc(hidden)]
     pub fn client(&self) -> Result<ClientConfig> {
