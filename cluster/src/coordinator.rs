@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::link::{Link, lost};
+use crate::connection::{Connection, lost};
 use crate::mapping::assign;
 use crate::wire::{DEVICE, Id, JOB, Job, LEASE, LEASE_STREAM, LEAVE, MAPPING, to_json};
 use crate::{Device, Result};
@@ -21,23 +21,23 @@ use crate::{Device, Result};
 const MAX_NODES: usize = 256;
 
 pub struct Candidate<'a> {
-    link: &'a Link,
+    connection: &'a Connection,
     name: &'a str,
     is_elected: AtomicBool,
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(link: &'a Link, name: &'a str) -> Self {
-        Self { link, name, is_elected: false.into() }
+    pub fn new(connection: &'a Connection, name: &'a str) -> Self {
+        Self { connection, name, is_elected: false.into() }
     }
 
     pub fn is_elected(&self) -> bool {
         self.is_elected.load(Relaxed)
     }
 
-    /// Coordinates whenever it can get the lease, until the link fails.
+    /// Coordinates whenever it can get the lease, until the connection fails.
     pub async fn stand(&self) -> Result<Infallible> {
-        let mut beats = self.link.beats();
+        let mut beats = self.connection.beats();
         loop {
             beats.tick().await;
             let Some(mut revision) = self.claim(0).await else { continue };
@@ -58,29 +58,29 @@ impl<'a> Candidate<'a> {
 
     /// Tells the cluster that a device or a job has gone, and spares it the wait for our lease to expire.
     pub async fn leave(&self, id: Id) {
-        let _ = self.link.tell(LEAVE, id.to_string()).await;
+        let _ = self.connection.tell(LEAVE, id.to_string()).await;
         if self.is_elected() {
-            self.link.tidy(format!("STREAM.PURGE.{LEASE_STREAM}"), json!({})).await;
+            self.connection.tidy(format!("STREAM.PURGE.{LEASE_STREAM}"), json!({})).await;
         }
-        self.link.settle().await;
+        self.connection.settle().await;
     }
 
     /// Writes the lease if its revision is still this one, where 0 means that there is none.
     async fn claim(&self, revision: u64) -> Option<u64> {
         let claim =
             PublishMessage::build().payload(to_json(&self.name)).expected_last_subject_sequence(revision);
-        let receipt = async { self.link.api.send_publish(LEASE, claim).await?.await };
-        Some(timeout(self.link.lease, receipt).await.ok()?.ok()?.sequence)
+        let receipt = async { self.connection.api.send_publish(LEASE, claim).await?.await };
+        Some(timeout(self.connection.lease, receipt).await.ok()?.ok()?.sequence)
     }
 
     async fn coordinate(&self) -> Result<Infallible> {
-        let link = self.link;
+        let connection = self.connection;
         let mut news = stream::select_all([
-            link.listen(DEVICE).await?,
-            link.listen(JOB).await?,
-            link.listen(LEAVE).await?,
+            connection.listen(DEVICE).await?,
+            connection.listen(JOB).await?,
+            connection.listen(LEAVE).await?,
         ]);
-        let (mut roll, mut beats, start) = (Roll::default(), link.beats(), Instant::now());
+        let (mut roll, mut beats, start) = (Roll::default(), connection.beats(), Instant::now());
         loop {
             let has_changed = tokio::select! {
                 // After a stall, what has come meanwhile is read before anyone is missed.
@@ -90,17 +90,17 @@ impl<'a> Candidate<'a> {
                     roll.note(&message.subject, &message.payload).unwrap_or(false)
                 }
                 _ = beats.tick() => {
-                    roll.devices.retain(|_, (_, heard)| heard.elapsed() < link.lease);
-                    roll.jobs.retain(|_, (_, heard)| heard.elapsed() < link.lease);
+                    roll.devices.retain(|_, (_, heard)| heard.elapsed() < connection.lease);
+                    roll.jobs.retain(|_, (_, heard)| heard.elapsed() < connection.lease);
                     true
                 }
             };
             // Until everyone has been heard once, the last coordinator's mappings are better than ours.
-            if has_changed && start.elapsed() > link.beat() * 3 / 2 + link.round_trip() {
+            if has_changed && start.elapsed() > connection.beat() * 3 / 2 + connection.round_trip() {
                 for (job, _) in roll.jobs.values() {
                     let devices = roll.devices.values().map(|(device, _)| device.clone()).collect();
                     // A mapping that is too large for a message must not end the others.
-                    let _ = link
+                    let _ = connection
                         .tell(format!("{MAPPING}.{}", job.id), to_json(&assign(job, devices, self.name)))
                         .await;
                 }

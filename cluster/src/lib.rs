@@ -20,9 +20,9 @@
 //! # Ok::<(), ripplestream_cluster::Error>(())
 //! ```
 
+mod connection;
 mod coordinator;
 mod device;
-mod link;
 mod mapping;
 mod objects;
 mod pipeline;

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::link::LIFETIME;
+use crate::connection::LIFETIME;
 use crate::wire::{Id, Job, Kind, MAX_QUEUES, Packet, Queue, Stage};
 use crate::{
     Device, Error, MAX_ITEM_BYTES, Mapping, Plan, Policy, Properties, Requirement, Result, check_name,

@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Shared;
 use super::ledger::Ledger;
+use crate::connection::{Connection, LIFETIME, lost};
 use crate::coordinator::Candidate;
 use crate::device::milliseconds;
-use crate::link::{LIFETIME, Link, lost};
 use crate::mapping::assign;
 use crate::objects::{self, Object};
 use crate::task::MALFORMED;
@@ -35,15 +35,15 @@ pub(super) async fn run(server: &Server, shared: &Arc<Shared>) -> Result<()> {
         loop {
             let join = async {
                 sleep(pause).await;
-                Link::open(server).await
+                Connection::open(server).await
             };
             let outcome = tokio::select! {
                 () = closed(shared) => return,
-                link = join => link,
+                connection = join => connection,
             };
             let job = lock(&shared.ledger).job.id;
             let outcome = match outcome {
-                Ok(link) => Session { link, shared, job }.serve(former.replace(job)).await,
+                Ok(connection) => Session { connection, shared, job }.serve(former.replace(job)).await,
                 Err(error) => Err(error),
             };
             let Err(error) = outcome else { return };
@@ -85,14 +85,14 @@ async fn work_here(shared: &Arc<Shared>) -> Infallible {
 }
 
 struct Session<'a> {
-    link: Link,
+    connection: Connection,
     shared: &'a Arc<Shared>,
     job: Id,
 }
 
 impl Session<'_> {
-    /// Returns when the pipeline is dropped, or with an error when the link has failed. It clears away the `former`
-    /// job, whose link failed.
+    /// Returns when the pipeline is dropped, or with an error when the connection has failed. It clears away the `former`
+    /// job, whose connection failed.
     async fn serve(&self, former: Option<Id>) -> Result<()> {
         let clear_former = async {
             if let Some(job) = former {
@@ -101,7 +101,7 @@ impl Session<'_> {
             future::pending::<Infallible>().await
         };
         let name = host_name();
-        let candidate = Candidate::new(&self.link, &name);
+        let candidate = Candidate::new(&self.connection, &name);
         let outcome = tokio::select! {
             // Replies and mappings are listened for before the job is announced.
             biased;
@@ -112,31 +112,35 @@ impl Session<'_> {
             Err(error) = self.send_items() => Err(error),
             Err(error) = candidate.stand() => Err(error),
             never = clear_former => match never {},
-            error = self.link.broken() => return Err(error),
+            error = self.connection.broken() => return Err(error),
         };
-        let _ = timeout(self.link.lease, future::join(candidate.leave(self.job), self.clear(self.job))).await;
+        let _ = timeout(self.connection.lease, future::join(candidate.leave(self.job), self.clear(self.job)))
+            .await;
         outcome
     }
 
     /// Deletes a job's queues and objects. Those of an initiator that dies expire.
     async fn clear(&self, job: Id) {
-        let (api, queues) = (&self.link.api, lock(&self.shared.ledger).job.queues.len());
+        let (api, queues) = (&self.connection.api, lock(&self.shared.ledger).job.queues.len());
         let delete = |queue| api.delete_consumer_from_stream(consumer(job, queue), WORK_STREAM);
         let filter = json!({ "filter": format!("{WORK}.{job}.*") });
-        let purge = self.link.tidy(format!("STREAM.PURGE.{WORK_STREAM}"), filter);
-        let _ =
-            tokio::join!(future::join_all((0..queues).map(delete)), purge, objects::sweep(&self.link, job));
+        let purge = self.connection.tidy(format!("STREAM.PURGE.{WORK_STREAM}"), filter);
+        let _ = tokio::join!(
+            future::join_all((0..queues).map(delete)),
+            purge,
+            objects::sweep(&self.connection, job)
+        );
     }
 
     /// Spares the workers an item that is no longer wanted.
     async fn withdraw(&self, sequence: u64) {
         let request = json!({ "seq": sequence, "no_erase": true });
-        self.link.tidy(format!("STREAM.MSG.DELETE.{WORK_STREAM}"), request).await;
+        self.connection.tidy(format!("STREAM.MSG.DELETE.{WORK_STREAM}"), request).await;
     }
 
     /// Announces the job at each beat, and at once when it has a new queue or has barred a device.
     async fn announce(&self) -> Result<Infallible> {
-        let (mut changes, mut beats) = (self.shared.changes.subscribe(), self.link.beats());
+        let (mut changes, mut beats) = (self.shared.changes.subscribe(), self.connection.beats());
         let (mut created, mut barred) = (None, 0);
         loop {
             let is_beat = tokio::select! {
@@ -154,22 +158,22 @@ impl Session<'_> {
             };
             // The server deletes a consumer that has been idle for long, so they are made anew well before that.
             let is_fresh = |(queues, old_slack, at): (usize, u32, std::time::Instant)| {
-                (queues, old_slack) == (job.queues.len(), slack) && at.elapsed() < self.link.patience()
+                (queues, old_slack) == (job.queues.len(), slack) && at.elapsed() < self.connection.patience()
             };
             if !created.is_some_and(is_fresh) {
                 future::try_join_all((0..job.queues.len()).map(|queue| self.create_queue(queue, slack)))
                     .await?;
                 created = Some((job.queues.len(), slack, std::time::Instant::now()));
             }
-            (barred, job.round_trip_ms) = (job.barred.len(), milliseconds(self.link.round_trip()));
-            self.link.tell(JOB, to_json(&job)).await?;
+            (barred, job.round_trip_ms) = (job.barred.len(), milliseconds(self.connection.round_trip()));
+            self.connection.tell(JOB, to_json(&job)).await?;
             self.shared.changes.send_replace(());
         }
     }
 
     /// How many leases the server is to wait for word of an item. A worker can send none until the item has arrived.
     fn slack(&self, transit: Duration) -> u32 {
-        let leases = (transit * 3 / 2 + self.link.beat()).div_duration_f64(self.link.lease);
+        let leases = (transit * 3 / 2 + self.connection.beat()).div_duration_f64(self.connection.lease);
         (leases.ceil() as u32).min(MAX_SLACK)
     }
 
@@ -178,24 +182,25 @@ impl Session<'_> {
             durable_name: Some(consumer(self.job, queue)),
             filter_subject: format!("{WORK}.{}.{queue}", self.job),
             ack_policy: AckPolicy::Explicit,
-            ack_wait: self.link.lease * slack,
+            ack_wait: self.connection.lease * slack,
             max_waiting: 1 << 16,
             inactive_threshold: LIFETIME,
             ..pull::Config::default()
         };
-        self.link.api.create_consumer_on_stream(settings, WORK_STREAM).await.map(drop).map_err(failed)
+        self.connection.api.create_consumer_on_stream(settings, WORK_STREAM).await.map(drop).map_err(failed)
     }
 
     async fn follow_mappings(&self) -> Result<Infallible> {
-        let mut mappings = self.link.listen(format!("{MAPPING}.{}", self.job)).await?;
+        let mut mappings = self.connection.listen(format!("{MAPPING}.{}", self.job)).await?;
         // With no worker at all there is no need to wait for a coordinator to say so.
-        let roll_call = timeout(self.link.lease, self.link.control.request(DESCRIBE, Bytes::new())).await;
+        let roll_call =
+            timeout(self.connection.lease, self.connection.control.request(DESCRIBE, Bytes::new())).await;
         if roll_call.is_ok_and(|answer| answer.is_err_and(|it| it.kind() == RequestErrorKind::NoResponders)) {
             self.shared.change(|ledger| ledger.assign(assign(&ledger.job, Vec::new(), &host_name())));
         }
         loop {
-            let silent = |_| failed(format!("it has said nothing for {:?}", self.link.patience()));
-            let message = timeout(self.link.patience(), mappings.next()).await.map_err(silent)?;
+            let silent = |_| failed(format!("it has said nothing for {:?}", self.connection.patience()));
+            let message = timeout(self.connection.patience(), mappings.next()).await.map_err(silent)?;
             let message = message.ok_or_else(lost)?;
             if let Ok(assignment) = serde_json::from_slice(&message.payload) {
                 self.shared.change(|ledger| ledger.assign(assignment));
@@ -220,15 +225,16 @@ impl Session<'_> {
     }
 
     async fn send(&self, (queue, mut packet): (usize, Packet)) -> Result<()> {
-        let (ticket, object) = (packet.number, Object::input(&self.link, self.job, packet.number));
+        let (ticket, object) = (packet.number, Object::input(&self.connection, self.job, packet.number));
         let is_stored = match object.take(&mut packet).await {
-            Err(refusal) if self.link.is_alive().await => {
+            Err(refusal) if self.connection.is_alive().await => {
                 self.shared.change(|ledger| ledger.take_refusal(ticket, &refusal));
                 return Ok(());
             }
             stored => stored?,
         };
-        let receipt = self.link.queues.publish(format!("{WORK}.{}.{queue}", self.job), packet.encode()).await;
+        let receipt =
+            self.connection.queues.publish(format!("{WORK}.{}.{queue}", self.job), packet.encode()).await;
         let sequence = receipt.map_err(failed)?.await.map_err(failed)?.sequence;
         lock(&self.shared.ledger).note_receipt(ticket, sequence);
         if is_stored {
@@ -240,10 +246,11 @@ impl Session<'_> {
     }
 
     async fn take_replies(&self) -> Result<Infallible> {
-        let replies = self.link.data.subscribe(format!("{REPLY}.{}.*.*", self.job)).await.map_err(failed)?;
+        let replies =
+            self.connection.data.subscribe(format!("{REPLY}.{}.*.*", self.job)).await.map_err(failed)?;
         let answer = async |message: Message| {
             if let (Some(verdict), Some(inbox)) = (self.judge(&message).await, message.reply) {
-                let _ = self.link.tell(inbox.as_str(), if verdict { YES } else { NO }).await;
+                let _ = self.connection.tell(inbox.as_str(), if verdict { YES } else { NO }).await;
             }
         };
         replies.for_each_concurrent(CONCURRENT_REPLIES, &answer).await;
@@ -263,7 +270,7 @@ impl Session<'_> {
                 return Some(self.shared.change(|ledger| ledger.start(ticket, message.reply.is_some())));
             }
             Ok(Packet { kind: kind @ Kind::Stored, body, .. }) => {
-                let object = Object::output(&self.link, self.job, ticket, device);
+                let object = Object::output(&self.connection, self.job, ticket, device);
                 let output = object.fetch().await;
                 object.discard().await;
                 (*kind, *body) = (Kind::Data, output.ok()?);

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use self::state::State;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::task::{check_tasks, check_threads, cores};
 use crate::{Error, Properties, Result, Server, Task, block_on, check_name, failed, host_name};
 
@@ -123,26 +123,26 @@ impl Worker {
     }
 }
 
-/// Joins, and joins again whenever the link fails, until the worker leaves.
+/// Joins, and joins again whenever the connection fails, until the worker leaves.
 async fn stay(server: &Server, state: &Arc<State>) -> Result<()> {
     let mut pause = None;
     loop {
         let join = async {
             sleep(pause.unwrap_or_default()).await;
-            Link::open(server).await
+            Connection::open(server).await
         };
-        let link = tokio::select! {
+        let connection = tokio::select! {
             biased;
             () = state.left() => return Ok(()),
-            link = join => match link {
-                Ok(link) => Arc::new(link),
+            connection = join => match connection {
+                Ok(connection) => Arc::new(connection),
                 Err(error) if pause.is_none() => return Err(error),
                 Err(_) => continue,
             },
         };
         info!(server = %server, name = state.worker.name, "joined");
-        pause = Some(link.beat());
-        match session::serve(&link, state).await {
+        pause = Some(connection.beat());
+        match session::serve(&connection, state).await {
             Ok(()) => return Ok(()),
             Err(error) => warn!(error = %error, "lost the cluster; trying again"),
         }

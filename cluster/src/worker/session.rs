@@ -1,4 +1,4 @@
-//! A worker's life on one link: it describes itself, and serves the queues that mappings give it.
+//! A worker's life on one connection: it describes itself, and serves the queues that mappings give it.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -13,62 +13,65 @@ use tracing::info;
 
 use super::slot::Post;
 use super::state::State;
+use crate::connection::{Connection, lost};
 use crate::coordinator::Candidate;
-use crate::link::{Link, lost};
 use crate::wire::{Assignment, DESCRIBE, DEVICE, Id, LEAVE, MAPPING, PROPERTY, to_json};
 use crate::{Result, Task};
 
-/// Returns when the worker has left, or with an error when the link has failed.
-pub async fn serve(link: &Arc<Link>, state: &Arc<State>) -> Result<()> {
-    let candidate = Candidate::new(link, &state.worker.name);
+/// Returns when the worker has left, or with an error when the connection has failed.
+pub async fn serve(connection: &Arc<Connection>, state: &Arc<State>) -> Result<()> {
+    let candidate = Candidate::new(connection, &state.worker.name);
     tokio::select! {
         // The mappings are listened for before we are announced.
         biased;
-        left = follow_mappings(link, state) => left?,
-        Err(error) = describe(link, state, &candidate) => return Err(error),
+        left = follow_mappings(connection, state) => left?,
+        Err(error) = describe(connection, state, &candidate) => return Err(error),
         Err(error) = candidate.stand() => return Err(error),
-        error = link.broken() => return Err(error),
+        error = connection.broken() => return Err(error),
     }
-    let _ = timeout(link.lease, candidate.leave(state.id)).await;
+    let _ = timeout(connection.lease, candidate.leave(state.id)).await;
     Ok(())
 }
 
-async fn describe(link: &Link, state: &State, candidate: &Candidate<'_>) -> Result<Infallible> {
+async fn describe(connection: &Connection, state: &State, candidate: &Candidate<'_>) -> Result<Infallible> {
     let own = format!("{PROPERTY}.{}.*", state.id);
-    let (mut questions, mut beats) =
-        (stream::select(link.listen(DESCRIBE).await?, link.listen(own).await?), link.beats());
+    let (mut questions, mut beats) = (
+        stream::select(connection.listen(DESCRIBE).await?, connection.listen(own).await?),
+        connection.beats(),
+    );
     loop {
         let question = tokio::select! {
             _ = beats.tick() => None,
             Some(question) = questions.next() => Some(question),
         };
-        let device = state.describe(link.round_trip(), candidate.is_elected());
+        let device = state.describe(connection.round_trip(), candidate.is_elected());
         let Some(question) = question else {
-            link.tell(DEVICE, to_json(&device.description())).await?;
+            connection.tell(DEVICE, to_json(&device.description())).await?;
             continue;
         };
         let property =
             device.properties.iter().find(|(name, _)| device.subject_of(name) == *question.subject);
         let answer = property.map_or_else(|| to_json(&device.description()), |(_, value)| to_json(value));
         if let Some(inbox) = question.reply {
-            let _ = link.tell(inbox.as_str(), answer).await;
+            let _ = connection.tell(inbox.as_str(), answer).await;
         }
     }
 }
 
 /// Returns once the worker is to leave, and has finished what it had begun.
-async fn follow_mappings(link: &Arc<Link>, state: &Arc<State>) -> Result<()> {
-    let mut news = stream::select(link.listen(format!("{MAPPING}.*")).await?, link.listen(LEAVE).await?);
+async fn follow_mappings(connection: &Arc<Connection>, state: &Arc<State>) -> Result<()> {
+    let mut news =
+        stream::select(connection.listen(format!("{MAPPING}.*")).await?, connection.listen(LEAVE).await?);
     // A post is given up when its sender is dropped.
     let mut posts: HashMap<(Id, usize), (watch::Sender<()>, Instant)> = HashMap::new();
-    let (mut serving, mut beats) = (JoinSet::new(), link.beats());
+    let (mut serving, mut beats) = (JoinSet::new(), connection.beats());
     loop {
         let message = tokio::select! {
             biased;
             () = state.left() => break,
             message = news.next() => message.ok_or_else(lost)?,
             _ = beats.tick() => {
-                posts.retain(|_, (_, heard)| heard.elapsed() < link.patience());
+                posts.retain(|_, (_, heard)| heard.elapsed() < connection.patience());
                 while serving.try_join_next().is_some() {}
                 continue;
             }
@@ -87,8 +90,14 @@ async fn follow_mappings(link: &Arc<Link>, state: &Arc<State>) -> Result<()> {
             let start = || {
                 info!(task = task.name, job = %job, "serving");
                 let (sender, held) = watch::channel(());
-                let post =
-                    Post { link: link.clone(), state: state.clone(), task: task.clone(), job, queue, held };
+                let post = Post {
+                    connection: connection.clone(),
+                    state: state.clone(),
+                    task: task.clone(),
+                    job,
+                    queue,
+                    held,
+                };
                 serving.spawn(post.serve());
                 (sender, Instant::now())
             };

@@ -13,14 +13,14 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::state::{MAX_DEPTH, State};
-use crate::link::{Link, TRANSFER_TIME};
+use crate::connection::{Connection, TRANSFER_TIME};
 use crate::objects::Object;
 use crate::wire::{Id, Kind, Packet, REPLY, WORK_STREAM, YES, consumer};
 use crate::{Result, Task, failed};
 
 /// A worker's place at one queue.
 pub struct Post {
-    pub link: Arc<Link>,
+    pub connection: Arc<Connection>,
     pub state: Arc<State>,
     pub task: Task,
     pub job: Id,
@@ -34,13 +34,13 @@ impl Post {
         let find = async {
             loop {
                 match self
-                    .link
+                    .connection
                     .queues
                     .get_consumer_from_stream(consumer(self.job, self.queue), WORK_STREAM)
                     .await
                 {
                     Ok(consumer) => return consumer,
-                    Err(_) => sleep(self.link.beat()).await,
+                    Err(_) => sleep(self.connection.beat()).await,
                 }
             }
         };
@@ -82,22 +82,22 @@ impl Post {
                 Some((message, Ok(None))) => _ = message.ack().await,
                 // A post that was given up hands its item on at once. Any other fault may last.
                 Some((message, Err(_))) => {
-                    let pause = self.held.has_changed().is_ok().then(|| self.link.beat());
+                    let pause = self.held.has_changed().is_ok().then(|| self.connection.beat());
                     let _ = message.ack_with(AckKind::Nak(pause)).await;
                 }
             }
         }
-        let _ = timeout(self.link.patience(), replies.count()).await;
+        let _ = timeout(self.connection.patience(), replies.count()).await;
     }
 
     async fn pull(&self, slot: usize, consumer: &PullConsumer) -> Message {
         loop {
-            if slot < self.state.slots(self.link.round_trip()) {
+            if slot < self.state.slots(self.connection.round_trip()) {
                 // A thread that is resting would only keep an item from other workers.
                 if slot < self.state.worker.threads && self.state.worker.share < 1.0 {
                     drop(self.state.threads.acquire().await);
                 }
-                let batch = consumer.batch().max_messages(1).expires(self.link.lease).messages().await;
+                let batch = consumer.batch().max_messages(1).expires(self.connection.lease).messages().await;
                 if let Ok(mut batch) = batch {
                     match batch.next().await {
                         Some(Ok(message)) => return message,
@@ -106,7 +106,7 @@ impl Post {
                     }
                 }
             }
-            sleep(self.link.beat()).await;
+            sleep(self.connection.beat()).await;
         }
     }
 
@@ -114,9 +114,11 @@ impl Post {
     async fn holding<T>(&self, message: &Message, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
-            match (timeout(self.link.beat(), &mut work).await, &message.reply) {
+            match (timeout(self.connection.beat(), &mut work).await, &message.reply) {
                 (Ok(result), _) => return result,
-                (Err(_), Some(subject)) => _ = self.link.tell(subject.as_str(), AckKind::Progress).await,
+                (Err(_), Some(subject)) => {
+                    _ = self.connection.tell(subject.as_str(), AckKind::Progress).await
+                }
                 (Err(_), None) => {}
             }
         }
@@ -131,7 +133,7 @@ impl Post {
         // only if the initiator still wants it.
         let is_again = message.info().map_err(failed)?.delivered > 1;
         if kind == Kind::Stored {
-            match Object::input(&self.link, self.job, ticket).fetch().await {
+            match Object::input(&self.connection, self.job, ticket).fetch().await {
                 Ok(object) => body = object,
                 Err(_) if is_again && !self.ask_to_start(ticket).await? => return Ok(None),
                 Err(error) => return Err(error),
@@ -141,8 +143,8 @@ impl Post {
         let turn = self.while_held(self.state.threads.clone().acquire_many_owned(threads)).await;
         let turn = turn.ok_or_else(|| failed("the post was given up"))?.map_err(failed)?;
         if !is_again {
-            self.link.tell(self.subject(ticket), starting()).await?;
-            self.link.control.flush().await.map_err(failed)?;
+            self.connection.tell(self.subject(ticket), starting()).await?;
+            self.connection.control.flush().await.map_err(failed)?;
         } else if !self.ask_to_start(ticket).await? {
             return Ok(None);
         }
@@ -151,8 +153,10 @@ impl Post {
     }
 
     async fn ask_to_start(&self, ticket: u64) -> Result<bool> {
-        let answer =
-            timeout(self.link.patience(), self.link.control.request(self.subject(ticket), starting()));
+        let answer = timeout(
+            self.connection.patience(),
+            self.connection.control.request(self.subject(ticket), starting()),
+        );
         Ok(answer.await.map_err(failed)?.map_err(failed)?.payload == YES)
     }
 
@@ -160,12 +164,13 @@ impl Post {
     async fn deliver(&self, message: Message, ticket: u64, mut reply: Packet) {
         let time = Duration::from_micros(reply.number);
         let send = async {
-            let object = Object::output(&self.link, self.job, ticket, self.state.id);
+            let object = Object::output(&self.connection, self.job, ticket, self.state.id);
             let is_stored = object.take(&mut reply).await.unwrap_or_else(|error| {
                 reply = Packet::reply(Kind::Failed, time, error.to_string());
                 false
             });
-            let answer = timeout(TRANSFER_TIME, self.link.data.request(self.subject(ticket), reply.encode()));
+            let answer =
+                timeout(TRANSFER_TIME, self.connection.data.request(self.subject(ticket), reply.encode()));
             let answer = answer.await.ok()?;
             // An initiator that has gone cannot do this.
             if is_stored && answer.is_err() {

@@ -3,7 +3,7 @@
 use ripplestream_settings::{Result, Section};
 
 use super::values::{self, required, unknown, whole, word};
-use super::{Host, Link, Node, Power, Tier};
+use super::{Host, NetworkLink, Node, Power, Tier};
 
 const MAX_DEVICES: usize = 100_000;
 const TIERS: [(&str, Tier); 2] = [("edge", Tier::Edge), ("cloud", Tier::Cloud)];
@@ -42,9 +42,10 @@ pub(super) const PRESETS: [Preset; 3] = [
 pub(super) fn read(
     mut host_tables: Vec<Section>,
     mut link_tables: Vec<Section>,
-) -> Result<(Vec<Host>, Vec<Link>)> {
+) -> Result<(Vec<Host>, Vec<NetworkLink>)> {
     let mut hosts: Vec<Host> = host_tables.iter_mut().map(host).collect::<Result<_>>()?;
-    let (mut links, joined): (Vec<Link>, Vec<_>) = link_tables.iter_mut().map(link).collect::<Result<_>>()?;
+    let (mut links, joined): (Vec<NetworkLink>, Vec<_>) =
+        link_tables.iter_mut().map(link).collect::<Result<_>>()?;
     let names: Vec<String> = hosts
         .iter()
         .map(|host| host.name.clone())
@@ -162,7 +163,7 @@ fn power(section: &mut Section, preset: Option<&Preset>, threads: usize) -> Resu
 }
 
 /// A link, with the names that it joins and whether each device has its own.
-fn link(section: &mut Section) -> Result<(Link, (Vec<String>, bool))> {
+fn link(section: &mut Section) -> Result<(NetworkLink, (Vec<String>, bool))> {
     let name = section.parsed("name", values::name)?;
     let joins = Some(section.texts("joins")?).filter(|joins| !joins.is_empty());
     let bandwidth = section.get("bandwidth", values::bandwidth)?;
@@ -173,5 +174,8 @@ fn link(section: &mut Section) -> Result<(Link, (Vec<String>, bool))> {
     let name = required(section, "name", name, r#""uplink""#)?;
     let joins = required(section, "joins", joins, r#"["gateway", "server"]"#)?;
     let bandwidth = required(section, "bandwidth", bandwidth, r#""6 Mbit/s""#)?;
-    Ok((Link { name, joins: Vec::new(), bandwidth, delay, is_wireless, owner: None }, (joins, is_per_host)))
+    Ok((
+        NetworkLink { name, joins: Vec::new(), bandwidth, delay, is_wireless, owner: None },
+        (joins, is_per_host),
+    ))
 }

@@ -4,7 +4,7 @@ use ripplestream_settings::{Result, Section};
 use serde::Serialize;
 
 use super::routes::Channel;
-use super::{Host, Link, Node, values};
+use super::{Host, NetworkLink, Node, values};
 
 /// What a limit is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -53,7 +53,7 @@ impl Limit {
 pub(super) fn gather(
     hardness: Option<Section>,
     hosts: &[Host],
-    links: &[Link],
+    links: &[NetworkLink],
     channels: &[Channel],
 ) -> Result<Vec<Limit>> {
     let mut shares = [1.0; 3];
@@ -82,7 +82,7 @@ pub(super) fn gather(
             Node::Host(host) => hosts[host].name.clone(),
             Node::Link(link) => links[link].name.clone(),
         });
-        let Link { name, owner, bandwidth, .. } = &links[link];
+        let NetworkLink { name, owner, bandwidth, .. } = &links[link];
         limits.push(Limit { side, ..limit(Resource::Bandwidth, name, *owner, *bandwidth) });
     }
     Ok(limits)

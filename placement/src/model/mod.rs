@@ -30,7 +30,7 @@ const MAX_CROSSINGS: usize = 250_000;
 #[derive(Debug)]
 pub struct Model {
     pub(crate) hosts: Vec<Host>,
-    pub(crate) links: Vec<Link>,
+    pub(crate) links: Vec<NetworkLink>,
     /// Each comes after its inputs.
     pub(crate) tasks: Vec<Task>,
     /// In the order of the tasks that they lead to.
@@ -87,8 +87,9 @@ pub(crate) struct Power {
     pub transmitting: f64,
 }
 
+/// A `[[link]]` of the model.
 #[derive(Debug)]
-pub(crate) struct Link {
+pub(crate) struct NetworkLink {
     pub name: String,
     pub joins: Vec<Node>,
     pub bandwidth: f64,
@@ -169,8 +170,8 @@ impl Model {
             }
         }
         let (hosts, links) = hosts::read(host_tables, link_tables)?;
-        let drafts = tasks::read([sources, operators, sinks], &hosts)?;
-        let (drafts, flows) = graph::connect(drafts, &hosts)?;
+        let declarations = tasks::read([sources, operators, sinks], &hosts)?;
+        let (declarations, flows) = graph::connect(declarations, &hosts)?;
         if flows.len() * hosts.len().pow(2) > MAX_CROSSINGS {
             let (flows, hosts) = (flows.len(), hosts.len());
             let advice = "give identical devices one [[host]] with a `count`";
@@ -178,10 +179,10 @@ impl Model {
                 .fault("host", format!("{hosts} are too many for {flows} flows; {advice}"))
                 .into());
         }
-        let rules = rules::gather(&drafts, &flows, &hosts);
+        let rules = rules::gather(&declarations, &flows, &hosts);
         let (routes, channels) = routes::find(&hosts, &links);
         let limits = limits::gather(hardness, &hosts, &links, &channels)?;
-        let tasks = drafts.into_iter().map(|draft| draft.task).collect();
+        let tasks = declarations.into_iter().map(|declaration| declaration.task).collect();
         Ok(Self { hosts, links, tasks, flows, rules, limits, routes })
     }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashSet};
 
-use super::{Host, Link, Node};
+use super::{Host, NetworkLink, Node};
 
 /// Routes are chosen for an event of this many bytes.
 const PACKET: f64 = 1500.0;
@@ -37,7 +37,7 @@ pub(super) type Channel = (usize, Option<Node>);
 type Neighbours = BTreeMap<Node, BTreeSet<Node>>;
 type Routes = Vec<Vec<Option<Vec<Hop>>>>;
 
-pub(super) fn find(hosts: &[Host], links: &[Link]) -> (Routes, Vec<Channel>) {
+pub(super) fn find(hosts: &[Host], links: &[NetworkLink]) -> (Routes, Vec<Channel>) {
     let mut neighbours = Neighbours::new();
     for (index, link) in links.iter().enumerate() {
         for &node in &link.joins {
@@ -82,7 +82,12 @@ pub(super) fn find(hosts: &[Host], links: &[Link]) -> (Routes, Vec<Channel>) {
 }
 
 /// Dijkstra's search from one host. The path back to it leads to another of its devices.
-fn paths(start: usize, hosts: &[Host], links: &[Link], neighbours: &Neighbours) -> Vec<Option<Vec<Node>>> {
+fn paths(
+    start: usize,
+    hosts: &[Host],
+    links: &[NetworkLink],
+    neighbours: &Neighbours,
+) -> Vec<Option<Vec<Node>>> {
     let (mut found, mut seen) = (vec![None; hosts.len()], HashSet::new());
     let mut open = BinaryHeap::from([Reverse((0, vec![Node::Host(start)]))]);
     while let Some(Reverse((picoseconds, path))) = open.pop() {

@@ -1,6 +1,6 @@
 //! Where tasks may run: the paper's residency constraints.
 
-use super::tasks::Draft;
+use super::tasks::Declaration;
 use super::{Flow, Host, Kind, Tier};
 
 #[derive(Debug)]
@@ -18,32 +18,34 @@ pub(crate) enum Effect {
     Collocate(Vec<usize>),
 }
 
-pub(super) fn gather(drafts: &[Draft], flows: &[Flow], hosts: &[Host]) -> Vec<Rule> {
+pub(super) fn gather(declarations: &[Declaration], flows: &[Flow], hosts: &[Host]) -> Vec<Rule> {
     let of_tier = |tier| hosts.iter().map(|host| host.tier == tier).collect::<Vec<_>>();
     let mut rules = Vec::new();
-    for (index, draft) in drafts.iter().enumerate() {
+    for (index, declaration) in declarations.iter().enumerate() {
         let mut confine = |key: &str, text: String, tasks, hosts| {
-            let text = format!("{:?} {text} (line {})", draft.task.name, draft.section.line(key));
+            let text = format!("{:?} {text} (line {})", declaration.task.name, declaration.section.line(key));
             rules.push(Rule { text, effect: Effect::Confine { tasks, hosts } });
         };
-        let usual = match draft.task.kind {
+        let usual = match declaration.task.kind {
             Kind::Source => Some((Tier::Edge, "is a source, and so runs at the edge")),
             Kind::Sink => Some((Tier::Cloud, "is a sink, and so runs in the cloud")),
             Kind::Operator => None,
         };
-        let is_open = |tier| (0..hosts.len()).any(|host| hosts[host].tier == tier && draft.may_run_on(host));
-        if let Some(on) = &draft.on {
+        let is_open =
+            |tier| (0..hosts.len()).any(|host| hosts[host].tier == tier && declaration.may_run_on(host));
+        if let Some(on) = &declaration.on {
             confine("on", format!("is pinned to {}", on.names.join(" or ")), vec![index], on.has.clone());
         } else if let Some((tier, text)) = usual.filter(|(tier, _)| is_open(*tier)) {
             confine("on", text.into(), vec![index], of_tier(tier));
         }
-        if let Some(not) = &draft.not_on {
+        if let Some(not) = &declaration.not_on {
             let others = not.has.iter().map(|has| !has).collect();
             confine("not_on", format!("is forbidden on {}", not.names.join(" and ")), vec![index], others);
         }
-        if let Some(reach) = draft.cloud_region {
+        if let Some(reach) = declaration.cloud_region {
             let both_ways = flows.iter().flat_map(|flow| [(flow.from, flow.to), (flow.to, flow.from)]);
-            let steps: Vec<_> = both_ways.filter(|(_, to)| drafts[*to].task.kind != Kind::Source).collect();
+            let steps: Vec<_> =
+                both_ways.filter(|(_, to)| declarations[*to].task.kind != Kind::Source).collect();
             let text = format!("has a cloud-only region of {reach}");
             confine("cloud_region", text, within(index, reach, &steps), of_tier(Tier::Cloud));
         }
@@ -57,15 +59,18 @@ pub(super) fn gather(drafts: &[Draft], flows: &[Flow], hosts: &[Host]) -> Vec<Ru
         }
         Effect::Collocate(_) => false,
     };
-    let joins =
-        |task: usize| drafts[task].task.kind == Kind::Operator && !rules.iter().any(|it| bars(it, task));
+    let joins = |task: usize| {
+        declarations[task].task.kind == Kind::Operator && !rules.iter().any(|it| bars(it, task))
+    };
     let steps: Vec<_> = flows.iter().filter(|flow| joins(flow.to)).map(|flow| (flow.from, flow.to)).collect();
-    for (index, draft) in drafts.iter().enumerate().filter(|(_, draft)| draft.neighbourhood > 0) {
-        let near = within(index, draft.neighbourhood, &steps);
+    for (index, declaration) in
+        declarations.iter().enumerate().filter(|(_, declaration)| declaration.neighbourhood > 0)
+    {
+        let near = within(index, declaration.neighbourhood, &steps);
         let inside =
             (0..flows.len()).filter(|&f| near.contains(&flows[f].from) && near.contains(&flows[f].to));
         let (name, reach, line) =
-            (&draft.task.name, draft.neighbourhood, draft.section.line("neighbourhood"));
+            (&declaration.task.name, declaration.neighbourhood, declaration.section.line("neighbourhood"));
         let text = format!("{name:?} shares its device with a neighbourhood of {reach} (line {line})");
         rules.push(Rule { text, effect: Effect::Collocate(inside.collect()) });
     }

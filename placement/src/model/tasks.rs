@@ -11,7 +11,7 @@ const DEFAULT_PERIOD: f64 = 60.0;
 const MAX_SPREAD: f64 = 10.0;
 
 /// A task as the file gives it. Its rate, size and copies are not yet those that its inputs make.
-pub(super) struct Draft<'a> {
+pub(super) struct Declaration<'a> {
     pub section: Section<'a>,
     pub task: Task,
     pub inputs: Vec<String>,
@@ -30,12 +30,14 @@ pub(super) struct Named {
     pub has: Vec<bool>,
 }
 
-pub(super) fn read<'a>(tables: [Vec<Section<'a>>; 3], hosts: &[Host]) -> Result<Vec<Draft<'a>>> {
+pub(super) fn read<'a>(tables: [Vec<Section<'a>>; 3], hosts: &[Host]) -> Result<Vec<Declaration<'a>>> {
     let kinds = [Kind::Source, Kind::Operator, Kind::Sink].into_iter().zip(tables);
-    kinds.flat_map(|(kind, sections)| sections.into_iter().map(move |it| draft(it, kind, hosts))).collect()
+    kinds
+        .flat_map(|(kind, sections)| sections.into_iter().map(move |it| declaration(it, kind, hosts)))
+        .collect()
 }
 
-impl Draft<'_> {
+impl Declaration<'_> {
     /// Whether its own `on` and `not_on` let it run on a host.
     pub fn may_run_on(&self, host: usize) -> bool {
         self.on.as_ref().is_none_or(|on| on.has[host])
@@ -43,7 +45,7 @@ impl Draft<'_> {
     }
 }
 
-fn draft<'a>(mut section: Section<'a>, kind: Kind, hosts: &[Host]) -> Result<Draft<'a>> {
+fn declaration<'a>(mut section: Section<'a>, kind: Kind, hosts: &[Host]) -> Result<Declaration<'a>> {
     let name = section.parsed("name", values::name)?;
     let (on, not_on) = (named(&mut section, "on", hosts)?, named(&mut section, "not_on", hosts)?);
     let cycles = section.get("cycles", |value| cycles(value, hosts))?;
@@ -59,30 +61,41 @@ fn draft<'a>(mut section: Section<'a>, kind: Kind, hosts: &[Host]) -> Result<Dra
         source: None,
     };
     let (inputs, fleet, cloud_region) = Default::default();
-    let mut draft =
-        Draft { section, task, inputs, productivity: 1.0, on, not_on, fleet, neighbourhood: 0, cloud_region };
+    let mut declaration = Declaration {
+        section,
+        task,
+        inputs,
+        productivity: 1.0,
+        on,
+        not_on,
+        fleet,
+        neighbourhood: 0,
+        cloud_region,
+    };
     match kind {
-        Kind::Source => source(&mut draft)?,
-        _ => consumer(&mut draft)?,
+        Kind::Source => source(&mut declaration)?,
+        _ => consumer(&mut declaration)?,
     }
-    required(&draft.section, "name", name, r#""filter""#)?;
+    required(&declaration.section, "name", name, r#""filter""#)?;
     if kind == Kind::Operator {
-        required(&draft.section, "cycles", cycles.as_ref(), r#""2M""#)?;
+        required(&declaration.section, "cycles", cycles.as_ref(), r#""2M""#)?;
     }
     if let Some(cycles) = cycles {
-        if let Some(host) = (0..hosts.len()).find(|&host| cycles[host].is_none() && draft.may_run_on(host)) {
+        if let Some(host) =
+            (0..hosts.len()).find(|&host| cycles[host].is_none() && declaration.may_run_on(host))
+        {
             let message = format!("there is none for {:?}; add it, or name it in `not_on`", hosts[host].name);
-            return Err(draft.section.fault("cycles", message));
+            return Err(declaration.section.fault("cycles", message));
         }
         // The search for a conflict tries a task where it may not run.
         let most = cycles.iter().flatten().copied().fold(0.0, f64::max);
-        draft.task.cycles = cycles.iter().map(|cycles| cycles.unwrap_or(most)).collect();
+        declaration.task.cycles = cycles.iter().map(|cycles| cycles.unwrap_or(most)).collect();
     }
-    Ok(draft)
+    Ok(declaration)
 }
 
-fn source(draft: &mut Draft) -> Result<()> {
-    let section = &mut draft.section;
+fn source(declaration: &mut Declaration) -> Result<()> {
+    let section = &mut declaration.section;
     let (rate, size) = (section.get("rate", values::rate)?, section.get("size", values::size)?);
     let bimodal = Arrivals::Bimodal { period: DEFAULT_PERIOD, swing: 1.0 };
     let patterns = [("uniform", Arrivals::Uniform), ("poisson", Arrivals::Poisson), ("bimodal", bimodal)];
@@ -90,7 +103,7 @@ fn source(draft: &mut Draft) -> Result<()> {
     let (period, peak) = (section.get("period", values::seconds)?, section.get("peak_rate", values::rate)?);
     let deviation = section.get("size_deviation", values::size)?;
     let per_host = section.get("per_host", whole(1..=10_000))?;
-    draft.neighbourhood = section.get("neighbourhood", whole(0..=1000))?.unwrap_or(0);
+    declaration.neighbourhood = section.get("neighbourhood", whole(0..=1000))?.unwrap_or(0);
     section.finish("in a source")?;
 
     let rate = required(section, "rate", rate, r#""10/s""#)?;
@@ -112,23 +125,24 @@ fn source(draft: &mut Draft) -> Result<()> {
         return Err(section.fault("size_deviation", format!("give at most {MAX_SPREAD} times the `size`")));
     }
     if let Some(per_host) = per_host {
-        let mut hosts = draft.on.iter().flat_map(|on| (0..on.has.len()).filter(|&host| on.has[host]));
+        let mut hosts = declaration.on.iter().flat_map(|on| (0..on.has.len()).filter(|&host| on.has[host]));
         let (Some(host), None) = (hosts.next(), hosts.next()) else {
             return Err(section.fault("per_host", "it needs `on` to name one host"));
         };
-        draft.fleet = Some((host, per_host));
+        declaration.fleet = Some((host, per_host));
     }
-    (draft.task.rate, draft.task.size, draft.task.source) = (rate, size, Some(Source { arrivals, spread }));
+    (declaration.task.rate, declaration.task.size, declaration.task.source) =
+        (rate, size, Some(Source { arrivals, spread }));
     Ok(())
 }
 
-fn consumer(draft: &mut Draft) -> Result<()> {
-    let (section, task) = (&mut draft.section, &mut draft.task);
-    draft.inputs = section.texts("input")?;
-    draft.cloud_region = section.get("cloud_region", whole(0..=1000))?;
+fn consumer(declaration: &mut Declaration) -> Result<()> {
+    let (section, task) = (&mut declaration.section, &mut declaration.task);
+    declaration.inputs = section.texts("input")?;
+    declaration.cloud_region = section.get("cloud_region", whole(0..=1000))?;
     if task.kind == Kind::Operator {
         task.selectivity = section.get("selectivity", values::ratio)?.unwrap_or(1.0);
-        draft.productivity = section.get("productivity", values::ratio)?.unwrap_or(1.0);
+        declaration.productivity = section.get("productivity", values::ratio)?.unwrap_or(1.0);
         if let Some(size) = section.get("size", values::size)? {
             (task.size, task.fixes_size) = (size, true);
         }
@@ -137,7 +151,7 @@ fn consumer(draft: &mut Draft) -> Result<()> {
     if task.fixes_size && section.has("productivity") {
         return Err(section.fault("size", "give it or `productivity`, and not both"));
     }
-    required(section, "input", draft.inputs.first(), r#""sensor""#).map(drop)
+    required(section, "input", declaration.inputs.first(), r#""sensor""#).map(drop)
 }
 
 /// The hosts that a name stands for: one of its own, or else those of a preset or a tier. The rank is lower for

@@ -1,4 +1,4 @@
-//! A node's connections to the server, and what the cluster keeps there.
+//! A node's connection to the server, and what the cluster keeps there.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -16,12 +16,12 @@ use crate::{Error, Result, Server, failed};
 
 /// How long the server keeps the items of an initiator that has died.
 pub const LIFETIME: Duration = Duration::from_secs(3600);
-/// How long a message may take to cross a slow and busy link.
+/// How long a message may take to cross a slow and busy network.
 pub const TRANSFER_TIME: Duration = Duration::from_secs(60);
 const OPENING_TIME: Duration = Duration::from_secs(15);
 
-pub struct Link {
-    /// Heartbeats have a connection of their own, so that they never wait behind items.
+pub struct Connection {
+    /// Heartbeats have a socket of their own, so that they never wait behind items.
     pub control: Client,
     pub data: Client,
     /// JetStream, on each of those.
@@ -32,7 +32,7 @@ pub struct Link {
     round_trip_us: AtomicU64,
 }
 
-impl Link {
+impl Connection {
     /// Connects, and creates whatever the server lacks. It is all in memory, since initiators keep their items.
     pub async fn open(server: &Server) -> Result<Self> {
         let late = |_| failed(format!("{server} does not answer"));
