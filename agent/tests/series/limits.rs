@@ -31,6 +31,28 @@ fn a_parquet_file_that_unpacks_past_a_limit_is_refused_and_one_within_is_stored(
 }
 
 #[test]
+fn a_forged_page_header_is_refused_before_it_gets_its_memory() {
+    const TWO_BILLION: &[u8] = b"\x80\xD0\xAC\xF3\x0E";
+    // In Thrift: a dictionary page, its unpacked and packed sizes, and its number of entries and their encoding.
+    let forgeries: [(&[&[u8]], _); 4] = [
+        (&[b"\x15\x04\x15", TWO_BILLION, b"\x15\x10\x4C\x15\x02\x15\0\0\0"], "a page of column \"s\""),
+        (&[b"\x15\x04\x15\x10\x15\x10\x4C\x15", TWO_BILLION, b"\x15\0\0\0"], "a page of column \"s\""),
+        // The unpacked size comes again, as a number and then under the type of a boolean.
+        (&[b"\x15\x04\x15\x10\x15\x10\x05\x04", TWO_BILLION, b"\0"], "a page of column \"s\""),
+        (&[b"\x15\x04\x15\x10\x15\x10\x01\x04", TWO_BILLION, b"\0"], "damaged"),
+    ];
+    let desk = Desk::new();
+    for (header, complaint) in forgeries {
+        let mut file = include_bytes!("parquet/150-mb.parquet").to_vec();
+        let header = header.concat();
+        file[4..][..header.len()].copy_from_slice(&header);
+        std::fs::write(desk.path("forged.parquet"), file).unwrap();
+        let (status, message) = capped(&desk, "$0 ingest store forged.parquet");
+        assert!(status == Some(1) && message.contains(complaint), "{message}");
+    }
+}
+
+#[test]
 fn a_line_without_end_in_a_pipe_is_refused() {
     let desk = Desk::new();
     let endless = [

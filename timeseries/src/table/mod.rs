@@ -12,6 +12,7 @@ mod evidence;
 mod header;
 mod json;
 mod options;
+mod pages;
 mod range;
 mod recipe;
 mod records;

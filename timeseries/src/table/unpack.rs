@@ -18,6 +18,7 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::pages;
 use crate::schema::{conform, unify};
 use crate::{Error, Result};
 
@@ -51,6 +52,7 @@ impl Unpacker {
             let stated = ArrowReaderMetadata::load(&*file, ArrowReaderOptions::new())?;
             let schema = unify(None, stated.schema())?;
             check_stated_size(stated.metadata(), limit)?;
+            pages::check(&file, stated.metadata())?;
 
             let mut rows = (BATCH_VALUES / schema.fields().len()).max(16);
             for group in stated.metadata().row_groups() {
@@ -113,8 +115,7 @@ impl Iterator for Unpacker {
 
 /// The parquet crate panics on some damaged files.
 fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(Error::Data("the Parquet file is damaged".into())))
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(pages::damaged()))
 }
 
 /// The file's own schema, with views for the columns that are `stored` as text.
