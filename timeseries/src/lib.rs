@@ -10,9 +10,9 @@
 pub mod block;
 mod bound;
 mod coding;
+mod column_type;
 mod dedup;
 mod error;
-mod kind;
 mod plugin;
 mod rule;
 pub mod schema;

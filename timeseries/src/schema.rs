@@ -8,8 +8,8 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 pub use crate::bound::find_column;
+use crate::column_type::ColumnType;
 use crate::error::list;
-use crate::kind::Kind;
 use crate::{Error, MAX_COLUMNS, Result};
 
 /// Schema and field metadata is stored if its key starts with this.
@@ -78,8 +78,12 @@ pub(crate) fn own_metadata<'a>(
     pairs
 }
 
-pub(crate) fn field(name: &str, kind: &Kind, metadata: impl IntoIterator<Item = (String, String)>) -> Field {
-    Field::new(name, kind.data_type(), true).with_metadata(HashMap::from_iter(metadata))
+pub(crate) fn field(
+    name: &str,
+    column_type: &ColumnType,
+    metadata: impl IntoIterator<Item = (String, String)>,
+) -> Field {
+    Field::new(name, column_type.data_type(), true).with_metadata(HashMap::from_iter(metadata))
 }
 
 /// The schema of a stream that has the schema `stored`, once a table is appended to it.
@@ -97,7 +101,7 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
         )));
     }
     for (column, new) in table.fields().iter().enumerate() {
-        let kind = Kind::of(new.name(), new.data_type())?;
+        let column_type = ColumnType::of(new.name(), new.data_type())?;
         match places.get(column).copied().flatten() {
             Some(place) => {
                 let (name, old) = (fields[place].name(), fields[place].data_type());
@@ -108,8 +112,8 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
                         describe(old)
                     ))
                 };
-                let kind = widest(Kind::of(name, old)?, kind).ok_or_else(conflict)?;
-                fields[place].set_data_type(kind.data_type());
+                let column_type = widest(ColumnType::of(name, old)?, column_type).ok_or_else(conflict)?;
+                fields[place].set_data_type(column_type.data_type());
             }
             None => {
                 // A companion must name its column as the stream spells it.
@@ -121,7 +125,7 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
                     .into_iter()
                     .map(|(key, name)| (key, spelled(name)))
                     .collect();
-                fields.push(field(new.name(), &kind, metadata));
+                fields.push(field(new.name(), &column_type, metadata));
             }
         }
     }
@@ -158,19 +162,22 @@ fn places(schema: &Schema, table: &Schema) -> Vec<Option<usize>> {
     places
 }
 
-fn widest(old: Kind, new: Kind) -> Option<Kind> {
+fn widest(old: ColumnType, new: ColumnType) -> Option<ColumnType> {
     Some(match (old, new) {
         (old, new) if old == new => old,
-        (Kind::Null, kind) | (kind, Kind::Null) => kind,
-        (Kind::Timestamp(a, zone), Kind::Timestamp(b, other)) if zone.is_some() == other.is_some() => {
-            Kind::Timestamp(a.max(b), zone)
+        (ColumnType::Null, column_type) | (column_type, ColumnType::Null) => column_type,
+        (ColumnType::Timestamp(a, zone), ColumnType::Timestamp(b, other))
+            if zone.is_some() == other.is_some() =>
+        {
+            ColumnType::Timestamp(a.max(b), zone)
         }
-        (Kind::Date, time @ Kind::Timestamp(_, None)) | (time @ Kind::Timestamp(_, None), Kind::Date) => time,
-        (Kind::Duration(a), Kind::Duration(b)) => Kind::Duration(a.max(b)),
+        (ColumnType::Date, time @ ColumnType::Timestamp(_, None))
+        | (time @ ColumnType::Timestamp(_, None), ColumnType::Date) => time,
+        (ColumnType::Duration(a), ColumnType::Duration(b)) => ColumnType::Duration(a.max(b)),
         (old, new) if !old.is_number() || !new.is_number() => return None,
-        (old, new) if old.domain().is_float() || new.domain().is_float() => Kind::F64,
-        (Kind::U64, _) | (_, Kind::U64) => Kind::U64,
-        _ => Kind::I64,
+        (old, new) if old.domain().is_float() || new.domain().is_float() => ColumnType::F64,
+        (ColumnType::U64, _) | (_, ColumnType::U64) => ColumnType::U64,
+        _ => ColumnType::I64,
     })
 }
 
@@ -223,7 +230,7 @@ fn convert(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     };
     let is_exact = |converted: &ArrayRef| {
         let magnitudes = || {
-            Kind::F64
+            ColumnType::F64
                 .words(converted)
                 .unwrap_or_default()
                 .into_iter()

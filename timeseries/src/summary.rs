@@ -12,7 +12,7 @@ use arrow_array::{Array, ArrayRef, Decimal128Array, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{Field, Schema, SchemaRef};
 
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::rule::{Domain, Rule};
 use crate::schema::{TIME, field, is_measured, time_column};
 use crate::{Bound, Error, Result};
@@ -102,64 +102,69 @@ impl Total {
     }
 }
 
-fn sum_kind(kind: &Kind) -> Kind {
-    match kind.domain() {
-        Domain::Integer { .. } => Kind::I64,
-        Domain::U64 => Kind::U64,
-        _ => Kind::F64,
+fn sum_type(column_type: &ColumnType) -> ColumnType {
+    match column_type.domain() {
+        Domain::Integer { .. } => ColumnType::I64,
+        Domain::U64 => ColumnType::U64,
+        _ => ColumnType::F64,
     }
 }
 
-fn fits(kind: &Kind, whole: i128) -> bool {
-    if *kind == Kind::U64 { u64::try_from(whole).is_ok() } else { i64::try_from(whole).is_ok() }
+fn fits(column_type: &ColumnType, whole: i128) -> bool {
+    if *column_type == ColumnType::U64 { u64::try_from(whole).is_ok() } else { i64::try_from(whole).is_ok() }
 }
 
-fn array(kind: &Kind, words: impl Iterator<Item = Option<i64>>) -> Result<ArrayRef> {
+fn array(column_type: &ColumnType, words: impl Iterator<Item = Option<i64>>) -> Result<ArrayRef> {
     let (present, words): (Vec<bool>, Vec<i64>) =
         words.map(|word| (word.is_some(), word.unwrap_or(0))).unzip();
-    kind.array(words, Some(NullBuffer::from(present)).filter(|nulls| nulls.null_count() > 0))
+    column_type.array(words, Some(NullBuffer::from(present)).filter(|nulls| nulls.null_count() > 0))
 }
 
-fn optional_words(kind: &Kind, array: &ArrayRef) -> Result<impl Iterator<Item = Option<i64>> + use<>> {
+fn optional_words(
+    column_type: &ColumnType,
+    array: &ArrayRef,
+) -> Result<impl Iterator<Item = Option<i64>> + use<>> {
     let nulls = array.logical_nulls();
-    Ok(kind
+    Ok(column_type
         .words(array)?
         .into_iter()
         .enumerate()
         .map(move |(row, word)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(word)))
 }
 
-fn kind_of(field: &Field) -> Result<Kind> {
-    Kind::of(field.name(), field.data_type())
+fn kind_of(field: &Field) -> Result<ColumnType> {
+    ColumnType::of(field.name(), field.data_type())
 }
 
 /// One row for each period's start, with these figures of each column.
 fn table(
-    start: (&Kind, Vec<Option<i64>>),
+    start: (&ColumnType, Vec<Option<i64>>),
     period: Period,
-    columns: Vec<(&str, Kind, Vec<Total>)>,
+    columns: Vec<(&str, ColumnType, Vec<Total>)>,
     figures: &[&str],
 ) -> Result<RecordBatch> {
     let (mut fields, mut arrays) =
         (vec![field("start", start.0, [])], vec![array(start.0, start.1.into_iter())?]);
-    for (name, kind, totals) in columns {
-        let words = |kind: &Kind, word: fn(&Total) -> Option<i64>| array(kind, totals.iter().map(word));
+    for (name, column_type, totals) in columns {
+        let words = |column_type: &ColumnType, word: fn(&Total) -> Option<i64>| {
+            array(column_type, totals.iter().map(word))
+        };
         for &figure in figures {
             let values = match figure {
-                "count" => words(&Kind::I64, |total| Some(total.count))?,
-                "sum" if kind.domain().is_float() => {
-                    words(&Kind::F64, |total| Some(Domain::F64.word(total.sum)))?
+                "count" => words(&ColumnType::I64, |total| Some(total.count))?,
+                "sum" if column_type.domain().is_float() => {
+                    words(&ColumnType::F64, |total| Some(Domain::F64.word(total.sum)))?
                 }
-                "sum" if totals.iter().all(|total| fits(&kind, total.whole)) => {
-                    words(&sum_kind(&kind), |total| Some(total.whole as i64))?
+                "sum" if totals.iter().all(|total| fits(&column_type, total.whole)) => {
+                    words(&sum_type(&column_type), |total| Some(total.whole as i64))?
                 }
                 "sum" => Arc::new(
                     Decimal128Array::from_iter_values(totals.iter().map(|total| total.whole))
                         .with_precision_and_scale(38, 0)?,
                 ),
-                "rest" => words(&Kind::F64, |total| Some(Domain::F64.word(total.rest)))?,
-                "min" => words(&kind, |total| Some(total.extremes?.0))?,
-                _ => words(&kind, |total| Some(total.extremes?.1))?,
+                "rest" => words(&ColumnType::F64, |total| Some(Domain::F64.word(total.rest)))?,
+                "min" => words(&column_type, |total| Some(total.extremes?.0))?,
+                _ => words(&column_type, |total| Some(total.extremes?.1))?,
             };
             fields.push(Field::new(format!("{name}_{figure}"), values.data_type().clone(), true));
             arrays.push(values);
@@ -179,19 +184,24 @@ pub fn summarize(
     period: Period,
     sentinels: &[f64],
 ) -> Result<RecordBatch> {
-    let (start_kind, starts): (Kind, Vec<Option<i64>>) = match (period, time_column(rows.schema_ref())) {
+    let (start_kind, starts): (ColumnType, Vec<Option<i64>>) = match (period, time_column(rows.schema_ref()))
+    {
         (Period::Rows(size), _) => (
-            Kind::I64,
+            ColumnType::I64,
             (first_row as i64..).take(rows.num_rows()).map(|row| Some(row - row % i64::from(size))).collect(),
         ),
         (Period::Seconds(size), Some(time)) => {
-            let kind = kind_of(rows.schema_ref().field(time))?;
+            let column_type = kind_of(rows.schema_ref().field(time))?;
             let start = |word: Option<i64>| {
-                kind.instant(word?)
+                column_type
+                    .instant(word?)
                     .map(|(seconds, _)| seconds.saturating_sub(seconds.rem_euclid(size.into())))
             };
-            let zone = if let Kind::Timestamp(_, zone) = &kind { zone.clone() } else { None };
-            (Kind::Timestamp(0, zone), optional_words(&kind, rows.column(time))?.map(start).collect())
+            let zone = if let ColumnType::Timestamp(_, zone) = &column_type { zone.clone() } else { None };
+            (
+                ColumnType::Timestamp(0, zone),
+                optional_words(&column_type, rows.column(time))?.map(start).collect(),
+            )
         }
         _ => return Err(Error::Usage(
             "a summary by time needs a time column; for a table without one, give a period such as 180rows"
@@ -201,34 +211,43 @@ pub fn summarize(
     // Each row's partial summary. A new one starts with each period, and before any sum would overflow.
     let mut columns = Vec::new();
     for (field, array) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-        let kind = kind_of(field)?;
-        if kind.is_number() && is_measured(field) {
-            let rule = Rule::new(kind.domain(), Bound::EXACT, sentinels);
-            let words = optional_words(&kind, array)?
+        let column_type = kind_of(field)?;
+        if column_type.is_number() && is_measured(field) {
+            let rule = Rule::new(column_type.domain(), Bound::EXACT, sentinels);
+            let words = optional_words(&column_type, array)?
                 .map(|word| word.filter(|&word| rule.is_ordinary(rule.domain.number(word))));
-            columns.push((field.name().as_str(), kind, words.collect::<Vec<_>>(), Vec::<Total>::new()));
+            columns.push((
+                field.name().as_str(),
+                column_type,
+                words.collect::<Vec<_>>(),
+                Vec::<Total>::new(),
+            ));
         }
     }
     let mut periods = Vec::new();
     for (row, start) in starts.into_iter().enumerate() {
-        let would_overflow = |(_, kind, words, totals): &(&str, Kind, Vec<Option<i64>>, Vec<Total>)| {
-            let mut total = Total { whole: totals[totals.len() - 1].whole, ..Total::default() };
-            words[row].filter(|_| !kind.domain().is_float()).inspect(|&word| total.add(kind.domain(), word));
-            !fits(kind, total.whole)
-        };
+        let would_overflow =
+            |(_, column_type, words, totals): &(&str, ColumnType, Vec<Option<i64>>, Vec<Total>)| {
+                let mut total = Total { whole: totals[totals.len() - 1].whole, ..Total::default() };
+                words[row]
+                    .filter(|_| !column_type.domain().is_float())
+                    .inspect(|&word| total.add(column_type.domain(), word));
+                !fits(column_type, total.whole)
+            };
         if periods.last() != Some(&start) || columns.iter().any(would_overflow) {
             periods.push(start);
             columns.iter_mut().for_each(|(.., totals)| totals.push(Total::default()));
         }
-        for (_, kind, words, totals) in &mut columns {
+        for (_, column_type, words, totals) in &mut columns {
             if let Some((word, total)) = words[row].zip(totals.last_mut()) {
                 total.count += 1;
-                total.add(kind.domain(), word);
-                total.include(kind.domain(), word);
+                total.add(column_type.domain(), word);
+                total.include(column_type.domain(), word);
             }
         }
     }
-    let columns = columns.into_iter().map(|(name, kind, _, totals)| (name, kind, totals)).collect();
+    let columns =
+        columns.into_iter().map(|(name, column_type, _, totals)| (name, column_type, totals)).collect();
     table((&start_kind, periods), period, columns, &STORED)
 }
 
@@ -255,7 +274,7 @@ pub fn merge(schema: &SchemaRef, partials: &[RecordBatch]) -> Result<RecordBatch
         .chunks_exact(STORED.len())
         .zip(partials.columns()[1..].chunks_exact(STORED.len()))
     {
-        let (kind, mut totals) = (kind_of(&fields[3])?, vec![Total::default(); places.len()]);
+        let (column_type, mut totals) = (kind_of(&fields[3])?, vec![Total::default(); places.len()]);
         for (figure, (field, array)) in STORED.into_iter().zip(fields.iter().zip(arrays)) {
             let stored = kind_of(field)?;
             for (start, word) in starts.iter().zip(optional_words(&stored, array)?) {
@@ -263,11 +282,11 @@ pub fn merge(schema: &SchemaRef, partials: &[RecordBatch]) -> Result<RecordBatch
                 match figure {
                     "count" => total.count += word,
                     "sum" | "rest" => total.add(stored.domain(), word),
-                    _ => total.include(kind.domain(), word),
+                    _ => total.include(column_type.domain(), word),
                 }
             }
         }
-        columns.push((fields[0].name().strip_suffix("_count").unwrap_or_default(), kind, totals));
+        columns.push((fields[0].name().strip_suffix("_count").unwrap_or_default(), column_type, totals));
     }
     table(
         (&start_kind, places.into_keys().collect()),

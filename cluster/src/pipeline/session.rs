@@ -91,8 +91,8 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Returns when the pipeline is dropped, or with an error when the connection has failed. It clears away the `former`
-    /// job, whose connection failed.
+    /// Returns when the pipeline is dropped, or with an error when the connection has failed. It clears away the
+    /// `former` job, whose connection failed.
     async fn serve(&self, former: Option<Id>) -> Result<()> {
         let clear_former = async {
             if let Some(job) = former {

@@ -8,8 +8,8 @@ use arrow_buffer::NullBuffer;
 use rustc_hash::FxHashMap;
 
 use super::Slice;
+use crate::column_type::ColumnType;
 use crate::error::ensure;
-use crate::kind::Kind;
 use crate::{Error, Result};
 
 /// A column's values, without its missing ones.
@@ -29,11 +29,11 @@ pub(super) struct Frame {
 }
 
 impl Cells {
-    pub fn gather(kind: &Kind, column: usize, slices: &[Slice]) -> Result<Self> {
+    pub fn gather(column_type: &ColumnType, column: usize, slices: &[Slice]) -> Result<Self> {
         let arrays = || slices.iter().flat_map(|slice| &slice.rows).map(|rows| rows.column(column));
         let mut words = Vec::with_capacity(arrays().map(|array| array.len()).sum());
         let mut frame = Frame::default();
-        if *kind == Kind::Text {
+        if *column_type == ColumnType::Text {
             let mut places = FxHashMap::default();
             let mut last = None;
             for text in arrays().flat_map(|array| array.as_string::<i32>()).flatten() {
@@ -48,7 +48,7 @@ impl Cells {
                 words.push(place);
             }
         } else {
-            arrays().try_for_each(|array| kind.extend_words(&mut words, array))?;
+            arrays().try_for_each(|array| column_type.extend_words(&mut words, array))?;
         }
         if arrays().any(|array| array.logical_null_count() > 0) {
             let mut present = Vec::new();
@@ -58,7 +58,7 @@ impl Cells {
                     None => present.resize(present.len() + array.len(), true),
                 }
             }
-            if *kind != Kind::Text {
+            if *column_type != ColumnType::Text {
                 let mut flags = present.iter();
                 words.retain(|_| flags.next() == Some(&true));
             }
@@ -82,14 +82,14 @@ impl Frame {
             + self.texts.iter().map(|text| size_of::<String>() + text.len()).sum::<usize>()
     }
 
-    pub fn array(&self, kind: &Kind, mut words: Vec<i64>) -> Result<ArrayRef> {
+    pub fn array(&self, column_type: &ColumnType, mut words: Vec<i64>) -> Result<ArrayRef> {
         if let Some(present) = &self.present {
             let mut values = words.into_iter();
             words = present.iter().map(|&flag| if flag { values.next().unwrap_or(0) } else { 0 }).collect();
         }
         let nulls = self.present.as_deref().map(NullBuffer::from);
-        if *kind != Kind::Text {
-            return kind.array(words, nulls);
+        if *column_type != ColumnType::Text {
+            return column_type.array(words, nulls);
         }
         let text = |(row, &place): (usize, &i64)| match self.texts.get(place as usize) {
             _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Ok(None),

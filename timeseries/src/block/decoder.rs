@@ -79,7 +79,7 @@ impl Decoder {
             let own = if let StoredColumn::Same(other) = column { *other } else { index };
             let kept = block.kept(own).ok_or(Error::Corrupt("a column links to another link"))?;
             kept.frame.array(
-                &layout.columns[index].kind,
+                &layout.columns[index].column_type,
                 kept.assemble(|source| sources.get(source)?.kept(own))?.into_owned(),
             )
         };
@@ -112,7 +112,7 @@ impl Decoder {
         )?;
 
         let column = |(index, column): (usize, Column)| {
-            let domain = layout.columns[index].kind.domain();
+            let domain = layout.columns[index].column_type.domain();
             let kept = match column {
                 Column::Same(other) => return Ok(StoredColumn::Same(other)),
                 Column::Own(values) => {

@@ -6,7 +6,7 @@ use super::cells::Cells;
 use super::format::Origin;
 use super::stored::{Kept, Stored};
 use super::{Layout, Slice};
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::rule::Rule;
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ pub(super) struct Draft {
 impl Draft {
     pub fn new(layout: &Layout, index: usize, slices: &[Slice], parts: &[usize]) -> Result<Self> {
         let column = &layout.columns[index];
-        let cells = Cells::gather(&column.kind, index, slices)
+        let cells = Cells::gather(&column.column_type, index, slices)
             .map_err(|error| Error::Data(format!("column {:?}: {error}", column.name)))?;
         let (lengths, mut rule) = (cells.frame.lengths(parts), layout.rule(column));
         if !rule.bound.is_exact() {
@@ -46,7 +46,7 @@ pub(super) fn repeats(layout: &Layout, drafts: &[Draft]) -> Vec<Option<usize>> {
         let glance: Vec<i64> = cells.words.iter().copied().step_by(cells.words.len() / 16 + 1).collect();
         let others = alike.entry(glance).or_default();
         let serves = |&other: &usize| {
-            columns[other].kind == columns[index].kind
+            columns[other].column_type == columns[index].column_type
                 && drafts[other].rule.bound.is_within(rule.bound)
                 && drafts[other].cells == *cells
         };
@@ -58,7 +58,8 @@ pub(super) fn repeats(layout: &Layout, drafts: &[Draft]) -> Vec<Option<usize>> {
 
 /// The number of streamlets in the numeric columns, and how many are linked.
 pub(super) fn count_streamlets(layout: &Layout, drafts: &[Draft], stored: &Stored) -> (u64, u64) {
-    let numeric = drafts.iter().enumerate().filter(|(column, _)| layout.columns[*column].kind.is_number());
+    let numeric =
+        drafts.iter().enumerate().filter(|(column, _)| layout.columns[*column].column_type.is_number());
     numeric.fold((0, 0), |(all, linked), (column, draft)| {
         let own: usize = draft.lengths.iter().map(|length| length.div_ceil(layout.window)).sum();
         let links = |kept: &Kept| {
@@ -78,12 +79,12 @@ pub(super) fn count_streamlets(layout: &Layout, drafts: &[Draft], stored: &Store
 /// Each part's least and greatest time, and then `None` without end.
 pub(super) fn seconds(layout: &Layout, drafts: &[Draft]) -> impl Iterator<Item = Option<(i64, i64)>> {
     let spans = layout.time().into_iter().flat_map(move |time| {
-        let (kind, mut rest) = (&layout.columns[time].kind, &drafts[time].cells.words[..]);
-        drafts[time].lengths.iter().map(move |&length| seconds_of(kind, rest.split_off(..length)?))
+        let (column_type, mut rest) = (&layout.columns[time].column_type, &drafts[time].cells.words[..]);
+        drafts[time].lengths.iter().map(move |&length| seconds_of(column_type, rest.split_off(..length)?))
     });
     spans.chain(std::iter::repeat(None))
 }
 
-pub(super) fn seconds_of(kind: &Kind, times: &[i64]) -> Option<(i64, i64)> {
-    Some((kind.instant(*times.iter().min()?)?.0, kind.instant(*times.iter().max()?)?.0))
+pub(super) fn seconds_of(column_type: &ColumnType, times: &[i64]) -> Option<(i64, i64)> {
+    Some((column_type.instant(*times.iter().min()?)?.0, column_type.instant(*times.iter().max()?)?.0))
 }

@@ -15,7 +15,7 @@ use super::plan::{Linkage, Source, Sources};
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans, streamlets};
 use super::{Decoder, Layout, MAX_NEEDS, Slice};
 use crate::coding::{self, Integers, Job, Part};
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::{Error, Result, Streamlets};
 
 /// A block is lost with any that it links into. So it links into those of earlier commits only if that saves this
@@ -81,11 +81,11 @@ pub struct Encoded {
 impl Encoder {
     /// An encoder for a layout that is stored in the record `layout_record`.
     pub fn new(layout: Arc<Layout>, layout_record: u64, settings: &Streamlets, form: Form) -> Self {
-        let numeric = layout.columns.iter().filter(|column| column.kind.is_number()).count();
+        let numeric = layout.columns.iter().filter(|column| column.column_type.is_number()).count();
         let settings =
             Streamlets { window: layout.window, memory: settings.memory / 2 / numeric.max(1), ..*settings };
         let linkers = layout.columns.iter().enumerate().map(|(index, column)| {
-            (form == Form::Cheapest && column.kind.is_number())
+            (form == Form::Cheapest && column.column_type.is_number())
                 .then(|| Linker::new(index, &layout.rule(column), &settings))
         });
         let (linkers, source_bytes) = (linkers.collect(), settings.memory * numeric);
@@ -259,7 +259,7 @@ impl Encoder {
         });
         let values = Values {
             present: frame.present.as_deref().map(Integers::of_flags),
-            texts: (self.layout.columns[column].kind == Kind::Text)
+            texts: (self.layout.columns[column].column_type == ColumnType::Text)
                 .then(|| Texts::encode(&frame.texts).map(|texts| (0, texts)))
                 .transpose()?,
             runs: Run::encode(&runs),

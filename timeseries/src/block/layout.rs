@@ -12,8 +12,8 @@ use super::Slice;
 use super::cells::Cells;
 use super::draft::seconds_of;
 use crate::bound::Fitness;
+use crate::column_type::ColumnType;
 use crate::error::ensure;
-use crate::kind::Kind;
 use crate::rule::Rule;
 use crate::schema::{field, is_measured, own_metadata, time_column};
 use crate::{Bound, Bounds, MAX_COLUMNS, MAX_WINDOW, Result, Streamlets};
@@ -35,7 +35,7 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Column {
     pub name: String,
-    pub kind: Kind,
+    pub column_type: ColumnType,
     bound: Option<Bound>,
     metadata: Vec<(String, String)>,
 }
@@ -44,14 +44,14 @@ impl Layout {
     /// `schema` comes from [`unify`](crate::schema::unify).
     pub fn new(schema: &Schema, bounds: &Bounds, sentinels: &[f64], streamlets: &Streamlets) -> Result<Self> {
         streamlets.check()?;
-        let kinds = schema
+        let column_types = schema
             .fields()
             .iter()
-            .map(|field| Kind::of(field.name(), field.data_type()))
+            .map(|field| ColumnType::of(field.name(), field.data_type()))
             .collect::<Result<Vec<_>>>()?;
         let has_time = time_column(schema).is_some();
-        let fitness = schema.fields().iter().zip(&kinds).map(|(field, kind)| {
-            let fitness = match kind.fitness() {
+        let fitness = schema.fields().iter().zip(&column_types).map(|(field, column_type)| {
+            let fitness = match column_type.fitness() {
                 _ if !is_measured(field) => Fitness::Other,
                 Fitness::Number if !has_time && is_the_time_name(field.name()) => Fitness::Time,
                 fitness => fitness,
@@ -59,10 +59,16 @@ impl Layout {
             (field.name().as_str(), fitness)
         });
         let bounds = bounds.resolve(&fitness.collect::<Vec<_>>())?;
-        let columns = schema.fields().iter().zip(kinds).zip(bounds).map(|((field, kind), bound)| {
-            let bound = Some(bound).filter(|bound| !bound.is_exact());
-            Column { name: field.name().clone(), kind, bound, metadata: own_metadata(field.metadata()) }
-        });
+        let columns =
+            schema.fields().iter().zip(column_types).zip(bounds).map(|((field, column_type), bound)| {
+                let bound = Some(bound).filter(|bound| !bound.is_exact());
+                Column {
+                    name: field.name().clone(),
+                    column_type,
+                    bound,
+                    metadata: own_metadata(field.metadata()),
+                }
+            });
         let sentinels = sentinels.iter().map(|sentinel| sentinel.to_bits()).collect();
         Ok(Self {
             columns: columns.collect(),
@@ -90,7 +96,7 @@ impl Layout {
         let fields: Vec<_> = self
             .columns
             .iter()
-            .map(|column| field(&column.name, &column.kind, column.metadata.clone()))
+            .map(|column| field(&column.name, &column.column_type, column.metadata.clone()))
             .collect();
         Arc::new(Schema::new_with_metadata(fields, HashMap::from_iter(self.metadata.clone())))
     }
@@ -119,8 +125,8 @@ impl Layout {
     /// The least and greatest time of some rows in this layout, in whole seconds.
     pub fn seconds(&self, rows: &[RecordBatch]) -> Result<Option<(i64, i64)>> {
         let Some(time) = self.time() else { return Ok(None) };
-        let (kind, slice) = (&self.columns[time].kind, Slice { rows: rows.into() });
-        Ok(seconds_of(kind, &Cells::gather(kind, time, &[slice])?.words))
+        let (column_type, slice) = (&self.columns[time].column_type, Slice { rows: rows.into() });
+        Ok(seconds_of(column_type, &Cells::gather(column_type, time, &[slice])?.words))
     }
 
     pub(super) fn time(&self) -> Option<usize> {
@@ -128,7 +134,7 @@ impl Layout {
     }
 
     pub(super) fn rule(&self, column: &Column) -> Rule {
-        let sentinels = if column.kind.is_number() { self.sentinels() } else { Vec::new() };
-        Rule::new(column.kind.domain(), column.bound.unwrap_or_default(), &sentinels)
+        let sentinels = if column.column_type.is_number() { self.sentinels() } else { Vec::new() };
+        Rule::new(column.column_type.domain(), column.bound.unwrap_or_default(), &sentinels)
     }
 }

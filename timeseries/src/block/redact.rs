@@ -16,8 +16,8 @@ use super::layout::Layout;
 use super::plan::push;
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans};
 use crate::coding::{Integers, Job, Lattice, Part, recode};
+use crate::column_type::ColumnType;
 use crate::error::ensure;
-use crate::kind::Kind;
 use crate::{Bound, Error, Result};
 
 /// Where each stretch of kept values that is linked to ends, by its column and the offset at which it starts.
@@ -194,7 +194,7 @@ impl<'a> Redaction<'a> {
         let Sifted { kept, present, runs, places, coarse_length, borrowed, is_linked } = sifted;
         let described = &self.layout.columns[index];
         let mut words: Vec<i64> = places.iter().map(|&place| kept.words[place]).collect();
-        let is_text = described.kind == Kind::Text;
+        let is_text = described.column_type == ColumnType::Text;
         let texts =
             is_text.then(|| Texts::encode(&texts_in_use(&mut words, &kept.frame.texts)?)).transpose()?;
         let lengths = Frame { present: present.clone(), texts: Vec::new() }.lengths(&self.rows);
@@ -214,7 +214,7 @@ impl<'a> Redaction<'a> {
         };
         // A dependent that this copy lacks may link to any streamlet of the remaining rows.
         let has_streamlets =
-            described.kind.is_number() && lengths.iter().any(|&length| length >= self.layout.window);
+            described.column_type.is_number() && lengths.iter().any(|&length| length >= self.layout.window);
         let linkable = (*is_linked || has_streamlets).then(|| {
             let offsets = kept.original_offsets();
             Linkable { borrowed: *borrowed, moves: Move::encode(places.iter().map(|&place| offsets[place])) }
@@ -251,8 +251,8 @@ fn check(redacted: &Stored, sifted: &[Option<Sifted>], layout: &Layout) -> Resul
         else {
             return redacted.kept(column).is_none() && sifted.is_none();
         };
-        let same_value = |(&word, &place): (&i64, &usize)| match layout.columns[column].kind {
-            Kind::Text => {
+        let same_value = |(&word, &place): (&i64, &usize)| match layout.columns[column].column_type {
+            ColumnType::Text => {
                 new.frame.texts.get(word as usize) == old.frame.texts.get(old.words[place] as usize)
             }
             _ => word == old.words[place],

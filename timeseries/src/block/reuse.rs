@@ -31,7 +31,7 @@ impl Decoder {
         let Some(layout) = self.layout(block.layout) else { return Ok(reuse) };
         for (column, (stored, described)) in block.columns.iter().zip(&layout.columns).enumerate() {
             let kept = match stored {
-                StoredColumn::Own(kept) if described.kind.is_number() => kept,
+                StoredColumn::Own(kept) if described.column_type.is_number() => kept,
                 StoredColumn::Own(_) => continue,
                 StoredColumn::Same(other) => {
                     let other = layout.columns.get(*other).map(|other| other.name.clone());
@@ -69,7 +69,7 @@ impl Decoder {
         let described = layout.columns.get(column)?;
         Some((
             described.name.clone(),
-            words.iter().map(|&word| described.kind.domain().number(word)).collect(),
+            words.iter().map(|&word| described.column_type.domain().number(word)).collect(),
         ))
     }
 }

@@ -13,7 +13,7 @@ use super::recipe::{Parse, Reading, Recipe};
 use super::records::at_line;
 use super::rows::Rows;
 use super::timeline::TimeReading;
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::rule::Value;
 use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field};
 use crate::{Error, Result};
@@ -34,16 +34,16 @@ impl Reading {
     /// The column, and its companion if it has one.
     pub fn fields(&self) -> impl Iterator<Item = Field> {
         let companion = match self.parse {
-            Parse::Number { strays: true, .. } => Some(("text", Kind::Text, TEXT_OF)),
+            Parse::Number { strays: true, .. } => Some(("text", ColumnType::Text, TEXT_OF)),
             Parse::Time(TimeReading::Written { has_offsets: true, .. }) => {
-                Some(("offset", Kind::I32, OFFSET_OF))
+                Some(("offset", ColumnType::I32, OFFSET_OF))
             }
             _ => None,
         };
-        let companion = companion.map(|(what, kind, key)| {
-            field(&format!("{} ({what})", self.name), &kind, [(key.into(), self.name.clone())])
+        let companion = companion.map(|(what, column_type, key)| {
+            field(&format!("{} ({what})", self.name), &column_type, [(key.into(), self.name.clone())])
         });
-        [field(&self.name, &self.kind, [])].into_iter().chain(companion)
+        [field(&self.name, &self.column_type, [])].into_iter().chain(companion)
     }
 }
 
@@ -103,8 +103,8 @@ impl Words {
         self.nulls.append(word.is_some());
     }
 
-    fn finish(mut self, kind: &Kind) -> Result<ArrayRef> {
-        kind.array(self.words, self.nulls.finish())
+    fn finish(mut self, column_type: &ColumnType) -> Result<ArrayRef> {
+        column_type.array(self.words, self.nulls.finish())
     }
 }
 
@@ -134,7 +134,7 @@ impl<'a> Column<'a> {
         let value = || written.map(<[u8]>::trim_ascii).filter(|cell| !is_missing(cell));
         let word = match self.reading.parse {
             Parse::Number { strays: false, .. }
-                if self.reading.kind == Kind::I64
+                if self.reading.column_type == ColumnType::I64
                     && let Some(integer) = written.and_then(plain_integer) =>
             {
                 Some(integer)
@@ -163,9 +163,9 @@ impl<'a> Column<'a> {
     }
 
     fn misfit(&self, cell: Option<&[u8]>) -> String {
-        let (cell, Reading { name, kind, .. }) =
+        let (cell, Reading { name, column_type, .. }) =
             (String::from_utf8_lossy(cell.unwrap_or_default()), self.reading);
-        format!("{cell:?} in column {name:?} does not fit the column's type, {}", kind.data_type())
+        format!("{cell:?} in column {name:?} does not fit the column's type, {}", column_type.data_type())
     }
 
     fn add_text(&mut self, cell: Option<&[u8]>) -> Option<()> {
@@ -174,13 +174,13 @@ impl<'a> Column<'a> {
     }
 
     fn number(&mut self, cell: &[u8], mark: u8) -> Option<i64> {
-        match (Numeral::scan(cell, mark), &self.reading.kind) {
-            (Some(numeral), Kind::F64) => numeral.float(&mut self.scratch).map(Value::word),
-            (None, Kind::F64) => non_finite(cell).map(Value::word),
-            (Some(numeral), Kind::U64) if numeral.is_integer() => {
+        match (Numeral::scan(cell, mark), &self.reading.column_type) {
+            (Some(numeral), ColumnType::F64) => numeral.float(&mut self.scratch).map(Value::word),
+            (None, ColumnType::F64) => non_finite(cell).map(Value::word),
+            (Some(numeral), ColumnType::U64) if numeral.is_integer() => {
                 u64::try_from(numeral.scaled(0)?).ok().map(Value::word)
             }
-            (Some(numeral), Kind::I64) if numeral.is_integer() => numeral.scaled(0)?.try_into().ok(),
+            (Some(numeral), ColumnType::I64) if numeral.is_integer() => numeral.scaled(0)?.try_into().ok(),
             _ => None,
         }
     }
@@ -192,7 +192,7 @@ impl<'a> Column<'a> {
         reading: TimeReading,
         cells: &impl Fn(usize) -> Option<&'c [u8]>,
     ) -> Option<(i64, Option<i32>)> {
-        let digits = if let Kind::Timestamp(digits, _) = self.reading.kind { digits } else { 0 };
+        let digits = if let ColumnType::Timestamp(digits, _) = self.reading.column_type { digits } else { 0 };
         let (order, clock_column) = match reading {
             TimeReading::Epoch { unit, mark } => {
                 return Some((
@@ -204,7 +204,7 @@ impl<'a> Column<'a> {
         };
         let stamp = Stamp::parse(cell)?;
         let days = i64::from(stamp.day.in_order(order)?);
-        if self.reading.kind == Kind::Date {
+        if self.reading.column_type == ColumnType::Date {
             return Some((days, None));
         }
         let clock = match clock_column {
@@ -219,12 +219,12 @@ impl<'a> Column<'a> {
 
     fn finish(mut self, arrays: &mut Vec<ArrayRef>) -> Result<()> {
         if !matches!(self.reading.parse, Parse::Text) {
-            arrays.push(self.values.finish(&self.reading.kind)?);
+            arrays.push(self.values.finish(&self.reading.column_type)?);
         }
         match self.reading.parse {
             Parse::Text | Parse::Number { strays: true, .. } => arrays.push(Arc::new(self.texts.finish())),
             Parse::Time(TimeReading::Written { has_offsets: true, .. }) => {
-                arrays.push(self.offsets.finish(&Kind::I32)?)
+                arrays.push(self.offsets.finish(&ColumnType::I32)?)
             }
             _ => {}
         }

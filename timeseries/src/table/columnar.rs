@@ -16,7 +16,7 @@ use super::unpack::Unpacker;
 use super::{Batches, Context, Digests, Progress, ReadOptions, build};
 use crate::Result;
 use crate::bound::find_column;
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::schema::{TIME, is_time, own_metadata, time_column};
 
 /// A file that has been read through.
@@ -161,7 +161,7 @@ fn replace<T>(columns: &mut Vec<T>, reading: &Reading, spelled: &[usize], read: 
 fn add_digests(rows: &RecordBatch, digests: &mut Digests) -> Result<()> {
     let columns = rows.schema_ref().fields().iter().zip(rows.columns());
     let words = columns
-        .map(|(field, array)| Kind::of(field.name(), field.data_type())?.words(array))
+        .map(|(field, array)| ColumnType::of(field.name(), field.data_type())?.words(array))
         .collect::<Result<Vec<_>>>()?;
     for row in 0..rows.num_rows() {
         for (array, words) in rows.columns().iter().zip(&words) {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use ripplestream_cells::{Clock, Day, Stamp, Zone};
 
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::schema::{OFFSET_OF, companion, time_column};
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ type Instant = (i64, u32);
 #[derive(Clone, Debug)]
 pub struct TimeRange {
     column: usize,
-    kind: Kind,
+    column_type: ColumnType,
     range: std::ops::Range<Instant>,
 }
 
@@ -32,16 +32,16 @@ impl TimeRange {
         let column = time_column(schema)
             .ok_or_else(|| Error::Usage("the stream has no time column, so it has no time range".into()))?;
         let field = schema.field(column);
-        let kind = Kind::of(field.name(), field.data_type())?;
+        let column_type = ColumnType::of(field.name(), field.data_type())?;
         let has_offsets = companion(schema, OFFSET_OF, field.name()).is_some();
         let instant = |text: Option<&str>, open_end: i64| {
-            text.map_or(Ok((open_end, 0)), |text| parse(text, &kind, has_offsets))
+            text.map_or(Ok((open_end, 0)), |text| parse(text, &column_type, has_offsets))
         };
         let range = instant(from, i64::MIN)?..instant(to, i64::MAX)?;
         if range.start > range.end {
             return Err(Error::Usage("the time range ends before it starts".into()));
         }
-        Ok(Some(Self { column, kind, range }))
+        Ok(Some(Self { column, column_type, range }))
     }
 
     /// Whether rows whose times lie within these whole seconds may be in the range.
@@ -58,14 +58,15 @@ impl TimeRange {
     pub fn filter(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let times = rows.column(self.column);
         let is_inside = |(row, word)| {
-            times.is_valid(row) && self.kind.instant(word).is_some_and(|time| self.range.contains(&time))
+            times.is_valid(row)
+                && self.column_type.instant(word).is_some_and(|time| self.range.contains(&time))
         };
-        let mask: Vec<bool> = self.kind.words(times)?.into_iter().enumerate().map(is_inside).collect();
+        let mask: Vec<bool> = self.column_type.words(times)?.into_iter().enumerate().map(is_inside).collect();
         Ok(arrow_select::filter::filter_record_batch(rows, &BooleanArray::from(mask))?)
     }
 }
 
-fn parse(text: &str, kind: &Kind, has_offsets: bool) -> Result<Instant> {
+fn parse(text: &str, column_type: &ColumnType, has_offsets: bool) -> Result<Instant> {
     let refuse = |why: &str| Error::Usage(format!("{text:?} {why}"));
     let Some(Stamp { day: Day::Known(days), clock }) = Stamp::parse(text.trim().as_bytes()) else {
         return Err(refuse(
@@ -74,16 +75,16 @@ fn parse(text: &str, kind: &Kind, has_offsets: bool) -> Result<Instant> {
     };
     let Clock { seconds, nanoseconds, zone, .. } = clock.unwrap_or_default();
     let on_the_clock = i64::from(days) * 86_400 + i64::from(seconds);
-    let seconds = match (zone, kind) {
-        (Some(Zone::Utc), Kind::Timestamp(_, Some(_))) => on_the_clock,
-        (Some(Zone::Offset(east)), Kind::Timestamp(_, Some(_))) => on_the_clock - i64::from(east),
+    let seconds = match (zone, column_type) {
+        (Some(Zone::Utc), ColumnType::Timestamp(_, Some(_))) => on_the_clock,
+        (Some(Zone::Offset(east)), ColumnType::Timestamp(_, Some(_))) => on_the_clock - i64::from(east),
         (Some(_), _) => return Err(refuse("has a zone, and the stream's times have none")),
         (None, _) if has_offsets => {
             return Err(refuse(
                 "needs an offset, such as +01:00 or Z, because the stream's times have their own",
             ));
         }
-        (None, Kind::Timestamp(_, Some(name))) => {
+        (None, ColumnType::Timestamp(_, Some(name))) => {
             let zone = time_zone(name).ok_or_else(|| {
                 refuse(&format!("needs an offset, because the zone {name} is unknown here"))
             })?;

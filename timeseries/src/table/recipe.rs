@@ -8,7 +8,7 @@ use super::survey::{Survey, SurveyedColumn};
 use super::timeline::{self, TimeReading};
 use super::{Context, Expected};
 use crate::bound::find_column;
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::{Error, Result};
 
 /// How one of the file's columns becomes a column of the stream.
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub(super) struct Reading {
     pub column: usize,
     pub name: String,
-    pub kind: Kind,
+    pub column_type: ColumnType,
     pub parse: Parse,
 }
 
@@ -55,8 +55,13 @@ impl Recipe {
             // A delimiter at the end of each line makes a column with no name and no cells.
             let is_artefact = !column.is_named && column.evidence.filled == 0;
             if !taken.contains(&index) && !is_artefact {
-                let (kind, parse) = recipe.read_as(column, survey, context)?;
-                recipe.readings.push(Reading { column: index, name: column.name.clone(), kind, parse });
+                let (column_type, parse) = recipe.read_as(column, survey, context)?;
+                recipe.readings.push(Reading {
+                    column: index,
+                    name: column.name.clone(),
+                    column_type,
+                    parse,
+                });
             }
         }
         recipe.readings.sort_by_key(|reading| reading.column);
@@ -68,15 +73,15 @@ impl Recipe {
         column: &SurveyedColumn,
         survey: &Survey,
         context: &Context,
-    ) -> Result<(Kind, Parse)> {
+    ) -> Result<(ColumnType, Parse)> {
         let (name, evidence, expected) = (&column.name, &column.evidence, context.expected(&column.name));
         let (values, reason) = (evidence.values(), why_text(evidence));
         let reason = match (expected, reason) {
             _ if context.options.is_text(name) => String::new(),
             (Some(Expected::Text), None) if values > 0 => "it is text elsewhere in the stream".into(),
             (Some(Expected::Text), reason) => reason.unwrap_or_default(),
-            _ if values == 0 => return Ok((Kind::Null, Parse::Nothing)),
-            (None, _) if evidence.booleans == values => return Ok((Kind::Boolean, Parse::Boolean)),
+            _ if values == 0 => return Ok((ColumnType::Null, Parse::Nothing)),
+            (None, _) if evidence.booleans == values => return Ok((ColumnType::Boolean, Parse::Boolean)),
             (None, Some(reason)) => reason,
             (_, Some(reason))
                 if is_too_great(evidence)
@@ -95,7 +100,7 @@ impl Recipe {
         if !reason.is_empty() {
             self.notices.push(format!("column {name:?} is read as text, because {reason}"));
         }
-        Ok((Kind::Text, Parse::Text))
+        Ok((ColumnType::Text, Parse::Text))
     }
 
     fn read_as_numbers(
@@ -103,7 +108,7 @@ impl Recipe {
         column: &SurveyedColumn,
         survey: &Survey,
         context: &Context,
-    ) -> Result<(Kind, Parse)> {
+    ) -> Result<(ColumnType, Parse)> {
         let (name, evidence, numbers) = (&column.name, &column.evidence, &column.evidence.numbers);
         let mark = decimal_mark(column, survey, context)?;
         if let Some(Example { line, text }) = numbers.proof[1 - mark].as_deref() {
@@ -127,13 +132,13 @@ impl Recipe {
                 "column {name:?} holds numbers, so {text:?} on line {line} loses its leading zeros"
             ));
         }
-        let kind = match numbers.range.1 {
-            _ if numbers.count(mark) == 0 => Kind::Null,
-            _ if numbers.has_fraction[mark] || numbers.non_finite > 0 => Kind::F64,
-            most if most > i64::MAX.into() => Kind::U64,
-            _ => Kind::I64,
+        let column_type = match numbers.range.1 {
+            _ if numbers.count(mark) == 0 => ColumnType::Null,
+            _ if numbers.has_fraction[mark] || numbers.non_finite > 0 => ColumnType::F64,
+            most if most > i64::MAX.into() => ColumnType::U64,
+            _ => ColumnType::I64,
         };
-        Ok((kind, Parse::Number { mark: MARKS[mark], strays: strays > 0 }))
+        Ok((column_type, Parse::Number { mark: MARKS[mark], strays: strays > 0 }))
     }
 }
 

@@ -8,8 +8,8 @@ use super::records::at_line;
 use super::survey::{Survey, SurveyedColumn};
 use super::{Context, DateOrder, Expected, TimeUnit};
 use crate::bound::find_column;
+use crate::column_type::{ColumnType, digits, unit};
 use crate::error::list;
-use crate::kind::{Kind, digits, unit};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -52,12 +52,12 @@ pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context)
             None => written(candidate, survey, context, &mut recipe.notices),
         };
         match read {
-            Ok((kind, reading)) => {
+            Ok((column_type, reading)) => {
                 taken.extend([Some(candidate.column), candidate.clock_column].into_iter().flatten());
                 recipe.readings.push(Reading {
                     column: candidate.column,
                     name: candidate.name.clone(),
-                    kind,
+                    column_type,
                     parse: Parse::Time(reading),
                 });
             }
@@ -236,7 +236,7 @@ fn epoch(
     survey: &Survey,
     context: &Context,
     notices: &mut Vec<String>,
-) -> Result<(Kind, TimeReading)> {
+) -> Result<(ColumnType, TimeReading)> {
     let (name, evidence, options) = (&column.name, &column.evidence, &context.options);
     if options.time_unit.is_none() && evidence.numbers.packed == evidence.values() {
         let advice = "give --time-unit s if they count from 1970, or keep them as numbers with --time none";
@@ -252,7 +252,7 @@ fn epoch(
     let written = usize::from(counted.digits()) + column.evidence.numbers.decimals;
     let mark = MARKS[decimal_mark(column, survey, context)?];
     Ok((
-        Kind::Timestamp(digits(unit(written.min(9) as u8)), Some("UTC".into())),
+        ColumnType::Timestamp(digits(unit(written.min(9) as u8)), Some("UTC".into())),
         TimeReading::Epoch { unit: counted, mark },
     ))
 }
@@ -262,7 +262,7 @@ fn written(
     survey: &Survey,
     context: &Context,
     notices: &mut Vec<String>,
-) -> Result<(Kind, TimeReading)> {
+) -> Result<(ColumnType, TimeReading)> {
     let (name, dates) = (&candidate.name, &survey.columns[candidate.column].evidence.times);
     let clocks = candidate.clock_column.map_or(dates, |column| &survey.columns[column].evidence.times);
     if let Some(other) = &dates.first_other {
@@ -284,12 +284,14 @@ fn written(
     if let Some(impossible) = &dates.impossible[order as usize] {
         return Err(not_a_time(name, impossible));
     }
-    let kind = match dates.has_clock || candidate.clock_column.is_some() || dates.stamps == 0 {
-        true => Kind::Timestamp(digits(unit(clocks.digits)), clocks.zoned.as_ref().map(|_| "UTC".into())),
-        false => Kind::Date,
+    let column_type = match dates.has_clock || candidate.clock_column.is_some() || dates.stamps == 0 {
+        true => {
+            ColumnType::Timestamp(digits(unit(clocks.digits)), clocks.zoned.as_ref().map(|_| "UTC".into()))
+        }
+        false => ColumnType::Date,
     };
     Ok((
-        kind,
+        column_type,
         TimeReading::Written { order, clock_column: candidate.clock_column, has_offsets: clocks.has_offsets },
     ))
 }

@@ -17,7 +17,7 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 
 use super::range::time_zone;
-use crate::kind::Kind;
+use crate::column_type::ColumnType;
 use crate::rule::Value;
 use crate::schema::{OFFSET_OF, TEXT_OF, companion, conform, is_time, principal};
 use crate::{Error, Result};
@@ -193,7 +193,7 @@ enum Spelled {
 
 /// One column of one batch, ready to be spelled.
 struct Cells<'a> {
-    kind: Kind,
+    column_type: ColumnType,
     array: &'a dyn Array,
     words: Vec<i64>,
     texts: Option<&'a StringArray>,
@@ -206,22 +206,27 @@ impl<'a> Cells<'a> {
         let schema = rows.schema_ref();
         let has_companions = schema.fields().iter().any(|field| principal(field).is_some());
         let cells = shown(schema).map(|(column, field)| {
-            let (kind, array) = (Kind::of(field.name(), field.data_type())?, rows.column(column));
+            let (column_type, array) =
+                (ColumnType::of(field.name(), field.data_type())?, rows.column(column));
             let companion = |key| {
                 has_companions
                     .then(|| companion(schema, key, field.name()))?
                     .map(|column| rows.column(column))
             };
             Ok(Self {
-                words: if matches!(kind, Kind::Decimal(..)) { Vec::new() } else { kind.words(array)? },
+                words: if matches!(column_type, ColumnType::Decimal(..)) {
+                    Vec::new()
+                } else {
+                    column_type.words(array)?
+                },
                 texts: companion(TEXT_OF).unwrap_or(array).as_string_opt(),
                 offsets: companion(OFFSET_OF).and_then(|offsets| offsets.as_primitive_opt::<Int32Type>()),
-                zone: if let Kind::Timestamp(_, Some(name)) = &kind {
+                zone: if let ColumnType::Timestamp(_, Some(name)) = &column_type {
                     time_zone(name).filter(|_| name != "UTC")
                 } else {
                     None
                 },
-                kind,
+                column_type,
                 array,
             })
         });
@@ -234,21 +239,24 @@ impl<'a> Cells<'a> {
             cell.push_str(texts.value(row));
             return Ok(Spelled::Text);
         }
-        if self.kind == Kind::Null || self.array.is_null(row) {
+        if self.column_type == ColumnType::Null || self.array.is_null(row) {
             return Ok(Spelled::Missing);
         }
         let word = self.words.get(row).copied().unwrap_or(0);
-        match self.kind {
-            Kind::Boolean => cell.push_str(if word != 0 { "true" } else { "false" }),
-            Kind::U64 => cell.push_str(itoa::Buffer::new().format(word as u64)),
-            Kind::F32 => cell.push_str(ryu::Buffer::new().format(f32::from_word(word))),
-            Kind::F64 => cell.push_str(ryu::Buffer::new().format(f64::from_word(word))),
-            Kind::Timestamp(digits, ref zone) => {
+        match self.column_type {
+            ColumnType::Boolean => cell.push_str(if word != 0 { "true" } else { "false" }),
+            ColumnType::U64 => cell.push_str(itoa::Buffer::new().format(word as u64)),
+            ColumnType::F32 => cell.push_str(ryu::Buffer::new().format(f32::from_word(word))),
+            ColumnType::F64 => cell.push_str(ryu::Buffer::new().format(f64::from_word(word))),
+            ColumnType::Timestamp(digits, ref zone) => {
                 return self.spell_time(row, digits.into(), zone.is_some(), cell).map(|()| Spelled::Token);
             }
-            Kind::Date | Kind::Duration(_) | Kind::TimeOfDay(_) | Kind::Decimal(..) => {
+            ColumnType::Date
+            | ColumnType::Duration(_)
+            | ColumnType::TimeOfDay(_)
+            | ColumnType::Decimal(..) => {
                 ArrayFormatter::try_new(self.array, &FormatOptions::default())?.value(row).write(cell)?;
-                return Ok(if matches!(self.kind, Kind::Decimal(..)) {
+                return Ok(if matches!(self.column_type, ColumnType::Decimal(..)) {
                     Spelled::Literal
                 } else {
                     Spelled::Token
@@ -256,12 +264,12 @@ impl<'a> Cells<'a> {
             }
             _ => cell.push_str(itoa::Buffer::new().format(word)),
         }
-        Ok(if self.kind.domain().number(word).is_finite() { Spelled::Literal } else { Spelled::Token })
+        Ok(if self.column_type.domain().number(word).is_finite() { Spelled::Literal } else { Spelled::Token })
     }
 
     fn spell_time(&self, row: usize, digits: usize, has_zone: bool, cell: &mut String) -> Result<()> {
         let time = self
-            .kind
+            .column_type
             .instant(self.words[row])
             .and_then(|(seconds, nanoseconds)| Timestamp::new(seconds, nanoseconds as i32).ok());
         let time = time.ok_or_else(|| {

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 
 /// Postcard encodes this, so the order of the variants is part of the format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Kind {
+pub(crate) enum ColumnType {
     /// No values, and so no type yet.
     Null,
     Boolean,
@@ -42,19 +42,19 @@ pub(crate) enum Kind {
     Decimal(u8, i8),
 }
 
-/// Calls a generic function with the Arrow type in which a kind's values are held.
+/// Calls a generic function with the Arrow type in which a column's values are held.
 macro_rules! with_storage {
-    ($kind:expr, $function:ident $arguments:tt) => {
-        match $kind {
-            Kind::I8 => $function::<Int8Type> $arguments,
-            Kind::I16 => $function::<Int16Type> $arguments,
-            Kind::I32 | Kind::Date | Kind::TimeOfDay(0..=3) => $function::<Int32Type> $arguments,
-            Kind::U8 => $function::<UInt8Type> $arguments,
-            Kind::U16 => $function::<UInt16Type> $arguments,
-            Kind::U32 => $function::<UInt32Type> $arguments,
-            Kind::U64 => $function::<UInt64Type> $arguments,
-            Kind::F32 => $function::<Float32Type> $arguments,
-            Kind::F64 => $function::<Float64Type> $arguments,
+    ($column_type:expr, $function:ident $arguments:tt) => {
+        match $column_type {
+            ColumnType::I8 => $function::<Int8Type> $arguments,
+            ColumnType::I16 => $function::<Int16Type> $arguments,
+            ColumnType::I32 | ColumnType::Date | ColumnType::TimeOfDay(0..=3) => $function::<Int32Type> $arguments,
+            ColumnType::U8 => $function::<UInt8Type> $arguments,
+            ColumnType::U16 => $function::<UInt16Type> $arguments,
+            ColumnType::U32 => $function::<UInt32Type> $arguments,
+            ColumnType::U64 => $function::<UInt64Type> $arguments,
+            ColumnType::F32 => $function::<Float32Type> $arguments,
+            ColumnType::F64 => $function::<Float64Type> $arguments,
             _ => $function::<Int64Type> $arguments,
         }
     };
@@ -79,8 +79,8 @@ pub(crate) fn unit(digits: u8) -> TimeUnit {
     }
 }
 
-impl Kind {
-    /// The kind in which a column of this type is stored, which holds all its values.
+impl ColumnType {
+    /// The type in which a column of this Arrow type is stored, which holds all its values.
     pub fn of(name: &str, data_type: &DataType) -> Result<Self> {
         Ok(match data_type {
             DataType::Null => Self::Null,
@@ -161,7 +161,7 @@ impl Kind {
         }
     }
 
-    /// For a kind that can be a table's time: a word's whole seconds and nanoseconds since 1970.
+    /// For a type that can be a table's time: a word's whole seconds and nanoseconds since 1970.
     pub fn instant(&self, word: i64) -> Option<(i64, u32)> {
         match *self {
             Self::Date => Some((word.saturating_mul(86_400), 0)),
@@ -176,7 +176,7 @@ impl Kind {
         }
     }
 
-    /// Appends a word for each row of an array of this kind, whether or not the row has a value.
+    /// Appends a word for each row of an array of this type, whether or not the row has a value.
     /// Text has no words of its own.
     pub fn extend_words(&self, words: &mut Vec<i64>, array: &dyn Array) -> Result<()> {
         fn extend<T: ArrowPrimitiveType<Native: Value>>(words: &mut Vec<i64>, array: &dyn Array) {
@@ -207,7 +207,7 @@ impl Kind {
         self.extend_words(&mut words, array).map(|()| words)
     }
 
-    /// The array of these words, one for each row. The kind is not text.
+    /// The array of these words, one for each row. The type is not text.
     pub fn array(&self, words: Vec<i64>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         fn build<T: ArrowPrimitiveType<Native: Value>>(
             words: Vec<i64>,
