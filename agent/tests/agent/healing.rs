@@ -61,7 +61,11 @@ fn what_the_core_never_had_costs_its_own_commit_and_shows_in_the_metrics() {
         desk.configure("interval = \"100ms\"\n[[source]]\nembedded = true");
         let agent = desk.embed();
         commit_each(&agent, 0..5);
-        scramble(last_file(&desk, "edge", kind));
+        let file = last_file(&desk, "edge", kind);
+        // The last commit's file would be restored from its second copy.
+        let number: u64 = file.file_name().unwrap().to_str().unwrap()[..12].parse().unwrap();
+        scramble(file.with_file_name(format!(".head-{number}")));
+        scramble(file);
         until_metric(&agent, r#"damaged_files{place="edge"} 1"#);
         commit_each(&agent, 5..8);
         fs::remove_file(desk.path("core")).unwrap();

@@ -1,9 +1,11 @@
 //! What befalls the stores. Each mishap excuses only the items that it leaves without a good copy.
 
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use rand::RngExt;
 use rand::seq::IteratorRandom;
+use ripplestream_store::Disk;
 
 use super::world::{CORE, EDGE, ROOTS, World};
 
@@ -39,18 +41,25 @@ impl World {
         self.mishaps[CORE] += 1;
     }
 
+    /// Whether a file is the last commit, and has a second copy. The system writes that back by the time damage strikes.
+    fn has_head_of(&self, side: usize, path: &Path) -> bool {
+        let disk = &self.disks[side];
+        let files = disk.files(ROOTS[side]);
+        let is_copy =
+            |other: &&PathBuf| other.to_str().unwrap().contains("/.head-") && files[*other] == files[path];
+        let Some(head) = files.keys().find(is_copy) else { return false };
+        head.ancestors().try_for_each(|path| disk.sync(path)).unwrap();
+        // Where an index stands for the commit, a writer goes on without reading it.
+        !files.contains_key(&path.with_extension("index"))
+    }
+
     fn damage(&mut self) {
         let side = self.luck.random_range(0..2);
         let mut files = self.disks[side].files(ROOTS[side]);
-        let name_of = |path: &std::path::Path| path.file_name().unwrap().to_str().unwrap().to_owned();
-        let is_data =
-            |path: &&std::path::PathBuf| name_of(path).starts_with(|first: char| first.is_ascii_digit());
+        let name_of = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
+        let is_data = |path: &&PathBuf| name_of(path).starts_with(|first: char| first.is_ascii_digit());
         let Some(path) = files.keys().filter(is_data).choose(&mut self.luck).cloned() else { return };
-        // Where an index stands for the last commit, a writer goes on without reading that.
-        let is_in_head = !files.contains_key(&path.with_extension("index"))
-            && files
-                .iter()
-                .any(|(other, bytes)| name_of(other).starts_with(".head-") && *bytes == files[&path]);
+        let is_in_head = self.has_head_of(side, &path);
         let bytes = files.get_mut(&path).unwrap();
         let place = self.luck.random_range(0..bytes.len().max(1));
         let what = match self.luck.random_range(0..6) {
