@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::Repair;
-use crate::error::if_readable;
+use crate::error::{catch, if_readable};
 use crate::files::{Mark, Name};
 use crate::verify::Flaw;
 use crate::{Chain, Result};
@@ -115,7 +115,8 @@ pub(super) fn forget_what_is_back(chain: &Chain, flaws: &[Flaw]) -> Result<()> {
     for marked in marks {
         let mut is_lost = flaws.iter().any(|flaw| flaw.commits.range(marked.clone()).next().is_some());
         for id in if_readable(shelf.record_files(marked.clone()))?.unwrap_or_default() {
-            is_lost |= shelf.stands_in(id)?;
+            // Damage to a record that only an archived stream needs is no flaw, and readers still go by the mark.
+            is_lost |= shelf.stands_in(id)? || catch(shelf.stored_file(id))?.is_err();
         }
         if !is_lost {
             shelf.delete(Name::Mark(Mark::Lost, *marked.start(), *marked.end()))?;

@@ -100,7 +100,7 @@ impl Repair<'_> {
             return Ok(());
         }
         let mut spare = tidy::spare_record(target, id)?;
-        for source in [target].into_iter().chain(self.sources) {
+        'sources: for source in [target].into_iter().chain(self.sources) {
             let Some(file) = if_readable(source.record_file(id))?.or(spare.take()) else { continue };
             // An original cannot be read with a redacted record that it needs, so the two forms are not mixed.
             let mut others = Vec::new();
@@ -114,7 +114,8 @@ impl Repair<'_> {
             } else {
                 for &need in &file.needs {
                     if target.stands_in(need)? {
-                        others.extend(if_readable(source.record_file(need))?);
+                        let Some(fitting) = if_readable(source.record_file(need))? else { continue 'sources };
+                        others.push(fitting);
                     }
                 }
             }
