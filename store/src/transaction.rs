@@ -289,31 +289,23 @@ impl<'a> Transaction<'a> {
 
     /// Says again what later commits depend on in the one before, and puts spares of its records that they do.
     fn recap(&mut self) -> Result<Option<Recap>> {
-        let number = self.committed.commits();
-        let before = self.committed.runs.shows(number).then(|| self.committed.commit(number).ok());
-        let Some(before) = before.flatten() else { return Ok(None) };
-        let changes = [&before.removed_streams, &before.retired_streams];
-        if before.streams.is_empty() && before.pins.is_empty() && changes.iter().all(|it| it.is_empty()) {
+        let mut recap = changes_of_last_commit(self.committed);
+        let changes = [&recap.removed_streams, &recap.retired_streams];
+        if recap.streams.is_empty() && recap.pins.is_empty() && changes.iter().all(|it| it.is_empty()) {
             return Ok(None);
         }
-        let pins = before.pins.iter().filter(|(stream, _)| self.chain.index.is_live(*stream));
+        let pins = recap.pins.iter().filter(|(stream, _)| self.chain.index.is_live(*stream));
         let pinned: BTreeSet<RecordId> = pins.map(|(_, (_, id))| *id).collect();
-        let mut spares = Vec::new();
+        let number = self.committed.commits();
         for id in pinned.into_iter().filter(|id| id.commit() == number) {
-            if let Some(record) = before.records.get(id.index()).filter(|record| record.may_have_spare())
+            if let Ok(record) = self.chain.record(id)
+                && record.may_have_spare()
                 && let Ok(bytes) = self.chain.read(id)
             {
-                spares.push((id, self.put(record.role, &bytes, &[], &record.note)?));
+                recap.spares.push((id, self.put(record.role, &bytes, &[], &record.note)?));
             }
         }
-        Ok(Some(Recap {
-            streams_before: self.committed.index.streams.len().saturating_sub(before.streams.len()),
-            streams: before.streams.clone(),
-            pins: before.pins.clone(),
-            removed_streams: before.removed_streams.clone(),
-            retired_streams: before.retired_streams.clone(),
-            spares,
-        }))
+        Ok(Some(recap))
     }
 
     /// Only packs since the last pruning are dropped: a replica's older commits may need the others.
@@ -331,6 +323,29 @@ impl<'a> Transaction<'a> {
                 .extend(packs.filter(|pack| !commit.records_in(pack.index).any(|id| needed.contains(&id))));
         }
         Ok(unneeded)
+    }
+}
+
+/// A recap with no spares yet. Of a commit that has been pruned it has only the pins, which the index tells.
+fn changes_of_last_commit(chain: &Chain) -> Recap {
+    let number = chain.commits();
+    let streams = &chain.index.streams;
+    if !chain.runs.shows(number) {
+        let mut pins = Vec::new();
+        for (stream, state) in streams.iter().enumerate() {
+            let pinned = state.tracks.iter().filter_map(|track| Some((track.number, track.pinned?)));
+            pins.extend(pinned.filter(|(_, id)| id.commit() == number).map(|pin| (StreamId(stream), pin)));
+        }
+        return Recap { streams_before: streams.len(), pins, ..Recap::default() };
+    }
+    let Ok(last) = chain.commit(number) else { return Recap::default() };
+    Recap {
+        streams_before: streams.len().saturating_sub(last.streams.len()),
+        streams: last.streams.clone(),
+        pins: last.pins.clone(),
+        removed_streams: last.removed_streams.clone(),
+        retired_streams: last.retired_streams.clone(),
+        spares: Vec::new(),
     }
 }
 
