@@ -1,16 +1,21 @@
-//! A third plugin: a bus drives one route again and again, and each stretch of it is stored once.
+//! A whole plugin: a bus drives one route again and again, and each stretch of it is stored once.
 //!
-//! Run it with `cargo run --release --example geo_tracks`.
+//! With arguments this program is the `ripplestream` command, with the kind `geo-track` added. Without any, it checks
+//! the plugin and stores two days of driving. Run it with `cargo run --release --example geo_tracks`.
 
+use std::process::ExitCode;
+
+use ripplestream::items::{self, ItemPlugin, Items};
 use ripplestream::similarity_core::{GridIndex, Plugin};
-use ripplestream::{Store, items};
+use ripplestream::{Engine, Store, cli};
 
 /// Ten fixes of a GPS track, in metres east and north of the depot.
 type Stretch = [[f64; 2]; 10];
 
 /// Two stretches are alike when no fix moves by more than this.
-struct Tracks {
-    metres: f64,
+#[derive(Clone)]
+pub(crate) struct Tracks {
+    pub metres: f64,
 }
 
 impl Plugin for Tracks {
@@ -28,7 +33,11 @@ impl Plugin for Tracks {
     }
 
     fn accept(&self, stretch: &Stretch, kept: &Stretch) -> bool {
-        stretch.iter().zip(kept).all(|(a, b)| (a[0] - b[0]).hypot(a[1] - b[1]) <= self.metres)
+        self.error(stretch, kept).is_some_and(|metres| metres <= self.metres)
+    }
+
+    fn error(&self, stretch: &Stretch, kept: &Stretch) -> Option<f64> {
+        stretch.iter().zip(kept).map(|(a, b)| (a[0] - b[0]).hypot(a[1] - b[1])).max_by(f64::total_cmp)
     }
 
     fn keep(&self, stretch: &Stretch) -> Stretch {
@@ -36,8 +45,22 @@ impl Plugin for Tracks {
     }
 }
 
+impl ItemPlugin for Tracks {
+    fn kind(&self) -> &str {
+        "geo-track"
+    }
+
+    fn tolerance(&self) -> Option<f64> {
+        Some(self.metres)
+    }
+
+    fn with_tolerance(&self, metres: f64) -> Self {
+        Self { metres }
+    }
+}
+
 /// Forty laps of fifty stretches, with a few metres of wobble.
-fn drive(day: u32) -> impl Iterator<Item = Stretch> {
+pub(crate) fn drive(day: u32) -> impl Iterator<Item = Stretch> {
     (0..2_000).map(move |stretch| {
         std::array::from_fn(|fix| {
             let step = f64::from(stretch * 10 + fix as u32);
@@ -47,18 +70,18 @@ fn drive(day: u32) -> impl Iterator<Item = Stretch> {
     })
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+    let tracks = Tracks { metres: 10.0 };
+    if std::env::args_os().len() > 1 {
+        return Ok(cli::run_with(Engine::default().with(Items(tracks))?, std::env::args_os()).into());
+    }
+    println!("{}", items::check(&tracks, drive(0).take(200))?);
     let folder = tempfile::tempdir()?;
-    let options = items::Options::new("geo-track");
+    let options = items::Options::new(tracks.kind());
     for day in 1..=2 {
         // The store is opened afresh, and the second day still links to the first.
         let mut store = Store::open_as(folder.path(), "bus-7")?;
-        println!(
-            "day {day}: {}",
-            items::write(&mut store, "route", Tracks { metres: 10.0 }, drive(day), &options)?
-        );
+        println!("day {day}: {}", items::write(&mut store, "route", tracks.clone(), drive(day), &options)?);
     }
-    let stored = items::read::<Stretch>(&Store::open(folder.path())?, "route", "geo-track")?;
-    println!("read back {} stretches", stored.collect::<Result<Vec<_>, _>>()?.len());
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }

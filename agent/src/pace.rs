@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::Replica;
+use ripplestream_store::Replica;
 
 /// Checks are at least this many intervals apart. A bucket's are further, since its listing crosses the link.
 const INTERVALS: u32 = 20;

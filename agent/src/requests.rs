@@ -6,12 +6,10 @@
 use std::fmt;
 
 use ripplestream_brokers::matches_stars;
-use ripplestream_store::{PullOptions, PushOptions, Replica};
+use ripplestream_errors::{Error, Result};
+use ripplestream_series::{Bound, Bounds};
+use ripplestream_store::{Observer, PullOptions, PushOptions, Replica, Store};
 use serde::{Deserialize, Serialize};
-
-use crate::agent::limits::Errors;
-use crate::series::Bound;
-use crate::{Error, Observer, Result, Store};
 
 const MEMO: &str = "requests";
 const WRITER_PREFIX: &str = "requests-to-";
@@ -24,7 +22,7 @@ const MAX_PATTERNS: usize = 1000;
 #[serde(default)]
 pub struct Requests {
     /// By pattern of streams. The last that has a bound for a field counts.
-    errors: Vec<(String, Errors)>,
+    errors: Vec<(String, Bounds)>,
     /// In bytes an hour.
     pub(crate) budget: Option<u64>,
     pub(crate) exact: Vec<Range>,
@@ -44,7 +42,7 @@ pub fn request(
     change: impl FnOnce(&mut Requests) -> Result<()>,
     observer: &dyn Observer,
 ) -> Result<Requests> {
-    let scratch = crate::output::scratch()?;
+    let scratch = ripplestream_streams::output::scratch()?;
     let before = Requests::fetch(replica, &mut Store::create(scratch.path())?, edge, observer)?;
     let mut after = before.clone();
     change(&mut after)?;
@@ -69,14 +67,11 @@ impl Requests {
                 "there are bounds for {MAX_PATTERNS} patterns already; reset some"
             )));
         }
-        let mut errors = place.map(|place| self.errors.remove(place).1).unwrap_or_default();
-        match field {
-            Some(field) => {
-                errors.named.retain(|(name, _)| name != field);
-                errors.named.push((field.into(), bound));
-            }
-            None => errors.bare = Some(bound),
-        }
+        let errors = place.map(|place| self.errors.remove(place).1).unwrap_or_default();
+        let errors = match field {
+            Some(field) => errors.with(field, bound),
+            None => errors.with_bare(bound),
+        };
         self.errors.push((streams.into(), errors));
         Ok(())
     }
@@ -90,7 +85,7 @@ impl Requests {
     pub fn add_exact(&mut self, streams: &str, from: &str, to: &str) -> Result<()> {
         let parse = |text: &str| {
             let is_iso = jiff::fmt::temporal::Pieces::parse(text).is_ok();
-            let time = ripplestream_timeseries::table::parse_time(text).filter(|_| is_iso);
+            let time = ripplestream_cells::parse_time(text).filter(|_| is_iso);
             time.ok_or_else(|| Error::Usage(format!("{text:?} is not a time such as 2026-01-31T08:00:00Z")))
         };
         if parse(from)?.0 >= parse(to)?.0 {
@@ -111,7 +106,7 @@ impl Requests {
     }
 
     /// The bounds asked for a stream, the latest first.
-    pub(crate) fn errors_for(&self, stream: &str) -> impl Iterator<Item = &Errors> {
+    pub(crate) fn errors_for(&self, stream: &str) -> impl Iterator<Item = &Bounds> {
         self.errors
             .iter()
             .rev()
@@ -143,7 +138,9 @@ impl Requests {
 impl fmt::Display for Requests {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let errors = self.errors.iter().map(|(streams, errors)| format!("{streams:?} within {errors}"));
-        let budget = self.budget.map(|bytes| format!("a budget of {} an hour", crate::stats::size(bytes)));
+        let budget = self
+            .budget
+            .map(|bytes| format!("a budget of {} an hour", ripplestream_streams::text::size(bytes)));
         let exact = self
             .exact
             .iter()

@@ -3,9 +3,8 @@
 use std::num::NonZero;
 use std::time::Duration;
 
+use ripplestream_errors::Result;
 use ripplestream_settings::units;
-
-use crate::Result;
 
 /// Such as `90s`, `15m`, `12h`, `30d` or `2 weeks`. A day is 24 hours.
 pub fn parse_duration(text: &str) -> Result<Duration> {

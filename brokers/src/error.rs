@@ -47,3 +47,12 @@ impl From<std::io::Error> for Error {
         Self::of(error)
     }
 }
+
+impl From<Error> for ripplestream_errors::Error {
+    fn from(error: Error) -> Self {
+        match error.kind {
+            ErrorKind::Refusal => Self::Data(error.text),
+            ErrorKind::Rival | ErrorKind::Other => Self::Unavailable(error.text),
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub use number::{MARKS, Numeral, has_unit, plain_integer};
 pub use object::fields;
 pub use stamp::{Clock, Day, Stamp, Zone};
 pub use time::{Time, parse_time};
-pub use words::{boolean, is_missing, is_placeholder, non_finite};
+pub use words::{boolean, is_formula, is_missing, is_placeholder, non_finite};
 
 /// Text that is not the time, unit of time or date order that it should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,5 +39,11 @@ pub struct ParseError {
 impl ParseError {
     fn new(text: &str, fault: &'static str) -> Self {
         Self { text: text.chars().take(60).collect(), fault }
+    }
+}
+
+impl From<ParseError> for ripplestream_errors::Error {
+    fn from(error: ParseError) -> Self {
+        Self::Usage(error.to_string())
     }
 }

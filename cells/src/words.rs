@@ -28,3 +28,9 @@ pub fn non_finite(cell: &[u8]) -> Option<f64> {
     let is_word = matches!(cell.last(), Some(b'n' | b'N' | b'f' | b'F' | b'y' | b'Y')) && cell.len() <= 9;
     is_word.then(|| str::from_utf8(cell).ok()?.parse().ok())?
 }
+
+/// Whether a spreadsheet would run this text. A leading apostrophe stops that.
+pub fn is_formula(text: &str) -> bool {
+    let is_harmless = || text.len() == 1 || text.parse::<f64>().is_ok_and(f64::is_finite);
+    (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])) && !is_harmless()
+}

@@ -38,7 +38,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use device::{Device, devices};
 pub use mapping::{Infeasible, Mapping};
 pub use pipeline::{Failure, Item, Outcome, Pipeline};
-pub use plan::Plan;
+pub use plan::TaskHosts;
 pub use policy::{Policy, Requirement};
 pub use server::Server;
 pub use task::{Task, TaskResult, Workflow};
@@ -94,4 +94,13 @@ fn check_name(what: &str, name: &str) -> Result<()> {
 
 fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into()
+}
+
+impl From<Error> for ripplestream_errors::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Usage(message) => Self::Usage(message),
+            Error::Failed(message) => Self::Unavailable(message),
+        }
+    }
 }

@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use crate::connection::{Connection, LIFETIME};
-use crate::wire::{BUCKET, Id, Kind, Packet};
+use crate::wire::{BUCKET, Id, Packet, PacketKind};
 use crate::{MAX_ITEM_BYTES, Result, failed};
 
 const NAME: &str = "body";
@@ -49,7 +49,7 @@ impl<'a> Object<'a> {
             self.discard().await;
             return Err(failed(format!("the server's object store has refused it: {cause}")));
         }
-        (packet.kind, packet.body) = (Kind::Stored, Bytes::new());
+        (packet.kind, packet.body) = (PacketKind::Stored, Bytes::new());
         Ok(true)
     }
 

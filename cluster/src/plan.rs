@@ -11,7 +11,7 @@ use crate::{Device, Error, Result};
 /// Which host runs each task. It is read from the JSON that `ripplestream plan --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(expecting = "what `ripplestream plan --json` prints")]
-pub struct Plan {
+pub struct TaskHosts {
     format: u32,
     tasks: Vec<Placed>,
 }
@@ -32,7 +32,7 @@ impl Placed {
     }
 }
 
-impl Plan {
+impl TaskHosts {
     /// Reads a file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::read(path.as_ref(), &read_text(path.as_ref())?)
@@ -73,7 +73,7 @@ impl Plan {
     }
 }
 
-impl FromStr for Plan {
+impl FromStr for TaskHosts {
     type Err = Error;
 
     fn from_str(json: &str) -> Result<Self> {

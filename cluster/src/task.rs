@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::connection::LIFETIME;
-use crate::wire::{Id, Job, Kind, MAX_QUEUES, Packet, Queue, Stage};
+use crate::wire::{Id, Job, MAX_QUEUES, Packet, PacketKind, Queue, Stage};
 use crate::{
-    Device, Error, MAX_ITEM_BYTES, Mapping, Plan, Policy, Properties, Requirement, Result, check_name,
+    Device, Error, MAX_ITEM_BYTES, Mapping, Policy, Properties, Requirement, Result, TaskHosts, check_name,
 };
 
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -88,11 +88,11 @@ impl Task {
         let run = || self.run.as_ref().map_or(Err("it is not installed".into()), |run| run(input));
         let (kind, body) = match caught(run) {
             Ok(Some(output)) if output.len() > MAX_ITEM_BYTES => {
-                (Kind::Failed, "its output is over 64 MiB".into())
+                (PacketKind::Failed, "its output is over 64 MiB".into())
             }
-            Ok(Some(output)) => (Kind::Data, output),
-            Ok(None) => (Kind::Dropped, Vec::new()),
-            Err(error) => (Kind::Failed, message(&error.to_string()).into()),
+            Ok(Some(output)) => (PacketKind::Data, output),
+            Ok(None) => (PacketKind::Dropped, Vec::new()),
+            Err(error) => (PacketKind::Failed, message(&error.to_string()).into()),
         };
         Packet::reply(kind, start.elapsed(), body)
     }
@@ -129,7 +129,7 @@ pub struct Workflow {
     /// A device is used only if it meets them all.
     pub policies: Vec<Policy>,
     /// Maps the tasks, in place of first fit.
-    pub plan: Option<Plan>,
+    pub plan: Option<TaskHosts>,
     /// An item is set aside if it waits this long at the server, or is this long with a worker: 5 minutes, and at most
     /// an hour.
     pub timeout: Duration,

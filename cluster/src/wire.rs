@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 
-use crate::{Mapping, Plan, Policy, Properties, Requirement};
+use crate::{Mapping, Policy, Properties, Requirement, TaskHosts};
 
 pub const DEVICE: &str = "ripplestream.v1.device";
 pub const DESCRIBE: &str = "ripplestream.v1.describe";
@@ -74,7 +74,7 @@ pub struct Job {
     /// A queue's number is its place here. The list only grows.
     pub queues: Vec<Queue>,
     pub policies: Vec<Policy>,
-    pub plan: Option<Plan>,
+    pub plan: Option<TaskHosts>,
     /// The devices whose replies were refused.
     pub barred: Vec<Id>,
     /// From the initiator to the server and back.
@@ -123,7 +123,7 @@ pub fn to_json(message: &impl Serialize) -> Bytes {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum PacketKind {
     /// The body is an item, or a task's output.
     Data,
     /// That is in the object store.
@@ -138,7 +138,7 @@ pub enum Kind {
 
 /// An item or a reply: a byte for its kind, a number in 8 bytes, and its body.
 pub struct Packet {
-    pub kind: Kind,
+    pub kind: PacketKind,
     /// An item's ticket, or the microseconds that a reply took to compute.
     pub number: u64,
     pub body: Bytes,
@@ -147,7 +147,7 @@ pub struct Packet {
 impl Packet {
     pub const HEADER_BYTES: usize = 9;
 
-    pub fn reply(kind: Kind, time: Duration, body: impl Into<Bytes>) -> Self {
+    pub fn reply(kind: PacketKind, time: Duration, body: impl Into<Bytes>) -> Self {
         Self { kind, number: time.as_micros() as u64, body: body.into() }
     }
 
@@ -160,7 +160,13 @@ impl Packet {
     }
 
     pub fn decode(mut bytes: Bytes) -> Option<Self> {
-        let kinds = [Kind::Data, Kind::Stored, Kind::Dropped, Kind::Failed, Kind::Starting];
+        let kinds = [
+            PacketKind::Data,
+            PacketKind::Stored,
+            PacketKind::Dropped,
+            PacketKind::Failed,
+            PacketKind::Starting,
+        ];
         let kind = *kinds.get(usize::from(bytes.try_get_u8().ok()?))?;
         Some(Self { kind, number: bytes.try_get_u64_le().ok()?, body: bytes })
     }

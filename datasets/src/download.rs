@@ -12,14 +12,15 @@ use crate::set::{KITTI_ADVICE, data_folder};
 use crate::{Error, Observer, Result, Set};
 
 /// Where [`download`] fetches from and to.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, ripplestream_settings::Options)]
 #[non_exhaustive]
 pub struct DownloadOptions {
     /// The folder in which the set gets one of its own. The default is `RIPPLESTREAM_DATA`.
+    #[option(value = "FOLDER")]
     pub data: Option<PathBuf>,
     /// The address of a `.tar.gz` or `.zip` file, in place of the publisher's.
     pub url: Option<String>,
-    /// Replaces the set's folder if it exists.
+    /// Replace the set's folder if it exists.
     pub force: bool,
 }
 

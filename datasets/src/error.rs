@@ -55,3 +55,14 @@ pub(crate) fn unknown<'a>(noun: &str, name: &str, known: impl ExactSizeIterator<
     let shown: Vec<&str> = known.take(SHOWN).collect();
     Error::Usage(format!("there is no {noun} {name:?}; choose from {}{more}", shown.join(", ")))
 }
+
+impl From<Error> for ripplestream_errors::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Usage(message) => Self::Usage(message),
+            Error::Io { path, source } => Self::Io { path, source },
+            Error::Cancelled => Self::Cancelled,
+            other => Self::Data(other.to_string()),
+        }
+    }
+}

@@ -47,3 +47,13 @@ impl From<Fault> for Error {
 fn list(title: &str, items: &[String]) -> String {
     if items.is_empty() { String::new() } else { format!("{title}\n  - {}", items.join("\n  - ")) }
 }
+
+impl From<Error> for ripplestream_errors::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Usage(message) => Self::Usage(message),
+            Error::Cancelled => Self::Cancelled,
+            other => Self::Data(other.to_string()),
+        }
+    }
+}

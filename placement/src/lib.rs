@@ -29,7 +29,7 @@ mod solve;
 
 pub use error::{Error, Result};
 pub use minizinc::minizinc;
-pub use model::{Kind, Model, Resource, Tier};
+pub use model::{Model, Resource, TaskKind, Tier};
 pub use options::{Objective, Options};
 pub use planner::{plan, simulate};
 pub use report::{Load, Outcome, PlacedFlow, PlacedTask, Placement, Plan, Proof, Simulation, Table};

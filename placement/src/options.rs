@@ -1,6 +1,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use ripplestream_settings::Given;
 use serde::Serialize;
 
 use crate::{Error, Result};
@@ -21,18 +22,23 @@ pub enum Objective {
 }
 
 /// How to plan and to simulate.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, ripplestream_settings::Options)]
 #[non_exhaustive]
 pub struct Options {
-    /// What to make small.
+    /// What to make small: `latency`, which is the default, `wan` for the bytes between edge and cloud, or the
+    /// edge's `energy`.
     pub objective: Objective,
-    /// Whether the simulator may improve on the solver's plan.
+    /// Let the simulator improve on the solver's plan.
     pub refine: bool,
-    /// How long the solver may look for a better plan or a proof. Naming a conflict may take as long again.
+    /// How long the solver may look for a better plan or a proof, and as long again to name a conflict. The default
+    /// is 5s.
+    #[option(value = "DURATION", with = Given::duration)]
     pub time_limit: Duration,
-    /// At least how many events the sources make in a simulation, after its warm-up.
+    /// At least how many events the sources make in a simulation, after its warm-up. The default is 100,000.
+    #[option(value = "N")]
     pub events: u64,
-    /// Equal seeds give equal simulations.
+    /// The seed of the simulation.
+    #[option(value = "N")]
     pub seed: u64,
 }
 

@@ -164,7 +164,7 @@ impl<'a> Planner<'a> {
         let outcome = Outcome::new(&self.problem, found, simulated);
         let is_crowded = |it: &&Load| is_overload(it.resource, it.utilisation.unwrap_or(0.0), CROWDED);
         if let Some(events) = events_to_settle {
-            let advice = format!("they need --events {events}");
+            let advice = format!("they need --events={events}");
             self.notices.push(format!(
                 "the latency of {name} is too low, as its queues were still filling; {advice}"
             ));

@@ -3,7 +3,7 @@
 //! The solver, the local search and the MiniZinc text all work from these tables.
 
 use crate::model::{Effect, End, Flow, Limit};
-use crate::{Kind, Model, Objective, Tier};
+use crate::{Model, Objective, TaskKind, Tier};
 
 /// Where a task runs. The copies of a task are spread over its host's devices, and it has device 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,7 +139,7 @@ impl<'m> Problem<'m> {
     /// What watts on a host cost, if the objective is energy.
     fn energy(&self, host: usize, watts: f64) -> f64 {
         match (self.objective, self.model.hosts[host].tier) {
-            (Objective::Energy, Tier::Edge) => 1e3 * watts / self.model.total_rate(Kind::Source),
+            (Objective::Energy, Tier::Edge) => 1e3 * watts / self.model.total_rate(TaskKind::Source),
             _ => 0.0,
         }
     }

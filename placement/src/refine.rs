@@ -7,7 +7,7 @@ use crate::problem::Spot;
 use crate::score::TOLERANCE;
 use crate::simulator::Simulator;
 use crate::solve::{Found, Search};
-use crate::{Error, Kind, Objective, Result};
+use crate::{Error, Objective, Result, TaskKind};
 
 /// The length of the runs that sift candidates.
 const TRIAL_EVENTS: u64 = 2000;
@@ -90,7 +90,7 @@ pub(crate) fn refine(
 /// Whether a short run shows all that a long one would: the sources tick in step with events of one size, and
 /// every task has run many times.
 fn is_steady(Simulator { model, events, .. }: Simulator) -> bool {
-    let seconds = events as f64 / model.total_rate(Kind::Source);
+    let seconds = events as f64 / model.total_rate(TaskKind::Source);
     model.tasks.iter().all(|task| {
         let ticks = |it: Source| it.is_regular() && task.rate == model.tasks[0].rate;
         task.source.is_none_or(ticks) && task.rate.min(task.rate_out()) * seconds >= 100.0

@@ -2,7 +2,7 @@
 
 use crate::model::{Limit, Task};
 use crate::problem::{Choice, Problem, Spot, Terms};
-use crate::{Kind, Resource};
+use crate::{Resource, TaskKind};
 
 /// Costs that differ by less than this share are equal, since the solver takes 0.999999 for 1.
 pub(crate) const TOLERANCE: f64 = 1e-5;
@@ -81,9 +81,9 @@ impl Problem<'_> {
             let share = from.rate_out() * (from.copies / to.copies) as f64 / to.rate;
             ages[flow.to] += share * (ages[flow.from] + self.taken(index, spots).map_or(0.0, queued));
         }
-        let sinks = model.tasks.iter().zip(ages).filter(|(task, _)| task.kind == Kind::Sink);
+        let sinks = model.tasks.iter().zip(ages).filter(|(task, _)| task.kind == TaskKind::Sink);
         sinks.map(|(task, age)| age * task.rate * task.copies as f64).sum::<f64>()
-            / model.total_rate(Kind::Sink)
+            / model.total_rate(TaskKind::Sink)
     }
 
     /// The seconds from a source to a sink that no event can beat.
@@ -99,7 +99,7 @@ impl Problem<'_> {
             let crossing = self.taken(index, spots).filter(|_| is_sure).map_or(0.0, |it| it.latency);
             ages[flow.to] = ages[flow.to].min(ages[flow.from] + crossing + own(flow.to));
         }
-        let sinks = model.tasks.iter().zip(ages).filter(|(task, _)| task.kind == Kind::Sink);
+        let sinks = model.tasks.iter().zip(ages).filter(|(task, _)| task.kind == TaskKind::Sink);
         sinks.map(|(_, age)| age / 1e3).fold(f64::INFINITY, f64::min)
     }
 

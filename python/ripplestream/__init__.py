@@ -4,9 +4,10 @@
 A `Store` keeps streams on disk and reads them back, and a `Plugin` teaches it another kind of item.
 """
 
-from . import cluster, datasets, placement
+from . import _telemetry, cluster, datasets, placement  # noqa: F401
 from ._dedup import DeduplicatedSeries, dedup_series
 from ._errors import ClusterError, DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
+from ._items import Entry, check_plugin
 from ._native import __version__
 from ._plugin import Plugin
 from ._stats import Pruned, Stats, StreamStats, Transferred
@@ -22,6 +23,7 @@ __all__ = [
     "DeduplicatedFrames",
     "DeduplicatedSeries",
     "Deviation",
+    "Entry",
     "Error",
     "Notice",
     "Plugin",
@@ -36,6 +38,7 @@ __all__ = [
     "Tuning",
     "UsageError",
     "__version__",
+    "check_plugin",
     "cluster",
     "datasets",
     "dedup_frames",

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ._extras import require
+from ._native import percent, size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,28 +39,9 @@ def _text(cell: object) -> str:
     )
 
 
-def size(count: float) -> str:
-    """Bytes as "312 B" or "1.5 MB"."""
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if count < 999.95 or unit == "TB":
-            break
-        count /= 1000
-    return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
-
-
 def part(count: int, whole: int) -> str:
     """A count with its share, as "12 (3.4%)"."""
     return f"{count:,} ({percent(count / whole)})" if whole else f"{count:,}"
-
-
-def percent(share: float) -> str:
-    """As the command prints it. Only all is 100%."""
-    return f"{min(100 * share, 99.9) if share < 1 else 100:.1f}%"
-
-
-def saved(bytes_in: int, stored: int) -> str:
-    """As the command prints it: rounded down, so that it never claims 100%."""
-    return f"{10_000 * (bytes_in - stored) // max(bytes_in, 1) / 100:.2f}%"
 
 
 def axes(given: Axes | None, *, height: float = 3) -> Axes:

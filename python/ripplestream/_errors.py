@@ -1,34 +1,27 @@
 """What can go wrong, and what is worth knowing. Trouble with a file is Python's own `OSError`."""
 
-import re
 import warnings
 from collections.abc import Sequence
 
-from ._native import without_secrets
-
-_FLAG = re.compile(r"(?<=\s)--([a-z]+(?:-[a-z]+)*)")
-_KEYWORDS = {"from": "start", "to": "stop"}
-
-
-def _with_keywords(message: str) -> str:
-    """Adds the keywords that stand for the flags which a message names."""
-    flags = dict.fromkeys(_FLAG.findall(message))
-    keywords = [f"{_KEYWORDS.get(flag, flag.replace('-', '_'))}=" for flag in flags]
-    return f"{message} (in Python: {', '.join(keywords)})" if keywords else message
+from ._native import worded
 
 
 class Error(Exception):
     """The base of RippleStream's own errors. A write that fails leaves the store as it was."""
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
+    kind: str = "data"
+    """What sort of thing went wrong, such as "usage", "data", "not_found", "damaged" or "unavailable"."""
+    can_retry: bool = False
+    """Whether the same call may succeed later, with nothing changed by the caller."""
 
-    def __str__(self) -> str:
-        return _with_keywords(super().__str__())
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(worded(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class UsageError(Error, ValueError):
     """The arguments are wrong, or do not suit the data."""
+
+    kind = "usage"
 
 
 class DataError(Error, ValueError):
@@ -42,9 +35,14 @@ class StoreError(Error):
 class StreamNotFoundError(Error, LookupError):
     """The store has no stream of this name."""
 
+    kind = "not_found"
+
 
 class ClusterError(Error):
     """A cluster's server cannot be reached or refuses, or a task has failed or hung."""
+
+    kind = "unavailable"
+    can_retry = True
 
 
 class Notice(UserWarning):
@@ -54,4 +52,4 @@ class Notice(UserWarning):
 def warn(notices: Sequence[str]) -> None:
     """Warns the caller of the public function that calls this."""
     if notices:
-        warnings.warn(without_secrets("\n".join(map(_with_keywords, notices))), Notice, stacklevel=3)
+        warnings.warn("\n".join(map(worded, notices)), Notice, stacklevel=3)

@@ -44,6 +44,10 @@ class IngestOptions(SeriesOptions, VideoOptions, total=False):
     """How files are read, beside how they are stored."""
 
     preset: Preset
+    kind: str
+    tolerance: float
+    item_field: str
+    item_memory: int | str
     key: str
     text: str | Iterable[str]
     time: str
@@ -75,7 +79,6 @@ class TransferOptions(TypedDict, total=False):
     writer: str | Iterable[str]
     limit: int | str
     retries: int
-    verify: bool
     trust: bool
     stream: str | Iterable[str]
 

@@ -1,9 +1,15 @@
 """Plugins written in Python."""
 
+import base64
+import copy
 import io
 import json
+import os
+import pkgutil
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from numbers import Real
 from typing import Any, Generic, TypeVar, cast
 
@@ -44,6 +50,8 @@ class Plugin(ABC, Generic[Item]):
     """Names the plugin and its encoding. A stream is appended to and read under the kind that began it."""
     radius: float = float("inf")
     """How far apart the signatures of similar items can be, as a Euclidean distance."""
+    tolerance: float | None = None
+    """The greatest `link_error` that `accept` allows. `tune` and the option of this name set it in a copy."""
 
     @abstractmethod
     def signature(self, item: Item) -> ArrayLike:
@@ -53,6 +61,24 @@ class Plugin(ABC, Generic[Item]):
     def accept(self, item: Item, representative: Item) -> bool:
         """Whether the representative may stand in for the item."""
 
+    def link_error(self, item: Item, representative: Item) -> float | None:
+        """How far the representative lies from the item, for a stream's worst error. By default unknown."""
+        return None
+
+    def from_json(self, value: Any) -> Item:
+        """The item for a JSON value in a file or a message. By default a list of numbers becomes an array."""
+        with suppress(ValueError):
+            array = np.array(value if isinstance(value, list) else None)
+            if array.dtype.kind in "iuf" and array.tolist() == value:
+                return cast(Item, array)
+        return cast(Item, value)
+
+    def to_json(self, item: Item) -> Any:
+        """The JSON value for an item. By default an array becomes lists, and bytes become Base64."""
+        if isinstance(item, bytes):
+            return base64.b64encode(item).decode()
+        return item.tolist() if isinstance(item, np.ndarray) else item
+
     def encode(self, item: Item) -> bytes:
         """The bytes to store. By default an array, bytes, or what JSON holds: tuples become lists."""
         if isinstance(item, bytes):
@@ -60,7 +86,7 @@ class Plugin(ABC, Generic[Item]):
         if isinstance(item, np.ndarray) and type(item) is np.ndarray and not item.dtype.hasobject:
             np.save(buffer := io.BytesIO(), item, allow_pickle=False)
             return buffer.getvalue()
-        return json.dumps(_plain(item), separators=(",", ":")).encode()
+        return json.dumps(plain(item), separators=(",", ":")).encode()
 
     def decode(self, data: bytes) -> Item:
         """The item that `encode` was given. By default nothing is unpickled, so a store can run no code."""
@@ -69,19 +95,19 @@ class Plugin(ABC, Generic[Item]):
         return cast(Item, data[1:] if data.startswith(_BYTES) else json.loads(data))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any, advice: str = _ADVICE) -> Any:
     """Refuses what JSON would change, such as a key that is a number."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value) in (list, tuple):
-        return list(map(_plain, value))
+        return [plain(each, advice) for each in value]
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
-            return {key: _plain(each) for key, each in value.items()}
-        raise DataError(f"a dict whose keys are not all text cannot be stored as JSON; {_ADVICE}")
-    raise DataError(f"a {type(value).__name__} cannot be stored as JSON; {_ADVICE}")
+            return {key: plain(each, advice) for key, each in value.items()}
+        raise DataError(f"a dict whose keys are not all text cannot be stored as JSON; {advice}")
+    raise DataError(f"a {type(value).__name__} cannot be stored as JSON; {advice}")
 
 
 class Checked(Generic[Item]):
@@ -99,13 +125,31 @@ class Checked(Generic[Item]):
         self.plugin: Plugin[Item] = plugin
         self.kind: str = plugin.kind
         self.radius, self.decode = plugin.radius, plugin.decode
+        self.tolerance = plugin.tolerance if isinstance(plugin.tolerance, Real) else None
         self.length: int | None = None
 
-    def encoded(self, items: Iterable[Item]) -> Iterator[bytes]:
-        for item in items:
-            if not isinstance(data := self.plugin.encode(item), bytes):
-                raise UsageError(f"encode must return bytes, not {type(data).__name__}")
-            yield data
+    def encode(self, item: Item) -> bytes:
+        if not isinstance(data := self.plugin.encode(item), bytes):
+            raise UsageError(f"encode must return bytes, not {type(data).__name__}")
+        return data
+
+    def parse_json(self, text: str) -> bytes:
+        return self.encode(self.plugin.from_json(json.loads(text)))
+
+    def to_json(self, item: Item) -> str:
+        value = plain(self.plugin.to_json(item), "give the plugin a to_json and a from_json method")
+        # JSON has no NaN and no infinity, so those become null.
+        finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+        return json.dumps(finite, separators=(",", ":"))
+
+    def with_tolerance(self, tolerance: float) -> "Checked[Item]":
+        plugin = copy.copy(self.plugin)
+        plugin.tolerance = tolerance
+        return Checked(plugin)
+
+    def link_error(self, item: Item, representative: Item) -> float | None:
+        error = self.plugin.link_error(item, representative)
+        return None if error is None else float(error)
 
     def signature(self, item: Item) -> list[float]:
         given = self.plugin.signature(item)
@@ -123,3 +167,22 @@ class Checked(Generic[Item]):
         if not isinstance(answer := self.plugin.accept(item, representative), bool | np.bool_):
             raise UsageError(f"accept must return True or False, not {answer!r}")
         return bool(answer)
+
+
+Plugins = Plugin[Any] | Iterable[Plugin[Any]]
+
+
+def checked(plugins: Plugins | None) -> list[Checked[Any]]:
+    """One plugin, several or none, for the native module."""
+    if plugins is None:
+        return []
+    return [Checked(plugin) for plugin in (plugins if isinstance(plugins, Iterable) else [plugins])]
+
+
+def load(name: str) -> Checked[Any]:
+    """The plugin that the command's MODULE:CLASS names. The module may be in the current folder."""
+    if ":" not in name:
+        raise UsageError("give MODULE:CLASS, such as spectra:Spectra for a class in spectra.py")
+    sys.path.append(os.getcwd())
+    found = pkgutil.resolve_name(name)
+    return Checked(found() if isinstance(found, type) else found)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _native
 from ._errors import warn
 from ._options import TableKind, Time, TransferOptions, time_text
+from ._plugin import Checked, Plugin
 from ._stats import Pruned, Stats, Transferred
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Replication:
         exact: bool = False,
         start: Time | float | None = None,
         stop: Time | float | None = None,
+        verify: bool = False,
         **options: Unpack[TransferOptions],
     ) -> Transferred:
         """Sends a replica the commits that it lacks, as `ripplestream push` does.
@@ -46,10 +48,11 @@ class Replication:
             replica: A directory, or "s3://bucket/prefix" with the endpoint and keys in the AWS_ variables.
             exact: After the view, the exact layer too.
             start, stop: Only the exact layer of this time range.
+            verify: Reads all of both copies, and repairs each from the other.
             **options: The command's other flags, such as limit="2Mbit/s" or stream="boiler".
         """
         keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
-        moved, notices = _native.push(self._store, os.path.expanduser(replica), keywords)
+        moved, notices = _native.push(self._store, os.path.expanduser(replica), bool(verify), keywords)
         warn(notices)
         return Transferred(**json.loads(moved))
 
@@ -60,6 +63,7 @@ class Replication:
         exact: bool = False,
         start: Time | float | None = None,
         stop: Time | float | None = None,
+        verify: bool = True,
         take_over: bool = False,
         **options: Unpack[TransferOptions],
     ) -> Transferred:
@@ -76,14 +80,10 @@ class Replication:
             replica, exact, start, stop, **options: As for `push`.
             take_over: Fetches only what it takes to go on writing under this store's writer name.
         """
-        keywords = {
-            "exact": exact,
-            "start": time_text(start),
-            "stop": time_text(stop),
-            "verify": True,
-            **options,
-        }
-        moved, notices = _native.pull(self._store, os.path.expanduser(replica), take_over, keywords)
+        keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
+        moved, notices = _native.pull(
+            self._store, os.path.expanduser(replica), bool(verify), take_over, keywords
+        )
         warn(notices)
         return Transferred(**json.loads(moved))
 
@@ -95,11 +95,12 @@ class Replication:
         consumer: str | None = None,
         timeout: float | None = None,
         kind: TableKind | None = None,
+        plugin: Plugin[Any] | None = None,
     ) -> Iterator[tuple[int, Any]]:
         """Yields what a stream holds, and then whole commits as they arrive, each after its first offset.
 
-        A series comes as `read_series` gives it, and video as `read_frames` does. Of any other stream comes
-        the number of new items. The stream need not exist yet.
+        A series comes as `read_series` gives it, and video as `read_frames` does. A plugin's items come as
+        a list or, without the plugin, as their number. The stream need not exist yet.
 
         >>> from ripplestream import Store
         >>> with Store(folder) as store:
@@ -113,16 +114,14 @@ class Replication:
                 on from there the next time, and `prune` leaves what it has yet to read.
             timeout: Stops once nothing has arrived for this many seconds. The default is never.
             kind: As for `read_series`.
+            plugin: The one whose items the stream holds.
         """
-        import pyarrow as pa
-
-        from . import _tables
-
+        holds = None if plugin is None else Checked(plugin).kind
         follower, last = _native.Follower(self._store, name, offset, consumer), time.monotonic()
         while True:
-            if new := follower.poll():
-                first, holds, items = new
-                yield first, _tables.from_arrow(pa.table(items), kind) if holds == "series" else items
+            if new := follower.poll(holds):
+                first, contents = new
+                yield first, unpacked(contents, kind, plugin)
                 last = time.monotonic()
             elif timeout is not None and time.monotonic() - last >= timeout:
                 return
@@ -191,7 +190,8 @@ class Replication:
             before, after: Shell commands that make the application flush or pause, and let it go on.
             strict: Stores nothing if any file changes meanwhile.
         """
-        reply = _native.take_snapshot(self._store, name, os.path.expanduser(folder), [before, after], strict)
+        keywords = {"before": before, "after": after, "strict": strict}
+        reply = _native.take_snapshot(self._store, name, os.path.expanduser(folder), keywords)
         stats = Stats._from_json(reply)
         warn(stats.notices)
         return stats
@@ -203,4 +203,18 @@ class Replication:
             number: The snapshot, counted from 0. The default is the latest.
             force: Replaces all that the folder holds. Otherwise it must be empty or absent.
         """
-        return _native.restore(self._store, name, os.path.expanduser(folder), number, force)
+        keywords = {"number": number, "force": force}
+        return _native.restore(self._store, name, os.path.expanduser(folder), keywords)
+
+
+def unpacked(contents: Any, kind: TableKind | None, plugin: Plugin[Any] | None) -> Any:
+    """What the native module gives of a stream of any kind, as the package's readers give it."""
+    if plugin is not None:
+        return [plugin.decode(data) for data, _, _ in contents]
+    if not hasattr(contents, "__arrow_c_stream__"):
+        return contents
+    import pyarrow as pa
+
+    from . import _tables
+
+    return _tables.from_arrow(pa.table(contents), kind)

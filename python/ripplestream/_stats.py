@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from . import _display
+from ._native import saved, size, worst_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,19 +38,17 @@ class _Figures:
 
     def _saved(self) -> str:
         is_smaller = self.bytes_stored < self.bytes_in
-        return _display.saved(self.bytes_in, self.bytes_stored) if is_smaller else "none"
+        return saved(self.bytes_in, self.bytes_stored) if is_smaller else "none"
 
     def _cells(self, name: str) -> tuple[object, ...]:
-        errors = [f"{error:.4g} in {column}" for column, error in self.worst_error.items()]
-        errors[3:] = [f"and {len(errors) - 3} more"] if errors[3:] else []
         return (
             name,
             self.items,
             _display.part(self.linked, self.decided),
-            _display.size(self.bytes_in),
-            _display.size(self.bytes_stored),
+            size(self.bytes_in),
+            size(self.bytes_stored),
             self._saved(),
-            ", ".join(errors) or ("0" if self.recoverable else "not measured"),
+            worst_errors(self.worst_error, self.recoverable),
             "kept" if self.recoverable else "gone",
         )
 
@@ -62,7 +61,7 @@ class _Figures:
             ax.barh(places, [it.bytes_in for _, it in largest], color="0.8", label="in")
             ax.barh(places, [it.bytes_stored for _, it in largest], height=0.5, color="C0", label="stored")
             ax.bar_label(whole, [f"{it._saved()} saved" for _, it in largest], padding=4)
-        title = f"{_display.size(self.bytes_in)} in, {_display.size(self.bytes_stored)} stored"
+        title = f"{size(self.bytes_in)} in, {size(self.bytes_stored)} stored"
         some = (
             f"; the {len(largest)} largest of {len(streams):,} streams" if len(streams) > len(largest) else ""
         )
@@ -147,14 +146,14 @@ class Transferred:
 
     def _repr_html_(self) -> str:
         header = ("Commits", "Files", "Bytes", "Of the exact layer", "Exact files absent", "Files repaired")
-        sizes = map(_display.size, (self.bytes, self.exact_bytes))
+        sizes = map(size, (self.bytes, self.exact_bytes))
         row = (self.commits, self.files, *sizes, self.exact_files_absent, self.repaired)
         return _display.table("Transferred", header, [row])
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draws the bytes of the view and of the exact layer."""
         sizes = {"view": self.bytes - self.exact_bytes, "exact layer": self.exact_bytes}
-        return _plot_sizes(sizes, f"{_display.size(self.bytes)} transferred", ax)
+        return _plot_sizes(sizes, f"{size(self.bytes)} transferred", ax)
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,7 @@ class Pruned:
     def _repr_html_(self) -> str:
         row = (
             self.commits,
-            *map(_display.size, (self.bytes_freed, self.bytes)),
+            *map(size, (self.bytes_freed, self.bytes)),
             "; ".join(self.held_back) or "no",
         )
         return _display.table("Pruned", ("Commits", "Freed", "Left", "Held back"), [row])
@@ -179,12 +178,12 @@ class Pruned:
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draws the bytes that were freed and those that are left."""
         return _plot_sizes(
-            {"freed": self.bytes_freed, "left": self.bytes}, f"{_display.size(self.bytes_freed)} pruned", ax
+            {"freed": self.bytes_freed, "left": self.bytes}, f"{size(self.bytes_freed)} pruned", ax
         )
 
 
 def _plot_sizes(sizes: dict[str, int], title: str, ax: Axes | None) -> Axes:
     ax = _display.byte_bars(ax, list(sizes))
     bars = ax.barh(range(len(sizes)), list(sizes.values()), color="C0")
-    ax.bar_label(bars, list(map(_display.size, sizes.values())), padding=4)
+    ax.bar_label(bars, list(map(size, sizes.values())), padding=4)
     return _display.finish(ax, title)

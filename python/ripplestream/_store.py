@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from operator import length_hint
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from . import _native
 from ._errors import Error, UsageError, warn
+from ._items import Items
 from ._options import Bounds, ExportOptions, IngestOptions, Mode, Time, VideoOptions, time_text
-from ._plugin import Checked, Item, Plugin
+from ._plugin import Plugins, checked
 from ._replication import PathLike, Replication
 from ._stats import Stats
-from ._store_series import Series, _names
+from ._store_series import Series
 from ._video import Detections, Footage, Preset, annotations_of, origin_of
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 
-class Store(Series, Replication):
+class Store(Series, Items, Replication):
     """A folder of named, append-only streams. Each write is one commit, which is whole or absent.
 
     >>> import numpy as np
@@ -105,6 +105,7 @@ class Store(Series, Replication):
         include: str | Iterable[str] | None = None,
         again: bool = False,
         error: Bounds = 0,
+        plugin: Plugins | None = None,
         **options: Unpack[IngestOptions],
     ) -> Stats:
         """Appends tables, videos, folders of frames or folder trees, as `ripplestream ingest` does.
@@ -122,11 +123,13 @@ class Store(Series, Replication):
             again: Reads an input even if its stream already holds it.
             error: How far values may move, as in {"vehicleCount": 1, "avgSpeed": "2%"}. The key "*"
                 means every other numeric column. A bare bound needs a table with one numeric column.
+            plugin: One or several. Each takes the files of JSON Lines whose first line is an item of its own.
             **options: The command's other flags, such as summary="1h" or preset="semantic".
         """
         paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         keywords = {"stream": stream, "include": include, "again": again, "error": error, **options}
-        stats = Stats._from_json(self._store.ingest([os.path.expanduser(path) for path in paths], keywords))
+        expanded = [os.path.expanduser(path) for path in paths]
+        stats = Stats._from_json(self._store.ingest(expanded, checked(plugin), keywords))
         warn(stats.notices)
         return stats
 
@@ -138,6 +141,7 @@ class Store(Series, Replication):
         start: Time | float | None = None,
         stop: Time | float | None = None,
         force: bool = False,
+        plugin: Plugins | None = None,
         **options: Unpack[ExportOptions],
     ) -> int:
         """Writes a stream to a file or folder, as `ripplestream export` does. Returns the items written.
@@ -151,16 +155,22 @@ class Store(Series, Replication):
             output: A .csv, .tsv, .jsonl or .parquet file; for video an .mp4 or .mkv file, or a folder.
             start, stop: Only what is at or after `start`, and before `stop`.
             force: Overwrites the output if it exists.
+            plugin: The one whose items the stream holds. They go to a .jsonl file.
             **options: The command's other flags, such as columns=["avgSpeed"]. For footage, files=True
                 gives back the input files, under their names and byte for byte.
         """
         keywords = {"start": time_text(start), "stop": time_text(stop), "force": force, **options}
-        items, notices = self._store.export(name, os.path.expanduser(output), keywords)
+        items, notices = self._store.export(name, os.path.expanduser(output), checked(plugin), keywords)
         warn(notices + self._store.new_shortfalls())
         return items
 
     def report(
-        self, output: PathLike, *, stream: str | Iterable[str] | None = None, force: bool = False
+        self,
+        output: PathLike,
+        *,
+        stream: str | Iterable[str] | None = None,
+        force: bool = False,
+        plugin: Plugins | None = None,
     ) -> Path:
         """Writes one web page about the savings, values and replacements, as `ripplestream report` does.
 
@@ -173,9 +183,10 @@ class Store(Series, Replication):
             output: An .html file. It needs no network and no other file.
             stream: Only these streams, each a name or a glob.
             force: Overwrites the output if it exists.
+            plugin: One or several, so that the page can show their representatives.
         """
         path = Path(output).expanduser()
-        warn(self._store.report(os.fspath(path), _names(stream), force))
+        warn(self._store.report(os.fspath(path), checked(plugin), {"stream": stream, "force": force}))
         return path
 
     def write_video(
@@ -235,32 +246,3 @@ class Store(Series, Replication):
         frames = _native.FrameReader(self._store, name, time_text(start), time_text(stop), exact)
         warn(self._store.new_shortfalls())
         return frames
-
-    def write_items(
-        self,
-        name: str,
-        items: Iterable[Item],
-        plugin: Plugin[Item],
-        *,
-        mode: Mode = "create",
-        memory: int | None = None,
-    ) -> Stats:
-        """Stores each item that the plugin keeps, and a link for each of the rest. `Plugin` has an example.
-
-        Args:
-            mode: As for `write_series`. Appended items also link to those of earlier writes.
-            memory: The dictionary's memory cap, in bytes. The default is 64 MiB.
-        """
-        checked = Checked(plugin)
-        encoded, count = checked.encoded(items), length_hint(items)
-        return Stats._from_json(_native.write_items(self._store, name, encoded, count, checked, mode, memory))
-
-    def read_items(self, name: str, plugin: Plugin[Item], *, offset: int | None = None) -> Iterator[Item]:
-        """Yields the items of `write_items`, each link as a copy of its representative.
-
-        Args:
-            offset: The first item, counted from 0, as `follow` gives it. The default is the oldest.
-        """
-        items = _native.ItemReader(self._store, name, Checked(plugin).kind, offset)
-        warn(self._store.new_shortfalls())
-        return map(plugin.decode, items)

@@ -13,7 +13,10 @@ import numpy as np
 from . import _native
 from ._answers import is_same, settled
 from ._errors import Error, UsageError, warn
+from ._items import count, encoded
 from ._options import Bound, Bounds, IngestOptions
+from ._plugin import Checked, Plugin, checked
+from ._replication import unpacked
 from ._store import Store
 from ._store_series import _names, _rows_and_bounds
 from ._tuning import Tuning
@@ -43,7 +46,8 @@ def tune(
     sample: int | None = None,
     detections: Detections | None = None,
     embeddings: Iterable[ArrayLike] | None = None,
-    times: Iterable[float] | None = None,
+    times: Iterable[Any] | None = None,
+    plugin: Plugin[Any] | None = None,
     **options: Unpack[TuneOptions],
 ) -> Tuning:
     """Tries settings on a sample of the data, and shows what each saves and changes. Nothing is kept.
@@ -56,7 +60,8 @@ def tune(
     ...     stats = store.write_series("level", level, **tuning.recommended.settings)
 
     Args:
-        data: What `write_series`, `write_video` or `ingest` takes: an array, a table, frames or paths.
+        data: What `write_series`, `write_video` or `ingest` takes: an array, a table, frames or paths. With
+            a plugin, its items or the paths of its files.
         size: Recommends the tightest setting with which all of the data fits: bytes, "20MB" or "5%".
         preserve: Recommends the smallest setting before the first that changes this function's answer. It
             is given the sample as it reads back: rows as the kind that `data` is, and frames as an iterator
@@ -66,7 +71,8 @@ def tune(
             they suit the data, and are refined toward the goal.
         windows: The windows to try with each bound. By default 8, 32 and 128.
         sample: The most rows or frames to try them on. By default two million values, or 720 frames.
-        detections, embeddings, times: As for `dedup_frames`.
+        detections, embeddings, times: As for `dedup_frames`, or `times` as for `write_items`.
+        plugin: Sweeps this plugin's `tolerance`. `bounds` are then tolerances, and `preserve` gets a list.
         **options: The settings that all trials share, such as missing=-200 or preset="semantic". They are
             part of each trial's `settings`.
     """
@@ -77,23 +83,29 @@ def tune(
     size = int(size) if isinstance(size, float) and size.is_integer() else size
     keywords: dict[str, Any] = {"size": size, "sample": sample, **shared}
     keywords |= {"columns": _names(columns), "bounds": bounds, "windows": windows}
-    known, paths, by_name = annotations_of(detections, embeddings, times), _paths(data), False
-    if known is not None or _is_frames(data):
+    known = None if plugin else annotations_of(detections, embeddings, times)
+    paths = [] if plugin and not isinstance(data, str | os.PathLike) else _paths(data)
+    by_name = False
+    if plugin and not paths:
+        own = Checked(plugin)
+        run = partial(_native.tune_items, encoded(own, data, times, None), count(data), own)
+    elif known is not None or _is_frames(data):
         origin = origin_of(data)
         counted = (origin, len(data)) if isinstance(data, Sized) and not paths else origin
         run = partial(_native.tune_frames, counted, known)
     elif paths:
         by_name = "key" in shared or not ("stream" in shared or _is_one_file(data))
-        run = partial(_native.tune_files, [os.path.expanduser(path) for path in paths])
+        run = partial(_native.tune_files, [os.path.expanduser(path) for path in paths], checked(plugin))
     else:
         rows, keywords["error"] = _rows_and_bounds(data, shared.get("error", 0), None)
         run = partial(_native.tune_rows, rows)
 
     failures: list[str] = []
-    text, notices = run(None if preserve is None else _judge(preserve, failures, by_name=by_name), keywords)
+    contents = partial(_contents, plugin=plugin, by_name=by_name)
+    text, notices = run(None if preserve is None else _judge(preserve, contents, failures), keywords)
     warn(notices + failures[:1])
     tuning = Tuning._from_json(text, shared)
-    if tuning.trials[0].same_answer is False and not tuning.trials[0].errors:
+    if tuning.trials[0].same_answer is False and not tuning.trials[0].errors and not plugin:
         raise UsageError("preserve gave two answers for the same data; return numbers, text, lists or arrays")
     return tuning
 
@@ -118,7 +130,9 @@ def _is_frames(data: Any) -> bool:
     return first.ndim == 3 and first.dtype == np.uint8
 
 
-def _judge(preserve: Callable[[Any], Any], failures: list[str], *, by_name: bool) -> Callable[[Path], bool]:
+def _judge(
+    preserve: Callable[[Any], Any], contents: Callable[..., Any], failures: list[str]
+) -> Callable[[Path], bool]:
     """Keeps the answer from the first store, which has the originals, and compares the others' with it.
 
     A function that looks for an event may find none once the values have moved, and return None or fail.
@@ -127,7 +141,7 @@ def _judge(preserve: Callable[[Any], Any], failures: list[str], *, by_name: bool
 
     def judge(path: Path) -> bool:
         with Store(path, "r") as store:
-            sample = _contents(store, exact=not answers, by_name=by_name)
+            sample = contents(store, exact=not answers)
             try:
                 answer = settled(preserve(sample))
             except Exception as error:
@@ -143,9 +157,13 @@ def _judge(preserve: Callable[[Any], Any], failures: list[str], *, by_name: bool
     return judge
 
 
-def _contents(store: Store, *, exact: bool, by_name: bool) -> Any:
-    streams = store.stats().streams
-    if streams[0].kind == "video":
-        return (frame for stream in streams for _, frame in store.read_frames(stream.name, exact=exact))
-    tables = {stream.name: store.read_series(stream.name) for stream in streams}
-    return tables if by_name else tables[streams[0].name]
+def _contents(store: Store, *, exact: bool, plugin: Plugin[Any] | None, by_name: bool) -> Any:
+    holds = plugin.kind if plugin else None
+    streams = {
+        name: unpacked(_native.read_stream(store._store, name, holds, exact), None, plugin)
+        for name in store.streams()
+    }
+    first = next(iter(streams.values()))
+    if isinstance(first, _native.FrameReader):
+        return (frame for frames in streams.values() for _, frame in frames)
+    return streams if by_name else first

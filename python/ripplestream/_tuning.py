@@ -5,9 +5,10 @@ from __future__ import annotations
 import html
 import json
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
-from . import _display
+from . import _display, _native
 from ._errors import UsageError
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Trial:
     """What one setting saves and changes."""
 
     settings: dict[str, Any]
-    """What was tried, and the shared options, as keywords for `write_series`, `write_video` or `ingest`."""
+    """What was tried, and the shared options, as keywords for a write or for `ingest`."""
     bytes: int
     """The size of a store of all of the data. Unless the sample is all of it, this is an estimate."""
     bytes_by_window: dict[int, int]
@@ -49,8 +50,9 @@ class Trial:
 
     def _limit(self, column: str) -> tuple[str, Any]:
         """The name and value of the setting that governs a column's errors."""
-        name = next((name for name in ("block_limit", "threshold") if name in self._swept), None)
-        return (name, self.settings[name]) if name else ("bound", self.settings["error"].get(column, 0))
+        if "error" in self._swept:
+            return "bound", self._swept["error"].get(column, 0)
+        return next(reversed(self._swept.items()), ("tolerance", None))
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,13 +64,16 @@ class Tuning:
     recommended: Trial | None
     """The trial that meets the goal best. There is none without a goal, or if none meets it."""
     items: int
-    """The rows or frames in the sample."""
+    """The rows, frames or items in the sample."""
     share: float | None
     """The sample's share of the data. It is not known of frames from an iterator that goes on."""
     bytes_in: int
     """The size of all of the data or, without a `share`, of the sample."""
     size: int | None
     """The size that was asked for, in bytes."""
+    _heading: str = field(compare=False)
+    _table: list[list[str]] = field(compare=False)
+    _verdict: str = field(compare=False)
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each trial and each of its columns that has a bound."""
@@ -107,66 +112,25 @@ class Tuning:
         if best := self.recommended:
             limit, value = best._limit(name)
             ax.axvline(best.bytes, color="grey", linestyle="--", label=f"recommended: {limit} {value}")
-        ax.set(xlabel=f"stored, of {_display.size(self.bytes_in)}", ylabel=_display.label(f"error in {name}"))
-        ax.xaxis.set_major_formatter(lambda size, _: _display.size(size))
+        ax.set(xlabel=f"stored, of {_native.size(self.bytes_in)}", ylabel=_display.label(f"error in {name}"))
+        ax.xaxis.set_major_formatter(lambda size, _: _native.size(size))
         ax.set_xlim(left=0)
         ax.legend(frameon=False)
         return ax
 
     def __repr__(self) -> str:
-        table = self._shown().to_string(index=False)
-        return f"{self._heading()}\n{table}\n{self._verdict()}"
+        widths = [max(map(len, column)) for column in zip_longest(*self._table, fillvalue="")]
+        lines = ["  ".join(map(str.rjust, line, widths)).rstrip() for line in self._table]
+        return "\n".join([self._heading, *lines, self._verdict])
 
     def _repr_html_(self) -> str:
-        shown = self._shown()
-        table = _display.table(self._heading(), list(shown.columns), shown.to_numpy().tolist(), most=120)
-        return f'{table}<p class="tex2jax_ignore mathjax_ignore">{html.escape(self._verdict())}</p>'
-
-    def _shown(self) -> pd.DataFrame:
-        """The table as text, in which a trial's own figures stand once."""
-        figures = self.to_pandas().drop(columns="saved")
-        sizes = figures.pop("bytes")
-        own: dict[str, Any] = {
-            "": figures.index.map(lambda number: "*" if self.trials[number] is self.recommended else ""),
-            "stored": sizes.map(_display.size),
-            "saved": sizes.map(lambda stored: _display.saved(self.bytes_in, stored)),
-            "linked": figures.pop("linked").map(_display.percent),
-        }
-        if "same_answer" in figures:
-            own["answer"] = figures.pop("same_answer").map({True: "same", False: "changed"})
-        if "window" in figures:
-            own["window"] = figures.pop("window").astype(str)
-            figures["column"] = figures["column"].replace("", "(lossless)")
-        # A setting is shown whole, since it may be copied.
-        for limit in figures.columns.intersection(["bound", "threshold"]):
-            figures[limit] = figures[limit].map(lambda value: str(value).removesuffix(".0"))
-        shown = figures.map(lambda cell: f"{cell:.3g}" if isinstance(cell, float) else str(cell))
-        for place, (title, cells) in enumerate(own.items()):
-            shown.insert(place, title, cells.where(~figures.index.duplicated(), ""))
-        return shown
-
-    def _heading(self) -> str:
-        items = f"{self.items:,} {'rows' if 'window' in self.trials[0]._swept else 'frames'}"
-        size = _display.size(self.bytes_in)
-        if self.share is None or self.share == 1:
-            return f"Tried on {'all' if self.share else 'the first'} {items}, which take {size}"
-        percent = min(100 * self.share, 99)
-        return f"Tried on {items}, {percent:.2g}% of the data; sizes are estimates for all {size}"
-
-    def _verdict(self) -> str:
-        goals = [] if self.size is None else [f"fits in {_display.size(self.size)}"]
-        goals += [] if self.trials[0].same_answer is None else ["keeps the answer"]
-        if not goals:
-            return 'For a recommendation, give a goal: size="5%", or preserve=a function of the data.'
-        if self.recommended is None:
-            return f"No setting that was tried {' and '.join(goals)}."
-        keywords = ", ".join(f"{name}={value!r}" for name, value in self.recommended.settings.items())
-        best = "smallest" if self.size is None else "tightest"
-        return f"Recommended, as the {best} that {' and '.join(goals)}: {keywords}"
+        table = _display.table(self._heading, self._table[0], self._table[1:], most=120)
+        return f'{table}<p class="tex2jax_ignore mathjax_ignore">{html.escape(self._verdict)}</p>'
 
     @classmethod
     def _from_json(cls, text: str, shared: dict[str, Any]) -> Tuning:
-        figures = json.loads(text)
+        reply = json.loads(text)
+        figures = reply["figures"]
         listed, best = figures.pop("trials"), figures.pop("recommended")
         trials = [
             Trial(
@@ -181,4 +145,8 @@ class Tuning:
             )
             for trial in listed
         ]
-        return cls(trials, best and trials[listed.index(best)], **figures)
+        heading, verdict = (words[0].upper() + words[1:] for words in reply["words"])
+        if best:
+            verdict += "".join(f", {key}={it!r}" for key, it in shared.items() if key not in best["settings"])
+        shown = {"_heading": heading, "_table": reply["table"], "_verdict": verdict}
+        return cls(trials, best and trials[listed.index(best)], **figures, **shown)

@@ -4,22 +4,16 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::{Error, IngestOptions, Planned, Stats};
+use ripplestream::{Engine, Error, Planned, Stats};
 use serde::Deserialize;
 
-use crate::options::{apply, set_ingest};
+use crate::options::read;
 use crate::scan::unreadable;
 use crate::store::Store;
 use crate::work::{self, stats_json};
 
 /// Each stream's name, the size of its inputs and its feed; and the notices.
-type Plan = (Vec<(String, u64, String)>, Vec<String>);
-
-fn options(keywords: &Bound<PyDict>) -> PyResult<IngestOptions> {
-    let mut options = IngestOptions::default();
-    apply(keywords, |name, value| set_ingest(&mut options, name, value))?;
-    Ok(options)
-}
+type Listing = (Vec<(String, u64, String)>, Vec<String>);
 
 #[pyfunction]
 pub fn claim_writer(store: PathBuf) -> String {
@@ -27,8 +21,8 @@ pub fn claim_writer(store: PathBuf) -> String {
 }
 
 #[pyfunction]
-pub fn plan_ingest(store: PathBuf, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<Plan> {
-    let options = options(keywords)?;
+pub fn plan_ingest(store: PathBuf, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<Listing> {
+    let options = read(keywords)?;
     let describe = |feed: Planned| {
         let unsendable = |error| Error::Data(format!("stream {:?}: {error}", feed.stream()));
         Ok((feed.stream().into(), feed.bytes(), serde_json::to_string(&feed).map_err(unsendable)?))
@@ -43,7 +37,7 @@ pub fn plan_ingest(store: PathBuf, inputs: Vec<PathBuf>, keywords: &Bound<PyDict
 pub fn ingest_planned(store: &Store, feeds: Vec<String>, keywords: &Bound<PyDict>) -> PyResult<String> {
     let feeds =
         feeds.iter().map(|feed| serde_json::from_str(feed).map_err(unreadable)).collect::<PyResult<_>>()?;
-    let options = options(keywords)?;
+    let options = read(keywords)?;
     store.write(keywords.py(), |store, observer| {
         ripplestream::ingest_planned(store, feeds, &options, observer)
     })
@@ -63,5 +57,5 @@ pub fn sum_stats(replies: Vec<String>, mut notices: Vec<String>) -> PyResult<Str
         parts.push(reply.figures);
         notices.extend(reply.notices);
     }
-    Ok(stats_json((parts.into_iter().sum(), notices)))
+    Ok(stats_json((Engine::default().kinds().name_items(parts.into_iter().sum()), notices)))
 }

@@ -10,7 +10,9 @@ use pyo3::import_exception;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyMapping};
-use ripplestream::cluster::{self, Error, Failure, Item, Outcome, Plan, Policy, Requirement, Task, Workflow};
+use ripplestream::cluster::{
+    self, Error, Failure, Item, Outcome, Policy, Requirement, Task, TaskHosts, Workflow,
+};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -56,10 +58,10 @@ pub fn policies(value: &Bound<PyAny>) -> PyResult<Vec<Policy>> {
 }
 
 /// What `plan` returned, or a file.
-pub fn plan(value: &Bound<PyAny>) -> PyResult<Plan> {
+pub fn plan(value: &Bound<PyAny>) -> PyResult<TaskHosts> {
     match value.getattr_opt("json")? {
         Some(json) => json.extract::<String>()?.parse().map_err(raise),
-        None => Plan::load(value.extract::<PathBuf>()?).map_err(raise),
+        None => TaskHosts::load(value.extract::<PathBuf>()?).map_err(raise),
     }
 }
 

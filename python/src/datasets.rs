@@ -132,6 +132,8 @@ fn download(
     force: bool,
 ) -> PyResult<(PathBuf, Vec<String>)> {
     let mut options = DownloadOptions::default();
-    (options.data, options.url, options.force) = (data, url, force);
+    options.data = data;
+    options.url = url;
+    options.force = force;
     run(py, |observer| datasets::download(name.parse()?, &options, observer))
 }

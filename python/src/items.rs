@@ -1,171 +1,130 @@
-//! A plugin written in Python, and its items to and from a store. `ripplestream/_plugin.py` adapts it.
+//! A Python plugin's items, to and from a store.
 
-use std::cell::OnceCell;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyIterator};
-use ripplestream::similarity_core::{GridIndex, HnswIndex, Id, Index, Plugin};
-use ripplestream::{Observer, Result, items};
-use serde::{Deserialize, Serialize};
+use pyo3::types::{PyDict, PyIterator};
+use ripplestream::items::{self, Entry, IngestOptions, ItemPlugin, Metadata, Selection};
+use ripplestream::{Observer, Result, Stream};
 
 use crate::error::raise;
-use crate::options::mode;
+use crate::options::{parse, read};
+use crate::plugin::{Adapter, Item};
 use crate::store::Store;
-use crate::work::Caller;
+use crate::work::{self, Caller};
 
-/// Longer signatures go into a graph.
-const GRID_DIMENSIONS: usize = 8;
-/// Bounds the time of a search where signatures crowd together.
-const SCAN_LIMIT: usize = 2048;
-/// About what a Python object takes beside its data.
-const OBJECT_BYTES: usize = 128;
-
-/// The plugin judges what a reader will get, so it sees an item only as decoded from its bytes.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-struct Item {
-    bytes: Vec<u8>,
-    #[serde(skip)]
-    decoded: OnceCell<Py<PyAny>>,
-}
-
-/// After an exception the answers no longer matter, since the caller fails the next item or the end of them.
-struct Adapter<'a> {
-    plugin: Py<PyAny>,
-    radius: f64,
+/// The entries of an iterator that yields each item's bytes, with the text of its time and the JSON of its metadata.
+pub fn entries<'a>(
+    encoded: Py<PyIterator>,
+    count: Option<usize>,
+    plugin: &'a Adapter,
     caller: &'a Caller,
+) -> impl Iterator<Item = Result<Entry<Item>>> + 'a {
+    let next = move |py: Python| {
+        let Some(fields) = encoded.bind(py).clone().next().transpose()? else { return Ok(None) };
+        let (bytes, time, metadata): (Bound<PyAny>, Option<String>, Option<String>) = fields.extract()?;
+        let mut entry = Entry::new(Item::new(&bytes)?);
+        entry.time = time.as_deref().map(items::parse_time).transpose().map_err(raise)?;
+        entry.metadata = metadata.as_deref().map(Metadata::from_json).transpose().map_err(raise)?;
+        Ok(Some(entry))
+    };
+    let all = std::iter::from_fn(move || plugin.take_fault().and_then(|()| caller.call(&next)).transpose());
+    Counted { all, count }
 }
 
-impl Adapter<'_> {
-    fn with<T>(&self, item: &Item, code: impl FnOnce(&Bound<PyAny>, &Py<PyAny>) -> PyResult<T>) -> Option<T> {
-        let call = |py: Python| {
-            let plugin = self.plugin.bind(py);
-            let decoded = match item.decoded.get() {
-                Some(decoded) => decoded,
-                None => {
-                    let decoded = plugin.call_method1("decode", (PyBytes::new(py, &item.bytes),))?;
-                    item.decoded.get_or_init(|| decoded.unbind())
-                }
-            };
-            code(plugin, decoded)
-        };
-        self.caller.call(call).ok()
-    }
+/// An iterator that is known to have had so many items at first.
+struct Counted<I> {
+    all: I,
+    count: Option<usize>,
 }
 
-impl Plugin for Adapter<'_> {
-    type Item = Item;
-    /// The object, and the size of its encoding.
-    type Representative = (Option<Py<PyAny>>, usize);
-    type Index = AnyIndex;
+impl<I: Iterator> Iterator for Counted<I> {
+    type Item = I::Item;
 
-    fn index(&self) -> AnyIndex {
-        AnyIndex(GridIndex::new(self.radius).with_scan_limit(SCAN_LIMIT), HnswIndex::new(self.radius))
+    fn next(&mut self) -> Option<I::Item> {
+        self.count = self.count.map(|count| count.saturating_sub(1));
+        self.all.next()
     }
 
-    fn signature(&self, item: &Item) -> Vec<f64> {
-        self.with(item, |plugin, item| plugin.call_method1("signature", (item,))?.extract())
-            .unwrap_or_default()
-    }
-
-    fn accept(&self, item: &Item, (representative, _): &Self::Representative) -> bool {
-        self.with(item, |plugin, item| plugin.call_method1("accept", (item, representative))?.extract())
-            .unwrap_or(false)
-    }
-
-    fn keep(&self, item: &Item) -> Self::Representative {
-        // A copy of its own, in case the plugin has changed the one that it judged.
-        let decode = |py: Python| self.plugin.call_method1(py, "decode", (PyBytes::new(py, &item.bytes),));
-        (self.caller.call(decode).ok(), item.bytes.len())
-    }
-
-    fn heap_bytes(&self, (_, bytes): &Self::Representative) -> usize {
-        OBJECT_BYTES + bytes
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.count.unwrap_or(0), self.count)
     }
 }
 
-/// The length of the signatures is not known before the first, and chooses which of the two is used.
-struct AnyIndex(GridIndex, HnswIndex);
-
-impl AnyIndex {
-    fn of(&mut self, signature: &[f64]) -> &mut dyn Index {
-        if signature.len() <= GRID_DIMENSIONS { &mut self.0 } else { &mut self.1 }
-    }
-}
-
-impl Index for AnyIndex {
-    fn insert(&mut self, id: Id, signature: &[f64]) {
-        self.of(signature).insert(id, signature);
-    }
-
-    fn remove(&mut self, id: Id) {
-        self.0.remove(id);
-        self.1.remove(id);
-    }
-
-    fn nearest(&mut self, signature: &[f64], limit: usize) -> Vec<Id> {
-        self.of(signature).nearest(signature, limit)
-    }
-
-    fn entry_bytes(&self, dimensions: usize) -> usize {
-        if dimensions <= GRID_DIMENSIONS {
-            self.0.entry_bytes(dimensions)
-        } else {
-            self.1.entry_bytes(dimensions)
-        }
-    }
-}
-
-/// `encoded` yields bytes. `count` is how many, or 0 if that is not known.
 #[pyfunction]
 pub fn write_items(
     store: &Store,
     stream: &str,
     encoded: Py<PyIterator>,
-    count: u64,
-    plugin: Bound<PyAny>,
-    mode_name: &str,
-    memory: Option<usize>,
+    count: Option<usize>,
+    plugin: &Bound<PyAny>,
+    mode: &Bound<PyAny>,
+    keywords: &Bound<PyDict>,
 ) -> PyResult<String> {
-    let mut options = items::Options::new(plugin.getattr("kind")?.extract::<String>()?);
-    (options.mode, options.memory) = (mode(mode_name)?, memory.unwrap_or(options.memory));
-    let (py, radius) = (plugin.py(), plugin.getattr("radius")?.extract()?);
-    let plugin = plugin.unbind();
-    store.write_here(py, |store, caller| {
-        let next = |py: Python| {
-            let Some(bytes) = encoded.bind(py).clone().next().transpose()? else { return Ok(None) };
-            Ok(Some(Item { bytes: bytes.cast::<PyBytes>()?.as_bytes().into(), decoded: OnceCell::new() }))
-        };
+    let plugin = Adapter::new(plugin)?;
+    let given: IngestOptions = read(keywords)?;
+    let mut options = given.of(plugin.kind());
+    options.mode = parse(mode)?;
+    plugin.outcome(store.write_here(keywords.py(), |store, caller| {
         let observer: &dyn Observer = caller;
-        observer.expect(count);
-        let items = std::iter::from_fn(|| {
-            observer.step(1).map_err(Into::into).and_then(|()| caller.call(next)).transpose()
-        });
-        items::try_write(store, stream, Adapter { plugin, radius, caller }, items, &options)
-    })
+        observer.expect(count.unwrap_or(0) as u64);
+        let entries = entries(encoded, count, &plugin, caller)
+            .map(|entry| observer.step(1).map_err(Into::into).and(entry));
+        items::write_entries(store, stream, given.adjust(&plugin)?, entries, &options)
+    }))
 }
 
-/// Yields each item's bytes.
+/// Returns the summary.
+#[pyfunction]
+pub fn check_plugin(plugin: &Bound<PyAny>, encoded: Vec<Bound<PyAny>>) -> PyResult<String> {
+    let py = plugin.py();
+    let plugin = Adapter::new(plugin)?;
+    let items = encoded.iter().map(Item::new).collect::<PyResult<Vec<_>>>()?;
+    let (conformance, _) = plugin.outcome(work::run_here(py, |_| items::check(&plugin, items)))?;
+    Ok(conformance.to_string())
+}
+
+/// An item's bytes, the text of its time, and the JSON of its metadata.
+type Fields = (Vec<u8>, Option<String>, Option<String>);
+
+type Entries = Box<dyn Iterator<Item = Result<Entry<Vec<u8>>>> + Send>;
+
+/// Yields each entry's fields.
 #[pyclass(frozen)]
-pub struct ItemReader(Mutex<Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>>);
+pub struct ItemReader(Mutex<Entries>);
+
+impl ItemReader {
+    pub fn of(stream: Stream, kind: &str, selection: &Selection) -> Result<Self> {
+        Ok(Self(Mutex::new(Box::new(items::read_entries(stream, kind, selection)?))))
+    }
+}
 
 #[pymethods]
 impl ItemReader {
     #[new]
-    fn new(py: Python, store: &Store, stream: &str, kind: &str, offset: Option<u64>) -> PyResult<Self> {
+    fn new(
+        store: &Store,
+        stream: &str,
+        kind: &str,
+        offset: Option<u64>,
+        keywords: &Bound<PyDict>,
+    ) -> PyResult<Self> {
+        let selection: Selection = read(keywords)?;
         let open = |store: &ripplestream::Store| {
             let stream = store.stream(stream)?;
-            items::read_stream(if offset.is_some() { stream.since(offset)?.1 } else { stream }, kind)
+            Self::of(if offset.is_some() { stream.since(offset)?.1 } else { stream }, kind, &selection)
         };
-        Ok(Self(Mutex::new(Box::new(py.detach(|| store.read(open)).map_err(raise)?))))
+        keywords.py().detach(|| store.read(open)).map_err(raise)
     }
 
     fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
         this
     }
 
-    fn __next__(&self, py: Python) -> PyResult<Option<Vec<u8>>> {
-        py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()).map_err(raise)
+    fn __next__(&self, py: Python) -> PyResult<Option<Fields>> {
+        let entry = py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose());
+        Ok(entry.map_err(raise)?.map(|Entry { item, time, metadata, .. }| {
+            (item, time.map(|time| time.to_string()), metadata.map(|metadata| metadata.as_json().into()))
+        }))
     }
 }

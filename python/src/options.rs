@@ -1,16 +1,85 @@
 //! Keyword arguments as the library's options.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping, PyString};
-use ripplestream::series::{self, Bounds, Streamlets};
-use ripplestream::{Error, IngestOptions, Mode};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyMapping, PyString};
+use ripplestream::settings::{Arity, Options, Value};
+use ripplestream::{Error, ExportOptions, IngestOptions, TransferOptions};
 
 use crate::error::{UsageError, raise};
-use crate::video::set_stored_video;
+
+/// `from` is a word of Python's, so a range has other keywords than keys.
+const RENAMED: [(&str, &str); 2] = [("from", "start"), ("to", "stop")];
+/// Lists and maps may be so deep. One that holds itself is deeper.
+const MAX_DEPTH: usize = 16;
+
+/// The options that some keywords give.
+pub fn read<T: Options + Default>(keywords: &Bound<PyDict>) -> PyResult<T> {
+    read_without(keywords, &[])
+}
+
+/// As [`read`], for a function that has no use for some of them.
+pub fn read_without<T: Options + Default>(keywords: &Bound<PyDict>, unused: &[&str]) -> PyResult<T> {
+    let mut options = T::default();
+    apply(keywords, |name, value| Ok(!unused.contains(&name) && set(&mut options, name, value)?))?;
+    Ok(options)
+}
+
+/// Sets the option that has this keyword, and returns whether there is one.
+pub fn set(options: &mut dyn Options, keyword: &str, given: &Bound<PyAny>) -> PyResult<bool> {
+    let Some(option) = options.declarations().into_iter().find(|option| keyword_of(option.key) == keyword)
+    else {
+        return Ok(false);
+    };
+    let value =
+        if option.arity == Arity::Switch { Value::Switch(given.is_truthy()?) } else { value_of(given, 0)? };
+    options.set(option.key, value.given()).map_err(|fault| PyValueError::new_err(fault.0))
+}
+
+fn keyword_of(key: &str) -> &str {
+    RENAMED.iter().find(|(renamed, _)| *renamed == key).map_or(key, |(_, keyword)| keyword)
+}
+
+/// The keywords of some methods, against which the package's type hints are tested.
+#[pyfunction]
+pub fn keywords() -> [Vec<&'static str>; 3] {
+    let all: [&dyn Options; 3] =
+        [&IngestOptions::default(), &ExportOptions::default(), &TransferOptions::default()];
+    all.map(|options| options.declarations().iter().map(|option| keyword_of(option.key)).collect())
+}
+
+pub fn value_of(given: &Bound<PyAny>, depth: usize) -> PyResult<Value> {
+    let inner = |item: PyResult<Bound<PyAny>>| value_of(&item?, depth + 1);
+    let text = || Ok::<_, PyErr>(given.str()?.to_cow()?.into_owned());
+    let py = given.py();
+    Ok(if depth > MAX_DEPTH || given.is_instance_of::<PyBytes>() {
+        return Err(PyValueError::new_err("give numbers and text, or lists and maps of those"));
+    } else if given.is_instance_of::<PyBool>() {
+        Value::Switch(given.is_truthy()?)
+    } else if let Ok(path) = given.extract::<PathBuf>() {
+        Value::Text(path.into())
+    } else if given.is_instance(&py.import("numbers")?.getattr("Number")?)? {
+        Value::Number(text()?)
+    } else if let Ok(duration) = given.extract::<Duration>() {
+        Value::text(format!("{}s", duration.as_secs_f64()))
+    } else if let Ok(map) = given.cast::<PyMapping>() {
+        let entry = |pair: Bound<PyAny>| {
+            Ok((pair.get_item(0)?.str()?.to_cow()?.into_owned(), inner(pair.get_item(1))?))
+        };
+        Value::Map(map.items()?.iter().map(entry).collect::<PyResult<_>>()?)
+    } else if let Some(json) = given.getattr_opt("json")? {
+        // What `plan` returned.
+        Value::Map(vec![("json".into(), inner(Ok(json))?)])
+    } else if let Ok(items) = given.try_iter() {
+        Value::List(items.map(inner).collect::<PyResult<_>>()?)
+    } else {
+        Value::text(text()?)
+    })
+}
 
 /// Hands each keyword that is not `None` to `set`, which says whether it knows the name.
 pub fn apply(
@@ -19,11 +88,13 @@ pub fn apply(
 ) -> PyResult<()> {
     for (name, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
         let name: String = name.extract()?;
-        let named = |error: PyErr| match error.is_instance_of::<UsageError>(value.py()) {
-            true => error,
-            false => {
-                UsageError::new_err(format!("{name}={value:?} is not valid: {}", error.value(value.py())))
+        let named = |error: PyErr| {
+            if error.is_instance_of::<UsageError>(value.py()) {
+                return error;
             }
+            // What has an `@` may be a login, even where it is no URL.
+            let shown = Some(format!("={value:?}")).filter(|text| !text.contains('@')).unwrap_or_default();
+            UsageError::new_err(format!("{name}{shown} is not valid: {}", error.value(value.py())))
         };
         if !set(&name, &value).map_err(named)? {
             return Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'")));
@@ -48,74 +119,4 @@ pub fn several<'py, T: FromPyObjectOwned<'py>>(value: &Bound<'py, PyAny>) -> PyR
         Ok(items) if !value.is_instance_of::<PyString>() => items.map(|item| extract(&item?)).collect(),
         _ => Ok(vec![extract(value)?]),
     }
-}
-
-pub fn mode(name: &str) -> PyResult<Mode> {
-    match name {
-        "create" => Ok(Mode::Create),
-        "append" => Ok(Mode::Append),
-        "replace" => Ok(Mode::Replace),
-        _ => Err(UsageError::new_err(format!("{name:?} is not a mode; choose create, append or replace"))),
-    }
-}
-
-pub fn set_streamlets(streamlets: &mut Streamlets, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "window" => streamlets.window = value.extract()?,
-        "transform" => streamlets.transform = parse(value)?,
-        "coefficients" => streamlets.coefficients = value.extract()?,
-        "series_memory" => streamlets.memory = value.extract()?,
-        _ => return Ok(false),
-    }
-    Ok(true)
-}
-
-pub fn set_series(options: &mut series::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "error" => options.error = bounds(value)?,
-        "missing" => options.missing = several(value)?,
-        "summary" => options.summary = Some(parse(value)?),
-        "keep_exact" => options.keep_exact = value.is_truthy()?,
-        "form" => options.form = parse(value)?,
-        _ => return set_streamlets(&mut options.streamlets, name, value),
-    }
-    Ok(true)
-}
-
-pub fn set_ingest(options: &mut IngestOptions, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "stream" => options.stream = Some(value.extract()?),
-        "include" => options.include = several(value)?,
-        "keep_exact" => *options = options.clone().keeping_exact(value.is_truthy()?),
-        "again" => options.again = value.is_truthy()?,
-        _ => {
-            return Ok(set_series(&mut options.series, name, value)?
-                || set_table(&mut options.series, name, value)?
-                || set_stored_video(&mut options.video, name, value)?);
-        }
-    }
-    Ok(true)
-}
-
-fn set_table(options: &mut series::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "key" => options.key = Some(value.extract()?),
-        "text" => options.table.text = several(value)?,
-        "time" => options.table.time = Some(value.extract()?),
-        "time_unit" => options.table.time_unit = Some(parse(value)?),
-        "date_order" => options.table.date_order = Some(parse(value)?),
-        "delimiter" => options.table.delimiter = Some(value.extract()?),
-        "decimal" => options.table.decimal = Some(value.extract()?),
-        "header" => options.table.header = Some(value.extract()?),
-        _ => return Ok(false),
-    }
-    Ok(true)
-}
-
-/// A bound, or a map from columns to bounds.
-pub fn bounds(value: &Bound<PyAny>) -> PyResult<Bounds> {
-    let Ok(map) = value.cast::<PyMapping>() else { return Ok(parse::<series::Bound>(value)?.into()) };
-    map.items()?.iter().try_fold(Bounds::default(), |bounds, item| {
-        Ok(bounds.with(item.get_item(0)?.str()?.to_cow()?, parse(&item.get_item(1)?)?))
-    })
 }

@@ -4,27 +4,19 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::placement::{self, Objective, Options};
-use ripplestream::video;
+use ripplestream::placement::{self, Objective, Options, ProfileOptions};
 use serde_json::json;
 
 use crate::error::raise;
-use crate::options::{apply, parse, seconds};
-use crate::video::set_video;
+use crate::options::{apply, parse, read, seconds, set};
 use crate::work;
 
 fn options(objective: &Bound<PyAny>, keywords: &Bound<PyDict>) -> PyResult<Options> {
     let mut options = Options::default();
     options.objective = parse(objective)?;
-    apply(keywords, |name, value| {
-        match name {
-            "refine" => options.refine = value.is_truthy()?,
-            "events" => options.events = value.extract()?,
-            "seed" => options.seed = value.extract()?,
-            "time_limit" => options.time_limit = seconds(value)?,
-            _ => return Ok(false),
-        }
-        Ok(true)
+    apply(keywords, |name, value| match name {
+        "time_limit" => seconds(value).map(|limit| options.time_limit = limit).map(|()| true),
+        _ => set(&mut options, name, value),
     })?;
     Ok(options)
 }
@@ -74,11 +66,7 @@ pub fn profile(
     force: bool,
     keywords: &Bound<PyDict>,
 ) -> PyResult<String> {
-    let mut options = video::Options::default();
-    apply(keywords, |name, value| match name {
-        "crf" => value.extract().map(|crf| options.crf = crf).map(|()| true),
-        _ => set_video(&mut options, name, value),
-    })?;
+    let ProfileOptions { video: options, .. } = read(keywords)?;
     let (profile, notices) =
         work::run(py, |observer| placement::profile(&input, &output, force, &options, observer))?;
     let (text, summary, tables) = (profile.to_string(), profile.summary(), [profile.table()]);

@@ -6,7 +6,8 @@ use arrow_array::RecordBatchReader;
 use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::series::{self, DedupOptions, Selection, Value};
+use ripplestream::series::{self, Bounds, DedupOptions, Selection, Value};
+use ripplestream::settings::Options;
 use ripplestream::{Error, Observer, Stream};
 use ripplestream_timeseries::block::Layout;
 use ripplestream_timeseries::dedup_series_with;
@@ -14,7 +15,7 @@ use ripplestream_timeseries::schema::with_time;
 
 use crate::arrow::{self, Batches};
 use crate::error::{UsageError, raise};
-use crate::options::{self, apply, parse, set_series, set_streamlets};
+use crate::options::{apply, parse, read_without, set, value_of};
 use crate::store::Store;
 use crate::work;
 
@@ -25,11 +26,17 @@ type Rewritten<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray2<i64>>, Vec<f64>);
 #[pyclass(frozen)]
 pub struct ColumnBound(series::Bound);
 
+/// The keywords that say how files are read, and so are of no use for rows from memory.
+pub fn of_files() -> Vec<&'static str> {
+    series::ReadOptions::default().declarations().iter().map(|option| option.key).chain(["key"]).collect()
+}
+
 /// The bounds that a write would give a table's columns.
 #[pyfunction]
 pub fn column_bounds(table: &Bound<PyAny>, error: &Bound<PyAny>) -> PyResult<HashMap<String, ColumnBound>> {
     let schema = with_time(&arrow::import(table)?.schema());
-    let layout = Layout::new(&schema, &options::bounds(error)?, &[], &Default::default()).map_err(raise)?;
+    let bounds = Bounds::read(value_of(error, 0)?.given()).map_err(raise)?;
+    let layout = Layout::new(&schema, &bounds, &[], &Default::default()).map_err(raise)?;
     Ok(layout.bounds().map(|(name, bound)| (name.into(), ColumnBound(bound))).collect())
 }
 
@@ -44,7 +51,7 @@ pub fn dedup_series<'py>(values: &Bound<'py, PyAny>, keywords: &Bound<PyDict>) -
                     value.cast::<ColumnBound>().map_or_else(|_| parse(value), |it| Ok(it.get().0))?
             }
             "check_values" => options.unchecked = !value.is_truthy()?,
-            _ => return set_streamlets(&mut options.streamlets, name, value),
+            _ => return set(&mut options.streamlets, name, value),
         }
         Ok(true)
     })?;
@@ -97,8 +104,8 @@ pub fn write_series(
     mode: &str,
     keywords: &Bound<PyDict>,
 ) -> PyResult<String> {
-    let (mut options, mode) = (series::Options::default(), options::mode(mode)?);
-    apply(keywords, |name, value| set_series(&mut options, name, value))?;
+    let mode = mode.parse().map_err(raise)?;
+    let options = read_without(keywords, &of_files())?;
     let batches = arrow::import(table)?;
     store.write(table.py(), |store, observer| {
         let schema = batches.schema();

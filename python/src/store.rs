@@ -7,11 +7,11 @@ use std::sync::{Mutex, PoisonError, TryLockError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ripplestream::{Error, ExportOptions, IngestOptions, Observer, Reach, ReportOptions, Result, Stats};
+use ripplestream::{Error, Observer, Reach, Result, Stats};
 
 use crate::error::raise;
-use crate::options::{apply, set_ingest, several};
-use crate::video::set_export;
+use crate::options::read;
+use crate::plugin::engine;
 use crate::work::{self, Caller, stats_json};
 
 thread_local! {
@@ -68,12 +68,12 @@ impl Store {
 
     /// An iterator that changed the store which is reading it would wait for itself.
     fn refuse_nesting(&self) -> PyResult<()> {
-        match PULLING.with_borrow(|stores| stores.contains(&std::ptr::from_ref(self))) {
-            true => Err(raise(Error::Usage(
+        if PULLING.with_borrow(|stores| stores.contains(&std::ptr::from_ref(self))) {
+            return Err(raise(Error::Usage(
                 "a store cannot be changed by the frames or items that it is writing".into(),
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 
     /// Looks at the newest commits. It does not wait for a write, which may be reading from this store.
@@ -101,9 +101,12 @@ fn closed() -> Error {
 impl Store {
     #[new]
     fn new(py: Python, path: PathBuf, is_writable: bool, writer: Option<String>) -> PyResult<Self> {
-        let open = || match is_writable {
-            true => ripplestream::open_to_write(&path, writer.as_deref()),
-            false => Ok(ripplestream::Store::open(&path)?),
+        let open = || {
+            if is_writable {
+                ripplestream::open_to_write(&path, writer.as_deref())
+            } else {
+                Ok(ripplestream::Store::open(&path)?)
+            }
         };
         let store = py.detach(open).map_err(raise)?;
         Ok(Self { path: store.path().into(), open: Mutex::new(Some(store)), told: Mutex::default() })
@@ -147,50 +150,41 @@ impl Store {
         self.change(py, |store, observer| ripplestream::remove(store, stream, reach, observer))
     }
 
-    fn ingest(&self, py: Python, inputs: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<String> {
-        let mut options = IngestOptions::default();
-        apply(keywords, |name, value| set_ingest(&mut options, name, value))?;
-        self.write(py, |store, observer| ripplestream::ingest(store, &inputs, &options, observer))
+    fn ingest(
+        &self,
+        inputs: Vec<PathBuf>,
+        plugins: Vec<Bound<PyAny>>,
+        keywords: &Bound<PyDict>,
+    ) -> PyResult<String> {
+        let engine = engine(plugins)?;
+        let options = read(keywords)?;
+        self.write(keywords.py(), |store, observer| engine.ingest(store, &inputs, &options, observer))
     }
 
     fn export(
         &self,
-        py: Python,
         stream: &str,
         output: PathBuf,
+        plugins: Vec<Bound<PyAny>>,
         keywords: &Bound<PyDict>,
     ) -> PyResult<(u64, Vec<String>)> {
-        let mut options = ExportOptions::default();
-        apply(keywords, |name, value| {
-            match name {
-                "force" => options.force = value.is_truthy()?,
-                "exact" => options.exact = value.is_truthy()?,
-                "start" => options.from = Some(value.extract()?),
-                "stop" => options.to = Some(value.extract()?),
-                "columns" => options.series.columns = several(value)?,
-                "summary" => options.series.summary = value.is_truthy()?,
-                "blocks" => options.series.blocks = Some(value.extract()?),
-                _ => return set_export(&mut options.video, name, value),
-            }
-            Ok(true)
-        })?;
-        work::run(py, |observer| {
-            self.read(|store| Ok(ripplestream::export(store, stream, output, &options, observer)?.items))
+        let engine = engine(plugins)?;
+        let options = read(keywords)?;
+        work::run(keywords.py(), |observer| {
+            self.read(|store| Ok(engine.export(store, stream, output, &options, observer)?.items))
         })
     }
 
     fn report(
         &self,
-        py: Python,
         output: PathBuf,
-        streams: Vec<String>,
-        force: bool,
+        plugins: Vec<Bound<PyAny>>,
+        keywords: &Bound<PyDict>,
     ) -> PyResult<Vec<String>> {
-        let mut options = ReportOptions::default();
-        (options.streams, options.force) = (streams, force);
-        let report = |observer: &dyn Observer| {
-            self.read(|store| ripplestream::report(store, output, &options, observer))
-        };
-        Ok(work::run(py, report)?.1)
+        let engine = engine(plugins)?;
+        let options = read(keywords)?;
+        let report =
+            |observer: &dyn Observer| self.read(|store| engine.report(store, output, &options, observer));
+        Ok(work::run(keywords.py(), report)?.1)
     }
 }

@@ -6,37 +6,28 @@ use arrow_array::RecordBatchReader;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 use ripplestream::tune::{self, Judge, Options, Tuning};
-use ripplestream::{Error, Result, Store};
+use ripplestream::{Error, IngestOptions, Result, Spelling, Store, items, series, settings, video};
 
 use crate::arrow;
-use crate::options::{apply, parse, set_ingest, set_series, several};
-use crate::video::{Origin, footage, set_stored_video};
+use crate::items::entries;
+use crate::options::{read, read_without};
+use crate::plugin::{Adapter, engine};
+use crate::series::of_files;
+use crate::video::{Origin, footage};
 use crate::work::{self, Caller};
 
 /// The tuning as JSON, and the notices.
 type Tuned = PyResult<(String, Vec<String>)>;
 
-/// Reads the keywords of tuning itself, and leaves the others to `set`.
-fn options(
-    keywords: &Bound<PyDict>,
-    set: impl Fn(&mut ripplestream::IngestOptions, &str, &Bound<PyAny>) -> PyResult<bool>,
-) -> PyResult<Options> {
-    let mut options = Options::default();
-    apply(keywords, |name, value| {
-        match name {
-            "size" => options.size = Some(parse(value)?),
-            "columns" => options.columns = value.extract()?,
-            "bounds" => {
-                options.bounds =
-                    several::<Bound<PyAny>>(value)?.iter().map(parse).collect::<PyResult<_>>()?;
-            }
-            "windows" => options.windows = several(value)?,
-            "sample" => options.sample = Some(value.extract()?),
-            _ => return set(&mut options.ingest, name, value),
-        }
-        Ok(true)
-    })?;
-    Ok(options)
+/// The keywords of tuning itself, and those of one kind's options but for some.
+fn read_for(kind: &dyn settings::Options, unused: &[&str], keywords: &Bound<PyDict>) -> PyResult<Options> {
+    let keys = |options: &dyn settings::Options| {
+        Vec::from_iter(options.declarations().iter().map(|option| option.key))
+    };
+    let own = keys(kind);
+    let mut others = keys(&IngestOptions::default());
+    others.retain(|key| !own.contains(key) || unused.contains(key));
+    read_without(keywords, &others)
 }
 
 /// `judge` is called with the path of each store that there is to judge.
@@ -51,18 +42,28 @@ fn run(
         });
         tune(judge.as_mut().map(|judge| judge as Judge), caller)
     })?;
-    Ok((serde_json::json!(tuning).to_string(), notices))
+    let words = [tuning.heading(), tuning.verdict(Spelling::Keyword)];
+    Ok((
+        serde_json::json!({ "figures": tuning, "table": tuning.table(), "words": words }).to_string(),
+        notices,
+    ))
 }
 
 #[pyfunction]
-pub fn tune_files(inputs: Vec<PathBuf>, judge: Option<Py<PyAny>>, keywords: &Bound<PyDict>) -> Tuned {
-    let options = options(keywords, set_ingest)?;
-    run(keywords.py(), judge, |judge, caller| tune::files(&inputs, &options, judge, caller))
+pub fn tune_files(
+    inputs: Vec<PathBuf>,
+    plugins: Vec<Bound<PyAny>>,
+    judge: Option<Py<PyAny>>,
+    keywords: &Bound<PyDict>,
+) -> Tuned {
+    let engine = engine(plugins)?;
+    let options = read(keywords)?;
+    run(keywords.py(), judge, |judge, caller| engine.tune(&inputs, &options, judge, caller))
 }
 
 #[pyfunction]
 pub fn tune_rows(table: &Bound<PyAny>, judge: Option<Py<PyAny>>, keywords: &Bound<PyDict>) -> Tuned {
-    let options = options(keywords, |options, name, value| set_series(&mut options.series, name, value))?;
+    let options = read_for(&series::Options::default(), &of_files(), keywords)?;
     let batches = arrow::import(table)?;
     run(keywords.py(), judge, |judge, caller| {
         tune::rows(&batches.schema(), batches.map(|rows| rows.map_err(Error::from)), &options, judge, caller)
@@ -76,9 +77,23 @@ pub fn tune_frames(
     judge: Option<Py<PyAny>>,
     keywords: &Bound<PyDict>,
 ) -> Tuned {
-    let options =
-        options(keywords, |options, name, value| set_stored_video(&mut options.video, name, value))?;
+    let options = read_for(&video::Options::default(), &[], keywords)?;
     run(keywords.py(), judge, |judge, caller| {
         tune::frames(footage(origin, annotations, caller), &options, judge, caller)
     })
+}
+
+#[pyfunction]
+pub fn tune_items(
+    encoded: Py<PyIterator>,
+    count: Option<usize>,
+    plugin: &Bound<PyAny>,
+    judge: Option<Py<PyAny>>,
+    keywords: &Bound<PyDict>,
+) -> Tuned {
+    let options = read_for(&items::IngestOptions::default(), &[], keywords)?;
+    let plugin = Adapter::new(plugin)?;
+    plugin.outcome(run(keywords.py(), judge, |judge, caller| {
+        tune::items(&plugin, entries(encoded, count, &plugin, caller), &options, judge, caller)
+    }))
 }

@@ -9,77 +9,10 @@ use pyo3::types::{PyDict, PyIterator};
 use ripplestream::video::{self, Annotation, Footage, Frames, Object, Picture};
 use ripplestream::{Error, Observer, Result};
 
-use crate::cluster;
 use crate::error::raise;
-use crate::options::{apply, mode, parse, several};
+use crate::options::{parse, read, read_without};
 use crate::store::Store;
 use crate::work::{self, Caller};
-
-pub fn set_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    let rule = &mut options.rule;
-    match name {
-        "preset" => rule.preset = parse(value)?,
-        "block_limit" => rule.block_limit = Some(value.extract()?),
-        "threshold" => rule.threshold = Some(value.extract()?),
-        "mask" => rule.masks = masks(value)?,
-        "max_age" => rule.max_age = Some(value.extract()?),
-        "embedding_model" => rule.embedding_model = Some(value.extract()?),
-        "score" => rule.score = value.extract()?,
-        "score_margin" => rule.score_margin = value.extract()?,
-        "classes" => rule.classes = several(value)?,
-        "match_counts" => rule.match_counts = value.is_truthy()?,
-        "always_keep" => rule.always_keep = several(value)?,
-        "detector" => options.detector = Some(value.extract()?),
-        "annotations" => options.annotations = Some(value.extract()?),
-        "fps" => options.fps = Some(value.extract()?),
-        "video_memory" => options.memory = value.extract()?,
-        _ => return Ok(false),
-    }
-    Ok(true)
-}
-
-/// The settings of [`set_video`], and where the frames are measured.
-fn set_offloaded_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "cluster" => options.cluster = Some(parse(value)?),
-        "policy" => options.policies = cluster::policies(value)?,
-        "plan" => options.plan = Some(cluster::plan(value)?),
-        "trust_workers" => options.trust_workers = value.is_truthy()?,
-        _ => return set_video(options, name, value),
-    }
-    Ok(true)
-}
-
-/// The settings of [`set_offloaded_video`], and those that only a store has a use for.
-pub fn set_stored_video(options: &mut video::Options, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "crf" => options.choose_crf(value.extract()?),
-        "start" => options.start = Some(value.str()?.to_cow()?.into()),
-        "keep_exact" => options.keep_exact = value.is_truthy()?,
-        "share_with" => options.share_with = several(value)?,
-        _ => return set_offloaded_video(options, name, value),
-    }
-    Ok(true)
-}
-
-pub fn set_export(options: &mut video::ExportOptions, name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
-    match name {
-        "files" => options.files = value.is_truthy()?,
-        "representatives" => options.representatives = value.is_truthy()?,
-        "detector" => options.detector = Some(value.extract()?),
-        "smooth" => options.smooth = value.is_truthy()?,
-        "no_sound" => options.no_sound = value.is_truthy()?,
-        "crf" => options.crf = Some(value.extract()?),
-        _ => return Ok(false),
-    }
-    Ok(true)
-}
-
-/// One `(x, y, width, height)`, or several.
-fn masks(value: &Bound<PyAny>) -> PyResult<Vec<video::Mask>> {
-    let masks = value.extract().map(|one| vec![one]).or_else(|_| several::<[u32; 4]>(value))?;
-    Ok(masks.into_iter().map(|[x, y, width, height]| video::Mask { x, y, width, height }).collect())
-}
 
 /// Says where the `onnxruntime` package is.
 #[pyfunction]
@@ -157,8 +90,8 @@ pub fn dedup_frames<'py>(
     annotations: Option<Py<PyIterator>>,
     keywords: &Bound<'py, PyDict>,
 ) -> PyResult<Decisions<'py>> {
-    let (py, mut options) = (keywords.py(), video::Options::default());
-    apply(keywords, |name, value| set_offloaded_video(&mut options, name, value))?;
+    let py = keywords.py();
+    let options = read_without(keywords, &["crf", "start", "keep_exact", "share_with"])?;
     let (result, notices) =
         work::run_here(py, |caller| video::dedup(footage(origin, annotations, caller), &options, caller))?;
     let links = PyArray1::from_iter(py, result.links.into_iter().map(|link| link as i64));
@@ -171,11 +104,11 @@ pub fn write_video(
     stream: &str,
     origin: Origin,
     annotations: Option<Py<PyIterator>>,
-    mode_name: &str,
+    mode: &Bound<PyAny>,
     keywords: &Bound<PyDict>,
 ) -> PyResult<String> {
-    let (mode, mut options) = (mode(mode_name)?, video::Options::default());
-    apply(keywords, |name, value| set_stored_video(&mut options, name, value))?;
+    let mode = parse(mode)?;
+    let options = read(keywords)?;
     store.write_here(keywords.py(), |store, caller| {
         video::write(store, stream, footage(origin, annotations, caller), mode, &options, caller)
     })

@@ -8,9 +8,9 @@ use std::{panic, thread};
 
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use pyo3::prelude::*;
-use ripplestream::{Error, Observer, Stats, without_secrets};
+use ripplestream::{Error, Observer, Stats};
 
-use crate::error::raise;
+use crate::error::{raise, word};
 
 /// How long work may take before it gets a bar, and how often signals are looked for.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -108,7 +108,8 @@ impl Observer for Caller {
 }
 
 /// Figures as `Stats._from_json` takes them.
-pub fn stats_json((stats, notices): (Stats, Vec<String>)) -> String {
+pub fn stats_json((mut stats, notices): (Stats, Vec<String>)) -> String {
+    stats.advice = stats.advice.as_deref().map(word);
     serde_json::json!({ "summary": stats.to_string(), "figures": stats, "notices": notices }).to_string()
 }
 
@@ -163,7 +164,7 @@ impl Observer for Watcher {
     }
 
     fn notice(&self, message: &str) {
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(without_secrets(message).into());
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(word(message));
     }
 
     fn is_cancelled(&self) -> bool {

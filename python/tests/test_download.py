@@ -73,7 +73,7 @@ def zipped(files):
 def test_a_download_can_be_loaded_and_is_replaced_only_by_force(serve, tmp_path, pack):
     folder = datasets.download("greend", tmp_path, url=serve(pack({f"GREEND/{DAY}": ROWS})))
     newer = serve(pack({DAY: ROWS.replace(b"1.5", b"2.5")}))
-    with pytest.raises(rs.DataError, match="use --force"):
+    with pytest.raises(rs.DataError, match="use force="):
         datasets.download("greend", tmp_path, url=newer)
     assert datasets.greend(folder)["A"].tolist() == [1.5]
     datasets.download("greend", tmp_path, url=newer, force=True)

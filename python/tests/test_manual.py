@@ -21,7 +21,14 @@ def run_examples(page, heading="# "):
 def test_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_examples("python.md")
-    assert (len(names["morning"]), len(names["stretches"])) == (360, 1000)
+    assert len(names["morning"]) == 360
+
+
+def test_plugins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("plugins.md")
+    assert len((tmp_path / "bus-7.jsonl").read_text().splitlines()) == 1000
+    assert 5 <= names["tuning"].recommended.settings["tolerance"] <= 10
 
 
 def test_dask(tmp_path, monkeypatch):

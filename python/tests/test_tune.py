@@ -198,7 +198,7 @@ def test_the_table_neither_rounds_a_bound_nor_claims_everything():
 def test_it_shows_as_text_a_table_and_a_plot():
     name = "<b>$x^$</b>"
     tuning = rs.tune(TANK.rename(columns={"level": name}), size="5%", bounds=[1, 5], windows=32)
-    assert repr(tuning).endswith(f"error={{'{name}': 1.0, 'count': 1.0}}, window=32")
+    assert repr(tuning).endswith(f'error={{"{name}": 1, "count": 1}}, window=32')
     assert "<b>" not in tuning._repr_html_()
     assert "&lt;b&gt;" in tuning._repr_html_()
     assert tuning.to_pandas().loc[2, "bound"].tolist() == [5, 5]

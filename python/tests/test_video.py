@@ -82,7 +82,7 @@ def test_frames_come_back_exactly_at_crf_0_however_they_lie_in_memory(store, vie
 def test_without_a_preset_every_pixel_and_every_file_comes_back(store, tmp_path):
     frames = greys(100, 101, 100)
     stats = store.write_video("camera", frames, detections=[["car"], [], ["car"]], times=[0, 1, 5])
-    assert (stats.linked, stats.recoverable, "--preset guarded" in repr(stats)) == (1, True, True)
+    assert (stats.linked, stats.recoverable, 'preset="guarded"' in repr(stats)) == (1, True, True)
     np.testing.assert_array_equal([frame for _, frame in store.read_frames("camera")], frames)
     store.export("camera", tmp_path / "set", representatives=True)
     assert [row["objects"] for row in manifest(tmp_path / "set")] == ["car", ""]

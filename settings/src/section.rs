@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Fault, Result};
+use crate::{Fault, Given, Options, Result, Value};
 
 /// The advice for a number that has a comma.
 pub const NO_COMMAS: &str = "write numbers without commas, as in 0.5 or 12000";
@@ -23,8 +23,6 @@ pub struct Document<'a> {
     /// The keys that belong above the first table.
     pub top_keys: &'a [&'a str],
 }
-
-type Value<'a> = Spanned<DeValue<'a>>;
 
 /// One table of a [`Document`].
 pub struct Section<'a> {
@@ -103,6 +101,15 @@ impl<'a> Section<'a> {
         converted.transpose().map_err(|fault| self.fault(key, fault))
     }
 
+    /// Sets the options that are `is_wanted` from the keys of their names.
+    pub fn read(&mut self, options: &mut dyn Options, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let folder = Some(self.document.folder);
+        for key in options.declarations().into_iter().map(|it| it.key).filter(|key| is_wanted(key)) {
+            self.get(key, |value| options.set(key, Given { value: &value_of(value)?, folder }))?;
+        }
+        Ok(())
+    }
+
     /// Parses a value that must be text.
     pub fn parsed<T, E: Display>(
         &mut self,
@@ -141,7 +148,7 @@ impl<'a> Section<'a> {
     /// The tables under `[[key]]`.
     pub fn sections(&mut self, key: &'a str) -> Result<Vec<Section<'a>>> {
         let document = self.document;
-        let section = |value: &Value<'a>| {
+        let section = |value: &Spanned<DeValue<'a>>| {
             let table = value.get_ref().as_table()?.clone();
             Some(Section { document, table, header: Some(key), start: value.span().start, known: Vec::new() })
         };
@@ -192,6 +199,20 @@ pub fn resolve(folder: &Path, path: &str) -> std::result::Result<PathBuf, &'stat
         _ if path.contains(char::is_control) => Err("a path cannot hold control characters"),
         _ => Ok(folder.join(path)),
     }
+}
+
+fn value_of(value: &DeValue) -> Result<Value> {
+    Ok(match value {
+        DeValue::Boolean(is_on) => Value::Switch(*is_on),
+        DeValue::String(text) => Value::text(text),
+        DeValue::Array(_) => Value::List(items(value).map(value_of).collect::<Result<_>>()?),
+        DeValue::Table(table) => {
+            let entries =
+                table.iter().map(|(key, value)| Ok((key.get_ref().to_string(), value_of(value.get_ref())?)));
+            Value::Map(entries.collect::<Result<_>>()?)
+        }
+        _ => Value::Number(spelled(value).map_err(Fault)?),
+    })
 }
 
 fn text(value: &DeValue) -> std::result::Result<String, String> {

@@ -21,7 +21,7 @@ pub struct Chain {
     pub(crate) index: Index,
     pub(crate) runs: Runs,
     pub(crate) problem: Option<Problem>,
-    pub(crate) draft: Option<Draft>,
+    pub(crate) draft: Option<CommitDraft>,
     /// The streams that the writer has removed and this copy keeps, by name.
     pub(crate) archived: BTreeMap<String, StreamId>,
     /// What readers get while damage keeps the chain from being whole: the later commits too.
@@ -32,7 +32,7 @@ pub struct Chain {
 
 /// The commit that a transaction is making, and the files of its packs.
 #[derive(Clone, Debug)]
-pub(crate) struct Draft {
+pub(crate) struct CommitDraft {
     pub commit: Arc<Commit>,
     pub files: Vec<Arc<Staged>>,
 }
@@ -279,7 +279,7 @@ impl Chain {
         Ok(all.get_or_init(|| found).contains(&id))
     }
 
-    fn draft_of(&self, id: RecordId) -> Option<&Draft> {
+    fn draft_of(&self, id: RecordId) -> Option<&CommitDraft> {
         self.draft.as_ref().filter(|draft| draft.commit.number == id.commit())
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::disk::Disk;
 use crate::error::{At, refuse_login, repeatable};
 use crate::files::Name;
-use crate::replica::Link;
+use crate::replica::Meter;
 use crate::{Error, Result};
 
 /// Starts the name of a file that is being written. Such a file is no part of the store.
@@ -54,7 +54,7 @@ pub(crate) struct Directory {
     /// Whether it is a store's own folder, and not a writer's in one.
     is_root: bool,
     /// What the bytes cross, if the directory is a replica's.
-    pub link: Option<Arc<Link>>,
+    pub meter: Option<Arc<Meter>>,
 }
 
 /// The kernel's lock on a writer's folder. It ends with the process, so it is never stale.
@@ -98,8 +98,8 @@ impl Directory {
         Ok(Self::root(disk, std::path::absolute(path).at(path)?, None))
     }
 
-    pub fn root(disk: Arc<dyn Disk>, path: PathBuf, link: Option<Arc<Link>>) -> Self {
-        Self { disk, path, is_root: true, link }
+    pub fn root(disk: Arc<dyn Disk>, path: PathBuf, meter: Option<Arc<Meter>>) -> Self {
+        Self { disk, path, is_root: true, meter }
     }
 
     pub fn join(&self, name: &str) -> Self {
@@ -161,7 +161,7 @@ impl Directory {
             self.create()?;
             match self.disk.lock(&self.path) {
                 // NFS cannot lock a folder. In a replica, a commit's name still goes to only one of two machines.
-                Err(error) if error.kind() != ErrorKind::WouldBlock && self.link.is_some() => {
+                Err(error) if error.kind() != ErrorKind::WouldBlock && self.meter.is_some() => {
                     break Box::new(()) as _;
                 }
                 Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error).at(&self.path),
@@ -203,12 +203,12 @@ impl Directory {
     }
 
     fn pass(&self, bytes: usize) -> io::Result<()> {
-        self.link.as_ref().map_or(Ok(()), |link| link.pass(bytes))
+        self.meter.as_ref().map_or(Ok(()), |meter| meter.pass(bytes))
     }
 
     /// How many bytes to move at a time.
     fn stride(&self) -> usize {
-        self.link.as_ref().map_or(usize::MAX, |link| link.stride())
+        self.meter.as_ref().map_or(usize::MAX, |meter| meter.stride())
     }
 }
 

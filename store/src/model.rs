@@ -1,8 +1,5 @@
 //! The things that a chain is made of.
 
-use std::fmt;
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 /// A record's number in its chain. It grows in the order that records are put, and tells their commit.
@@ -88,32 +85,6 @@ pub struct Input {
     pub digest: Option<[u8; 8]>,
     /// The number of items that the digest covers.
     pub items: u64,
-}
-
-/// A file of the store that is missing or damaged.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Problem {
-    /// The file.
-    pub path: PathBuf,
-    /// What is wrong with it, worded to follow its name.
-    pub fault: String,
-    /// The streams that are known to be affected.
-    pub streams: Vec<String>,
-    /// Whether a repair has found no sound copy, so that readers pass over what it held.
-    pub is_lost: bool,
-}
-
-impl Problem {
-    pub(crate) fn new(path: impl Into<PathBuf>, fault: impl Into<String>) -> Self {
-        Self { path: path.into(), fault: fault.into(), streams: Vec::new(), is_lost: false }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.path.display(), self.fault)
-    }
 }
 
 impl Record {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use crate::chain::Draft;
+use crate::chain::CommitDraft;
 use crate::commit::Recap;
 use crate::files::Name;
 use crate::files::pack::{self, Pack, PackHasher};
@@ -50,7 +50,8 @@ impl<'a> Transaction<'a> {
     pub(crate) fn begin(committed: &'a mut Arc<Chain>) -> Self {
         let number = committed.commits() + 1;
         let commit = Arc::new(Commit { number, parent: committed.head(), ..Commit::default() });
-        let (draft, runs) = (Some(Draft { commit, files: Vec::new() }), committed.runs.ending_at(number));
+        let (draft, runs) =
+            (Some(CommitDraft { commit, files: Vec::new() }), committed.runs.ending_at(number));
         Self {
             chain: Arc::new(Chain { draft, runs, ..Chain::clone(committed) }),
             committed,
@@ -350,7 +351,7 @@ fn changes_of_last_commit(chain: &Chain) -> Recap {
 }
 
 /// Gives the packs their names, durably, and then the commit. If that fails, the packs go again.
-fn publish(chain: &Chain, draft: &Draft, commit: &[u8]) -> Result<()> {
+fn publish(chain: &Chain, draft: &CommitDraft, commit: &[u8]) -> Result<()> {
     let (directory, name) = (&chain.directory, Name::Commit(draft.commit.number));
     let packs: Vec<Name> = draft.commit.named_packs().map(|(_, name, _)| name).collect();
     let staged = directory.stage();

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use ripplestream_settings::{Fault, Given, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::error::list;
@@ -94,8 +95,11 @@ impl fmt::Display for Bound {
 }
 
 /// The bounds of a table's columns. A column that has none is stored exactly.
-#[derive(Clone, Debug, Default, PartialEq)]
+///
+/// The core's requests hold them as JSON, so the names of the fields are part of the format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
+    #[serde(rename = "bare")]
     sole: Option<Bound>,
     named: Vec<(String, Bound)>,
 }
@@ -104,16 +108,56 @@ impl Bounds {
     /// Sets the bound of a column, or with `*` of every numeric column that is not named.
     #[must_use]
     pub fn with(mut self, column: impl Into<String>, bound: Bound) -> Self {
-        self.named.push((column.into(), bound));
+        let column = column.into();
+        self.named.retain(|(earlier, _)| *earlier != column);
+        self.named.push((column, bound));
         self
+    }
+
+    /// Sets the bound that names no column.
+    #[must_use]
+    pub fn with_bare(self, bound: Bound) -> Self {
+        Self { sole: Some(bound), ..self }
     }
 
     /// Adds a bound written as `COLUMN=E`, `*=E`, or a bare `E` for a table's only numeric column.
     pub fn with_text(self, text: &str) -> Result<Self> {
         match text.rsplit_once('=') {
             Some((column, bound)) => Ok(self.with(column.trim(), bound.parse()?)),
-            None => Ok(Self { sole: Some(text.parse()?), ..self }),
+            None => Ok(self.with_bare(text.parse()?)),
         }
+    }
+
+    /// Reads an option: a bound, a map of them by column, or texts for [`with_text`](Self::with_text). The keys of
+    /// maps within a map are joined by dots.
+    pub fn read(given: Given) -> ripplestream_settings::Result<Self> {
+        given.items().try_fold(Self::default(), |bounds, item| bounds.with_value(None, item.value))
+    }
+
+    fn with_value(self, column: Option<String>, value: &Value) -> ripplestream_settings::Result<Self> {
+        if let Value::Map(entries) = value {
+            return entries.iter().try_fold(self, |bounds, (key, value)| {
+                let name = column.as_ref().map_or(key.clone(), |outer| format!("{outer}.{key}"));
+                bounds.with_value(Some(name), value)
+            });
+        }
+        let advice = r#"give a bound such as 0.5 or "2%", or one for each column"#;
+        let text = value.given().text().map_err(|_| Fault::new(advice))?;
+        match column {
+            Some(column) => text.parse().map(|bound| self.with(column, bound)),
+            None => self.with_text(text),
+        }
+        .map_err(Fault::new)
+    }
+
+    /// The bound that names no column.
+    pub fn bare(&self) -> Option<Bound> {
+        self.sole
+    }
+
+    /// The others, each after its column or `*`.
+    pub fn named(&self) -> &[(String, Bound)] {
+        &self.named
     }
 
     /// Whether the user named this column, and so takes it for a number.
@@ -164,6 +208,14 @@ impl Bounds {
 impl From<Bound> for Bounds {
     fn from(bound: Bound) -> Self {
         Self { sole: Some(bound), named: Vec::new() }
+    }
+}
+
+/// As the flags give them, with spaces between.
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let named = self.named.iter().map(|(name, bound)| format!("{name}={bound}"));
+        f.write_str(&self.sole.iter().map(Bound::to_string).chain(named).collect::<Vec<_>>().join(" "))
     }
 }
 

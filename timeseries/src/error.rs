@@ -57,3 +57,12 @@ pub(crate) fn list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String 
         all => format!("{} and {} more", names[..SHOWN].join(", "), all - SHOWN),
     }
 }
+
+impl From<Error> for ripplestream_errors::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Usage(message) => Self::Usage(message),
+            other => Self::Data(other.to_string()),
+        }
+    }
+}

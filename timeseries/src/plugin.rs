@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use ripplestream_settings::{Given, Options};
 use similarity_core::{GridIndex, Plugin};
 
 use crate::rule::Rule;
@@ -11,16 +12,21 @@ use crate::{Bound, Error, Result, Transform, Value};
 pub const MAX_WINDOW: usize = 4096;
 
 /// How a series is cut into streamlets, and how those are found again.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Options)]
+#[options(heading = "Series")]
 #[non_exhaustive]
 pub struct Streamlets {
-    /// The number of values in a streamlet, up to [`MAX_WINDOW`]. The default is 32.
+    /// The number of values in a streamlet, up to 4,096. The default is 32.
+    #[option(value = "VALUES")]
     pub window: usize,
-    /// The transform behind the signature.
+    /// The transform behind a streamlet's signature: haar, which is the default, db2, db4 or dct.
+    #[option(value = "NAME")]
     pub transform: Transform,
     /// How many of the transform's first coefficients make the signature. The default is 4.
+    #[option(value = "K")]
     pub coefficients: usize,
-    /// The dictionary's memory cap, in bytes. The default is 32 MiB.
+    /// The memory cap of the dictionary of streamlets. The default is 32 MiB.
+    #[option(key = "series_memory", value = "SIZE", with = Given::size)]
     pub memory: usize,
 }
 

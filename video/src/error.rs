@@ -45,3 +45,12 @@ impl<T, E: Display> Context<T> for std::result::Result<T, E> {
         self.map_err(|cause| Error::Footage(format!("{failure} ({cause})")))
     }
 }
+
+impl From<Error> for ripplestream_errors::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Setting(message) => Self::Usage(message),
+            other => Self::Data(other.to_string()),
+        }
+    }
+}

@@ -73,11 +73,3 @@ pub type Notice<'a> = &'a (dyn Fn(&str) + Sync);
 fn to_bytes(value: &impl serde::Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("plain data always encodes")
 }
-
-/// Where the downloaded model and the dictionaries of streams are kept: `RIPPLESTREAM_CACHE`, or else
-/// `ripplestream` in the user's cache folder. Deleting it costs only time.
-pub fn cache_folder() -> std::path::PathBuf {
-    let named = std::env::var_os("RIPPLESTREAM_CACHE").filter(|path| !path.is_empty());
-    named
-        .map_or_else(|| dirs::cache_dir().unwrap_or_else(|| ".cache".into()).join("ripplestream"), Into::into)
-}

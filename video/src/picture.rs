@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
@@ -168,10 +169,12 @@ pub(crate) fn check_size(width: u32, height: u32) -> Result<()> {
 
 /// Stretches an image to a size, with every source pixel counted.
 pub(crate) fn resize(image: &RgbImage, width: u32, height: u32) -> RgbImage {
-    let source = ImageRef::new(image.width(), image.height(), image, PixelType::U8x3);
-    let mut target = Image::new(width, height, PixelType::U8x3);
+    let mut resized = RgbImage::new(width, height);
+    // With the type of pixel fixed here, the code for a dozen others is not compiled.
+    let source = TypedImageRef::<U8x3>::from_buffer(image.width(), image.height(), image);
+    let target = TypedImage::<U8x3>::from_buffer(width, height, &mut resized);
+    let (source, mut target) = source.ok().zip(target.ok()).expect("an image's buffer has its size");
     let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
-    let source = source.expect("an image's buffer has its size");
-    Resizer::new().resize(&source, &mut target, &options).expect("both images are RGB");
-    RgbImage::from_raw(width, height, target.into_vec()).expect("the buffer was made for this size")
+    Resizer::new().resize_typed(&source, &mut target, &options).expect("nothing is cropped");
+    resized
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use image::{Rgb, RgbImage};
+use ripplestream_settings::{Fault, Given, Options, Value};
 use serde::Serialize;
 
 use crate::{Error, Result};
@@ -38,32 +39,42 @@ impl FromStr for Preset {
 }
 
 /// The checks that a link must pass. Setting a check that the preset lacks adds it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Options)]
+#[options(heading = "Video")]
 #[non_exhaustive]
 pub struct Rule {
-    /// The checks to start from.
+    /// Replace similar frames: `guarded` checks every 8x8 block, and `semantic` compares objects and GIST and saves
+    /// more. Without one, ingest keeps footage exactly, unless a check or a CRF implies `guarded`.
     pub preset: Preset,
-    /// The picture check: how far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24
-    /// under `guarded`.
+    /// How far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24 under `guarded`.
+    #[option(value = "LEVELS")]
     pub block_limit: Option<u8>,
-    /// The greatest distance between two signatures of unit length. It is 0.15 under `semantic`.
+    /// The greatest distance between two frames' signatures, which have unit length. It is 0.15 under `semantic`.
+    #[option(value = "DISTANCE")]
     pub threshold: Option<f32>,
-    /// The score from which a detection counts.
+    /// The score from which a detection counts. The default is 0.5.
+    #[option(heading = "Objects in video")]
     pub score: f32,
-    /// How much lower the same object may score in the other frame. 0 turns the damping of flicker off.
+    /// How much lower the same object may score in the other frame, which damps flicker. The default is 0.2.
+    #[option(value = "MARGIN", heading = "Objects in video")]
     pub score_margin: f32,
-    /// The only classes that are compared. Empty means all.
+    /// Compare only these classes, and not all.
+    #[option(value = "CLASS,...", commas, heading = "Objects in video")]
     pub classes: Vec<String>,
-    /// Compares how many objects there are of each class, and not only which classes.
+    /// Compare how many objects there are of each class too.
+    #[option(heading = "Objects in video")]
     pub match_counts: bool,
-    /// A frame that shows any of these classes is never replaced.
+    /// Never replace a frame that shows one of these classes.
+    #[option(value = "CLASS,...", commas, heading = "Objects in video")]
     pub always_keep: Vec<String>,
-    /// Regions that no check looks at, such as a burnt-in clock.
+    /// A region that no check looks at, such as a burnt-in clock, in pixels.
+    #[option(key = "mask", value = "X,Y,WIDTH,HEIGHT", set = Self::set_masks)]
     pub masks: Vec<Mask>,
     /// The most seconds by which a representative may be older than a frame that it stands in for.
+    #[option(value = "SECONDS")]
     pub max_age: Option<f64>,
-    /// Names the model that made the caller's embeddings. Only those of one model can be compared, so without
-    /// a name they are never compared with another recording's.
+    /// The model that made your embeddings, so that they can be compared with earlier recordings'.
+    #[option(value = "NAME", heading = "Objects in video")]
     pub embedding_model: Option<String>,
 }
 
@@ -119,6 +130,21 @@ impl Rule {
 
     pub(crate) fn threshold(&self) -> Option<f32> {
         self.threshold.or((self.preset == Preset::Semantic).then_some(0.15))
+    }
+
+    /// A mask is text or four numbers, and there may be a list of either.
+    fn set_masks(&mut self, given: Given) -> ripplestream_settings::Result<()> {
+        let read = |mask: Given| {
+            let parts: Vec<&str> =
+                mask.items().map(Given::text).collect::<ripplestream_settings::Result<_>>()?;
+            parts.join(",").parse().map_err(Fault::new)
+        };
+        self.masks = if given.items().any(|item| matches!(item.value, Value::Number(_))) {
+            vec![read(given)?]
+        } else {
+            given.items().map(read).collect::<ripplestream_settings::Result<_>>()?
+        };
+        Ok(())
     }
 
     /// Whether any setting speaks of objects.

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use ripplestream_brokers::Secret;
-use ripplestream_video::Camera;
+use ripplestream_errors::{At, Error, Result};
+use ripplestream_footage::{Camera, Options, Rule, append_piece};
+use ripplestream_store::{Observer, Store};
+use ripplestream_streams::Stats;
 use tracing::{info, warn};
 
-use super::config::Source;
+use super::config::Inlet;
 use super::metrics::{BYTES_IN, MESSAGES, SOURCE_UP};
 use super::signal::Retry;
 use super::{Shared, frames, room};
-use crate::error::At;
-use crate::video::{Options, Rule, append_piece};
-use crate::{Error, Observer, Result, Stats, Store};
 
 const LONGEST_RECORDING: Duration = Duration::from_secs(60);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -25,13 +25,13 @@ const OPEN: &str = "part";
 const CLOSED: &str = "nut";
 
 /// Creates a camera's folder, and closes what a kill left open in it.
-pub(super) fn prepare(shared: &Shared, source: &Source) -> Result<()> {
+pub(super) fn prepare(shared: &Shared, source: &Inlet) -> Result<()> {
     frames::create_folder(&shared.path_for(source))?;
     recordings(shared, source, OPEN).iter().try_for_each(|path| close(path).map(drop))
 }
 
 /// Records until the agent stops.
-pub(super) fn follow(shared: &Arc<Shared>, source: &Source, url: &Secret) {
+pub(super) fn follow(shared: &Arc<Shared>, source: &Inlet, url: &Secret) {
     let (name, mut retry) = (source.name.as_str(), Retry::up_to(LONGEST_RETRY));
     while shared.wait_for_room(retry.pause()) {
         let mut record = || {
@@ -70,7 +70,7 @@ pub(super) fn follow(shared: &Arc<Shared>, source: &Source, url: &Secret) {
 }
 
 /// The recordings that are ready to be stored, each with its start, oldest first.
-pub(super) fn waiting(shared: &Shared, source: &Source) -> Vec<(Timestamp, PathBuf)> {
+pub(super) fn waiting(shared: &Shared, source: &Inlet) -> Vec<(Timestamp, PathBuf)> {
     let start = |path: &Path| Timestamp::from_nanosecond(path.file_stem()?.to_str()?.parse().ok()?).ok();
     recordings(shared, source, CLOSED).into_iter().filter_map(|path| Some((start(&path)?, path))).collect()
 }
@@ -78,7 +78,7 @@ pub(super) fn waiting(shared: &Shared, source: &Source) -> Vec<(Timestamp, PathB
 /// Adds a recording to the camera's stream, unless a run that was killed has done so.
 pub(super) fn store(
     store: &mut Store,
-    source: &Source,
+    source: &Inlet,
     start: Timestamp,
     path: &Path,
     observer: &dyn Observer,
@@ -90,9 +90,10 @@ pub(super) fn store(
             append_piece(&mut transaction, stream, path, &options, observer)?;
             transaction.set_memo(&source.name, start.as_bytes());
         }
-        crate::write::commit(transaction)
+        ripplestream_streams::commit(transaction)
     };
-    let mut options = Options { start: Some(start.clone()), ..source.options.video.clone() };
+    let mut options = source.options.video.clone();
+    options.start = Some(start.clone());
     let mut outcome = append(options.clone());
     if let Err(Error::Usage(_)) = outcome {
         // A clock has stepped back, so the recording can only follow the one before.
@@ -100,7 +101,7 @@ pub(super) fn store(
         outcome = append(options.clone());
     }
     // There is no other copy, so footage must not be lost to a missing model or a mask that does not fit.
-    if let Err(fault @ (Error::Data(_) | Error::Usage(_))) = &outcome
+    if let Err(fault @ (Error::Data(_) | Error::Usage(_) | Error::Unavailable(_))) = &outcome
         && !options.is_exact()
     {
         warn!(
@@ -115,7 +116,7 @@ pub(super) fn store(
     outcome
 }
 
-fn recordings(shared: &Shared, source: &Source, extension: &str) -> Vec<PathBuf> {
+fn recordings(shared: &Shared, source: &Inlet, extension: &str) -> Vec<PathBuf> {
     let paths =
         fs::read_dir(shared.path_for(source)).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut paths: Vec<PathBuf> =

@@ -1,27 +1,29 @@
 //! From a file of the log to one commit.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use ripplestream_store::Transaction;
+use ripplestream_brokers::MAX_PAYLOAD_BYTES;
+use ripplestream_errors::Result;
+use ripplestream_series::Series;
+use ripplestream_store::{Chain, Store, Stream, Transaction};
+use ripplestream_streams::Kind;
+use ripplestream_streams::messages::{Clock, Incoming, Topic, stream_of};
+use ripplestream_streams::tally::to_bytes;
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
-use super::config::Source;
-use super::limits::{Limits, Measurement};
+use super::config::{Inlet, Setup};
 use super::log::{Batch, Entry};
 use super::overlap::settings_for;
 use super::rejected::{self, Rejected};
 use super::report;
-use super::steering::Steering;
-use crate::message::{Clock, Draft, Reading, measurements};
-use crate::series::{Appender, ChooseBounds};
-use crate::tally::to_bytes;
-use crate::{Chain, Result, Store};
+use super::shared::Until;
+use super::signal::Signal;
+use super::steering::{Steering, steered};
 
 const MEMO: &str = "agent";
 /// A topic with a serial number in it would otherwise fill the memory.
 const MAX_STREAMS: usize = 50_000;
-const MAX_WARNINGS: usize = 100;
 
 /// What each commit of messages notes beside them. Postcard encodes it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -50,133 +52,114 @@ impl Progress {
     }
 }
 
-/// Turns messages into rows.
-pub(super) struct Sorter {
-    pub steering: Steering,
-    /// The streams that the user has been told about.
-    warned: HashSet<String>,
-}
-
 /// A message, with the name of the source that it came through, and the source whose settings apply, if any does.
-type Sourced<'a> = (&'a str, Option<&'a Source>, &'a Entry<'a>);
+#[derive(Clone, Copy)]
+struct Sourced<'a> {
+    through: &'a str,
+    settings: Option<&'a Inlet>,
+    entry: &'a Entry<'a>,
+}
 
-impl Sorter {
-    pub fn new(steering: Steering) -> Self {
-        Self { steering, warned: HashSet::new() }
+/// One topic's messages that are for one kind of stream.
+struct Run<'a> {
+    topic: &'a str,
+    messages: Vec<Sourced<'a>>,
+}
+
+/// Appends each message to the stream of its topic, or else to that of rejected messages. Returns those.
+pub(super) fn write<'a>(
+    transaction: &mut Transaction,
+    batches: &'a [Batch],
+    setup: &'a Setup,
+    steering: &Arc<Mutex<Steering>>,
+) -> Result<Vec<Rejected<'a>>> {
+    let mut refused = Vec::new();
+    let mut room = MAX_STREAMS.saturating_sub(transaction.streams().count());
+    let mut groups = BTreeMap::<(Option<&str>, String), Vec<Run>>::new();
+    for (kind, mut run) in runs(transaction, batches, &setup.sources) {
+        let is_new = stream_of(transaction, run.topic).is_none();
+        if report::STREAMS.contains(&run.topic) {
+            run.refuse(|_| true, "its topic is the name of one of the agent's own streams", &mut refused);
+        } else if is_new && room == 0 {
+            run.refuse(|_| true, &format!("the store has {MAX_STREAMS} streams already"), &mut refused);
+        }
+        let reason = format!("it has more than {MAX_PAYLOAD_BYTES} bytes, and only those are kept");
+        run.refuse(|entry| entry.payload.len() > MAX_PAYLOAD_BYTES, &reason, &mut refused);
+        if !run.messages.is_empty() {
+            room -= usize::from(is_new);
+            groups.entry((run.settings().map(|source| &*source.name), kind)).or_default().push(run);
+        }
+    }
+    let no_clock = Clock::default();
+    for ((_, kind), runs) in groups {
+        let topics: Vec<Topic> = runs.iter().map(|run| run.as_topic(&no_clock)).collect();
+        let options = steered(steering, runs[0].settings());
+        let kind = setup.engine.kinds().of(&kind);
+        let refusals = kind.append_messages(transaction, &topics, &options, &Until(&Signal::default()))?;
+        refused
+            .extend(refusals.into_iter().map(|it| runs[it.topic].messages[it.message].rejected(it.reason)));
+    }
+    refused.sort_by_key(|it| it.arrival);
+    rejected::append(transaction, &refused).map(|()| refused)
+}
+
+/// The messages by topic, each run after the name of its kind. That is its source's or, once that has left the
+/// configuration, its stream's.
+fn runs<'a>(transaction: &Transaction, batches: &'a [Batch], sources: &'a [Inlet]) -> Vec<(String, Run<'a>)> {
+    let mut topics = BTreeMap::<&str, Vec<Sourced>>::new();
+    for Batch { source: through, entries, .. } in batches {
+        for entry in entries {
+            let earlier = topics.entry(entry.topic).or_default();
+            let known = earlier.last().filter(|last| last.through == *through).map(|last| last.settings);
+            let settings = known.unwrap_or_else(|| settings_for(sources, through, entry.topic));
+            earlier.push(Sourced { through, settings, entry });
+        }
+    }
+    let mut runs = Vec::new();
+    for (topic, messages) in topics {
+        let stream = stream_of(transaction, topic);
+        let usual = stream.as_ref().map_or(Series.name(), Stream::kind);
+        let mut by_kind = BTreeMap::<&str, Vec<Sourced>>::new();
+        for message in messages {
+            let kind = message
+                .settings
+                .map_or(usual, |source| source.options.kind.as_deref().unwrap_or(Series.name()));
+            by_kind.entry(kind).or_default().push(message);
+        }
+        runs.extend(by_kind.into_iter().map(|(kind, messages)| (kind.to_owned(), Run { topic, messages })));
+    }
+    runs
+}
+
+impl<'a> Run<'a> {
+    /// A stream that has rows from sources whose limits differ gets them exactly, which meets them all.
+    fn settings(&self) -> Option<&'a Inlet> {
+        let first = self.messages.first()?;
+        let limits = |message: &Sourced<'a>| message.settings.map(|source| &source.limits);
+        let is_alike = |other: &Sourced<'a>| other.through == first.through || limits(other) == limits(first);
+        first.settings.filter(|_| self.messages.iter().all(is_alike))
     }
 
-    /// Appends each message to the stream of its topic, or else to that of rejected messages. Returns those.
-    pub fn write<'a>(
-        &mut self,
-        transaction: &mut Transaction,
-        batches: &'a [Batch],
-        sources: &'a [Source],
-    ) -> Result<Vec<Rejected<'a>>> {
-        let mut topics = BTreeMap::<&str, Vec<Sourced>>::new();
-        for Batch { source: name, entries, .. } in batches {
-            for entry in entries {
-                let earlier = topics.entry(entry.topic).or_default();
-                let known = earlier.last().filter(|(last, ..)| last == name).map(|(_, source, _)| *source);
-                earlier.push((
-                    name,
-                    known.unwrap_or_else(|| settings_for(sources, name, entry.topic)),
-                    entry,
-                ));
-            }
-        }
-        // A stream that has rows from sources whose limits differ gets them exactly, which meets them all.
-        let mut groups = BTreeMap::<Option<&str>, Vec<(&str, Vec<Sourced>)>>::new();
-        for (topic, messages) in topics {
-            let (name, first, _) = messages[0];
-            let is_alike = |(other, source, _): &Sourced| {
-                *other == name || source.map(|it| &it.limits) == first.map(|it| &it.limits)
-            };
-            let settings = first.filter(|_| messages.iter().all(is_alike)).map(|source| &*source.name);
-            groups.entry(settings).or_default().push((topic, messages));
-        }
-        let (mut room, mut refused) = (MAX_STREAMS.saturating_sub(transaction.streams().count()), Vec::new());
-        for (name, topics) in groups {
-            let source = sources.iter().find(|source| Some(&*source.name) == name);
-            let limits = source.map(|source| source.limits.clone()).unwrap_or_default();
-            let mut options = source.map(|source| source.options.series.clone()).unwrap_or_default();
-            let summary = options.summary.take();
-            let mut appender = Appender::new(transaction, &options, summary, Some(self.bounds(&limits)))?;
-            for (topic, messages) in topics {
-                for (place, reason) in write_stream(&mut appender, topic, &messages, &limits, &mut room)? {
-                    let (source, _, entry) = messages[place];
-                    refused.push(Rejected {
-                        arrival: entry.arrival,
-                        source,
-                        topic,
-                        reason,
-                        payload: Some(entry.payload),
-                    });
-                }
-            }
-            appender.finish()?;
-        }
-        refused.sort_by_key(|it| it.arrival);
-        rejected::append(transaction, &refused).map(|()| refused)
+    fn refuse(&mut self, is_unfit: impl Fn(&Entry) -> bool, reason: &str, refused: &mut Vec<Rejected<'a>>) {
+        let unfit = self.messages.extract_if(.., |message| is_unfit(message.entry));
+        refused.extend(unfit.map(|message| message.rejected(reason.into())));
     }
 
-    pub fn bounds<'a>(&'a mut self, limits: &'a Limits) -> ChooseBounds<'a> {
-        Box::new(move |stream, schema| {
-            self.warn_if_unbounded(limits, stream, schema);
-            self.steering.bounds(limits, stream, schema)
-        })
-    }
-
-    /// A bound that applies to nothing is safe, but it is probably a slip.
-    fn warn_if_unbounded(&mut self, limits: &Limits, stream: &str, schema: &arrow_schema::Schema) {
-        if limits.error == Default::default() || self.warned.len() >= MAX_WARNINGS {
-            return;
-        }
-        let fields: Vec<String> = measurements(schema).map(|(_, field)| field).collect();
-        let has_bound = |field: &String| limits.error.of(Measurement::among(field, &fields)).is_some();
-        if !fields.is_empty() && !fields.iter().any(has_bound) && self.warned.insert(stream.into()) {
-            warn!(
-                stream,
-                ?fields,
-                "`error` applies to none of the fields, so they stay exact; name them, as in error = {{ FIELD = 0.5 }}"
-            );
-        }
+    fn as_topic<'b>(&'b self, no_clock: &'b Clock) -> Topic<'b> {
+        let incoming = |&Sourced { settings, entry, .. }: &Sourced<'b>| Incoming {
+            payload: entry.payload,
+            key: entry.key,
+            arrival: entry.arrival,
+            is_retained: entry.is_retained,
+            clock: settings.map_or(no_clock, |source| &source.clock),
+        };
+        Topic { name: self.topic, messages: self.messages.iter().map(incoming).collect() }
     }
 }
 
-/// Returns the places of the messages that the stream could not take, each with the reason.
-fn write_stream(
-    appender: &mut Appender,
-    topic: &str,
-    messages: &[Sourced],
-    limits: &Limits,
-    room: &mut usize,
-) -> Result<Vec<(usize, String)>> {
-    let refuse_all = |reason: &str| Ok((0..messages.len()).map(|place| (place, reason.into())).collect());
-    let stored = match appender.schema(topic)? {
-        _ if report::STREAMS.contains(&topic) => {
-            return refuse_all("its topic is the name of one of the agent's own streams");
-        }
-        Ok(None) if *room == 0 => return refuse_all(&format!("the store has {MAX_STREAMS} streams already")),
-        Ok(stored) => stored,
-        Err(reason) => return refuse_all(&reason),
-    };
-    let (mut draft, mut faults, no_clock) = (Draft::new(stored.as_deref()), Vec::new(), Clock::default());
-    for (place, (_, source, entry)) in messages.iter().enumerate() {
-        let reading = Reading::parse(entry.payload, source.map_or(&no_clock, |source| &source.clock));
-        let added = reading.and_then(|reading| {
-            if entry.is_retained && !reading.is_timed() {
-                return Err(
-                    "the broker had retained it from before the subscription, and it has no time".into()
-                );
-            }
-            draft.add(reading, entry.key, entry.arrival)
-        });
-        faults.extend(added.err().map(|reason| (place, reason)));
+impl<'a> Sourced<'a> {
+    fn rejected(self, reason: String) -> Rejected<'a> {
+        let Entry { arrival, topic, payload, .. } = *self.entry;
+        Rejected { arrival, source: self.through, topic, reason, payload: Some(payload) }
     }
-    let Some((schema, rows)) = draft.finish(|field| limits.error.names(field).is_some()) else {
-        return Ok(faults);
-    };
-    *room -= usize::from(stored.is_none());
-    let bytes = messages.iter().map(|(.., entry)| entry.payload.len() as u64).sum();
-    appender.append(topic, &schema, rows, bytes)?.map_or_else(|reason| refuse_all(&reason), |()| Ok(faults))
 }

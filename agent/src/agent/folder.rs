@@ -4,22 +4,23 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use globset::{Glob, GlobSet};
+use ripplestream_errors::{At, Error, Result, Spelling};
+use ripplestream_store::Observer;
+use ripplestream_streams::Kind;
+use ripplestream_streams::inputs::{has_extension, natural};
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 use walkdir::WalkDir;
 
-use super::config::Source;
+use super::config::Inlet;
 use super::metrics::SOURCE_UP;
 use super::names::Names;
 use super::signal::{Retry, Signal, lock};
 use super::{Shared, frames};
-use crate::error::At;
-use crate::inputs::{Kind, has_extension, kind_in_folder, natural};
-use crate::{Error, Observer, Result};
 
 /// A file that does not show where it ends is taken once it has stayed the same for this long.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -49,6 +50,8 @@ struct Pending {
 pub(super) struct Find {
     pub path: PathBuf,
     pub stream: String,
+    /// Its kind, unless the file could not be looked into.
+    pub kind: Option<String>,
     /// For a table of text, how much of it to take.
     pub length: Option<u64>,
     key: String,
@@ -72,7 +75,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn new(shared: &Shared, source: &Source, folder: &Path) -> Result<Self> {
+    pub fn new(shared: &Shared, source: &Inlet, folder: &Path) -> Result<Self> {
         let saved_at = shared.path_for(source);
         let globs = source.options.include.iter().filter_map(|glob| Glob::new(glob).ok());
         Ok(Self {
@@ -106,8 +109,8 @@ impl Watch {
     }
 
     /// The files that are ready, in natural order. A folder that is away is waited for.
-    pub fn look(&mut self, shared: &Shared, source: &Source) -> Vec<Find> {
-        let finds = self.scan();
+    pub fn look(&mut self, shared: &Shared, source: &Inlet) -> Vec<Find> {
+        let finds = self.scan(|file| shared.config.engine.kind_of(file, &source.options));
         shared.metrics.set(SOURCE_UP, &source.name, finds.is_ok());
         match (&finds, std::mem::replace(&mut self.is_up, finds.is_ok())) {
             (Ok(_), false) => {
@@ -126,7 +129,7 @@ impl Watch {
         finds.unwrap_or_default()
     }
 
-    fn scan(&mut self) -> Result<Vec<Find>> {
+    fn scan(&mut self, kind_of: impl Fn(&Path) -> Result<Option<Arc<dyn Kind>>>) -> Result<Vec<Find>> {
         fs::read_dir(&self.folder).at(&self.folder)?;
         let is_wanted = |entry: &walkdir::DirEntry| {
             let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
@@ -137,9 +140,10 @@ impl Watch {
         for entry in walk.into_iter().filter_entry(is_wanted).flatten() {
             let (path, relative) =
                 (entry.path(), entry.path().strip_prefix(&self.folder).unwrap_or(entry.path()));
-            let is_included = match self.include.is_empty() {
-                true => !has_extension(path, &UNFINISHED),
-                false => self.include.is_match(relative) || self.include.is_match(entry.file_name()),
+            let is_included = if self.include.is_empty() {
+                !has_extension(path, &UNFINISHED)
+            } else {
+                self.include.is_match(relative) || self.include.is_match(entry.file_name())
             };
             let Some(file) = entry.metadata().ok().filter(|file| file.is_file() && is_included) else {
                 continue;
@@ -164,14 +168,18 @@ impl Watch {
                 }
             };
             let stream = self.stream.clone().unwrap_or_else(|| plain_name(relative));
-            // A file that cannot be looked into is offered, so that its fault is reported.
-            if let Some(length) =
-                (!state.has_failed).then(|| state.readiness(path).unwrap_or(Some(None))).flatten()
-            {
-                finds.push(Find { path: path.into(), stream, length, key: key.clone(), version });
-            } else if state.since.elapsed() > SETTLE && kind_in_folder(path).is_ok_and(|kind| kind.is_none())
-            {
-                done.insert(key.clone(), version);
+            let offer =
+                |kind, length| Find { path: path.into(), stream, kind, length, key: key.clone(), version };
+            match kind_of(path) {
+                Ok(None) if state.since.elapsed() > SETTLE => _ = done.insert(key.clone(), version),
+                Ok(None) => {}
+                _ if state.has_failed => {}
+                Ok(Some(kind)) => {
+                    let length = state.readiness(path, &*kind).unwrap_or(Some(None));
+                    finds.extend(length.map(|length| offer(Some(kind.name().into()), length)));
+                }
+                // A file that cannot be looked into is offered, so that its fault is reported.
+                Err(_) => finds.push(offer(None, None)),
             }
             pending.insert(key, state);
         }
@@ -205,20 +213,16 @@ impl Watch {
 
 impl Pending {
     /// Whether to take the file now and, if it is a table of text, how much of it.
-    fn readiness(&self, path: &Path) -> Result<Option<Option<u64>>> {
-        let (Some(kind), quiet, size) = (kind_in_folder(path)?, self.since.elapsed(), self.version.0) else {
-            return Ok(None);
-        };
-        let Some(whole) = if kind == Kind::Table { whole_lines(path, size).at(path)? } else { None }
-            .filter(|&whole| whole > 0)
-        else {
-            return Ok((quiet > SETTLE).then_some(None));
-        };
+    fn readiness(&self, path: &Path, kind: &dyn Kind) -> Result<Option<Option<u64>>> {
+        let quiet = self.since.elapsed();
+        let Version(size, _) = self.version;
+        let whole = if kind.reads_lines() { whole_lines(path, size).at(path)? } else { None };
+        let Some(whole) = whole else { return Ok((quiet > SETTLE).then_some(None)) };
         let may_go_on = self.has_grown || size.is_multiple_of(512);
-        Ok(match whole == size || quiet > if may_go_on { SETTLE_LINE } else { SETTLE } {
-            true => Some(Some(size)),
-            false => (may_go_on && !self.is_started).then_some(Some(whole)),
-        })
+        if whole == size || quiet > if may_go_on { SETTLE_LINE } else { SETTLE } {
+            return Ok(Some(Some(size)));
+        }
+        Ok((may_go_on && !self.is_started).then_some(Some(whole)))
     }
 }
 
@@ -278,7 +282,7 @@ impl Observer for Reader<'_> {
             told.clear();
         }
         if told.insert(notice.replace(|c: char| c.is_ascii_digit(), "")) {
-            info!(notice);
+            info!(notice = Spelling::Key.of(&notice));
         }
     }
 

@@ -7,12 +7,10 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use ripplestream_errors::{At, Result};
+use ripplestream_streams::tally::to_bytes;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
-
-use crate::Result;
-use crate::error::At;
-use crate::tally::to_bytes;
 
 /// A frame is this, its format as a digit, its body's length in 4 bytes, 8 bytes of the body's hash, and the
 /// body in postcard.

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 use ripplestream_brokers::Gap;
+use ripplestream_errors::Result;
 use ripplestream_store::Transaction;
 use tracing::error;
 
 use super::log::Batch;
 use super::metrics::{GAPS, LOST, Metrics};
 use super::report;
-use crate::Result;
 
 pub(super) const STREAM: &str = "message-gaps";
 /// Stands for the source, where that has been lost with the messages.

@@ -4,21 +4,22 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ripplestream_store::{PullOptions, Repaired, Replica};
+use ripplestream_errors::{Error, Result, StoreError};
+use ripplestream_store::{PullOptions, Repaired, Replica, Store};
 use tracing::{error, info, warn};
 
+use super::Shared;
+use super::config::Setup;
 use super::metrics::{BYTES_OUT, DAMAGED, REPAIRED};
 use super::shared::Until;
 use super::signal::{Retry, Signal};
-use super::{Config, Shared};
 use crate::pace::Pace;
-use crate::{Error, Result, Store, StoreError};
 
 const EDGE: &str = "edge";
 const CORE: &str = "core";
 
 /// A way to the core, for one thread. Whoever uses it tries again in its own time.
-pub(super) fn core_of(config: &Config) -> Result<Option<Replica>> {
+pub(super) fn core_of(config: &Setup) -> Result<Option<Replica>> {
     let core = config.push.as_ref().map(Replica::open).transpose()?;
     Ok(core.map(|core| core.with_retries(0).with_limit(config.bandwidth)))
 }
@@ -29,7 +30,7 @@ pub(super) fn is_damage(fault: &Error) -> bool {
 }
 
 /// Opens the edge's store, and repairs it if it cannot be appended to.
-pub(super) fn open_store(config: &Config) -> Result<(Store, Repaired)> {
+pub(super) fn open_store(config: &Setup) -> Result<(Store, Repaired)> {
     let mut store = Store::open_as(&config.store, &config.writer)?;
     let core = core_of(config)?;
     if let Some(core) = &core {

@@ -5,15 +5,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ripplestream_engine::writer::{self, AGENTS};
+use ripplestream_errors::{At, Result};
+use ripplestream_store::Store;
 use tracing::{info, warn};
 
 use super::commit::Progress;
 use super::frames;
-use super::subscriber::{self, Subscriber};
-use crate::error::At;
-use crate::{Result, Store, writer};
-
-const AGENTS: &str = ".agent";
+use super::subscriber::Subscriber;
 
 pub(super) struct Home {
     pub folder: PathBuf,
@@ -22,33 +21,20 @@ pub(super) struct Home {
     pub subscriber: Subscriber,
 }
 
-/// The writers that agents have had in a store.
-fn former_writers(store: &Path) -> Vec<String> {
-    let entries = fs::read_dir(store.join(AGENTS)).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
-}
-
 /// The name under which the store's one agent has written so far, and otherwise the usual one. So a change of the
 /// host's name changes nothing.
 pub(super) fn usual_writer(store: &Path) -> String {
-    match &former_writers(store)[..] {
+    match &writer::of_agents(store)[..] {
         [only] if writer::is_current(only, store) && !writer::is_set_by_variable() => only.clone(),
         _ => writer::usual(store),
     }
-}
-
-/// The name of the store's one agent, if that has only run in format 1, which notes nowhere else who wrote a store.
-pub(crate) fn writer_of_format_1(store: &Path) -> Option<String> {
-    let [only] = <[String; 1]>::try_from(former_writers(store)).ok()?;
-    let has_run_since = store.join(AGENTS).join(&only).join(subscriber::FILE).exists();
-    (!has_run_since && store.join(&only).is_dir()).then_some(only)
 }
 
 impl Home {
     pub fn open(store: &Store, writer: &str) -> Result<Self> {
         let agents = store.path().join(AGENTS);
         let folder = agents.join(writer);
-        for former in former_writers(store.path()).into_iter().filter(|former| former != writer) {
+        for former in writer::of_agents(store.path()).into_iter().filter(|former| former != writer) {
             let path = agents.join(&former);
             // Its chain has been renamed, or it never made a commit. The lock shows that it is not running.
             let has_chain = store.chains().any(|chain| chain.writer() == former);

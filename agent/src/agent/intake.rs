@@ -4,15 +4,14 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use ripplestream_brokers::{Broker, Consumer, ErrorKind, Message, News, Past};
+use ripplestream_errors::{At, Result};
 use tracing::{error, info, warn};
 
-use super::config::Source;
+use super::config::Inlet;
 use super::log::{Appended, Batch, Delivery, Entry};
 use super::metrics::{BYTES_IN, DUPLICATES, MESSAGES, SOURCE_UP};
 use super::signal::Retry;
 use super::{Shared, gaps, now, room};
-use crate::error::At;
-use crate::{Error, Result};
 
 /// Messages share a sync, which spares the processor and the flash. None waits longer than this.
 const LINGER: Duration = Duration::from_millis(200);
@@ -29,7 +28,7 @@ const FIRST_DEFERENCE: Duration = Duration::from_secs(5);
 const LONGEST_DEFERENCE: Duration = Duration::from_secs(300);
 
 /// Reads a subscription until the agent stops.
-pub(super) fn follow(shared: &Shared, source: &Source, broker: &Broker, filter: &str, client: &str) {
+pub(super) fn follow(shared: &Shared, source: &Inlet, broker: &Broker, filter: &str, client: &str) {
     let name = source.name.as_str();
     let mut retry = Retry::up_to(LONGEST_RETRY);
     // Once we have had the subscription, it is any other client that has to give way.
@@ -68,7 +67,7 @@ pub(super) fn follow(shared: &Shared, source: &Source, broker: &Broker, filter: 
 }
 
 /// Goes on while there is room. Calls `when_up` once it is sure that the broker has not refused the subscription.
-fn read(shared: &Shared, source: &Source, consumer: &mut dyn Consumer, when_up: impl FnOnce()) -> Result<()> {
+fn read(shared: &Shared, source: &Inlet, consumer: &mut dyn Consumer, when_up: impl FnOnce()) -> Result<()> {
     let is_ours = ownership(shared, source);
     let mut when_up = Some(when_up);
     // A broker reveals some gaps only as we connect.
@@ -89,7 +88,7 @@ fn read(shared: &Shared, source: &Source, consumer: &mut dyn Consumer, when_up: 
 }
 
 /// Puts messages on disk, each with the time of its arrival.
-pub(super) fn keep(shared: &Shared, source: &Source, messages: &[(i64, Message)], news: &News) -> Result<()> {
+pub(super) fn keep(shared: &Shared, source: &Inlet, messages: &[(i64, Message)], news: &News) -> Result<()> {
     let name = source.name.as_str();
     loop {
         let new = messages.iter().filter(|(_, message)| !message.is_repeat);
@@ -166,15 +165,9 @@ fn gather(
 }
 
 /// Whether a topic is this subscription's to keep, rather than an older one's.
-fn ownership<'a>(shared: &'a Shared, own: &Source) -> impl Fn(&str) -> bool + 'a {
+fn ownership<'a>(shared: &'a Shared, own: &Inlet) -> impl Fn(&str) -> bool + 'a {
     let older = shared.seniority.iter().take_while(|name| **name != own.name);
     let older = older.filter_map(|name| shared.config.sources.iter().find(|source| source.name == *name));
-    let rivals: Vec<&Source> = older.filter(|older| older.shares_broker(own)).collect();
+    let rivals: Vec<&Inlet> = older.filter(|older| older.shares_broker(own)).collect();
     move |topic| !rivals.iter().any(|rival| rival.reads(topic))
-}
-
-impl From<ripplestream_brokers::Error> for Error {
-    fn from(error: ripplestream_brokers::Error) -> Self {
-        Self::Data(error.to_string())
-    }
 }

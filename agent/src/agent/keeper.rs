@@ -1,15 +1,18 @@
 //! The one thread that writes to the store.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ripplestream_brokers::Gap;
+use ripplestream_errors::{At, Error, Result};
+use ripplestream_store::Store;
+use ripplestream_streams::Stats;
 use tracing::{error, info, warn};
 
-use super::commit::{Progress, Sorter};
-use super::config::{Origin, Source};
+use super::commit::{self, Progress};
+use super::config::{Inlet, Origin};
 use super::folder::{Find, Reader, Told, Watch};
 use super::gaps::{self, Found};
 use super::log::{self, Batch, Sealed};
@@ -19,11 +22,9 @@ use super::metrics::{
 use super::names::Names;
 use super::rejected::{self, Rejected};
 use super::signal::{Retry, lock};
-use super::steering::Steering;
+use super::steering::{Steering, steered};
 use super::upkeep::Upkeep;
-use super::{Shared, frames, healing, now, origin_of};
-use crate::error::At;
-use crate::{Error, Result, Stats, Store};
+use super::{Shared, camera, frames, healing, now, origin_of};
 
 /// A commit that fails is tried again after an interval, or after this long.
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -31,7 +32,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 pub(super) struct Keeper {
     shared: Arc<Shared>,
     store: Store,
-    sorter: Sorter,
+    steering: Arc<Mutex<Steering>>,
     upkeep: Upkeep,
     /// By the place of their source.
     watches: BTreeMap<usize, Watch>,
@@ -53,8 +54,7 @@ impl Keeper {
                 Origin::Folder(folder) => {
                     watches.insert(place, Watch::new(&shared, source, folder)?);
                 }
-                #[cfg(feature = "video")]
-                Origin::Camera(_) => super::camera::prepare(&shared, source)?,
+                Origin::Camera(_) => camera::prepare(&shared, source)?,
                 Origin::Embedded => shared.metrics.set(SOURCE_UP, &source.name, true),
                 Origin::Broker { .. } => {}
             }
@@ -65,11 +65,21 @@ impl Keeper {
         });
         let mut names = Names::open(&shared.folder, folders)?;
         watches.values().for_each(|watch| watch.claim_stored(&mut names));
-        let sorter =
-            Sorter::new(Steering::new(Progress::of(&store, shared.identity).steps, shared.config.interval));
+        let steps = Progress::of(&store, shared.identity).steps;
+        let steering = Arc::new(Mutex::new(Steering::new(steps, shared.config.interval)));
         let mut upkeep = Upkeep::default();
         upkeep.make_room(&shared, &mut store)?;
-        Ok(Self { shared, store, sorter, upkeep, watches, names, due: Instant::now(), decided: 0, linked: 0 })
+        Ok(Self {
+            shared,
+            store,
+            steering,
+            upkeep,
+            watches,
+            names,
+            due: Instant::now(),
+            decided: 0,
+            linked: 0,
+        })
     }
 
     /// Works until the log is closed. Returns the outcome of the last commit.
@@ -78,7 +88,7 @@ impl Keeper {
         loop {
             let callers = shared.begin_round();
             let is_last = shared.log.is_closed();
-            self.sorter.steering.requests = lock(&shared.requests).clone();
+            lock(&self.steering).requests = lock(&shared.requests).clone();
             // A fault in one step must not hold up the others: pruning may be the cure for a failed commit.
             let repaired = healing::repair_if_wanted(&shared, &mut self.store);
             let outcomes = [
@@ -93,7 +103,7 @@ impl Keeper {
                 .into_iter()
                 .filter(|it| !matches!(it, Err(Error::Cancelled)))
                 .collect::<Result<()>>();
-            callers.iter().for_each(|caller| _ = caller.send(outcome.as_ref().err().map(Error::to_string)));
+            callers.iter().for_each(|caller| _ = caller.send(outcome.as_ref().err().map(Error::message)));
             if is_last {
                 return outcome;
             }
@@ -175,12 +185,12 @@ impl Keeper {
     fn commit_batches(&mut self, file: Sealed, batches: &[Batch], found: &[Found]) -> Result<()> {
         let shared = self.shared.clone();
         let mut transaction = self.store.begin()?;
-        let refused = self.sorter.write(&mut transaction, batches, &shared.config.sources)?;
+        let refused = commit::write(&mut transaction, batches, &shared.config, &self.steering)?;
         gaps::append(&mut transaction, found)?;
-        Progress { log: shared.identity, file: file.number, steps: self.sorter.steering.steps }
+        Progress { log: shared.identity, file: file.number, steps: lock(&self.steering).steps }
             .save(&mut transaction);
         shared.subscriber.note(&mut transaction, &shared.config.sources);
-        let stats = crate::write::commit(transaction)?;
+        let stats = ripplestream_streams::commit(transaction)?;
         self.count(&stats, file.since);
         self.count_rejected(&refused);
         Ok(())
@@ -214,16 +224,15 @@ impl Keeper {
     }
 
     /// When the agent stops, a camera that has fallen behind is left to catch up at the next start.
-    #[cfg(feature = "video")]
     fn store_recordings(&mut self, is_last: bool) -> Result<()> {
         let shared = self.shared.clone();
         for source in shared.config.sources.iter().filter(|source| matches!(source.origin, Origin::Camera(_)))
         {
             let most = if is_last { 2 } else { usize::MAX };
-            for (start, path) in super::camera::waiting(&shared, source).into_iter().take(most) {
+            for (start, path) in camera::waiting(&shared, source).into_iter().take(most) {
                 let never = super::signal::Signal::default();
                 let observer = super::shared::Until(if is_last { &never } else { &shared.stop });
-                let outcome = super::camera::store(&mut self.store, source, start, &path, &observer);
+                let outcome = camera::store(&mut self.store, source, start, &path, &observer);
                 self.conclude(
                     source,
                     source.options.stream.as_deref().unwrap_or_default(),
@@ -237,11 +246,6 @@ impl Keeper {
         Ok(())
     }
 
-    #[cfg(not(feature = "video"))]
-    fn store_recordings(&mut self, _: bool) -> Result<()> {
-        Ok(())
-    }
-
     fn store_files(&mut self) -> Result<()> {
         let (shared, mut watches) = (self.shared.clone(), std::mem::take(&mut self.watches));
         let outcome = watches.iter_mut().try_for_each(|(&place, watch)| {
@@ -252,7 +256,7 @@ impl Keeper {
         outcome
     }
 
-    fn store_finds(&mut self, shared: &Shared, source: &Source, watch: &mut Watch) -> Result<()> {
+    fn store_finds(&mut self, shared: &Shared, source: &Inlet, watch: &mut Watch) -> Result<()> {
         for mut find in watch.look(shared, source).into_iter().take_while(|_| shared.has_room()) {
             watch.set_apart(&mut find, &mut self.names)?;
             let outcome = self.store_file(source, &find, &watch.told);
@@ -265,14 +269,15 @@ impl Keeper {
         Ok(())
     }
 
-    fn store_file(&mut self, source: &Source, find: &Find, told: &Told) -> Result<Stats> {
-        let mut options = source.options.clone();
-        (options.stream, options.include) = (Some(find.stream.clone()), Vec::new());
+    fn store_file(&mut self, source: &Inlet, find: &Find, told: &Told) -> Result<Stats> {
+        let mut options = steered(&self.steering, Some(source));
+        options.stream = Some(find.stream.clone());
+        options.include = Vec::new();
+        options.kind = find.kind.clone();
         let copy = find.copy_into(&self.shared.folder)?;
         let path = copy.as_deref().unwrap_or(&find.path);
         let reader = Reader { read: path, shown: &find.path, told, stop: &self.shared.stop };
-        let bounds = Some(self.sorter.bounds(&source.limits));
-        let outcome = crate::ingest::ingest_with(&mut self.store, &[path], &options, bounds, &reader);
+        let outcome = self.shared.config.engine.ingest(&mut self.store, &[path], &options, &reader);
         copy.iter().try_for_each(|copy| std::fs::remove_file(copy).at(copy))?;
         let stats = outcome.map_err(|error| match error {
             Error::Data(message) | Error::Usage(message) => Error::Data(reader.reword(&message)),
@@ -284,14 +289,8 @@ impl Keeper {
     }
 
     /// Counts a file that has been stored, or notes why it never can be. Fails only if the store is at fault.
-    fn conclude(
-        &mut self,
-        source: &Source,
-        stream: &str,
-        arrival: i64,
-        outcome: Result<Stats>,
-    ) -> Result<()> {
-        use crate::StoreError::{StreamName, WrongKind};
+    fn conclude(&mut self, source: &Inlet, stream: &str, arrival: i64, outcome: Result<Stats>) -> Result<()> {
+        use ripplestream_errors::StoreError::{StreamName, WrongKind};
         let stats = match outcome {
             Err(Error::Io { path, source }) if path.starts_with(self.store.path()) => {
                 return Err(Error::Io { path, source });
@@ -299,6 +298,7 @@ impl Keeper {
             Err(
                 fault @ (Error::Data(_)
                 | Error::Usage(_)
+                | Error::Unsupported(_)
                 | Error::Io { .. }
                 | Error::Store(StreamName(_) | WrongKind { .. })),
             ) => {
@@ -311,7 +311,7 @@ impl Keeper {
                 }];
                 let mut transaction = self.store.begin()?;
                 rejected::append(&mut transaction, &refused)?;
-                crate::write::commit(transaction).inspect(|_| self.count_rejected(&refused))?
+                ripplestream_streams::commit(transaction).inspect(|_| self.count_rejected(&refused))?
             }
             outcome => outcome?,
         };
@@ -324,13 +324,14 @@ impl Keeper {
         if total.bytes_stored == 0 {
             return;
         }
-        (self.decided, self.linked) = (self.decided + total.decided, self.linked + total.linked);
+        self.decided += total.decided;
+        self.linked += total.linked;
         metrics.set(LINK_RATE, "", self.linked as f64 / self.decided.max(1) as f64);
         metrics.add(BYTES_STORED, "", total.bytes_stored);
         for (field, error) in &total.worst_error {
             metrics.change(WORST_ERROR, field, |worst| worst.max(*error));
         }
-        self.sorter.steering.spend(total.bytes_stored.saturating_sub(total.bytes_exact));
+        lock(&self.steering).spend(total.bytes_stored.saturating_sub(total.bytes_exact));
         self.shared.note_commit(since);
     }
 

@@ -5,7 +5,7 @@
 //! requests, and one looks for damage. All of them log through `tracing`. `docs/agent.md` is the manual, and
 //! `examples/embedded_agent.rs` a whole program.
 
-#[cfg(feature = "video")]
+#[cfg_attr(not(feature = "video"), path = "no_camera.rs")]
 mod camera;
 mod commit;
 mod config;
@@ -16,8 +16,7 @@ mod healing;
 mod home;
 mod intake;
 mod keeper;
-pub(crate) mod limits;
-mod link;
+mod limits;
 mod log;
 mod metrics;
 mod names;
@@ -30,6 +29,7 @@ mod signal;
 mod steering;
 mod subscriber;
 mod upkeep;
+mod uplink;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
@@ -38,19 +38,19 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ripplestream_brokers::{MAX_PAYLOAD_BYTES, Message, News};
+use ripplestream_engine::writer;
+use ripplestream_errors::{At, Error, Result};
 use tracing::{info, warn};
 
-pub use self::config::Config;
-use self::config::Origin;
-pub(crate) use self::home::writer_of_format_1;
+use self::config::Setup;
 use self::keeper::Keeper;
-use self::link::Link;
-pub(crate) use self::report::STREAMS as REPORT_STREAMS;
 use self::shared::Shared;
+use self::uplink::Uplink;
+
+pub use self::config::{Config, Origin, Source};
+pub(crate) use self::report::STREAMS as REPORT_STREAMS;
 pub(crate) use self::signal::Retry;
 pub(crate) use self::subscriber::{filters_at, origin_of};
-use crate::error::At;
-use crate::{Error, Result};
 
 /// How long stopping waits for the sources, which may be in the middle of connecting, and for the last push.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(2);
@@ -72,21 +72,23 @@ type Worker<T = ()> = JoinHandle<Result<T>>;
 impl Agent {
     /// Opens the store, and starts reading. A source or a core that is away is no failure: it is waited for.
     pub fn start(config: Config) -> Result<Self> {
+        let config = config.setup()?;
         let (store, repaired) = healing::open_store(&config)?;
-        if !config.names_writer && config.writer == crate::writer::usual(&config.store) {
-            crate::writer::remember(&config.store, &config.writer);
+        if !config.names_writer && config.writer == writer::usual(&config.store) {
+            writer::remember(&config.store, &config.writer);
         }
         let bind = |address: SocketAddr| {
             let listener =
                 TcpListener::bind(address).and_then(|listener| Ok((listener.local_addr()?, listener)));
-            listener.map_err(|error| Error::Data(format!("cannot serve metrics at {address}: {error}")))
+            listener
+                .map_err(|error| Error::Unavailable(format!("cannot serve metrics at {address}: {error}")))
         };
         let listener = config.metrics.map(bind).transpose()?;
         let shared = Arc::new(Shared::new(config, &store)?);
         healing::report_edge(&shared, &repaired);
         let core = healing::core_of(&shared.config)?;
-        let (link, keeper) = (Link::new(&shared)?, Keeper::new(shared.clone(), store)?);
-        let Config { store, writer, push, .. } = &shared.config;
+        let (link, keeper) = (Uplink::new(&shared)?, Keeper::new(shared.clone(), store)?);
+        let Setup { store, writer, push, .. } = &shared.config;
         info!(store = ?store, writer, push, metrics = listener.as_ref().map(|it| it.0.to_string()), "started");
 
         let mut agent = Self { shared, sources: Vec::new(), keeper: None, link: None, server: None };
@@ -103,7 +105,6 @@ impl Agent {
                     let usual = || shared.subscriber.client(&shared.config.writer, filter);
                     intake::follow(shared, &source, broker, filter, &client.clone().unwrap_or_else(usual))
                 }
-                #[cfg(feature = "video")]
                 Origin::Camera(url) => camera::follow(shared, &source, url),
                 Origin::Folder(_) | Origin::Embedded => {}
             });
@@ -125,7 +126,7 @@ impl Agent {
         let source =
             source.ok_or_else(|| Error::Usage("the agent has no source with `embedded = true`".into()))?;
         if !self.shared.settle() {
-            return Err(Error::Data(
+            return Err(Error::Unavailable(
                 "the agent takes nothing in: it or its disk is full, or it has stopped".into(),
             ));
         }

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
+use ripplestream_errors::Result;
 use serde::{Deserialize, Serialize};
 
 use super::frames::{self, FrameFile};
-use crate::Result;
 
 /// Postcard encodes it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -5,15 +5,21 @@
 
 use std::path::Path;
 
-use super::config::{Origin, Source};
-use super::frames;
-use crate::Result;
+use ripplestream_brokers::{Gap, Protocol};
+use ripplestream_errors::Result;
 
-/// The sources' names, those that were configured first coming first.
-pub(super) fn seniority(folder: &Path, sources: &[Source]) -> Result<Vec<String>> {
+use super::config::{Inlet, Origin};
+use super::frames;
+
+/// The sources' names, those that were configured first coming first. It logs a gap for each session that is left.
+pub(super) fn seniority(
+    folder: &Path,
+    sources: &[Inlet],
+    note_gap: impl Fn(&str, Gap) -> Result<()>,
+) -> Result<Vec<String>> {
     let path = folder.join("sources");
     let before: Vec<String> = frames::load(&path)?.pop().unwrap_or_default();
-    let mut ranked: Vec<&Source> = sources.iter().collect();
+    let mut ranked: Vec<&Inlet> = sources.iter().collect();
     ranked.sort_by_key(|source| {
         (
             before.iter().position(|name| *name == source.name).unwrap_or(usize::MAX),
@@ -22,6 +28,14 @@ pub(super) fn seniority(folder: &Path, sources: &[Source]) -> Result<Vec<String>
     });
     let names: Vec<String> = ranked.into_iter().map(|source| source.name.clone()).collect();
     if names != before {
+        for former in before.iter().filter(|former| !names.contains(former)) {
+            let is_new = |source: &&Inlet| !before.contains(&source.name);
+            if sources.iter().filter(is_new).any(|source| source.leaves_session_of(former)) {
+                let reason =
+                    "the topic has changed, so what the broker held for the former one is not read".into();
+                note_gap(former, Gap { place: former.clone(), reason, messages: None })?;
+            }
+        }
         frames::replace(&path, &names)?;
     }
     Ok(names)
@@ -29,14 +43,14 @@ pub(super) fn seniority(folder: &Path, sources: &[Source]) -> Result<Vec<String>
 
 /// The source whose settings apply to a message that came through the one of this name. If that has left the
 /// configuration since, any other that reads the topic stands in.
-pub(super) fn settings_for<'a>(sources: &'a [Source], name: &str, topic: &str) -> Option<&'a Source> {
+pub(super) fn settings_for<'a>(sources: &'a [Inlet], name: &str, topic: &str) -> Option<&'a Inlet> {
     let own = sources.iter().find(|source| source.name == name);
     let rivals =
         sources.iter().filter(|other| other.reads(topic) && own.is_none_or(|own| own.shares_broker(other)));
     rivals.rev().max_by_key(|source| source.narrowness()).or(own)
 }
 
-impl Source {
+impl Inlet {
     pub(super) fn reads(&self, topic: &str) -> bool {
         matches!(&self.origin, Origin::Broker { broker, filter, .. } if broker.protocol().matches(filter, topic))
     }
@@ -48,6 +62,12 @@ impl Source {
             }
             _ => false,
         }
+    }
+
+    /// Whether it reads an MQTT broker in another session than the source of this name did.
+    fn leaves_session_of(&self, former: &str) -> bool {
+        let Origin::Broker { broker, client: None, .. } = &self.origin else { return false };
+        broker.protocol() == Protocol::Mqtt && former.starts_with(&format!("{broker} "))
     }
 
     fn narrowness(&self) -> (usize, bool) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, StringArray};
+use ripplestream_errors::Result;
 use ripplestream_store::Transaction;
 
 use super::report;
-use crate::Result;
 
 pub(super) const STREAM: &str = "rejected-messages";
 

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, TimestampMillisecondArray};
 use arrow_schema::Schema;
+use ripplestream_errors::{Error, Result};
 use ripplestream_store::Transaction;
 use ripplestream_timeseries::schema::TIME;
 
 use super::{gaps, rejected};
-use crate::series::{Appender, Options};
-use crate::{Error, Result};
 
 pub(crate) const STREAMS: [&str; 2] = [rejected::STREAM, gaps::STREAM];
 /// A name may be taken by a stream of the user's, and that must not hold up every commit.
@@ -31,14 +30,12 @@ pub(super) fn append(
     let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
     let metadata = HashMap::from([(TIME.to_owned(), "time".to_owned())]);
     let schema = Arc::new(Schema::new_with_metadata(rows.schema().fields().clone(), metadata));
-    let rows = rows.with_schema(schema.clone())?;
+    let rows = rows.with_schema(schema)?;
 
-    let options = Options::default();
-    let mut appender = Appender::new(transaction, &options, None, None)?;
     for number in 1..=NAMES_TO_TRY {
         let name = if number == 1 { stream.into() } else { format!("{stream}-{number}") };
-        if appender.append(&name, &schema, [Ok(rows.clone())].into_iter(), 0)?.is_ok() {
-            return appender.finish();
+        if ripplestream_series::append(transaction, &name, &rows)? {
+            return Ok(());
         }
     }
     Err(Error::Data(format!("stream {stream:?} cannot take the agent's report")))

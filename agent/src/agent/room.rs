@@ -4,10 +4,8 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use ripplestream_errors::{At, Result};
 use tracing::{error, info};
-
-use crate::Result;
-use crate::error::At;
 
 /// A commit may take this many times the bytes of its messages, with their exact layer and new streams' columns.
 const COMMIT_FACTOR: u64 = 3;

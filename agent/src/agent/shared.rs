@@ -7,23 +7,26 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use ripplestream_brokers::News;
+use ripplestream_errors::{Error, Result, Spelling, StoreError};
+use ripplestream_store::{Observer, Store};
 use tracing::warn;
 
-use super::config::{Config, Source};
+use super::config::{Inlet, Setup};
 use super::home::Home;
-use super::log::Log;
+use super::log::{Batch, Log};
 use super::metrics::{COMMIT_LAG, DISK_BYTES, FULL, LAG, Metrics};
 use super::room::Room;
 use super::signal::{Signal, lock};
 use super::subscriber::Subscriber;
-use super::{commit, now, overlap};
-use crate::{Error, Observer, Requests, Result, Store, StoreError};
+use super::{commit, gaps, now, overlap};
+use crate::Requests;
 
 const ROOM_POLL: Duration = Duration::from_millis(20);
 const ROUND_POLL: Duration = Duration::from_secs(1);
 
 pub(super) struct Shared {
-    pub config: Config,
+    pub config: Setup,
     /// As in [`Home`].
     pub folder: PathBuf,
     pub identity: u64,
@@ -60,7 +63,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(config: Config, store: &Store) -> Result<Self> {
+    pub fn new(config: Setup, store: &Store) -> Result<Self> {
         let Home { folder, identity, subscriber } = Home::open(store, &config.writer)?;
         let names = || config.sources.iter().map(|source| source.name.as_str());
         let log = Log::open(
@@ -68,9 +71,15 @@ impl Shared {
             commit::Progress::of(store, identity).file,
             names().map(String::from).collect(),
         )?;
+        let metrics = Metrics::new(names());
+        let seniority = overlap::seniority(&folder, &config.sources, |source, gap| {
+            gaps::announce(&metrics, source, &gap);
+            let news = News { gaps: vec![gap], ..News::default() };
+            log.append(Batch { source, time: now(), entries: Vec::new(), news }).map(drop)
+        })?;
         Ok(Self {
-            metrics: Metrics::new(names()),
-            seniority: overlap::seniority(&folder, &config.sources)?,
+            metrics,
+            seniority,
             config,
             folder,
             identity,
@@ -94,7 +103,7 @@ impl Shared {
     }
 
     /// Where a source keeps what it must remember.
-    pub fn path_for(&self, source: &Source) -> PathBuf {
+    pub fn path_for(&self, source: &Inlet) -> PathBuf {
         self.folder.join(format!("source-{}", &blake3::hash(source.name.as_bytes()).to_hex()[..16]))
     }
 
@@ -130,7 +139,7 @@ impl Shared {
         }
         loop {
             match receiver.recv_timeout(ROUND_POLL) {
-                Ok(fault) => return fault.map_or(Ok(()), |fault| Err(Error::Data(fault))),
+                Ok(fault) => return fault.map_or(Ok(()), |fault| Err(Error::Unavailable(fault))),
                 Err(mpsc::RecvTimeoutError::Timeout) if !self.stop.is_raised() => {}
                 Err(_) => return Err(Error::Cancelled),
             }
@@ -207,7 +216,7 @@ pub(super) struct Until<'a>(pub &'a Signal);
 
 impl Observer for Until<'_> {
     fn notice(&self, message: &str) {
-        warn!(notice = message);
+        warn!(notice = Spelling::Key.of(message));
     }
 
     fn is_cancelled(&self) -> bool {

@@ -1,15 +1,18 @@
 //! Choosing each stream's bounds by the core's requests, and steering toward its budget.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arrow_schema::Schema;
-use tracing::info;
+use ripplestream_engine::IngestOptions;
+use ripplestream_series::{BoundChooser, Bounds, measurements};
+use tracing::{info, warn};
 
-use super::limits::{Limits, Measurement, Wish};
-use crate::message::measurements;
+use super::config::Inlet;
+use super::limits::{Limits, Measurement, Wish, named};
+use super::signal::lock;
 use crate::requests::Requests;
-use crate::series::Bounds;
 
 /// The rate is judged over this many intervals, since the first commit under a new bound costs more.
 const INTERVALS: u32 = 4;
@@ -17,7 +20,9 @@ const INTERVALS: u32 = 4;
 const SLACK: f64 = 0.75;
 const LONGEST_STRIDE: f64 = 4.0;
 const MAX_STEPS: i32 = 64;
+const MAX_WARNINGS: usize = 100;
 
+#[derive(Debug)]
 pub(super) struct Steering {
     pub requests: Arc<Requests>,
     /// See [`Wish::Steps`].
@@ -28,21 +33,58 @@ pub(super) struct Steering {
     /// Whether going further would have changed any bound of late. If not, it would only delay the way back.
     can_tighten: bool,
     can_loosen: bool,
+    /// The streams that the user has been told about.
+    warned: HashSet<String>,
+}
+
+/// Chooses the bounds of one source's streams.
+#[derive(Debug)]
+struct Chooser {
+    steering: Arc<Mutex<Steering>>,
+    limits: Limits,
+}
+
+impl BoundChooser for Chooser {
+    fn bounds(&self, stream: &str, schema: &Schema) -> Bounds {
+        lock(&self.steering).bounds(&self.limits, stream, schema)
+    }
+
+    fn names(&self, field: &str) -> bool {
+        named(&self.limits.error, field).is_some()
+    }
+}
+
+/// A source's options, with bounds that the core can move within its limits.
+pub(super) fn steered(steering: &Arc<Mutex<Steering>>, source: Option<&Inlet>) -> IngestOptions {
+    let mut options = source.map(|source| source.options.clone()).unwrap_or_default();
+    let limits = source.map(|source| source.limits.clone()).unwrap_or_default();
+    options.series.chooser = Some(Arc::new(Chooser { steering: steering.clone(), limits }));
+    options
 }
 
 impl Steering {
     pub fn new(steps: i32, interval: Duration) -> Self {
         let (requests, window, since) = (Arc::default(), interval * INTERVALS, Instant::now());
-        Self { requests, steps, window, since, bytes: 0, can_tighten: false, can_loosen: false }
+        Self {
+            requests,
+            steps,
+            window,
+            since,
+            bytes: 0,
+            can_tighten: false,
+            can_loosen: false,
+            warned: HashSet::new(),
+        }
     }
 
     /// The bounds for a stream's next rows.
-    pub fn bounds(&mut self, limits: &Limits, stream: &str, schema: &Schema) -> Bounds {
+    fn bounds(&mut self, limits: &Limits, stream: &str, schema: &Schema) -> Bounds {
         let (columns, names): (Vec<&str>, Vec<String>) = measurements(schema).unzip();
+        self.warn_if_unbounded(limits, stream, &names);
         let steps = if self.requests.budget.is_some() { self.steps } else { 0 };
         columns.into_iter().zip(&names).fold(Bounds::default(), |bounds, (column, name)| {
             let field = Measurement::among(name, &names);
-            if let Some(asked) = self.requests.errors_for(stream).find_map(|errors| errors.of(field)) {
+            if let Some(asked) = self.requests.errors_for(stream).find_map(|errors| field.bound_in(errors)) {
                 return bounds.with(column, limits.bound(field, Wish::Bound(asked)));
             }
             let bound = limits.bound(field, Wish::Steps(steps));
@@ -52,6 +94,21 @@ impl Steering {
             }
             bounds.with(column, bound)
         })
+    }
+
+    /// A bound that applies to nothing is safe, but it is probably a slip.
+    fn warn_if_unbounded(&mut self, limits: &Limits, stream: &str, fields: &[String]) {
+        if limits.error == Default::default() || self.warned.len() >= MAX_WARNINGS {
+            return;
+        }
+        let has_bound = |field: &String| Measurement::among(field, fields).bound_in(&limits.error).is_some();
+        if !fields.is_empty() && !fields.iter().any(has_bound) && self.warned.insert(stream.into()) {
+            warn!(
+                stream,
+                ?fields,
+                "`error` applies to none of the fields, so they stay exact; name them, as in error = {{ FIELD = 0.5 }}"
+            );
+        }
     }
 
     /// Hears of a commit that added this many bytes for the core.

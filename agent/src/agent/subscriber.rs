@@ -10,16 +10,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ripplestream_brokers::Broker;
-use ripplestream_store::Transaction;
+use ripplestream_engine::writer::SUBSCRIBER;
+use ripplestream_errors::Result;
+use ripplestream_store::{Chain, Transaction};
+use ripplestream_streams::tally::to_bytes;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::config::{Origin, Source};
+use super::config::{Inlet, Origin};
 use super::frames;
-use crate::tally::to_bytes;
-use crate::{Chain, Result};
 
-pub(super) const FILE: &str = "subscriber";
 /// With this, a gateway that takes over the chain takes over the subscriptions too.
 const SUFFIX_MEMO: &str = "agent subscriber";
 const TOPICS_MEMO: &str = "agent topics";
@@ -51,7 +51,7 @@ impl Subscriber {
         let folder_bytes = ripplestream_store::resolve(folder)?.into_os_string().into_encoded_bytes();
         let subscriber = Self { suffix, folder: folder_bytes };
         if saved.as_ref() != Some(&subscriber) {
-            let outcome = frames::replace(&folder.join(FILE), &subscriber);
+            let outcome = frames::replace(&folder.join(SUBSCRIBER), &subscriber);
             // Only a new name has to be on disk. Without one, the agent can start on a full disk, and prune it.
             if subscriber.suffix != saved.map(|saved| saved.suffix).unwrap_or_default() {
                 outcome?;
@@ -67,8 +67,8 @@ impl Subscriber {
     }
 
     /// Notes in a commit what a successor and a relay have to know.
-    pub fn note(&self, transaction: &mut Transaction, sources: &[Source]) {
-        let topic = |source: &Source| match &source.origin {
+    pub fn note(&self, transaction: &mut Transaction, sources: &[Inlet]) {
+        let topic = |source: &Inlet| match &source.origin {
             Origin::Broker { broker, filter, .. } => Some((broker.to_string(), filter.clone())),
             _ => None,
         };
@@ -90,7 +90,7 @@ impl Subscriber {
 }
 
 fn load(folder: &Path) -> Result<Option<Subscriber>> {
-    Ok(frames::load(&folder.join(FILE))?.pop())
+    Ok(frames::load(&folder.join(SUBSCRIBER))?.pop())
 }
 
 fn new_suffix(folder: &Path) -> String {

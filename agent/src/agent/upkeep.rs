@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use ripplestream_store::{PruneOptions, Unreplicated};
+use ripplestream_errors::Result;
+use ripplestream_store::{PruneOptions, Store, Unreplicated};
 use tracing::{error, info, warn};
 
 use super::Shared;
 use super::shared::Until;
-use crate::{Result, Store};
 
 /// How many commits may pile up as files of their own.
 pub(super) const COMPACT_EVERY: u64 = 256;
@@ -78,7 +78,7 @@ impl Upkeep {
         }
         let commits = commits(store, &shared.config.writer);
         if self.compacted.is_none_or(|last| commits >= last + COMPACT_EVERY) {
-            crate::compact(store, &Until(&shared.stop))?;
+            shared.config.engine.compact(store, &Until(&shared.stop))?;
             self.compacted = Some(commits);
         }
         Ok(())

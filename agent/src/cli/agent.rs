@@ -3,12 +3,14 @@ use std::thread;
 use std::time::Duration;
 
 use clap::Args;
+use ripplestream_engine::Engine;
+use ripplestream_errors::Result;
+use ripplestream_store::Observer;
 use serde_json::json;
 
 use super::service::Service;
 use super::terminal::Reply;
-use crate::agent::{Agent, Config};
-use crate::{Observer, Result};
+use crate::agent::{Agent, Config, Origin};
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -21,13 +23,17 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub fn run(self, wants_json: bool) -> Result<Reply> {
-        let config = Config::load(&self.config)?;
+    pub fn run(self, engine: &Engine, wants_json: bool) -> Result<Reply> {
+        let config = Config::load_with(&self.config, engine.clone())?;
         if self.check {
             let text = format!("{} is valid: {config}", self.config.display());
             return Ok(Reply::new(text, &json!({ "valid": true, "summary": config.to_string() })));
         }
-        if config.reads_only_messages() {
+        if config
+            .sources
+            .iter()
+            .all(|source| matches!(source.origin, Origin::Broker { .. } | Origin::Embedded))
+        {
             hand_memory_back();
         }
         let service = Service::start(wants_json)?;

@@ -1,49 +1,23 @@
-//! The commands and flags that are about the cluster. Were clap to parse a URL, its message would quote the password.
+//! The commands that are about the cluster. Were clap to parse a URL, its message would quote the password.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use ripplestream_errors::Result;
+use ripplestream_store::Observer;
+use ripplestream_streams::text::count;
 use serde_json::{Value, json};
 
 use super::service::Service;
 use super::terminal::{Reply, Terminal};
-use crate::cluster::{self, Device, Plan, Policy, Server};
-use crate::stats::count;
+use crate::cluster::{self, Device, Server};
 use crate::units::parse_duration;
-use crate::{Observer, Result, video};
+use crate::video;
 
 const URL_HELP: &str = "A cluster's URL is nats://[USER:PASSWORD@]HOST[:PORT], or ws://, or for TLS natss:// or wss://. \
                         It may end in ?creds_file=FILE&ca_file=FILE&cert_file=FILE&key_file=FILE. The password may \
                         also be in RIPPLESTREAM_CLUSTER_PASSWORD.";
-
-#[derive(Args)]
-#[command(next_help_heading = "Cluster")]
-pub(super) struct ClusterIn {
-    /// Have the workers of this NATS server compute the frames' signatures; see worker --help
-    #[arg(long, value_name = "URL")]
-    cluster: Option<String>,
-    /// Use only the devices that meet these policies
-    #[arg(long, value_name = "FILE.json", requires = "cluster")]
-    policy: Vec<PathBuf>,
-    /// Use the devices that this output of plan --json names
-    #[arg(long, value_name = "FILE.json", requires = "cluster")]
-    plan: Option<PathBuf>,
-    /// Take the workers' word, and do not measure both ends of each link again here
-    #[arg(long, requires = "cluster")]
-    trust_workers: bool,
-}
-
-impl ClusterIn {
-    pub fn add_to(self, mut options: video::Options) -> Result<video::Options> {
-        options.cluster = self.cluster.map(|url| url.parse()).transpose()?;
-        options.policies =
-            self.policy.iter().map(Policy::load).collect::<cluster::Result<Vec<_>>>()?.concat();
-        options.plan = self.plan.map(Plan::load).transpose()?;
-        options.trust_workers = self.trust_workers;
-        Ok(options)
-    }
-}
 
 #[derive(Args)]
 #[command(after_help = URL_HELP)]

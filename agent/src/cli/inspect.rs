@@ -2,18 +2,22 @@
 
 use std::path::Path;
 
-use super::terminal::{Reply, Terminal};
-use crate::stats::{count, grouped, size};
-use crate::{Observer, Result, Store, StreamStats};
+use ripplestream_engine::Engine;
+use ripplestream_errors::Result;
+use ripplestream_store::{Observer, Store};
+use ripplestream_streams::StreamStats;
+use ripplestream_streams::text::{count, grouped, percent, size};
 
-pub(super) fn stats(path: &Path, terminal: &Terminal) -> Result<Reply> {
+use super::terminal::{Reply, Terminal};
+
+pub(super) fn stats(engine: &Engine, path: &Path, terminal: &Terminal) -> Result<Reply> {
     let store = terminal.open(path)?;
-    let stats = crate::stats(&store)?;
+    let stats = engine.stats(&store)?;
     if stats.streams.is_empty() {
         return Ok(Reply::new("the store has no streams".into(), &stats));
     }
     let row = |(name, StreamStats { kind, figures, .. }): (String, &StreamStats)| {
-        let linked = format!("{:.1}%", 100.0 * figures.linked as f64 / figures.decided.max(1) as f64);
+        let linked = percent(figures.linked_share());
         let (bytes_in, stored) = (size(figures.bytes_in), size(figures.bytes_stored));
         [name, kind.clone(), grouped(figures.items), linked, bytes_in, stored, figures.describe_errors()]
     };
@@ -33,7 +37,7 @@ pub(super) fn verify(path: &Path, repair: bool, terminal: &Terminal) -> Result<R
     if repair {
         text += &format!("repaired {}\n", count(store.repair(terminal)?.files, "file"));
     }
-    store.chains().flat_map(crate::shortfall::gaps).for_each(|gap| terminal.notice(&gap));
+    store.chains().flat_map(ripplestream_streams::gaps).for_each(|gap| terminal.notice(&gap));
     let found = store.verify(terminal)?;
     for problem in &found.problems {
         text += &format!("{problem}\n");

@@ -6,6 +6,7 @@ mod cluster;
 #[cfg(feature = "datasets")]
 mod download;
 mod export;
+mod flags;
 mod follow;
 mod ingest;
 mod inspect;
@@ -17,24 +18,25 @@ mod relay;
 mod replicate;
 mod report;
 mod request;
-mod series;
 mod service;
-pub(crate) mod settings;
 mod snapshot;
 mod terminal;
 mod tune;
 mod upkeep;
-#[cfg(feature = "video")]
-mod video;
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use ripplestream_engine::Engine;
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::Store;
 
 use self::terminal::Terminal;
+use crate::open_to_write;
+
 pub use self::terminal::progress_style;
-use crate::{Result, Store, open_to_write};
 
 /// Deduplicates time series and video within a limit that you set, and stores the result.
 #[derive(Parser)]
@@ -45,11 +47,14 @@ struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 900)]
     json: bool,
+    /// Register this Python plugin as a kind of stream
+    #[arg(long, global = true, value_name = "MODULE:CLASS", display_order = 901)]
+    plugin: Vec<String>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Add tables, videos or folders to a store
+    /// Add tables, videos, a plugin's items or folders to a store
     Ingest(Box<ingest::Ingest>),
     /// Write a stream to a file or folder
     Export(Box<export::Export>),
@@ -76,7 +81,7 @@ enum Command {
     Push(Box<replicate::Push>),
     /// Fetch what a store lacks from a replica, and repair it
     Pull(Box<replicate::Pull>),
-    /// Print a stream's rows as they arrive
+    /// Print a stream's rows or items as they arrive
     Follow(follow::Follow),
     /// Keep reading brokers, folders and cameras into a store, and pushing that to a core
     Agent(agent::Run),
@@ -122,7 +127,7 @@ enum Command {
     #[cfg(feature = "cluster")]
     Devices(cluster::Devices),
     /// Plan which stages run at the edge and which in the cloud
-    Plan(placement::Plan),
+    Plan(placement::PlanCommand),
     /// Simulate the plan, beside running everything at the edge or in the cloud
     Simulate(placement::Planning),
     /// Measure each stage on a recording, and write a model for plan and simulate
@@ -147,7 +152,7 @@ impl Writer {
         let existed = store.exists();
         let written = self.open(store).and_then(|mut store| write(&mut store));
         if written.is_err() && !existed {
-            crate::writer::remove_if_unused(store);
+            ripplestream_engine::writer::remove_if_unused(store);
         }
         written
     }
@@ -157,30 +162,64 @@ impl Writer {
 ///
 /// Returns the exit status: 0 for success, 1 for bad data or a failed operation, 2 for bad usage.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    run_with(Engine::default(), arguments)
+}
+
+/// As [`run`], for a program that has kinds of its own.
+pub fn run_with(engine: Engine, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    run_loading(engine, arguments.clone(), &|_, _| Err(hand_over_to_python(&arguments)))
+}
+
+/// Only the Python package can load a plugin of Python's, so this process becomes its command. It returns if that fails.
+fn hand_over_to_python(arguments: &[OsString]) -> Error {
+    let beside = std::env::current_exe().ok().map(|program| program.with_file_name("python"));
+    let python = beside.filter(|python| python.exists()).unwrap_or("python3".into());
+    let cause = std::process::Command::new(&python)
+        .args(["-m", "ripplestream"])
+        .args(arguments.iter().skip(1))
+        .exec();
+    Error::Unsupported(format!(
+        "--plugin needs the Python package, and {} cannot be run: {cause}",
+        python.display()
+    ))
+}
+
+/// As [`run_with`], where `load` adds the kind that a `--plugin` names.
+#[doc(hidden)]
+pub fn run_loading(
+    engine: Engine,
+    arguments: Vec<OsString>,
+    load: &dyn Fn(Engine, &str) -> Result<Engine>,
+) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => return terminal::print_usage(&error),
     };
     let terminal = Terminal::new(cli.json);
+    let engine = &match cli.plugin.iter().try_fold(engine, |engine, plugin| load(engine, plugin)) {
+        Ok(engine) => engine,
+        Err(error) => return terminal.finish(Err(error)),
+    };
     let reply = match cli.command {
-        Command::Ingest(ingest) => ingest.run(&terminal),
-        Command::Export(export) => export.run(&terminal),
-        Command::Stats { store } => inspect::stats(&store, &terminal),
-        Command::Tune(tune) => tune.run(&terminal),
-        Command::Report(report) => report.run(&terminal),
+        Command::Ingest(ingest) => ingest.run(engine, &terminal),
+        Command::Export(export) => export.run(engine, &terminal),
+        Command::Stats { store } => inspect::stats(engine, &store, &terminal),
+        Command::Tune(tune) => tune.run(engine, &terminal),
+        Command::Report(report) => report.run(engine, &terminal),
         Command::Verify { store, repair } => inspect::verify(&store, repair, &terminal),
-        Command::Remove(remove) => remove.run(&terminal),
-        Command::Push(push) => push.run(&terminal),
-        Command::Pull(pull) => pull.run(&terminal),
-        Command::Follow(follow) => follow.run(&terminal),
-        Command::Agent(agent) => agent.run(cli.json),
-        Command::Relay(relay) => relay.run(cli.json),
+        Command::Remove(remove) => remove.run(engine, &terminal),
+        Command::Push(push) => push.run(engine, &terminal),
+        Command::Pull(pull) => pull.run(engine, &terminal),
+        Command::Follow(follow) => follow.run(engine, &terminal),
+        Command::Agent(agent) => agent.run(engine, cli.json),
+        Command::Relay(relay) => relay.run(engine, cli.json),
         Command::Request(request) => request.run(&terminal),
         Command::Bounds { store, stream } => request::bounds(&store, &stream, &terminal),
         Command::Snapshot(snapshot) => snapshot.run(&terminal),
         Command::Restore(restore) => restore.run(&terminal),
         Command::Prune(prune) => prune.run(&terminal),
-        Command::Compact { store } => upkeep::compact(&store, &terminal),
+        Command::Compact { store } => upkeep::compact(engine, &store, &terminal),
         #[cfg(feature = "datasets")]
         Command::Download(download) => download.run(&terminal),
         Command::Rename { store, old, new } => upkeep::rename(&store, &old, &new),

@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use ripplestream_errors::Result;
 
+use super::flags::Flags;
 use super::terminal::{Reply, Terminal};
-use crate::Result;
-use crate::placement::profile;
+use crate::placement::{ProfileOptions, profile};
 
 #[derive(Args)]
 pub(super) struct Profile {
@@ -13,16 +14,14 @@ pub(super) struct Profile {
     /// The model to write, for plan and simulate
     #[arg(short, long, value_name = "OUT.toml")]
     output: PathBuf,
-    /// Overwrite the output if it exists
-    #[arg(long)]
-    force: bool,
     #[command(flatten)]
-    video: super::video::VideoIn,
+    flags: Flags<ProfileOptions>,
 }
 
 impl Profile {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let profile = profile(&self.input, &self.output, self.force, &self.video.into(), terminal)?;
+        let ProfileOptions { force, video } = self.flags.options()?;
+        let profile = profile(&self.input, &self.output, force, &video, terminal)?;
         Ok(Reply::new(profile.to_string(), &profile))
     }
 }

@@ -1,18 +1,19 @@
 //! `push` and `pull`.
 
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use ripplestream_engine::{Engine, TransferOptions};
+use ripplestream_errors::{Error, Result, StoreError};
+use ripplestream_store::{Observer, Replica, Store, Transferred};
+use ripplestream_streams::text::{count, size};
 
+use super::flags::Flags;
 use super::terminal::{Reply, Terminal};
+use crate::Stretch;
 use crate::pace::Pace;
-use crate::stats::{count, size};
-use crate::units::{parse_duration, parse_rate};
-use crate::{
-    Error, Observer, PullOptions, PushOptions, Replica, Result, Store, StoreError, Stretch, Transferred,
-};
+use crate::units::parse_duration;
 
 #[derive(Args)]
 pub(super) struct Push {
@@ -47,46 +48,25 @@ pub(super) struct Pull {
 
 #[derive(Args)]
 struct Transfer {
-    /// Only this writer's commits [default: every writer's]
-    #[arg(long, value_name = "NAME")]
-    writer: Vec<String>,
-    /// Keep under this rate, such as 200kB/s or 2Mbit/s
-    #[arg(long, visible_alias = "bwlimit", value_name = "RATE", value_parser = parse_rate)]
-    limit: Option<NonZero<u64>>,
-    /// How often to try a failed link again while nothing gets through
-    #[arg(long, value_name = "TIMES", default_value_t = 5)]
-    retries: u32,
+    #[command(flatten)]
+    flags: Flags<TransferOptions>,
     /// Keep going, at this interval, such as 10s
     #[arg(long, value_name = "INTERVAL", value_parser = parse_duration)]
     every: Option<Duration>,
-    /// Take the two for one history where too much has been pruned to check that
-    #[arg(long)]
-    trust: bool,
-    /// After the view, the exact layer too
-    #[arg(long, help_heading = "Exact layer")]
-    exact: bool,
-    /// Only this stream's
-    #[arg(long, value_name = "NAME", requires = "exact", help_heading = "Exact layer")]
-    stream: Vec<String>,
-    /// Only from this time: ISO 8601 or, for video, seconds into the stream
-    #[arg(long, value_name = "TIME", requires = "exact", help_heading = "Exact layer")]
-    from: Option<String>,
-    /// Only before this time
-    #[arg(long, value_name = "TIME", requires = "exact", help_heading = "Exact layer")]
-    to: Option<String>,
 }
 
 impl Push {
-    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let (mut store, mut options) = (Store::open(&self.store)?, PushOptions::default());
-        (options.writers, options.trust) = (self.transfer.writer.clone(), self.transfer.trust);
+    pub fn run(self, engine: &Engine, terminal: &Terminal) -> Result<Reply> {
+        let mut options = self.transfer.flags.options()?.push();
+        let mut store = Store::open(&self.store)?;
         let mut pace = None;
         self.transfer.run("sent", &self.replica, terminal, |replica, exact, is_first| {
             if !is_first {
                 store.refresh()?;
             }
-            (options.must_remain, options.verify) = (!is_first, is_first && self.verify);
-            let moved = crate::push(&store, replica, &options, exact, terminal)?;
+            options.must_remain = !is_first;
+            options.verify = is_first && self.verify;
+            let moved = engine.push(&store, replica, &options, exact, terminal)?;
             let Some(every) = self.transfer.every else { return Ok(moved) };
             let pace = pace.get_or_insert_with(|| Pace::for_replica(replica, every));
             Ok(moved + pace.run(|| heal(&mut store, replica, terminal)).transpose()?.unwrap_or_default())
@@ -107,10 +87,11 @@ fn heal(store: &mut Store, replica: &mut Replica, terminal: &Terminal) -> Result
 }
 
 impl Pull {
-    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let (existed, mut store, mut options) = (self.store.exists(), None, PullOptions::default());
-        (options.writers, options.take_over) = (self.transfer.writer.clone(), self.take_over);
-        options.trust = self.transfer.trust;
+    pub fn run(self, engine: &Engine, terminal: &Terminal) -> Result<Reply> {
+        let mut options = self.transfer.flags.options()?.pull();
+        options.take_over = self.take_over;
+        let existed = self.store.exists();
+        let mut store = None;
         let mut pace = Pace::new(self.transfer.every.unwrap_or_default());
         let reply = self.transfer.run("fetched", &self.replica, terminal, |replica, exact, _| {
             let store = match &mut store {
@@ -119,7 +100,7 @@ impl Pull {
             };
             let mut pull = |verify| {
                 options.verify = verify;
-                crate::pull(replica, store, &options, exact, terminal)
+                engine.pull(replica, store, &options, exact, terminal)
             };
             let moved = pace.run(|| pull(!self.no_verify)).unwrap_or_else(|| pull(false))?;
             let has = |writer: &&String| store.chains().any(|chain| chain.writer() == *writer);
@@ -145,12 +126,12 @@ impl Transfer {
         terminal: &Terminal,
         mut once: impl FnMut(&mut Replica, Option<&Stretch>, bool) -> Result<Transferred>,
     ) -> Result<Reply> {
-        let mut replica = Replica::open(location)?.with_limit(self.limit).with_retries(self.retries);
-        let stretch = Stretch { streams: self.stream.clone(), from: self.from.clone(), to: self.to.clone() };
+        let options = self.flags.options()?;
+        let mut replica = options.replica(location)?;
         let mut is_first = true;
         loop {
             let started = Instant::now();
-            let moved = once(&mut replica, self.exact.then_some(&stretch), std::mem::take(&mut is_first));
+            let moved = once(&mut replica, options.exact(), std::mem::take(&mut is_first));
             let Some(every) = self.every else { return Ok(describe(verb, &moved?)) };
             match moved {
                 Ok(moved) if moved.files == 0 && moved.repaired == 0 => {}
@@ -158,7 +139,7 @@ impl Transfer {
                 Err(error @ (Error::Usage(_) | Error::Store(StoreError::WriterName(_)))) => {
                     return Err(error);
                 }
-                Err(error) => terminal.notice(&error.to_string()),
+                Err(error) => terminal.notice(&error.message()),
             }
             std::thread::sleep(every.saturating_sub(started.elapsed()).max(Duration::from_millis(10)));
         }

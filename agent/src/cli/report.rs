@@ -1,10 +1,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use ripplestream_engine::Engine;
+use ripplestream_errors::Result;
+use ripplestream_streams::text::count;
 
+use super::flags::Flags;
 use super::terminal::{Reply, Terminal};
-use crate::stats::count;
-use crate::{ReportOptions, Result, report};
+use crate::ReportOptions;
 
 #[derive(Args)]
 pub(super) struct Report {
@@ -13,19 +16,19 @@ pub(super) struct Report {
     /// The page to write
     #[arg(short, long, value_name = "OUT.html")]
     output: PathBuf,
-    /// Only this stream, or those that match a glob [default: all]
-    #[arg(long, value_name = "NAME")]
-    stream: Vec<String>,
-    /// Overwrite the output if it exists
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    flags: Flags<ReportOptions>,
 }
 
 impl Report {
-    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let options = ReportOptions { force: self.force, streams: self.stream };
-        let reported =
-            report(&terminal.open(&self.store)?, &self.output, &options, terminal.catching_signals()?)?;
+    pub fn run(self, engine: &Engine, terminal: &Terminal) -> Result<Reply> {
+        let options = self.flags.options()?;
+        let reported = engine.report(
+            &terminal.open(&self.store)?,
+            &self.output,
+            &options,
+            terminal.catching_signals()?,
+        )?;
         let streams = count(reported.streams as u64, "stream");
         Ok(Reply::new(format!("wrote a report on {streams} to {}", reported.path.display()), &reported))
     }

@@ -2,12 +2,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ripplestream_brokers::matches_stars;
-use ripplestream_store::Replica;
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::{Observer, Replica, Store};
 use serde_json::json;
 
 use super::terminal::{Reply, Terminal};
 use crate::requests::is_requests;
-use crate::{Error, Observer, Requests, Result, Store, request, series};
+use crate::{Requests, request, series};
 
 #[derive(Args)]
 pub(super) struct Request {

@@ -4,6 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ripplestream_errors::{At, Result};
+use ripplestream_store::Observer;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -11,8 +13,6 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
 use super::terminal::Log;
-use crate::error::At;
-use crate::{Observer, Result};
 
 /// Is cancelled by SIGTERM or SIGINT. A second one ends the process at once.
 pub(super) struct Service(Arc<AtomicBool>);

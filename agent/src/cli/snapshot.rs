@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use ripplestream_errors::{At, Result};
+use ripplestream_streams::text::{count, size};
 
 use super::Writer;
+use super::flags::Flags;
 use super::terminal::{Reply, Terminal};
-use crate::Result;
-use crate::error::At;
 use crate::snapshot::{self, Options, RestoreOptions};
-use crate::stats::{count, size};
 
 #[derive(Args)]
 pub(super) struct Snapshot {
@@ -20,15 +20,8 @@ pub(super) struct Snapshot {
     /// The stream [default: the folder's name]
     #[arg(long, value_name = "NAME")]
     stream: Option<String>,
-    /// A shell command that makes the application flush or pause first
-    #[arg(long, value_name = "COMMAND")]
-    before: Option<String>,
-    /// A shell command that lets it go on; it runs after a failure too
-    #[arg(long, value_name = "COMMAND")]
-    after: Option<String>,
-    /// Store nothing if any file changes meanwhile
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    flags: Flags<Options>,
     #[command(flatten)]
     writer: Writer,
 }
@@ -43,12 +36,8 @@ pub(super) struct Restore {
     /// The folder to write
     #[arg(short, long, value_name = "FOLDER")]
     output: PathBuf,
-    /// The snapshot, counted from 0 [default: the latest]
-    #[arg(long, value_name = "N")]
-    number: Option<u64>,
-    /// Replace all that the folder holds
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    flags: Flags<RestoreOptions>,
 }
 
 impl Snapshot {
@@ -56,7 +45,7 @@ impl Snapshot {
         let real = self.folder.canonicalize().at(&self.folder)?;
         let own_name = self.folder.file_name().or(real.file_name()).unwrap_or_default().to_string_lossy();
         let stream = self.stream.unwrap_or(own_name.into());
-        let options = Options { before: self.before, after: self.after, strict: self.strict };
+        let options = self.flags.options()?;
         let stats = self
             .writer
             .write(&self.store, |store| snapshot::take(store, &stream, &self.folder, &options, terminal))?;
@@ -66,7 +55,7 @@ impl Snapshot {
 
 impl Restore {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
-        let options = RestoreOptions { number: self.number, force: self.force };
+        let options = self.flags.options()?;
         let restored =
             snapshot::restore(&terminal.open(&self.store)?, &self.stream, &self.output, &options, terminal)?;
         let (number, taken, path) = (restored.number, &restored.taken, restored.path.display());

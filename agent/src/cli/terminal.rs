@@ -7,11 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use ripplestream_errors::{Error, Result, Spelling, StoreError, without_secrets};
+use ripplestream_store::{Observer, Store};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::secrets::hide_in;
-use crate::{Error, Observer, Result, Store, StoreError, without_secrets};
 
 /// A command's result, for people and for programs.
 pub(super) struct Reply {
@@ -104,14 +103,15 @@ impl Terminal {
     pub fn finish(self, outcome: Result<Reply>) -> u8 {
         self.bar.finish_and_clear();
         let mut reply = outcome.unwrap_or_else(|error| {
-            let _ = writeln!(io::stderr(), "error: {error}");
+            let message = error.spelled(Spelling::Flag);
+            let _ = writeln!(io::stderr(), "error: {message}");
             let is_usage = matches!(
                 error,
                 Error::Usage(_) | Error::Store(StoreError::StreamName(_) | StoreError::WriterName(_))
             );
             Reply {
                 text: String::new(),
-                json: json!({ "error": error.to_string() }),
+                json: json!({ "error": message, "kind": error.kind(), "can_retry": error.can_retry() }),
                 status: 1 + u8::from(is_usage),
             }
         });
@@ -137,12 +137,26 @@ impl Observer for Terminal {
     }
 
     fn notice(&self, message: &str) {
-        let message = without_secrets(message);
+        let message = Spelling::Flag.of(&without_secrets(message));
         let _ = self.bar.suspend(|| writeln!(io::stderr(), "note: {message}"));
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message.into());
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message);
     }
 
     fn is_cancelled(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
+    }
+}
+
+/// Applies [`without_secrets`] to every string in a JSON value.
+fn hide_in(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            if let Cow::Owned(shown) = without_secrets(text) {
+                *text = shown;
+            }
+        }
+        Value::Array(values) => values.iter_mut().for_each(hide_in),
+        Value::Object(fields) => fields.values_mut().for_each(hide_in),
+        _ => {}
     }
 }

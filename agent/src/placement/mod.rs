@@ -5,15 +5,15 @@ mod profile;
 
 use std::path::Path;
 
+use ripplestream_errors::{At, Result};
+
 pub use ripplestream_placement::{
-    Error as PlacementError, Kind, Load, Model, Objective, Options, Outcome, PlacedFlow, PlacedTask,
-    Placement, Plan, Proof, Resource, Simulation, Table, Tier, minizinc, plan, simulate,
+    Error as PlacementError, Load, Model, Objective, Options, Outcome, PlacedFlow, PlacedTask, Placement,
+    Plan, Proof, Resource, Simulation, Table, TaskKind, Tier, minizinc, plan, simulate,
 };
 
 #[cfg(feature = "video")]
-pub use self::profile::{Profile, Stage, profile};
-use crate::error::At;
-use crate::{Error, Result};
+pub use self::profile::{Profile, ProfileOptions, Stage, profile};
 
 /// Reads a model from a TOML file.
 pub fn load(path: impl AsRef<Path>) -> Result<Model> {
@@ -22,14 +22,4 @@ pub fn load(path: impl AsRef<Path>) -> Result<Model> {
     let text =
         ripplestream_settings::utf8(std::fs::read(path).at(path)?, &name).map_err(PlacementError::from)?;
     Ok(Model::parse(&text, &name)?)
-}
-
-impl From<PlacementError> for Error {
-    fn from(error: PlacementError) -> Self {
-        match error {
-            PlacementError::Usage(message) => Self::Usage(message),
-            PlacementError::Cancelled => Self::Cancelled,
-            other => Self::Data(other.to_string()),
-        }
-    }
 }

@@ -1,21 +1,31 @@
 //! Measuring our own stages on a recording, and writing a model of them.
 
-use std::fmt;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, fs};
 
-use ripplestream_store::resolve;
+use ripplestream_errors::{Error, Result};
+use ripplestream_footage::time_stages;
+use ripplestream_store::{Observer, resolve};
+use ripplestream_streams::output::{Output, scratch};
+use ripplestream_streams::text::{count, grouped, size};
 use serde::Serialize;
 
 use super::Table;
-use crate::output::{Output, scratch};
-use crate::stats::{count, grouped, size};
-use crate::video::{self, time_stages};
-use crate::{Error, Observer, Result};
 
 /// Stands in where the system does not tell. Cycles are times multiplied by it, so it cancels on this machine.
 const USUAL_CLOCK: f64 = 2e9;
+
+/// The options of the command `profile`.
+#[derive(Clone, Debug, Default, ripplestream_settings::Options)]
+#[non_exhaustive]
+pub struct ProfileOptions {
+    /// Overwrite the output if it exists.
+    pub force: bool,
+    /// How the footage would be stored. All of it is measured on this machine.
+    #[option(flatten, without = "keep_exact cluster policy plan trust_workers")]
+    pub video: ripplestream_footage::Options,
+}
 
 /// What deduplicating one recording costs on this machine.
 #[derive(Clone, Debug, Serialize)]
@@ -60,7 +70,7 @@ pub fn profile(
     input: &Path,
     output: &Path,
     force: bool,
-    options: &video::Options,
+    options: &ripplestream_footage::Options,
     observer: &dyn Observer,
 ) -> Result<Profile> {
     if resolve(output)? == resolve(input)? || output.is_dir() {

@@ -10,16 +10,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ripplestream_brokers::Outgoing;
-pub use ripplestream_brokers::{Broker, Secret, Tls};
-use ripplestream_store::{Chain, Commit, Segment, StreamId};
+use ripplestream_engine::Engine;
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::{Chain, Commit, Observer, Segment, Store, Stream, StreamId};
+use ripplestream_streams::messages::MessageReader;
 use tracing::warn;
 
 use self::place::{Counted, Place};
 use self::sender::Sender;
 use crate::agent::{Retry, filters_at, origin_of};
-use crate::message::restore;
-use crate::series::Segments;
-use crate::{Error, Observer, Result, Store, Stream};
+
+pub use ripplestream_brokers::{Broker, Secret, Tls};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
@@ -27,23 +28,28 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const MERGED_ROWS: u64 = 1 << 18;
 
 /// What [`run`] publishes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, ripplestream_settings::Options)]
 #[non_exhaustive]
 pub struct Options {
-    /// Only the streams that match one of these, where `*` stands for any text. The default is all series.
+    /// Publish only the streams that match, where `*` stands for any text. The default is all series, and the items of
+    /// every registered plugin.
+    #[option(key = "stream", value = "PATTERN")]
     pub streams: Vec<String>,
-    /// Starts each topic with the name of its edge.
+    /// Start each topic with the name of its edge.
     pub prefix: bool,
-    /// The name under which the relay keeps its place. By default each broker has one.
+    /// The name under which to keep the place in the store. By default each broker has one.
     pub name: Option<String>,
-    /// On the first run under this name and for these streams, leaves out what the store has already.
+    /// On the first run under this name and for these streams, leave out what the store has already.
     pub from_now: bool,
-    /// Has an MQTT broker keep each topic's last message for those who subscribe later.
+    /// Have an MQTT broker keep each topic's last message for those who subscribe later.
     pub retain: bool,
-    /// Passes over a message that the broker keeps refusing. Otherwise the relay waits at it.
+    /// Pass over a message that the broker keeps refusing, rather than wait at it.
     pub skip_refused: bool,
-    /// Returns once it has caught up, and at the first failure.
+    /// End once all that is there has been published, and at the first failure.
     pub once: bool,
+    /// The kinds of stream that it can spell as messages.
+    #[option(skip)]
+    pub engine: Engine,
 }
 
 /// Publishes each row as a message, in order, until the observer cancels. Returns how many it published.
@@ -78,7 +84,7 @@ pub fn run(
             for chain in chains() {
                 if let Entry::Vacant(vacant) = places.entry(chain.identity()) {
                     let start = if options.from_now && is_first { chain.commits() } else { 0 };
-                    let streams = series_of(store, chain);
+                    let streams = relay.streams_of(store, chain);
                     let is_wanted = |stream: &&Stream| Place::is_wanted(&options.streams, stream);
                     relay.refuse_loop(chain, streams.iter().filter(is_wanted))?;
                     vacant.insert(Place::load(chain, &streams, &name, &options.streams, start)?);
@@ -100,7 +106,7 @@ pub fn run(
                 return Err(error);
             }
             Err(error) if retry.fail(&error) => {
-                warn!(error = error.to_string(), "cannot relay; trying again")
+                warn!(error = error.message(), "cannot relay; trying again")
             }
             Err(_) => {}
         }
@@ -121,19 +127,34 @@ struct Relay<'a> {
     sender: Sender<'a>,
 }
 
-impl Relay<'_> {
+/// By the names of the kinds that can be relayed.
+type Readers<'a> = HashMap<&'a str, Box<dyn MessageReader + 'a>>;
+
+impl<'a> Relay<'a> {
+    fn readers(&self) -> Readers<'a> {
+        let kinds = self.options.engine.kinds().iter();
+        kinds.filter_map(|kind| Some((kind.name(), kind.message_reader()?))).collect()
+    }
+
+    /// Those of a chain's streams that can be relayed.
+    fn streams_of(&self, store: &Store, chain: &Chain) -> Vec<Stream> {
+        let readers = self.readers();
+        let is_its = |stream: &Stream| stream.chain().writer() == chain.writer();
+        store.streams().filter(|stream| is_its(stream) && readers.contains_key(stream.kind())).collect()
+    }
+
     fn catch_up(&mut self, store: &Store, chain: &Chain, place: &mut Place) -> Result<()> {
         if place.commit() >= chain.commits() {
             return Ok(());
         }
-        let streams = series_of(store, chain).into_iter();
+        let streams = self.streams_of(store, chain).into_iter();
         let streams: Wanted = streams.filter_map(|it| Some((it.id(), (place.commit_of(&it)?, it)))).collect();
         self.refuse_loop(chain, streams.values().map(|(_, stream)| stream))?;
-        let mut reader = Segments::default();
+        let mut readers = self.readers();
         for commit in chain.commits_after(place.commit()) {
             let commit = commit?;
             if let Some(problem) = chain.problem().filter(|_| commit.number() > chain.whole_commits()) {
-                return Err(crate::StoreError::Damaged(problem.clone()).into());
+                return Err(ripplestream_errors::StoreError::Damaged(problem.clone()).into());
             } else if commit.has_holes() {
                 warn!(
                     commit = commit.number(),
@@ -145,7 +166,7 @@ impl Relay<'_> {
             let sent = place.sent(commit.number(), counted);
             let mut count = 0;
             for segments in groups {
-                let messages = self.messages(&segments, &mut reader)?;
+                let messages = self.messages(&segments, &mut readers)?;
                 let skipped = sent.saturating_sub(count).min(messages.len() as u64);
                 count += skipped;
                 let mut rest = &messages[skipped as usize..];
@@ -162,7 +183,7 @@ impl Relay<'_> {
         Ok(())
     }
 
-    fn refuse_loop<'a>(&self, chain: &Chain, streams: impl Iterator<Item = &'a Stream>) -> Result<()> {
+    fn refuse_loop<'s>(&self, chain: &Chain, streams: impl Iterator<Item = &'s Stream>) -> Result<()> {
         let filters = filters_at(chain, self.broker);
         for topic in streams.map(|stream| self.topic(stream)) {
             if let Some(filter) = filters.iter().find(|filter| self.broker.protocol().matches(filter, &topic))
@@ -183,15 +204,16 @@ impl Relay<'_> {
     }
 
     /// Each stream's rows stay in their order. Those of different streams take turns by their times.
-    fn messages(&self, segments: &[(&Stream, Segment)], reader: &mut Segments) -> Result<Vec<Outgoing>> {
+    fn messages(&self, segments: &[(&Stream, Segment)], readers: &mut Readers) -> Result<Vec<Outgoing>> {
         let (mut messages, mut latest) = (Vec::new(), BTreeMap::new());
         for (stream, segment) in segments {
+            let Some(reader) = readers.get_mut(stream.kind()) else { continue };
             let topic = self.topic(stream);
             let chain = origin_of(stream.chain());
             // Two relays may publish one row to one JetStream stream, under two topics.
             let (place, retain) = (&blake3::hash(topic.as_bytes()).to_hex()[..8], self.options.retain);
             let latest = latest.entry(stream.id()).or_insert(None);
-            for (row, message) in (segment.offset..).zip(restore(&reader.read(stream.chain(), segment)?)?) {
+            for (row, message) in (segment.offset..).zip(reader.read(stream, segment)?) {
                 *latest = message.time.max(*latest);
                 let id = Some(format!("{chain:x}-{:x}-{row:x}-{place}", segment.record.0));
                 messages.push((
@@ -214,11 +236,6 @@ impl Relay<'_> {
 
 /// The streams to publish, each after the last commit whose rows of it have been.
 type Wanted = BTreeMap<StreamId, (u64, Stream)>;
-
-fn series_of(store: &Store, chain: &Chain) -> Vec<Stream> {
-    let is_its = |stream: &Stream| stream.chain().writer() == chain.writer();
-    store.streams().filter(|stream| is_its(stream) && stream.kind() == crate::series::KIND).collect()
-}
 
 /// What is left to publish of a commit's rows, in groups that fit in memory.
 fn groups<'a>(commit: &Commit, streams: &'a Wanted) -> Vec<Vec<(&'a Stream, Segment)>> {

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 
 use ripplestream_brokers::matches_stars;
-use ripplestream_store::{Bookmark, Chain, StreamId};
+use ripplestream_errors::Result;
+use ripplestream_store::{Bookmark, Chain, Stream, StreamId};
 
 use crate::agent::REPORT_STREAMS;
-use crate::{Result, Stream};
 
 const COUNT_BITS: u32 = 40;
 /// Stands for the pattern of a relay that is given none. No stream's name has a line break.

@@ -1,9 +1,8 @@
 //! Getting messages to the broker, and finding the one that it refuses.
 
 use ripplestream_brokers::{Broker, ErrorKind, Outgoing, Publisher};
+use ripplestream_errors::{Error, Result};
 use tracing::{info, warn};
-
-use crate::{Error, Result};
 
 /// The place is saved after this many messages, so no more come twice after a kill.
 const RUN_MESSAGES: usize = 1000;
@@ -78,7 +77,7 @@ impl<'a> Sender<'a> {
     }
 
     fn about(&self, error: &ripplestream_brokers::Error) -> Error {
-        Error::Data(format!("{}: {error}", self.broker))
+        Error::Unavailable(format!("{}: {error}", self.broker))
     }
 }
 

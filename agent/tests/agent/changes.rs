@@ -170,3 +170,14 @@ fn a_log_of_format_1_is_committed() {
     );
     assert_eq!(desk.column("core", "sensors.b", "value"), [7]);
 }
+
+#[test]
+fn a_session_that_is_left_for_another_topic_is_a_gap() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::mqtt(&desk) else { return };
+    for topic in ["sensors/#", "sensors/+", "sensors/+"] {
+        desk.configure(&format!("[[source]]\nurl = {:?}\ntopic = {topic:?}", hub.url));
+        desk.agent(1).terminate();
+    }
+    assert_eq!(desk.column("core", "message-gaps", "place"), [format!("{} sensors/#", hub.url)]);
+}

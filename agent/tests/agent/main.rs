@@ -16,11 +16,15 @@ mod feedback;
 mod folder;
 mod follow;
 mod gaps;
+#[path = "../../examples/geo_tracks.rs"]
+#[allow(dead_code, reason = "its `main` is the example's")]
+mod geo_tracks;
 mod healing;
 mod identity;
 mod kills;
 mod messages;
 mod metrics;
+mod plugins;
 mod quota;
 mod redelivery;
 mod refusals;

@@ -66,7 +66,7 @@ fn a_stream_that_is_wholly_pruned_takes_no_space_and_remembers_its_columns_and_i
     desk.run("prune edge --older-than 0s");
     assert!(desk.size("edge") < 1_200 && desk.size("core") > 10_000, "{}", desk.size("edge"));
     assert_eq!(desk.csv("edge", ""), table(0..0));
-    assert!(notices(&desk.ingest("edge", 0..50_000, "")).contains("holds it already"));
+    assert!(notices(&desk.ingest("edge", 0..50_000, "")).contains("has since pruned or lost some rows"));
     assert_eq!(desk.ingest("edge", 0..50_010, "")["items"], 10);
     desk.run("push edge core");
     assert_eq!(desk.csv("core", ""), table(0..50_010));

@@ -9,6 +9,7 @@ mod common;
 mod damage;
 mod items;
 mod limits;
+mod options;
 mod origins;
 #[path = "../common/plugin.rs"]
 mod plugin;

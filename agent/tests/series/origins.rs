@@ -54,3 +54,25 @@ fn what_lies_below_a_folder_of_frames_is_stored_or_listed() {
     assert_eq!(joined["items"], 4);
     assert!(notices(&joined).contains("camera/logs/m.csv"));
 }
+
+#[test]
+fn one_relative_path_from_two_folders_gets_a_notice() {
+    let desk = Desk::new();
+    let ingest = |folder: &str, value: u32| {
+        std::fs::create_dir_all(desk.path(folder)).unwrap();
+        std::fs::write(desk.path(folder).join("data.csv"), format!("level\n{value}\n")).unwrap();
+        let mut command = desk.command(env!("CARGO_BIN_EXE_ripplestream"), "ingest ../store data.csv");
+        String::from_utf8(command.current_dir(desk.path(folder)).output().unwrap().stderr).unwrap()
+    };
+    assert_eq!([ingest("a", 1), ingest("a", 2)], ["", ""]);
+    assert!(ingest("b", 3).contains("which came from data.csv in another folder"));
+}
+
+#[test]
+fn an_input_whose_rows_are_gone_is_not_said_to_be_held() {
+    let desk = Desk::new();
+    std::fs::write(desk.path("data.csv"), "level\n1\n").unwrap();
+    desk.run("ingest store data.csv");
+    desk.run("prune store --older-than 0s --discard unreplicated");
+    assert!(notices(&desk.run("ingest store data.csv")).contains("has since pruned or lost some rows"));
+}

@@ -59,8 +59,8 @@ fn each_trial_has_the_bytes_and_errors_of_a_real_write() {
 
     for trial in &tuning.trials[1..] {
         let desk = Desk::new();
-        let mut options = within(&trial.settings.error[0].1.to_string());
-        options.streamlets.window = trial.settings.window.unwrap();
+        let mut options = within("0");
+        trial.settings.apply(&mut options).unwrap();
         let bytes = desk.append("sample", &rows, &options).bytes_stored;
         assert!(trial.bytes.abs_diff(bytes) <= 64, "{trial:?} against {bytes}");
 
@@ -127,7 +127,7 @@ fn the_window_that_matches_a_period_wins() {
     (options.bounds, options.windows) = (vec![Bound::Absolute(0.5)], vec![100, 24]);
     let tuning = tune::rows(&rows.schema(), [Ok(rows.clone())], &options, None, &()).unwrap();
     let trial = &tuning.trials[1];
-    assert_eq!((trial.settings.window, trial.bytes), (Some(24), trial.bytes_by_window[&24]));
+    assert_eq!((trial.settings.number("window"), trial.bytes), (Some(24.0), trial.bytes_by_window[&24]));
     assert!(trial.bytes < trial.bytes_by_window[&100]);
 }
 

@@ -15,9 +15,9 @@ fn each_trial_has_the_links_and_errors_of_a_real_write() {
     for (trial, limit) in tuning.trials.iter().zip([0, 200]) {
         let desk = Desk::new();
         let mut options = desk.options();
-        options.rule.block_limit = trial.settings.block_limit;
+        trial.settings.apply(&mut options).unwrap();
         let written = desk.write(&frames, &options);
-        assert_eq!((trial.settings.block_limit, trial.linked), (Some(limit), written.linked as f64 / 70.0));
+        assert_eq!((options.rule.block_limit, trial.linked), (Some(limit), written.linked as f64 / 70.0));
         assert!(trial.bytes.abs_diff(written.bytes_stored) <= 64);
         assert!((trial.errors[0].1.worst - worst_change(&frames, &desk.pictures("camera"))).abs() < 0.1);
     }

@@ -13,7 +13,7 @@ use super::notices::Notices;
 use super::{Failure, Item, Outcome};
 use crate::policy::is_plain;
 use crate::task::message;
-use crate::wire::{Assignment, Id, Job, Kind, MAX_QUEUES, Packet, Queue, to_json};
+use crate::wire::{Assignment, Id, Job, MAX_QUEUES, Packet, PacketKind, Queue, to_json};
 use crate::{Error, MAX_ITEM_BYTES, Mapping, Result, Workflow};
 
 const MAX_UNFINISHED: usize = 4096;
@@ -216,7 +216,7 @@ impl Ledger {
             return None;
         }
         let (entry, sent) = (self.take_first(queue)?, Instant::now());
-        let packet = Packet { kind: Kind::Data, number: self.next_ticket, body: entry.data.clone() };
+        let packet = Packet { kind: PacketKind::Data, number: self.next_ticket, body: entry.data.clone() };
         self.away.insert(self.next_ticket, Away { entry, sent, moved: sent, sequence: None });
         self.next_ticket += 1;
         Some((queue, packet))
@@ -283,7 +283,7 @@ impl Ledger {
         match reply {
             Err(reason) => self.bar(device, &reason),
             Ok(_) if self.job.barred.contains(&device) => {}
-            Ok(reply) if reply.kind == Kind::Failed && self.is_doubtful(&entry, device) => {
+            Ok(reply) if reply.kind == PacketKind::Failed && self.is_doubtful(&entry, device) => {
                 entry.failed_at = Some((device, String::from_utf8_lossy(&reply.body).into()));
                 match self.is_installed(entry.stage) {
                     true => self.kept.push_back(entry),
@@ -292,7 +292,7 @@ impl Ledger {
                 return false;
             }
             Ok(mut reply) => {
-                let is_work = reply.kind != Kind::Failed;
+                let is_work = reply.kind != PacketKind::Failed;
                 reply.number = reply.number.min(sent.elapsed().as_micros() as u64);
                 self.advance(entry, Some(device), reply);
                 return is_work;
@@ -308,16 +308,16 @@ impl Ledger {
         self.measure(entry.stage, time);
         entry.workers.push(device.map(|device| self.name(device)));
         entry.processing += time;
-        if reply.kind != Kind::Failed {
+        if reply.kind != PacketKind::Failed {
             entry.failed_at.take().into_iter().for_each(|(other, error)| self.strike(other, &error));
             device.and_then(|device| self.strikes.remove(&device));
         }
         match reply.kind {
-            Kind::Data if entry.stage + 1 < self.workflow.tasks.len() => {
+            PacketKind::Data if entry.stage + 1 < self.workflow.tasks.len() => {
                 self.wait(Entry { stage: entry.stage + 1, data: reply.body, starts: 0, ..entry });
             }
-            Kind::Data => self.finish(entry, Ok(Some(reply.body.into()))),
-            Kind::Dropped => self.finish(entry, Ok(None)),
+            PacketKind::Data => self.finish(entry, Ok(Some(reply.body.into()))),
+            PacketKind::Dropped => self.finish(entry, Ok(None)),
             _ => self.fail(entry, message(&String::from_utf8_lossy(&reply.body)), false),
         }
     }

@@ -22,7 +22,7 @@ use crate::mapping::assign;
 use crate::objects::{self, Object};
 use crate::task::MALFORMED;
 use crate::wire::{
-    DESCRIBE, Id, JOB, Kind, MAPPING, NO, Packet, REPLY, WORK, WORK_STREAM, YES, consumer, to_json,
+    DESCRIBE, Id, JOB, MAPPING, NO, Packet, PacketKind, REPLY, WORK, WORK_STREAM, YES, consumer, to_json,
 };
 use crate::{Result, Server, failed, host_name, lock};
 
@@ -266,23 +266,27 @@ impl Session<'_> {
         }
         let mut reply = Packet::decode(message.payload.clone()).ok_or_else(|| MALFORMED.into());
         match &mut reply {
-            Ok(Packet { kind: Kind::Starting, .. }) => {
+            Ok(Packet { kind: PacketKind::Starting, .. }) => {
                 return Some(self.shared.change(|ledger| ledger.start(ticket, message.reply.is_some())));
             }
-            Ok(Packet { kind: kind @ Kind::Stored, body, .. }) => {
+            Ok(Packet { kind: kind @ PacketKind::Stored, body, .. }) => {
                 let object = Object::output(&self.connection, self.job, ticket, device);
                 let output = object.fetch().await;
                 object.discard().await;
-                (*kind, *body) = (Kind::Data, output.ok()?);
+                (*kind, *body) = (PacketKind::Data, output.ok()?);
             }
             _ => {}
         }
         let input = lock(&self.shared.ledger).input(ticket);
-        if let (Ok(Packet { kind: kind @ (Kind::Data | Kind::Dropped), body, .. }), Some((stage, input))) =
-            (&reply, input)
+        if let (
+            Ok(Packet { kind: kind @ (PacketKind::Data | PacketKind::Dropped), body, .. }),
+            Some((stage, input)),
+        ) = (&reply, input)
         {
-            let (task, output) =
-                (self.shared.workflow.tasks[stage].clone(), (*kind == Kind::Data).then(|| body.clone()));
+            let (task, output) = (
+                self.shared.workflow.tasks[stage].clone(),
+                (*kind == PacketKind::Data).then(|| body.clone()),
+            );
             reply = spawn_blocking(move || task.judge(&input, output.as_deref())).await.ok()?.and(reply);
         }
         Some(self.shared.change(|ledger| ledger.take_reply(ticket, device, reply)))

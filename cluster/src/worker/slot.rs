@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::state::{MAX_DEPTH, State};
 use crate::connection::{Connection, TRANSFER_TIME};
 use crate::objects::Object;
-use crate::wire::{Id, Kind, Packet, REPLY, WORK_STREAM, YES, consumer};
+use crate::wire::{Id, Packet, PacketKind, REPLY, WORK_STREAM, YES, consumer};
 use crate::{Result, Task, failed};
 
 /// A worker's place at one queue.
@@ -132,7 +132,7 @@ impl Post {
         // An item that comes again may have killed a worker. It runs alone, so that no other shares the blame, and
         // only if the initiator still wants it.
         let is_again = message.info().map_err(failed)?.delivered > 1;
-        if kind == Kind::Stored {
+        if kind == PacketKind::Stored {
             match Object::input(&self.connection, self.job, ticket).fetch().await {
                 Ok(object) => body = object,
                 Err(_) if is_again && !self.ask_to_start(ticket).await? => return Ok(None),
@@ -166,7 +166,7 @@ impl Post {
         let send = async {
             let object = Object::output(&self.connection, self.job, ticket, self.state.id);
             let is_stored = object.take(&mut reply).await.unwrap_or_else(|error| {
-                reply = Packet::reply(Kind::Failed, time, error.to_string());
+                reply = Packet::reply(PacketKind::Failed, time, error.to_string());
                 false
             });
             let answer =
@@ -192,5 +192,5 @@ impl Post {
 }
 
 fn starting() -> Bytes {
-    Packet::reply(Kind::Starting, Duration::ZERO, "").encode()
+    Packet::reply(PacketKind::Starting, Duration::ZERO, "").encode()
 }

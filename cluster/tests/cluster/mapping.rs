@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ripplestream_cluster::{Device, Infeasible, Plan, Policy, Requirement, Task, Workflow};
+use ripplestream_cluster::{Device, Infeasible, Policy, Requirement, Task, TaskHosts, Workflow};
 use serde_json::{Map, Value, json};
 
 /// It has the tasks `a` and `b`.
@@ -117,5 +117,5 @@ fn a_plan_takes_the_place_of_first_fit() {
     workflow.tasks = vec![Task::remote("c")];
     devices[0].properties["tasks"] = json!({ "c": "" });
     assert_eq!(workflow.mapping(&devices).unused[1].1, r#"the plan has no task "c""#);
-    assert!(plan(2).to_string().parse::<Plan>().unwrap_err().to_string().contains("format 1, not 2"));
+    assert!(plan(2).to_string().parse::<TaskHosts>().unwrap_err().to_string().contains("format 1, not 2"));
 }

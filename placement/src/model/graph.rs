@@ -4,7 +4,7 @@ use ripplestream_settings::Result;
 
 use super::tasks::Declaration;
 use super::values::unknown;
-use super::{Flow, Host, Kind};
+use super::{Flow, Host, TaskKind};
 
 const MAX_COPIES: usize = 1_000_000;
 const MAX_FLOWS: usize = 2000;
@@ -23,7 +23,7 @@ pub(super) fn connect<'a>(
         })?;
     }
     let is_unread =
-        |&task: &usize| declarations[task].task.kind != Kind::Sink && !inputs.concat().contains(&task);
+        |&task: &usize| declarations[task].task.kind != TaskKind::Sink && !inputs.concat().contains(&task);
     if let Some(Declaration { section, task, .. }) =
         (0..declarations.len()).find(is_unread).map(|task| &declarations[task])
     {
@@ -68,7 +68,9 @@ fn inputs(declarations: &[Declaration]) -> Result<Vec<Vec<usize>>> {
         for name in inputs {
             let fault = match find(name) {
                 None => unknown("task", name, names.clone()),
-                Some(input) if declarations[input].task.kind == Kind::Sink => format!("{name:?} is a sink"),
+                Some(input) if declarations[input].task.kind == TaskKind::Sink => {
+                    format!("{name:?} is a sink")
+                }
                 Some(input) if found.contains(&input) => format!("{name:?} is named twice"),
                 Some(input) => {
                     found.push(input);

@@ -53,7 +53,7 @@ pub enum Tier {
 /// A task's part in the graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum TaskKind {
     /// It makes events.
     Source,
     /// It turns events into others.
@@ -109,7 +109,7 @@ pub(crate) enum Node {
 #[derive(Debug)]
 pub(crate) struct Task {
     pub name: String,
-    pub kind: Kind,
+    pub kind: TaskKind,
     /// For an event, on each host.
     pub cycles: Vec<f64>,
     /// Of the events that it handles.
@@ -201,7 +201,7 @@ impl Model {
     }
 
     /// The events a second that all tasks of this kind handle.
-    pub(crate) fn total_rate(&self, kind: Kind) -> f64 {
+    pub(crate) fn total_rate(&self, kind: TaskKind) -> f64 {
         self.tasks.iter().filter(|task| task.kind == kind).map(|task| task.rate * task.copies as f64).sum()
     }
 }

@@ -1,7 +1,7 @@
 //! Where tasks may run: the paper's residency constraints.
 
 use super::tasks::Declaration;
-use super::{Flow, Host, Kind, Tier};
+use super::{Flow, Host, TaskKind, Tier};
 
 #[derive(Debug)]
 pub(crate) struct Rule {
@@ -27,9 +27,9 @@ pub(super) fn gather(declarations: &[Declaration], flows: &[Flow], hosts: &[Host
             rules.push(Rule { text, effect: Effect::Confine { tasks, hosts } });
         };
         let usual = match declaration.task.kind {
-            Kind::Source => Some((Tier::Edge, "is a source, and so runs at the edge")),
-            Kind::Sink => Some((Tier::Cloud, "is a sink, and so runs in the cloud")),
-            Kind::Operator => None,
+            TaskKind::Source => Some((Tier::Edge, "is a source, and so runs at the edge")),
+            TaskKind::Sink => Some((Tier::Cloud, "is a sink, and so runs in the cloud")),
+            TaskKind::Operator => None,
         };
         let is_open =
             |tier| (0..hosts.len()).any(|host| hosts[host].tier == tier && declaration.may_run_on(host));
@@ -45,7 +45,7 @@ pub(super) fn gather(declarations: &[Declaration], flows: &[Flow], hosts: &[Host
         if let Some(reach) = declaration.cloud_region {
             let both_ways = flows.iter().flat_map(|flow| [(flow.from, flow.to), (flow.to, flow.from)]);
             let steps: Vec<_> =
-                both_ways.filter(|(_, to)| declarations[*to].task.kind != Kind::Source).collect();
+                both_ways.filter(|(_, to)| declarations[*to].task.kind != TaskKind::Source).collect();
             let text = format!("has a cloud-only region of {reach}");
             confine("cloud_region", text, within(index, reach, &steps), of_tier(Tier::Cloud));
         }
@@ -60,7 +60,7 @@ pub(super) fn gather(declarations: &[Declaration], flows: &[Flow], hosts: &[Host
         Effect::Collocate(_) => false,
     };
     let joins = |task: usize| {
-        declarations[task].task.kind == Kind::Operator && !rules.iter().any(|it| bars(it, task))
+        declarations[task].task.kind == TaskKind::Operator && !rules.iter().any(|it| bars(it, task))
     };
     let steps: Vec<_> = flows.iter().filter(|flow| joins(flow.to)).map(|flow| (flow.from, flow.to)).collect();
     for (index, declaration) in

@@ -5,7 +5,7 @@ use toml::de::DeValue;
 
 use super::hosts::PRESETS;
 use super::values::{self, required, unknown, whole, word};
-use super::{Arrivals, Host, Kind, Source, Task};
+use super::{Arrivals, Host, Source, Task, TaskKind};
 
 const DEFAULT_PERIOD: f64 = 60.0;
 const MAX_SPREAD: f64 = 10.0;
@@ -31,7 +31,7 @@ pub(super) struct Named {
 }
 
 pub(super) fn read<'a>(tables: [Vec<Section<'a>>; 3], hosts: &[Host]) -> Result<Vec<Declaration<'a>>> {
-    let kinds = [Kind::Source, Kind::Operator, Kind::Sink].into_iter().zip(tables);
+    let kinds = [TaskKind::Source, TaskKind::Operator, TaskKind::Sink].into_iter().zip(tables);
     kinds
         .flat_map(|(kind, sections)| sections.into_iter().map(move |it| declaration(it, kind, hosts)))
         .collect()
@@ -45,7 +45,7 @@ impl Declaration<'_> {
     }
 }
 
-fn declaration<'a>(mut section: Section<'a>, kind: Kind, hosts: &[Host]) -> Result<Declaration<'a>> {
+fn declaration<'a>(mut section: Section<'a>, kind: TaskKind, hosts: &[Host]) -> Result<Declaration<'a>> {
     let name = section.parsed("name", values::name)?;
     let (on, not_on) = (named(&mut section, "on", hosts)?, named(&mut section, "not_on", hosts)?);
     let cycles = section.get("cycles", |value| cycles(value, hosts))?;
@@ -73,11 +73,11 @@ fn declaration<'a>(mut section: Section<'a>, kind: Kind, hosts: &[Host]) -> Resu
         cloud_region,
     };
     match kind {
-        Kind::Source => source(&mut declaration)?,
+        TaskKind::Source => source(&mut declaration)?,
         _ => consumer(&mut declaration)?,
     }
     required(&declaration.section, "name", name, r#""filter""#)?;
-    if kind == Kind::Operator {
+    if kind == TaskKind::Operator {
         required(&declaration.section, "cycles", cycles.as_ref(), r#""2M""#)?;
     }
     if let Some(cycles) = cycles {
@@ -140,14 +140,14 @@ fn consumer(declaration: &mut Declaration) -> Result<()> {
     let (section, task) = (&mut declaration.section, &mut declaration.task);
     declaration.inputs = section.texts("input")?;
     declaration.cloud_region = section.get("cloud_region", whole(0..=1000))?;
-    if task.kind == Kind::Operator {
+    if task.kind == TaskKind::Operator {
         task.selectivity = section.get("selectivity", values::ratio)?.unwrap_or(1.0);
         declaration.productivity = section.get("productivity", values::ratio)?.unwrap_or(1.0);
         if let Some(size) = section.get("size", values::size)? {
             (task.size, task.fixes_size) = (size, true);
         }
     }
-    section.finish(if task.kind == Kind::Sink { "in a sink" } else { "in an operator" })?;
+    section.finish(if task.kind == TaskKind::Sink { "in a sink" } else { "in an operator" })?;
     if task.fixes_size && section.has("productivity") {
         return Err(section.fault("size", "give it or `productivity`, and not both"));
     }

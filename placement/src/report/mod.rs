@@ -13,7 +13,7 @@ use crate::model::Limit;
 use crate::problem::{Problem, Spot};
 use crate::simulator::{Measured, Simulated};
 use crate::solve::Found;
-use crate::{Kind, Model, Objective, Resource, Tier};
+use crate::{Model, Objective, Resource, TaskKind, Tier};
 
 /// A feasible placement, and how good it is.
 #[derive(Clone, Debug, Serialize)]
@@ -73,7 +73,7 @@ pub struct PlacedTask {
     /// As the model has it.
     pub name: String,
     /// Its part in the graph.
-    pub kind: Kind,
+    pub kind: TaskKind,
     /// The name of its host.
     pub host: String,
     /// That host's tier.

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::layout::{Point, arrange};
 use super::text::amount;
 use super::{PlacedTask, Placement};
-use crate::{Kind, Resource, Tier};
+use crate::{Resource, TaskKind, Tier};
 
 const MARGIN: f64 = 16.0;
 const BOX_HEIGHT: f64 = 38.0;
@@ -57,7 +57,7 @@ impl Placement {
             let (x, y) = top(point);
             let colour =
                 homes.iter().find(|(known, _)| known.runs_on == task.runs_on).map_or("", |home| home.1);
-            let radius = if task.kind == Kind::Operator { 4.0 } else { BOX_HEIGHT / 2.0 };
+            let radius = if task.kind == TaskKind::Operator { 4.0 } else { BOX_HEIGHT / 2.0 };
             shapes.push(rectangle([x - width / 2.0, y, width, BOX_HEIGHT], radius, colour));
             labels.push(text(x, y + 16.0, r#"font-size="13""#, &task.name));
             labels.push(text(x, y + 30.0, r##"font-size="11" fill="#444""##, &caption(task)));

@@ -9,7 +9,7 @@ use self::histogram::Histogram;
 use self::network::{Network, Purpose};
 use self::span::Span;
 use crate::problem::Spot;
-use crate::{Kind, Model, Resource, Result, Tier};
+use crate::{Model, Resource, Result, TaskKind, Tier};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Simulator<'a> {
@@ -64,7 +64,7 @@ impl Simulator<'_> {
         let (latencies, executions) = run::run(self, &mut network, warm_up, warm_up + window)?;
         let per_event = |purpose| {
             let is_counted = |host: usize| model.hosts[host].tier == Tier::Edge;
-            network.watts(purpose, is_counted, |step| step.busy / window) / model.total_rate(Kind::Source)
+            network.watts(purpose, is_counted, |step| step.busy / window) / model.total_rate(TaskKind::Source)
         };
         let [processing_energy, network_energy] = [Purpose::Processing, Purpose::Network].map(per_event);
         let measured =

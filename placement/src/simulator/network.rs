@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::model::{End, Limit, Source, Task};
 use crate::problem::Spot;
-use crate::{Error, Kind, Model, Result};
+use crate::{Error, Model, Result, TaskKind};
 
 const MAX_STEPS: usize = 4_000_000;
 const MAX_SERVERS: usize = 50_000_000;
@@ -152,7 +152,7 @@ impl Network {
         let (host, &Task { selectivity, fixes_size, .. }) = (&model.hosts[spot.host], task);
         let role = match (task.source, task.kind) {
             (Some(source), _) => Role::Source(source),
-            (_, Kind::Sink) => Role::Sink,
+            (_, TaskKind::Sink) => Role::Sink,
             _ => Role::Operator { selectivity, credit: 0.0, fixes_size, is_staggered },
         };
         let queue = (Limit::cpu(spot.host), spot.device);

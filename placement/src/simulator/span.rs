@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Simulator;
 use super::network::{Network, Role};
 use crate::model::Arrivals;
-use crate::{Error, Kind, Model, Result};
+use crate::{Error, Model, Result, TaskKind};
 
 /// A run is long enough for this many events to reach the sinks.
 const LEAST_ARRIVALS: f64 = 100.0;
@@ -28,10 +28,10 @@ impl Simulator<'_> {
     pub fn window(&self) -> f64 {
         let model = self.model;
         // An operator that passes one event in many must have passed some, even in each copy.
-        let sinks = model.tasks.iter().filter(|task| task.kind == Kind::Sink);
+        let sinks = model.tasks.iter().filter(|task| task.kind == TaskKind::Sink);
         let fastest = sinks.map(|task| task.rate).fold(0.0, f64::max);
-        let least = (LEAST_ARRIVALS / model.total_rate(Kind::Sink)).max(2.0 / fastest);
-        let window = least.max(self.events as f64 / model.total_rate(Kind::Source));
+        let least = (LEAST_ARRIVALS / model.total_rate(TaskKind::Sink)).max(2.0 / fastest);
+        let window = least.max(self.events as f64 / model.total_rate(TaskKind::Source));
         let periods = model.sources().filter_map(|source| match source.arrivals {
             Arrivals::Bimodal { period, .. } => Some(period),
             _ => None,
@@ -41,7 +41,7 @@ impl Simulator<'_> {
 
     pub(super) fn span(&self, network: &Network) -> Result<Span> {
         let (window, settling) = (self.window(), settling(self.model, network));
-        let rate = self.model.total_rate(Kind::Source);
+        let rate = self.model.total_rate(TaskKind::Source);
         let patience = if self.is_hasty { 0.0 } else { PATIENCE * self.events as f64 / rate };
         let warm_up = (window / 10.0).max(2.0 * network.longest_path).max(settling.min(patience));
         let steps = (warm_up + window) * network.steps.iter().map(|step| step.rate).sum::<f64>();
@@ -79,7 +79,7 @@ fn settling(model: &Model, network: &Network) -> f64 {
     });
     let slowest = times.fold(0.0, f64::max);
     if model.sources().all(|source| source.is_regular()) {
-        let sources = model.tasks.iter().filter(|task| task.kind == Kind::Source);
+        let sources = model.tasks.iter().filter(|task| task.kind == TaskKind::Source);
         slowest.min(sources.map(|task| 1.0 / task.rate).fold(0.0, f64::max))
     } else {
         slowest

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Deadline, Found};
 use crate::problem::{Problem, Spot, Terms};
-use crate::{Kind, Tier};
+use crate::{TaskKind, Tier};
 
 /// How many of the best starts are improved.
 const STARTS: usize = 4;
@@ -31,7 +31,7 @@ impl Search<'_> {
         for (task, allowed) in terms.allowed.iter_mut().enumerate() {
             let narrow: Vec<_> =
                 allowed.iter().zip(&model.hosts).map(|(&is, host)| is && host.tier == tier).collect();
-            if model.tasks[task].kind == Kind::Operator && !is_tied(task) && narrow.contains(&true) {
+            if model.tasks[task].kind == TaskKind::Operator && !is_tied(task) && narrow.contains(&true) {
                 *allowed = narrow;
             }
         }

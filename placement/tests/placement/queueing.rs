@@ -179,7 +179,7 @@ fn a_fleets_queues_fill_before_they_are_measured_or_a_notice_says_so() {
     assert!(all.notices.is_empty(), "{:?}", all.notices);
     let hasty = simulate(&text, 1000);
     assert!(hasty.optimised.latency_ms.unwrap() < 0.8 * mg1(0.8, 0.0));
-    assert!(hasty.notices[0].contains("too low") && hasty.notices[0].contains("--events 1280"), "{hasty:?}");
+    assert!(hasty.notices[0].contains("too low") && hasty.notices[0].contains("--events=1280"), "{hasty:?}");
 }
 
 #[test]

@@ -46,7 +46,7 @@ pub(crate) trait Sealed: Serialize + DeserializeOwned {
         let version = bytes.strip_prefix(Self::MAGIC).and_then(<[u8]>::first).copied();
         let (content, digest) = match (check(bytes), version) {
             (Some(_), Some(version)) if version > FORMAT_VERSION => {
-                return Err(Error::NewerFormat { path: path.into(), version });
+                return Err(Error::NewerFormat { path: path.into(), version, newest: FORMAT_VERSION });
             }
             (Some(checked), Some(1..)) => checked,
             (None, Some(version)) if version > FORMAT_VERSION => {

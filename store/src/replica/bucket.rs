@@ -14,7 +14,7 @@ use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, GetRange, ListResult, ObjectStore, ObjectStoreExt};
 use object_store::{PutMode, PutOptions, RetryConfig};
 
-use super::Link;
+use super::Meter;
 use super::http::{Outage, Wire};
 use crate::files::Name;
 use crate::folder::{Folder, check_writer};
@@ -106,7 +106,7 @@ impl Bucket {
     pub fn open(
         location: &str,
         settings: impl IntoIterator<Item = (String, String)>,
-        link: &Arc<Link>,
+        meter: &Arc<Meter>,
     ) -> Result<Self> {
         let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
@@ -150,7 +150,7 @@ impl Bucket {
         // A whole transfer is tried again, so single requests are not.
         let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         let client =
-            builder.with_bucket_name(name).with_retry(once).with_http_connector(Wire::new(link)).build();
+            builder.with_bucket_name(name).with_retry(once).with_http_connector(Wire::new(meter)).build();
         Ok(Self { client: client.map_err(|error| usage(&error))?, name: name.into(), prefix })
     }
 

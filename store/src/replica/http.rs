@@ -15,7 +15,7 @@ use ureq::http::{Request, Response, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, SendBody};
 
-use super::Link;
+use super::Meter;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// A body that moves slower than this, in bytes a second, is taken to have stalled.
@@ -26,7 +26,7 @@ const LARGEST_ANSWER: u64 = 16 << 20;
 #[derive(Clone, Debug)]
 pub(super) struct Wire {
     agent: Agent,
-    link: Arc<Link>,
+    meter: Arc<Meter>,
 }
 
 /// A failure of the line or of the server, which may pass.
@@ -35,7 +35,7 @@ pub(super) struct Wire {
 pub(super) struct Outage(String);
 
 impl Wire {
-    pub fn new(link: &Arc<Link>) -> Self {
+    pub fn new(meter: &Arc<Meter>) -> Self {
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .http_status_as_error(false)
@@ -44,11 +44,11 @@ impl Wire {
             .max_idle_age(Duration::from_secs(300))
             .timeout_resolve(Some(TIMEOUT))
             .timeout_connect(Some(TIMEOUT));
-        Self { agent: config.build().into(), link: link.clone() }
+        Self { agent: config.build().into(), meter: meter.clone() }
     }
 
     fn exchange(&self, request: Request<()>, body: &[u8]) -> Result<Response<Vec<u8>>, ureq::Error> {
-        let slowest = match self.link.limit.load(Relaxed) {
+        let slowest = match self.meter.limit.load(Relaxed) {
             0 => SLOWEST,
             limit => SLOWEST.min(limit.div_ceil(2)),
         };
@@ -56,9 +56,9 @@ impl Wire {
         let headers = |headers: &header::HeaderMap| {
             headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum::<usize>()
         };
-        self.link.pass(headers(request.headers()))?;
+        self.meter.pass(headers(request.headers()))?;
 
-        let (mut paced, mut nothing) = (Paced(body, &self.link), ());
+        let (mut paced, mut nothing) = (Paced(body, &self.meter), ());
         let has_body = request.headers().contains_key(header::CONTENT_LENGTH);
         let sent = if has_body { SendBody::from_reader(&mut paced) } else { nothing.as_body() };
         let request = request.map(|()| sent);
@@ -71,13 +71,13 @@ impl Wire {
             .timeout_recv_body(allowing(LARGEST_ANSWER));
         let (head, answer) = self.agent.run(request.build())?.into_parts();
         let mut bytes = Vec::new();
-        Paced(answer.into_reader(), &self.link).read_to_end(&mut bytes)?;
-        self.link.pass(headers(&head.headers))?;
+        Paced(answer.into_reader(), &self.meter).read_to_end(&mut bytes)?;
+        self.meter.pass(headers(&head.headers))?;
         Ok(Response::from_parts(head, bytes))
     }
 }
 
-struct Paced<'a, R>(R, &'a Link);
+struct Paced<'a, R>(R, &'a Meter);
 
 impl<R: Read> Read for Paced<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -7,7 +7,7 @@ mod confirm;
 mod copy;
 #[cfg(feature = "s3")]
 mod http;
-mod link;
+mod meter;
 mod pull;
 mod push;
 mod read;
@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 pub(crate) use self::confirm::{Claim, Verdict};
-pub(crate) use self::link::Link;
+pub(crate) use self::meter::Meter;
 pub use self::pull::PullOptions;
 pub use self::push::PushOptions;
 use crate::disk::{Disk, RealDisk, resolve};
@@ -44,7 +44,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 pub struct Replica {
     name: String,
     place: Place,
-    link: Arc<Link>,
+    meter: Arc<Meter>,
     retries: u32,
     /// For each writer, the last commit that was seen to be the same on both sides.
     agreed: BTreeMap<String, (u64, Fingerprint)>,
@@ -132,14 +132,14 @@ impl Replica {
         location: impl AsRef<Path>,
         settings: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self> {
-        let (text, link) = (location.as_ref().to_string_lossy(), Arc::<Link>::default());
+        let (text, meter) = (location.as_ref().to_string_lossy(), Arc::<Meter>::default());
         let is_remote =
             |path: &str| path.split('/').next().is_some_and(|host| host.contains('@') && host.contains(':'));
         match text.split_once("://") {
             #[cfg(feature = "s3")]
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("s3") => {
-                let bucket = bucket::Bucket::open(path, settings, &link)?;
-                Ok(Self::new(bucket.to_string(), Place::Bucket(bucket), link))
+                let bucket = bucket::Bucket::open(path, settings, &meter)?;
+                Ok(Self::new(bucket.to_string(), Place::Bucket(bucket), meter))
             }
             Some((scheme, path))
                 if scheme.eq_ignore_ascii_case("file") && (path.starts_with('/') || !path.contains('@')) =>
@@ -148,7 +148,7 @@ impl Replica {
             }
             None if !text.is_empty() && !is_remote(&text) => Self::open_on(Arc::new(RealDisk), location),
             _ => {
-                let _ = (settings, link);
+                let _ = (settings, meter);
                 let buckets =
                     if cfg!(feature = "s3") { "or s3://BUCKET/PREFIX" } else { "since this build has no S3" };
                 Err(Error::Usage(format!(
@@ -161,14 +161,14 @@ impl Replica {
     /// A directory on any file system.
     pub fn open_on(disk: Arc<dyn Disk>, path: impl AsRef<Path>) -> Result<Self> {
         refuse_login(path.as_ref())?;
-        let (path, link) = (resolve(path.as_ref())?, Arc::<Link>::default());
-        let directory = Directory::root(disk, path, Some(link.clone()));
-        Ok(Self::new(directory.path.to_string_lossy().into(), Place::Directory(directory), link))
+        let (path, meter) = (resolve(path.as_ref())?, Arc::<Meter>::default());
+        let directory = Directory::root(disk, path, Some(meter.clone()));
+        Ok(Self::new(directory.path.to_string_lossy().into(), Place::Directory(directory), meter))
     }
 
     /// Keeps transfers under this many bytes a second.
     pub fn with_limit(self, bytes_per_second: Option<std::num::NonZero<u64>>) -> Self {
-        self.link.limit.store(bytes_per_second.map_or(0, u64::from), Relaxed);
+        self.meter.limit.store(bytes_per_second.map_or(0, u64::from), Relaxed);
         self
     }
 
@@ -183,8 +183,8 @@ impl Replica {
         &self.name
     }
 
-    fn new(name: String, place: Place, link: Arc<Link>) -> Self {
-        Self { name, place, link, retries: 5, agreed: BTreeMap::new(), chains: BTreeMap::new() }
+    fn new(name: String, place: Place, meter: Arc<Meter>) -> Self {
+        Self { name, place, meter, retries: 5, agreed: BTreeMap::new(), chains: BTreeMap::new() }
     }
 
     fn folder(&self, writer: &str) -> Arc<dyn Folder> {
@@ -280,8 +280,8 @@ impl Replica {
         observer: &dyn Observer,
         mut attempt: impl FnMut(&mut Self, &mut Transferred) -> Result<T>,
     ) -> Result<T> {
-        let (link, mut failures) = (self.link.clone(), 0);
-        watch(&link, observer, || {
+        let (meter, mut failures) = (self.meter.clone(), 0);
+        watch(&meter, observer, || {
             loop {
                 let files = moved.files;
                 let error = match attempt(self, moved) {
@@ -296,28 +296,28 @@ impl Replica {
                 let longest = FIRST_BACKOFF.saturating_mul(1 << failures.min(16)).min(LONGEST_BACKOFF);
                 let wait = longest.mul_f64(rand::random_range(0.75..=1.0));
                 observer.notice(&format!("{error}; trying again in {:.1} s", wait.as_secs_f64()));
-                link.wait_until(Instant::now() + wait).map_err(|_| Error::Cancelled)?;
+                meter.wait_until(Instant::now() + wait).map_err(|_| Error::Cancelled)?;
                 failures += 1;
             }
         })
     }
 }
 
-/// Keeps the observer and the link in touch, since one slow file can take minutes.
-fn watch<T>(link: &Link, observer: &dyn Observer, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    link.is_cancelled.store(observer.is_cancelled(), Relaxed);
+/// Keeps the observer and the meter in touch, since one slow file can take minutes.
+fn watch<T>(meter: &Meter, observer: &dyn Observer, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    meter.is_cancelled.store(observer.is_cancelled(), Relaxed);
     let (done, is_done) = mpsc::channel::<()>();
     let outcome = thread::scope(|scope| {
         scope.spawn(move || {
             while is_done.recv_timeout(Duration::from_millis(50)) == Err(mpsc::RecvTimeoutError::Timeout) {
-                link.is_cancelled.store(observer.is_cancelled(), Relaxed);
-                observer.advance(link.bytes.swap(0, Relaxed));
+                meter.is_cancelled.store(observer.is_cancelled(), Relaxed);
+                observer.advance(meter.bytes.swap(0, Relaxed));
             }
         });
         let _done = done;
         work()
     });
-    outcome.map_err(|error| if link.is_cancelled.load(Relaxed) { Error::Cancelled } else { error })
+    outcome.map_err(|error| if meter.is_cancelled.load(Relaxed) { Error::Cancelled } else { error })
 }
 
 fn is_transient(error: &Error) -> bool {

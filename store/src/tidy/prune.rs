@@ -314,7 +314,7 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
     }
     if keeps_view && replicas.is_empty() {
         let reason =
-            format!("{writer:?} has not been pushed from here; push it, or give --discard unreplicated");
+            format!("{writer:?} has not been pushed from here; push it, or give --discard=unreplicated");
         limits.push((0, Some(reason)));
     }
     let exact_sent = replicas.iter().map(|held| held.bookmark.position).max().unwrap_or(0);
@@ -322,7 +322,7 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
         && let Some(first) = chain.shelf.first_exact(exact_sent + 1)?
     {
         let reason = format!(
-            "the exact layer of {writer:?} has not been pushed from commit {first} on; use push --exact, or give --discard exact"
+            "the exact layer of {writer:?} has not been pushed from commit {first} on; use `push --exact`, or give --discard=exact"
         );
         limits.push((first - 1, Some(reason)));
     }

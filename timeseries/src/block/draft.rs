@@ -11,13 +11,13 @@ use crate::rule::Rule;
 use crate::{Error, Result};
 
 /// One column on its way into a block.
-pub(super) struct Draft {
+pub(super) struct ColumnDraft {
     pub cells: Cells,
     pub lengths: Vec<usize>,
     pub rule: Rule,
 }
 
-impl Draft {
+impl ColumnDraft {
     pub fn new(layout: &Layout, index: usize, slices: &[Slice], parts: &[usize]) -> Result<Self> {
         let column = &layout.columns[index];
         let cells = Cells::gather(&column.column_type, index, slices)
@@ -34,7 +34,7 @@ impl Draft {
 }
 
 /// For each column, another with the same values whose stored form is good enough for both.
-pub(super) fn repeats(layout: &Layout, drafts: &[Draft]) -> Vec<Option<usize>> {
+pub(super) fn repeats(layout: &Layout, drafts: &[ColumnDraft]) -> Vec<Option<usize>> {
     let columns = &layout.columns;
     // A few values tell most columns apart, at no cost for their length.
     let mut alike = FxHashMap::<_, Vec<usize>>::default();
@@ -42,7 +42,7 @@ pub(super) fn repeats(layout: &Layout, drafts: &[Draft]) -> Vec<Option<usize>> {
     by_bound.sort_by(|&a, &b| drafts[a].rule.bound.at(1.0).total_cmp(&drafts[b].rule.bound.at(1.0)));
     let mut repeats = vec![None; drafts.len()];
     for index in by_bound {
-        let Draft { cells, rule, .. } = &drafts[index];
+        let ColumnDraft { cells, rule, .. } = &drafts[index];
         let glance: Vec<i64> = cells.words.iter().copied().step_by(cells.words.len() / 16 + 1).collect();
         let others = alike.entry(glance).or_default();
         let serves = |&other: &usize| {
@@ -57,7 +57,7 @@ pub(super) fn repeats(layout: &Layout, drafts: &[Draft]) -> Vec<Option<usize>> {
 }
 
 /// The number of streamlets in the numeric columns, and how many are linked.
-pub(super) fn count_streamlets(layout: &Layout, drafts: &[Draft], stored: &Stored) -> (u64, u64) {
+pub(super) fn count_streamlets(layout: &Layout, drafts: &[ColumnDraft], stored: &Stored) -> (u64, u64) {
     let numeric =
         drafts.iter().enumerate().filter(|(column, _)| layout.columns[*column].column_type.is_number());
     numeric.fold((0, 0), |(all, linked), (column, draft)| {
@@ -77,7 +77,7 @@ pub(super) fn count_streamlets(layout: &Layout, drafts: &[Draft], stored: &Store
 }
 
 /// Each part's least and greatest time, and then `None` without end.
-pub(super) fn seconds(layout: &Layout, drafts: &[Draft]) -> impl Iterator<Item = Option<(i64, i64)>> {
+pub(super) fn seconds(layout: &Layout, drafts: &[ColumnDraft]) -> impl Iterator<Item = Option<(i64, i64)>> {
     let spans = layout.time().into_iter().flat_map(move |time| {
         let (column_type, mut rest) = (&layout.columns[time].column_type, &drafts[time].cells.words[..]);
         drafts[time].lengths.iter().map(move |&length| seconds_of(column_type, rest.split_off(..length)?))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::cells::Cells;
-use super::draft::{Draft, count_streamlets, repeats, seconds};
+use super::draft::{ColumnDraft, count_streamlets, repeats, seconds};
 use super::format::{Block, Column, Origin, Run, Texts, Values};
 use super::links::{Linker, fine_rule};
 use super::plan::{Linkage, Source, Sources};
@@ -107,7 +107,7 @@ impl Encoder {
         let layout = self.layout.clone();
         let drafts = (0..layout.columns.len())
             .into_par_iter()
-            .map(|column| Draft::new(&layout, column, slices, &parts));
+            .map(|column| ColumnDraft::new(&layout, column, slices, &parts));
         let drafts = drafts.collect::<Result<Vec<_>>>()?;
         let repeats = repeats(&layout, &drafts);
 
@@ -224,11 +224,11 @@ impl Encoder {
     fn column(
         &self,
         column: usize,
-        draft: &Draft,
+        draft: &ColumnDraft,
         plan: Option<Linkage>,
         chosen: &[u32],
     ) -> Result<(Column, StoredColumn, Option<f64>)> {
-        let Draft { cells: Cells { words, frame }, lengths, rule } = draft;
+        let ColumnDraft { cells: Cells { words, frame }, lengths, rule } = draft;
         let runs = match plan {
             Some(mut plan) => plan.runs(words.len(), chosen, &self.sources),
             None => vec![Run { origin: Origin::Coarse, length: words.len() }],

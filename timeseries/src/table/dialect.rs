@@ -107,7 +107,7 @@ fn is_spaced(single: &Sample, spaced: &Sample) -> Result<bool> {
         Some(header) => Ok(header.cells.len() == width),
         None if whole < 1.0 => Ok(true),
         None => {
-            let advice = "give --delimiter ' ' for several, or --delimiter '|' for one";
+            let advice = "give --delimiter=' ' for several, or --delimiter='|' for one";
             Err(at_line(
                 body[0].number,
                 format!("{:?} may be one number or several; {advice}", body[0].cells.join(" ")),

@@ -141,7 +141,7 @@ impl Profile {
             .or(nearest.first().copied().filter(|_| has_time || self.classes.len() == 1));
         if let (None, [.., before, last]) = (header, &nearest[..]) {
             let doubt =
-                format!("this or line {} may be the header; say which with --header LINE", last.number);
+                format!("this or line {} may be the header; say which with --header=LINE", last.number);
             return Err(at_line(before.number, doubt));
         }
         let header =
@@ -160,7 +160,7 @@ impl Profile {
                     data.used(),
                     data.number
                 );
-                let advice = "name the missing columns, or give --header 0 if it is a title, or --delimiter if the cells are split wrongly";
+                let advice = "name the missing columns, or give --header=0 if it is a title, or --delimiter if the cells are split wrongly";
                 Err(at_line(line.number, format!("{counts}; {advice}")))
             }
             _ => Ok(header),

@@ -41,7 +41,7 @@ use self::recipe::Recipe;
 use self::records::Extent;
 use self::rows::Rows;
 use self::survey::{Survey, SurveyedColumn};
-pub use self::write::{Format, is_formula, write, write_json_lines};
+pub use self::write::{Format, write, write_json_lines};
 use crate::schema::time_column;
 use crate::{Bounds, Result};
 

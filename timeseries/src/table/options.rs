@@ -2,26 +2,40 @@
 
 use ripplestream_cells::{DateOrder, TimeUnit};
 
+use ripplestream_settings::{Given, Options};
+
 use crate::{Error, Result};
 
 /// How to read tables. Whatever is left unset is worked out from the files.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Options)]
+#[options(heading = "Tables")]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// The ASCII character between cells.
+    /// Keep this column as text, though it looks like numbers.
+    #[option(value = "COLUMN")]
+    pub text: Vec<String>,
+    /// The time column, or `none`.
+    #[option(value = "COLUMN")]
+    pub time: Option<String>,
+    /// The unit of times that count from 1970: s, ms, us or ns.
+    #[option(value = "UNIT")]
+    pub time_unit: Option<TimeUnit>,
+    /// The order of dates such as 01/02/2024: dmy, mdy or ymd.
+    #[option(value = "ORDER")]
+    pub date_order: Option<DateOrder>,
+    /// The ASCII character between cells, or `tab`.
+    #[option(value = "CHAR", with = delimiter)]
     pub delimiter: Option<char>,
-    /// `.` or `,`.
+    /// The decimal mark: `.` or `,`.
+    #[option(value = "CHAR")]
     pub decimal: Option<char>,
     /// The line that holds the column names, from 1, or 0 if none does.
+    #[option(value = "LINE")]
     pub header: Option<u64>,
-    /// The time column's name, or `none`.
-    pub time: Option<String>,
-    /// Columns that are text, whatever they look like.
-    pub text: Vec<String>,
-    /// The unit of a time column that counts from 1970.
-    pub time_unit: Option<TimeUnit>,
-    /// The order of the fields in dates such as 01/02/2024.
-    pub date_order: Option<DateOrder>,
+}
+
+fn delimiter(given: Given) -> ripplestream_settings::Result<char> {
+    if ["tab", "\\t"].contains(&given.text()?) { Ok('\t') } else { given.parsed() }
 }
 
 impl ReadOptions {

@@ -203,7 +203,7 @@ pub(super) fn decimal_mark(column: &SurveyedColumn, survey: &Survey, context: &C
         (_, [_, Some(doubt)] | [Some(doubt), _]) => doubt,
     };
     let (name, Example { line, text }) = (&column.name, &**doubt);
-    let advice = "give the decimal mark with --decimal . or --decimal ,";
+    let advice = "give the decimal mark with --decimal=. or --decimal=,";
     Err(Error::Data(format!(
         "line {line}: {text:?} in column {name:?} may have a decimal mark or a separator of thousands; {advice}"
     )))

@@ -107,7 +107,7 @@ pub(super) fn choose(candidates: &[(&str, bool)], context: &Context) -> Result<O
     if chosen.is_none() && !candidates.is_empty() {
         let names = list(candidates.iter().map(|(name, _)| name));
         return Err(Error::Data(format!(
-            "several columns hold times: {names}; say which is the time of each row with --time COLUMN"
+            "several columns hold times: {names}; say which is the time of each row with --time=COLUMN"
         )));
     }
     Ok(chosen)
@@ -208,7 +208,7 @@ fn named(name: &str, candidates: &mut Vec<Candidate>, survey: &Survey, context: 
     let unit = context.options.time_unit.or(epoch_unit(column, context));
     if unit.is_none() && column.evidence.values() > 0 {
         return Err(Error::Data(format!(
-            "the numbers in column {name:?} are not plainly times since 1970; give their unit with --time-unit s, ms, us or ns"
+            "the numbers in column {name:?} are not plainly times since 1970; give their unit with --time-unit=s, ms, us or ns"
         )));
     }
     candidates.push(Candidate {
@@ -225,7 +225,7 @@ fn not_a_time(name: &str, Example { line, text }: &Example) -> Error {
     at_line(
         *line,
         format!(
-            "{text:?} in column {name:?} is not a date or time; correct it, or keep the column as text with --time none"
+            "{text:?} in column {name:?} is not a date or time; correct it, or keep the column as text with --time=none"
         ),
     )
 }
@@ -239,14 +239,14 @@ fn epoch(
 ) -> Result<(ColumnType, TimeReading)> {
     let (name, evidence, options) = (&column.name, &column.evidence, &context.options);
     if options.time_unit.is_none() && evidence.numbers.packed == evidence.values() {
-        let advice = "give --time-unit s if they count from 1970, or keep them as numbers with --time none";
+        let advice = "give --time-unit=s if they count from 1970, or keep them as numbers with --time=none";
         return Err(Error::Data(format!(
             "the numbers in column {name:?} may be dates and hours, as YYYYMMDDHH; {advice}"
         )));
     }
     if options.time.is_none() && !is_the_time_name(name) {
         notices.push(format!(
-            "column {name:?} is read as times since 1970; if it is not that, give --time none"
+            "column {name:?} is read as times since 1970; if it is not that, give --time=none"
         ));
     }
     let written = usize::from(counted.digits()) + column.evidence.numbers.decimals;
@@ -302,7 +302,7 @@ fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<St
         return Ok(context.options.date_order.unwrap_or(DateOrder::DayFirst));
     };
     let ambiguous = |doubt: &str, orders: &str| {
-        at_line(*line, format!("{text:?} in column {name:?} {doubt}; say which with --date-order {orders}"))
+        at_line(*line, format!("{text:?} in column {name:?} {doubt}; say which with --date-order={orders}"))
     };
     // A year is what changes least. If the last field changes more than the first, it may be the day.
     if dates.has_short_year
@@ -328,7 +328,7 @@ fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<St
         };
     if dates.has_short_year && dates.impossible[2].is_none() {
         notices.push(format!(
-            "{text:?} in column {name:?} is read with its year last; if that is first, give --date-order ymd"
+            "{text:?} in column {name:?} is read with its year last; if that is first, give --date-order=ymd"
         ));
     }
     Ok(order)

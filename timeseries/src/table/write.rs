@@ -15,6 +15,7 @@ use jiff::tz::{Offset, TimeZone};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::WriterProperties;
+use ripplestream_cells::is_formula;
 
 use super::range::time_zone;
 use crate::column_type::ColumnType;
@@ -143,12 +144,6 @@ fn delimited(
         }
     }
     Ok(writer.flush()?)
-}
-
-/// Whether a spreadsheet would run this text. A leading apostrophe stops that.
-pub fn is_formula(text: &str) -> bool {
-    let is_harmless = || text.len() == 1 || text.parse::<f64>().is_ok_and(f64::is_finite);
-    (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])) && !is_harmless()
 }
 
 /// Writes each row as a JSON object on a line of its own.

@@ -16,7 +16,7 @@ const ZOO: Download = Download {
 
 /// The model's place in the user's cache, once it is there and whole.
 pub(super) fn model(notice: Notice) -> Result<PathBuf> {
-    fetch(&ZOO, &crate::cache_folder().join("models/ssd_mobilenet_v1_12.onnx"), notice)
+    fetch(&ZOO, &ripplestream_settings::cache_folder().join("models/ssd_mobilenet_v1_12.onnx"), notice)
 }
 
 fn fetch(model: &Download, path: &Path, notice: Notice) -> Result<PathBuf> {

@@ -15,15 +15,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use ripplestream_brokers::{News, Past};
+use ripplestream_errors::{At, Error, Result};
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::seen::Delivery;
 use self::seen::{Memory, Seen, SeenFile, remember};
 use super::frames::{self, Contents, FrameFile};
 use super::signal::lock;
 use super::{now, room};
-use crate::error::At;
-use crate::{Error, Result};
+
+pub(super) use self::seen::Delivery;
 
 /// A file ends at this size, and is then due for a commit. That bounds a commit's memory.
 const FILE_BYTES: u64 = 8 << 20;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use ripplestream_brokers::{Marks, Message, News};
+use ripplestream_errors::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Batch, Entry, format_1};
-use crate::Result;
 use crate::agent::frames::{self, FrameFile};
 
 /// How many of a source's latest MQTT messages are remembered, to know them if they return as retained ones.

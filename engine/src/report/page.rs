@@ -1,0 +1,112 @@
+//! The page around the charts: the totals, the table of streams, and a section for each.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use ripplestream_streams::report::Section;
+use ripplestream_streams::text::{count, grouped, percent, saved, size};
+use ripplestream_streams::{Figures, Nouns, Stats};
+
+use super::Entry;
+
+/// Even text that slipped through could then neither run nor load anything.
+const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
+
+pub(super) fn render<'a>(
+    title: &str,
+    stats: &Stats,
+    notes: &[String],
+    entries: impl Iterator<Item = &'a Entry> + Clone,
+) -> Markup {
+    let Figures { items, bytes_in, bytes_stored, bytes_exact, .. } = &stats.total;
+    let Nouns { item, unit } = stats.nouns();
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (title) ": RippleStream report" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                header {
+                    p.kind { "RippleStream report" }
+                    h1 { (title) }
+                    p { (count(*items, item)) " in " (count(stats.streams.len() as u64, "stream")) }
+                }
+                dl.totals {
+                    div { dt { "Input" } dd { (size(*bytes_in)) } }
+                    div { dt { "Stored" } dd { (size(bytes_stored.saturating_sub(*bytes_exact))) } }
+                    div { dt { "Saved" } dd { (saving(&stats.total)) } }
+                    div { dt { "Linked " (unit) "s" } dd { (linked(&stats.total)) } }
+                    @if *bytes_exact > 0 { div { dt { "Exact layer, besides" } dd { (size(*bytes_exact)) } } }
+                }
+                @for note in notes { p.note { "Note: " (note) "." } }
+                h2 #streams { "Streams" }
+                div.scroll { (table(entries.clone())) }
+                @for (number, entry) in entries.enumerate() {
+                    @if let Some(detail) = &entry.detail { (section(number, entry, detail)) }
+                }
+            }
+        }
+    }
+}
+
+fn table<'a>(entries: impl Iterator<Item = &'a Entry>) -> Markup {
+    html! {
+        table {
+            thead {
+                tr {
+                    th.text { "Stream" } th { "Items" } th { "Input" } th { "Stored" } th { "Saved" } th { "Linked" }
+                    th.text { "Over time" } th.text { "Worst error" }
+                }
+            }
+            tbody {
+                @for (number, Entry { name, section: Section { figures, .. }, savings, detail }) in entries.enumerate() {
+                    tr {
+                        td.text.name { @if detail.is_some() { a href={ "#s" (number) } { (name) } } @else { (name) } }
+                        td { (grouped(figures.items)) }
+                        td { (size(figures.bytes_in)) }
+                        td { (size(figures.bytes_stored - figures.bytes_exact)) }
+                        td { (saving(figures)) }
+                        td { (linked(figures)) }
+                        td.text { (savings.sparkline()) }
+                        td.text.errors { (figures.describe_errors()) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn section(
+    number: usize,
+    Entry { section: Section { stream, figures, pruned, .. }, name, savings, .. }: &Entry,
+    detail: &Markup,
+) -> Markup {
+    html! {
+        section id={ "s" (number) } {
+            a.back href="#streams" { "All streams" }
+            p.kind { (stream.kind()) ", written by " (stream.chain().writer()) }
+            h3 { (name) }
+            p {
+                (size(figures.bytes_in)) " is stored in " (size(figures.bytes_stored - figures.bytes_exact))
+                @if figures.bytes_exact > 0 { ", and an exact layer of " (size(figures.bytes_exact)) }
+                ". "
+                @if *pruned > 0 { "This copy has pruned " (count(*pruned, "earlier item")) ". " }
+            }
+            @if figures.items > 0 { (savings.chart()) (detail) }
+        }
+    }
+}
+
+/// The exact layer is left out, since it travels only when it is asked for.
+fn saving(figures: &Figures) -> String {
+    let stored = figures.bytes_stored.saturating_sub(figures.bytes_exact);
+    if stored < figures.bytes_in { saved(figures.bytes_in, stored) } else { "none".into() }
+}
+
+fn linked(figures: &Figures) -> String {
+    percent(figures.linked_share())
+}

@@ -1,0 +1,57 @@
+//! Pruning, as a user asks for it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ripplestream_errors::{Error, Result};
+use ripplestream_settings::{Fault, Given, Options};
+use ripplestream_store::{Observer, PruneOptions, Pruned, Store, Unreplicated};
+
+/// What is deleted from one copy of a store.
+#[derive(Clone, Debug, Default, Options)]
+#[non_exhaustive]
+pub struct Retention {
+    /// Delete what was written longer ago than this, such as 30d, whatever times its data has.
+    #[option(value = "AGE", with = Given::duration)]
+    pub older_than: Option<Duration>,
+    /// Delete the oldest commits until the store is this small, such as 2GB.
+    #[option(value = "SIZE", with = Given::size)]
+    pub max_size: Option<u64>,
+    /// Delete from the exact layer alone.
+    pub only_exact: bool,
+    /// What may go though it has not been pushed: the `exact` layer, or anything `unreplicated`, as at a core.
+    #[option(value = "WHAT", with = discard)]
+    pub discard: Unreplicated,
+    /// Stop waiting for this replica or consumer.
+    #[option(value = "NAME")]
+    pub forget: Vec<PathBuf>,
+}
+
+fn discard(given: Given) -> ripplestream_settings::Result<Unreplicated> {
+    match given.text()? {
+        "exact" => Ok(Unreplicated::Exact),
+        "unreplicated" => Ok(Unreplicated::All),
+        _ => Err(Fault::new("it may be exact or unreplicated")),
+    }
+}
+
+impl Retention {
+    /// Whether it asks for anything to be deleted.
+    pub fn has_limit(&self) -> bool {
+        self.older_than.is_some() || self.max_size.is_some()
+    }
+
+    /// Forgets the replicas and consumers that it names, and prunes.
+    pub fn apply(&self, store: &mut Store, observer: &dyn Observer) -> Result<Pruned> {
+        if !self.has_limit() && self.forget.is_empty() {
+            return Err(Error::Usage("give --older-than, --max-size or --forget".into()));
+        }
+        self.forget.iter().try_for_each(|name| store.forget(&name.to_string_lossy()))?;
+        let mut options = PruneOptions::default();
+        options.older_than = self.older_than;
+        options.max_bytes = self.max_size;
+        options.only_exact = self.only_exact;
+        options.discard = self.discard;
+        Ok(store.prune(&options, observer)?)
+    }
+}

@@ -1,0 +1,139 @@
+//! Dictionaries between runs: one disposable file for each stream, outside the store.
+//!
+//! Entries name their reel by its digest, so a file that is stale, or from a write that never committed,
+//! cannot cause a wrong link. They are small copies of the pictures, so only their owner may read them.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use ripplestream_errors::Result;
+use ripplestream_store::Stream;
+use ripplestream_streams::cache::{self, prefix, short_hash};
+use ripplestream_streams::tally::to_bytes;
+use ripplestream_video::Representative;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::KIND;
+use super::records::{Digest, digest, reels_of};
+
+/// Past this size, the files that were written longest ago are deleted.
+const MAX_BYTES: u64 = 2 << 30;
+/// Goes into the files' names. Raise it when a representative's fields or their meaning change.
+const VERSION: u8 = 2;
+const PRIVATE: u32 = 0o700;
+
+/// A representative, after its reel's digest and its number in the reel.
+pub(super) type Cached<R = Representative> = (Digest, usize, R);
+
+pub(super) struct Cache {
+    folder: PathBuf,
+    features_key: [u8; 8],
+}
+
+/// A file's entries, least recently used first. An error means that the rest is damaged.
+pub(super) struct Entries(BufReader<File>);
+
+impl Cache {
+    pub fn new(root: Option<&Path>, features_key: [u8; 8]) -> Self {
+        Self { folder: cache::folder(root), features_key }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The newest reel that the stream had when its file was written, and the file's entries.
+    pub fn load(&self, stream: &Stream) -> Option<(Digest, Entries)> {
+        Entries::open(&self.path(stream))
+    }
+
+    pub fn save<'a>(
+        &self,
+        stream: &Stream,
+        newest_reel: Digest,
+        entries: impl Iterator<Item = Cached<&'a Representative>>,
+    ) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.folder)?;
+        fs::set_permissions(&self.folder, Permissions::from_mode(PRIVATE))?;
+        let draft = tempfile::NamedTempFile::with_prefix_in(prefix(stream), &self.folder)?;
+        let mut file = BufWriter::new(draft);
+        write(&mut file, &newest_reel)?;
+        entries.map(Some).chain([None]).try_for_each(|entry| write(&mut file, &entry))?;
+        file.into_inner()?.persist(self.path(stream))?;
+        self.trim()
+    }
+
+    fn path(&self, stream: &Stream) -> PathBuf {
+        self.folder.join(prefix(stream) + &short_hash(&(VERSION, self.features_key)))
+    }
+
+    fn trim(&self) -> io::Result<()> {
+        let describe = |entry: io::Result<fs::DirEntry>| {
+            let (path, metadata) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))).ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), path))
+        };
+        let mut files: Vec<_> = fs::read_dir(&self.folder)?.filter_map(describe).collect();
+        files.sort();
+        let mut total = 0;
+        for (_, bytes, path) in files.iter().rev() {
+            total += bytes;
+            if total > MAX_BYTES {
+                // Another process may have got there first.
+                let _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Deletes the files of a stream that is about to be removed or replaced, and those of other streams that have any of
+/// its pictures. A file whose name tells no stream might be either.
+pub(super) fn forget(root: Option<&Path>, stream: &Stream) -> Result<()> {
+    if stream.kind() != KIND {
+        return Ok(());
+    }
+    let chain = short_hash(&stream.chain().identity());
+    let reels: HashSet<Digest> = reels_of(stream).into_iter().map(|(digest, _)| digest).collect();
+    let may_have_pictures = |path: &Path| {
+        let is_its = |entry: io::Result<Cached>| entry.ok().is_none_or(|(reel, ..)| reels.contains(&reel));
+        Entries::open(path).is_none_or(|(_, mut entries)| entries.any(is_its))
+    };
+    cache::forget(root, stream, |name, path| {
+        !name.contains('-') || (name.starts_with(&chain) && may_have_pictures(path))
+    })
+}
+
+fn write(file: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let bytes = to_bytes(value);
+    [&(bytes.len() as u64).to_le_bytes()[..], &digest(&bytes), &bytes]
+        .iter()
+        .try_for_each(|part| file.write_all(part))
+}
+
+impl Entries {
+    fn open(path: &Path) -> Option<(Digest, Self)> {
+        let mut entries = Self(BufReader::new(File::open(path).ok()?));
+        Some((entries.read().ok()?, entries))
+    }
+
+    fn read<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let (mut length, mut expected, mut bytes) = ([0; 8], Digest::default(), Vec::new());
+        self.0.read_exact(&mut length)?;
+        self.0.read_exact(&mut expected)?;
+        self.0.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
+        let value = (digest(&bytes) == expected).then(|| postcard::from_bytes(&bytes).ok()).flatten();
+        value.ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+}
+
+impl Iterator for Entries {
+    type Item = io::Result<Cached>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}

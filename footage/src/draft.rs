@@ -1,0 +1,239 @@
+//! One snippet, from its first frame until it is stored.
+
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::{Chain, RecordId, Transaction};
+use ripplestream_streams::tally::{Tally, to_bytes};
+use ripplestream_video::source::{Snippet, Timestamp};
+use ripplestream_video::{Analyser, Changes, Features, Frame, Identity, Object, Recorded, Recorder, Reel};
+use similarity_core::{Decision, Id};
+
+use super::Options;
+use super::dictionary::Dictionary;
+use super::recall::Recall;
+use super::records::{Digest, Entry, Found, Place, ReelLabel, SnippetRecord};
+use super::timeline::later;
+use super::verbatim::Verbatim;
+
+/// What a frame shows until its snippet's reel has a number.
+pub(super) const UNPLACED: Place = Place { reel: RecordId(u64::MAX), picture: 0 };
+/// The key of objects that a worker found, which a later dictionary must not take for the model's own.
+const UNCONFIRMED: [u8; 8] = [0; 8];
+/// The measure of what a reader gets, whatever the cause.
+pub(crate) const TOTAL: &str = "block mean";
+pub(super) const BY_LINKS: &str = "block mean by links";
+
+pub(super) struct SnippetDraft {
+    snippet: SnippetRecord,
+    first_number: u64,
+    first_date: Option<Timestamp>,
+    pub key: Option<Digest>,
+    pictures: Pictures,
+}
+
+/// Where a snippet's pictures come from.
+pub(super) enum Pictures {
+    /// The source repeats an earlier snippet's bytes, so each frame shows what that one's did.
+    Repeated(Vec<Place>, Tally),
+    New(Box<New>),
+    Verbatim(Box<Verbatim>),
+}
+
+/// What has been found out about a frame: enough to compare it, or only to know an exact duplicate.
+pub(super) enum Measure {
+    Features(Features),
+    Identity(Identity),
+}
+
+pub(super) struct New {
+    recorder: Recorder,
+    analyser: Analyser,
+    /// Each frame's representative.
+    ids: Vec<Id>,
+    /// With the objects of every frame.
+    found: Found,
+    /// Whether a kept frame comes back as it was given.
+    is_lossless: bool,
+    source_bytes: u64,
+}
+
+impl Pictures {
+    pub fn repeating(chain: &Chain, earlier: RecordId) -> Result<Self> {
+        let places =
+            SnippetRecord::read(chain, earlier)?.frames.into_iter().map(|frame| frame.place).collect();
+        Ok(Self::Repeated(places, Tally::of(chain, earlier)?))
+    }
+
+    /// Whether they can be other than the source's.
+    pub fn may_differ(&self) -> bool {
+        !matches!(self, Self::Verbatim(_) | Self::Repeated(_, Tally { altered: false, .. }))
+    }
+
+    /// For a snippet whose packets, if it has any, continue those of the `earlier` reels.
+    pub fn new(snippet: &Snippet, earlier: &[RecordId], analyser: &Analyser, options: &Options) -> Self {
+        let found = Found { key: analyser.objects_key(), score: options.rule.score, objects: Vec::new() };
+        if options.is_exact() {
+            return Self::Verbatim(Box::new(Verbatim::new(snippet, earlier.into(), found)));
+        }
+        Self::New(Box::new(New {
+            recorder: Recorder::new(snippet, analyser, options.crf),
+            analyser: analyser.clone(),
+            ids: Vec::new(),
+            found,
+            is_lossless: options.crf == 0 && snippet.packets.is_none(),
+            source_bytes: 0,
+        }))
+    }
+}
+
+impl SnippetDraft {
+    /// Starts from a snippet that has no frames yet.
+    pub fn new(
+        snippet: SnippetRecord,
+        first_number: u64,
+        first_date: Option<Timestamp>,
+        key: Option<Digest>,
+        pictures: Pictures,
+    ) -> Self {
+        Self { snippet, first_number, first_date, key, pictures }
+    }
+
+    /// Adds a frame, whose time is the stream's. Only a repeat needs no measure.
+    pub fn add(
+        &mut self,
+        frame: &Frame,
+        measure: Option<Measure>,
+        dictionary: Option<&mut Dictionary>,
+        recall: &Recall,
+    ) -> Result<&Entry> {
+        let position = self.snippet.frames.len();
+        let (place, is_link) = match (&mut self.pictures, measure, dictionary) {
+            (Pictures::Repeated(places, _), ..) if position < places.len() => (places[position], true),
+            (Pictures::New(new), Some(Measure::Features(features)), Some(dictionary)) => {
+                let is_link =
+                    new.add(frame, features, dictionary, recall).map_err(|error| error.at(frame))?;
+                (UNPLACED, is_link)
+            }
+            (Pictures::Verbatim(verbatim), Some(Measure::Identity(identity)), _) => {
+                verbatim.add(frame, identity, recall)?
+            }
+            _ => {
+                return Err(Error::Data(format!(
+                    "{frame}: it did not decode when the same bytes were stored before"
+                )));
+            }
+        };
+        let start = self.snippet.frames.first().map_or(frame.time, |first| first.time);
+        let name = frame.picture.file().and(frame.path.as_deref()).and_then(|path| path.file_name());
+        self.snippet.frames.push(Entry {
+            number: self.first_number + position as u64,
+            time: frame.time,
+            duration: frame.duration,
+            date: self.first_date.map(|date| later(date, frame.time - start)),
+            name: name.map(|name| name.to_string_lossy().into_owned()),
+            place,
+            is_link,
+        });
+        Ok(self.snippet.last())
+    }
+
+    /// Stores the reel, if there is one. Returns the snippet, whose last frame lasts until `next`.
+    pub fn finish(
+        mut self,
+        next: Option<i64>,
+        stream: &str,
+        dictionary: Option<&mut Dictionary>,
+        recall: &Recall,
+        transaction: &mut Transaction,
+    ) -> Result<(SnippetRecord, Tally)> {
+        let frames = &mut self.snippet.frames;
+        if let Some((last, next)) = frames.last_mut().zip(next) {
+            last.duration = next - last.time;
+        }
+        let losses = match self.pictures {
+            Pictures::Repeated(_, tally) => tally,
+            Pictures::New(new) => {
+                new.store(frames, stream, dictionary.expect("frames were added"), transaction)?
+            }
+            Pictures::Verbatim(verbatim) => {
+                verbatim.store(frames, stream, recall, transaction)?;
+                Tally::default()
+            }
+        };
+        let (items, linked) =
+            (frames.len() as u64, frames.iter().filter(|frame| frame.is_link).count() as u64);
+        Ok((self.snippet, Tally { items, decided: items, linked, ..losses }))
+    }
+}
+
+impl New {
+    /// Returns whether the frame became a link.
+    fn add(
+        &mut self,
+        frame: &Frame,
+        mut features: Features,
+        dictionary: &mut Dictionary,
+        recall: &Recall,
+    ) -> ripplestream_video::Result<bool> {
+        features.time = frame.time;
+        let is_sound = |id| dictionary.places.get(&id).is_none_or(|place| recall.is_sound(place.reel));
+        dictionary.matcher.vet(&mut features, &self.analyser, is_sound)?;
+        if features.is_unconfirmed() {
+            self.found.key = UNCONFIRMED;
+        }
+        let next_id = dictionary.matcher.next_id();
+        let decision = self.recorder.offer(&frame.picture, &features, &mut dictionary.matcher)?;
+        self.ids.push(if let Decision::Link(id) = decision { id } else { next_id });
+        self.found.objects.extend(features.objects);
+        self.source_bytes += frame.bytes;
+        Ok(decision != Decision::Keep)
+    }
+
+    /// Puts the cheapest reel and gives every frame its place. Returns a tally with only the losses set.
+    fn store(
+        mut self,
+        frames: &mut [Entry],
+        stream: &str,
+        dictionary: &mut Dictionary,
+        transaction: &mut Transaction,
+    ) -> Result<Tally> {
+        let kept: Vec<bool> = frames.iter().map(|frame| !frame.is_link).collect();
+        let (reel, changes, is_exact) = match self.recorder.finish(&mut dictionary.matcher)? {
+            Recorded::Source(reel) => {
+                frames.iter_mut().for_each(|frame| frame.is_link = false);
+                (Some(reel), Changes::default(), true)
+            }
+            Recorded::Kept(reel, changes) => {
+                let is_encoded = matches!(reel, Some(Reel::Coded(_)));
+                let is_copy = !is_encoded || (self.is_lossless && changes.total == 0.0);
+                (reel, changes, is_copy && !changes.has_substitutes)
+            }
+        };
+        let stored: Vec<usize> = (0..frames.len()).filter(|&i| !frames[i].is_link).collect();
+        if let Some(reel) = reel {
+            let objects: Vec<Vec<Object>> =
+                stored.iter().filter_map(|&i| self.found.objects.get(i).cloned()).collect();
+            // The model can find its objects again, so they must not make the store larger than the source.
+            let room = (self.source_bytes + self.source_bytes / 200).saturating_sub(reel.bytes() as u64);
+            let fits = self.analyser.has_callers_objects() || to_bytes(&objects).len() as u64 <= room;
+            self.found.objects = objects;
+            let found = (fits && !self.found.objects.is_empty()).then_some(self.found);
+            let reel = ReelLabel::of(stream, frames, found).put(&reel, &[], &[], transaction)?;
+            for (picture, &i) in stored.iter().enumerate() {
+                frames[i].place = Place { reel, picture };
+                dictionary.places.extend(kept[i].then_some((self.ids[i], frames[i].place)));
+            }
+        }
+        for (frame, id) in frames.iter_mut().zip(&self.ids).filter(|(frame, _)| frame.is_link) {
+            frame.place = dictionary.places[id];
+        }
+        dictionary.forget_evicted();
+
+        let measures =
+            [(TOTAL, changes.total), (BY_LINKS, changes.link), ("block mean by the codec", changes.codec)];
+        // Frames can differ while every block's mean agrees, and then 0 is a measurement too.
+        let errors =
+            measures.into_iter().filter(|&(name, change)| change > 0.0 || (name == TOTAL && !is_exact));
+        let errors = errors.map(|(name, change)| (name.into(), change.into())).collect();
+        Ok(Tally { altered: !is_exact, errors, ..Tally::default() })
+    }
+}

@@ -1,0 +1,189 @@
+use std::path::PathBuf;
+
+use ripplestream_errors::{Error, Result};
+use ripplestream_settings::Given;
+use ripplestream_video::{Preset, Ratio, Rule};
+
+#[cfg(feature = "cluster")]
+use super::offload;
+use super::timeline::Moment;
+
+const DEFAULT_FPS: f64 = 10.0;
+const DEFAULT_CRF: u8 = 23;
+const MAX_CRF: u8 = 51;
+
+/// How footage is deduplicated and stored.
+///
+/// By default it is kept exactly, and only exact duplicates are shared. A preset asks for loss, and so does a
+/// check of the rule or a CRF other than 0 and the default.
+#[derive(Clone, Debug, ripplestream_settings::Options)]
+#[options(heading = "Video")]
+#[non_exhaustive]
+pub struct Options {
+    /// When one frame may stand in for another.
+    #[option(flatten)]
+    pub rule: Rule,
+    /// An SSD-MobileNet model. By default `RIPPLESTREAM_DETECTOR` names it, or else it is downloaded.
+    #[option(value = "MODEL.onnx", heading = "Objects in video")]
+    pub detector: Option<PathBuf>,
+    /// The quality of the frames of a video that a preset keeps: x264's constant rate factor, from 0 (lossless) to 51.
+    /// The default is 23.
+    #[option(set = Self::read_crf)]
+    pub crf: u8,
+    /// The frame rate of images and of frames from memory. By default `timestamps.txt` gives their times, or else
+    /// there are 10 a second.
+    pub fps: Option<f64>,
+    /// When the recording starts: ISO 8601, or seconds into the stream. By default it follows the one before.
+    #[option(value = "TIME")]
+    pub start: Option<String>,
+    /// Also link to the frames of the writer's other streams that match.
+    #[option(value = "GLOB")]
+    pub share_with: Vec<String>,
+    /// Your own detections or embeddings, a line of JSON for each frame, in place of the model's.
+    ///
+    /// Each line is an [`Annotation`](super::Annotation).
+    #[option(value = "FILE", heading = "Objects in video")]
+    pub annotations: Option<PathBuf>,
+    /// Under a preset, also keep the original files and frames, in the exact layer.
+    pub keep_exact: bool,
+    /// The memory cap of the dictionary of frames. The default is 128 MiB.
+    #[option(key = "video_memory", value = "SIZE", with = Given::size)]
+    pub memory: usize,
+    /// Where dictionaries wait between runs. By default `RIPPLESTREAM_CACHE`, or else the user's cache.
+    #[option(skip)]
+    pub cache: Option<PathBuf>,
+    /// Have the workers of this NATS server compute the frames' signatures; see `worker --help`.
+    ///
+    /// These options, and their clones, stay joined to it between recordings.
+    #[cfg(feature = "cluster")]
+    #[option(value = "URL", heading = "Cluster", with = offload::server)]
+    pub cluster: Option<ripplestream_cluster::Server>,
+    /// Use only the devices that meet these policies.
+    #[cfg(feature = "cluster")]
+    #[option(key = "policy", value = "FILE.json", heading = "Cluster", set = offload::set_policies)]
+    pub policies: Vec<ripplestream_cluster::Policy>,
+    /// Use the devices that this output of `plan --json` names, under its task `detect`, or `gist` if no model is needed.
+    #[cfg(feature = "cluster")]
+    #[option(value = "FILE.json", heading = "Cluster", with = offload::plan)]
+    pub plan: Option<ripplestream_cluster::TaskHosts>,
+    /// Take the workers' word for signatures and objects, and do not measure both ends of each link again here.
+    #[cfg(feature = "cluster")]
+    #[option(heading = "Cluster")]
+    pub trust_workers: bool,
+    #[cfg(feature = "cluster")]
+    #[option(skip)]
+    pub(crate) standby: offload::Standby,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            rule: Rule::default(),
+            detector: None,
+            crf: DEFAULT_CRF,
+            fps: None,
+            start: None,
+            share_with: Vec::new(),
+            annotations: None,
+            keep_exact: false,
+            memory: 128 << 20,
+            cache: None,
+            #[cfg(feature = "cluster")]
+            cluster: None,
+            #[cfg(feature = "cluster")]
+            policies: Vec::new(),
+            #[cfg(feature = "cluster")]
+            plan: None,
+            #[cfg(feature = "cluster")]
+            trust_workers: false,
+            #[cfg(feature = "cluster")]
+            standby: Default::default(),
+        }
+    }
+}
+
+impl Options {
+    /// Sets the CRF as a user's choice. Any but 0 asks for loss, and so stands for `guarded` if no preset is named.
+    pub fn choose_crf(&mut self, crf: u8) {
+        self.crf = crf;
+        if crf > 0 {
+            self.name_a_preset();
+        }
+    }
+
+    /// Makes the preset `guarded`, unless there is one.
+    pub(crate) fn name_a_preset(&mut self) {
+        if self.rule.preset == Preset::Unnamed {
+            self.rule.preset = Preset::Guarded;
+        }
+    }
+
+    /// Whether footage is kept exactly.
+    pub fn is_exact(&self) -> bool {
+        !self.rule.allows_loss() && [0, DEFAULT_CRF].contains(&self.crf)
+    }
+
+    /// How a write's footage could have been smaller.
+    pub(crate) fn advice(&self) -> Option<String> {
+        let advice =
+            "footage is kept exactly; --preset=guarded or semantic saves more, by replacing similar frames";
+        self.is_exact().then(|| advice.into())
+    }
+
+    fn read_crf(&mut self, given: Given) -> ripplestream_settings::Result<()> {
+        given.parsed().map(|crf| self.choose_crf(crf))
+    }
+
+    /// Fails if a setting is out of range, or needs another.
+    pub fn check(&self) -> Result<()> {
+        self.rule.check()?;
+        self.period()?;
+        self.start()?;
+        #[cfg(feature = "cluster")]
+        if self.cluster.is_none() && (self.plan.is_some() || !self.policies.is_empty() || self.trust_workers)
+        {
+            return Err(Error::Usage("a policy, a plan or --trust-workers needs --cluster".into()));
+        }
+        check_crf(self.crf)
+    }
+
+    pub(super) fn period(&self) -> Result<Ratio> {
+        Ok(Ratio::period_of(self.fps.unwrap_or(DEFAULT_FPS))?)
+    }
+
+    pub(super) fn start(&self) -> Result<Option<Moment>> {
+        self.start.as_deref().map(str::parse).transpose()
+    }
+
+    pub(super) fn default_rate_notice() -> String {
+        format!("the frames have no times, so they are taken as {DEFAULT_FPS} a second; --fps sets the rate")
+    }
+}
+
+/// How a stream of frames is exported.
+#[derive(Clone, Debug, Default, ripplestream_settings::Options)]
+#[options(heading = "Video")]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// Write the input files to a folder, under their names and byte for byte.
+    pub files: bool,
+    /// Write only the representatives to a folder, with the frames that each stands for and its objects.
+    pub representatives: bool,
+    /// Find the objects of representatives that were stored without any. By default the model that
+    /// `RIPPLESTREAM_DETECTOR` names does, if it names one.
+    #[option(value = "MODEL.onnx")]
+    pub detector: Option<PathBuf>,
+    /// In a video file, fade from each replaced run into the picture after it.
+    pub smooth: bool,
+    /// Leave the sound out of a video file.
+    pub no_sound: bool,
+    /// The quality of a video file, as x264's constant rate factor from 0 to 51. The default is 18.
+    pub crf: Option<u8>,
+}
+
+pub(super) fn check_crf(crf: u8) -> Result<()> {
+    match crf {
+        ..=MAX_CRF => Ok(()),
+        _ => Err(Error::Usage(format!("the CRF must be from 0 to {MAX_CRF}, not {crf}"))),
+    }
+}

@@ -1,0 +1,124 @@
+//! Series as a kind of stream.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use maud::Markup;
+use ripplestream_errors::Result;
+use ripplestream_settings::Options;
+use ripplestream_store::{Chain, Observer, RecordId, Remains, Segment, Stream, Transaction};
+use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text};
+use ripplestream_streams::messages::{MessageReader, Refusal, Restored, Topic};
+use ripplestream_streams::report::Section;
+use ripplestream_streams::tune::{Subject, Sweep};
+use ripplestream_streams::{Export, Exported, Kind, Lines, Nouns, Replace};
+use ripplestream_timeseries::table::{self, Format, Table};
+
+use crate::blocks::Segments;
+use crate::redact::{Redaction, redact};
+use crate::{ExportOptions, KIND, NOUNS, Selection, export, ingest, message, reader, report, tune};
+
+const EXTENSIONS: [&str; 5] = ["csv", "jsonl", "ndjson", "parquet", "tsv"];
+/// How Parquet starts, and text in UTF-16.
+const MARKS: [&[u8]; 3] = [b"PAR1", b"\xFF\xFE", b"\xFE\xFF"];
+
+/// The kind of a stream of rows. Its files are tables, and each of its messages is a row.
+pub struct Series;
+
+impl Kind for Series {
+    fn name(&self) -> &str {
+        KIND
+    }
+
+    fn nouns(&self) -> Nouns {
+        NOUNS
+    }
+
+    fn claim(&self, file: &Path) -> Result<Option<Claim>> {
+        Ok((has_extension(file, &EXTENSIONS) || is_pipe(file)?).then_some(Claim::Name))
+    }
+
+    /// A file that was named need only start like a table. One that was found must show that it is one.
+    fn recognises(&self, file: &Path, is_named: bool) -> Result<bool> {
+        let head = head(file)?;
+        let starts_so = is_text(&head) || MARKS.iter().any(|mark| head.starts_with(mark));
+        Ok(starts_so && (is_named || Table::is_recognised(file)))
+    }
+
+    fn reads_lines(&self) -> bool {
+        true
+    }
+
+    fn ingest(
+        &self,
+        transaction: &mut Transaction,
+        feeds: &[Feed],
+        again: bool,
+        options: &dyn Options,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        ingest::ingest(transaction, feeds, again, &options.get(), observer)
+    }
+
+    fn append_messages(
+        &self,
+        transaction: &mut Transaction,
+        topics: &[Topic],
+        options: &dyn Options,
+        _: &dyn Observer,
+    ) -> Result<Vec<Refusal>> {
+        message::append_messages(transaction, topics, options.get())
+    }
+
+    fn message_reader(&self) -> Option<Box<dyn MessageReader + '_>> {
+        Some(Box::new(Segments::default()))
+    }
+
+    fn export_options<'a>(&self, options: &'a dyn Options) -> Option<&'a dyn Options> {
+        Some(options.find::<ExportOptions>()?)
+    }
+
+    fn export(&self, stream: Stream, request: &Export, observer: &dyn Observer) -> Result<Exported> {
+        Ok(request.done(export::export(stream, request, observer)?, NOUNS.item))
+    }
+
+    fn follow(&self, new: Stream, _: Range<u64>, lines: Lines) -> Result<()> {
+        for rows in reader::read_stream(new, &Selection::default())? {
+            let rows = rows?;
+            let mut text = Vec::new();
+            table::write(&mut text, Format::JsonLines, &rows.schema(), [rows].into_iter())?;
+            lines(&text)?;
+        }
+        Ok(())
+    }
+
+    fn exact_records(&self, stream: &Stream, from: Option<&str>, to: Option<&str>) -> Result<Vec<RecordId>> {
+        reader::exact_records(stream.clone(), from.map(Into::into), to.map(Into::into))
+    }
+
+    fn sample<'a>(&'a self, feeds: Vec<Feed>, sweep: &Sweep<'a>) -> Result<Box<dyn Subject + 'a>> {
+        Ok(Box::new(tune::sample_of_files(feeds, sweep)?))
+    }
+
+    fn describe(&self, chain: &Chain, sections: &[&Section], observer: &dyn Observer) -> Result<Vec<Markup>> {
+        report::describe(chain, sections, observer)
+    }
+
+    fn redact(&self, chain: &Chain, records: &BTreeMap<RecordId, Remains>, replace: Replace) -> Result<bool> {
+        let mut is_complete = true;
+        for redaction in redact(chain, records)? {
+            match redaction? {
+                Redaction::Replace(record, bytes) => replace(record, bytes)?,
+                Redaction::Postpone(_) => is_complete = false,
+            }
+        }
+        Ok(is_complete)
+    }
+}
+
+impl MessageReader for Segments {
+    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Restored>> {
+        message::restore(&Segments::read(self, stream.chain(), segment)?)
+    }
+}

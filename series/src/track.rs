@@ -1,0 +1,73 @@
+//! The rows of one track on their way into blocks.
+
+use std::collections::VecDeque;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use arrow_select::concat::concat_batches;
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::{RecordId, StreamId};
+use ripplestream_timeseries::block::Slice;
+
+use super::Period;
+use super::replaced::Replaced;
+use super::writer::Target;
+
+/// One track of an open stream.
+pub(super) struct Track {
+    pub name: String,
+    pub stream: StreamId,
+    pub number: u8,
+    pub layout: RecordId,
+    pub schema: SchemaRef,
+    pub block_rows: usize,
+    /// The number of rows, stored and waiting.
+    pub rows: u64,
+    pub waiting: VecDeque<RecordBatch>,
+    pub waiting_rows: usize,
+    /// Until there is a segment in this layout, even no rows are worth a block.
+    pub has_layout: bool,
+    pub summary: Option<(Period, Target)>,
+    pub sentinels: Vec<f64>,
+    /// The least and greatest second that was stored before, and whether new rows fall between them.
+    pub covered: Option<(i64, i64)>,
+    pub overlaps: bool,
+    /// What the stream held before, if it is being replaced and was not exact.
+    pub replaced: Option<Box<Replaced>>,
+}
+
+impl Track {
+    /// Takes up to a block's worth of the waiting rows.
+    pub fn take_slice(&mut self) -> Slice {
+        let mut rows = Vec::new();
+        let mut room = self.block_rows;
+        while room > 0
+            && let Some(batch) = self.waiting.pop_front()
+        {
+            let taken = batch.num_rows().min(room);
+            if taken < batch.num_rows() {
+                self.waiting.push_front(batch.slice(taken, batch.num_rows() - taken));
+            }
+            rows.push(batch.slice(0, taken));
+            room -= taken;
+        }
+        self.waiting_rows -= self.block_rows - room;
+        self.waiting.shrink_to_fit();
+        Slice { rows }
+    }
+
+    /// The errors that a slice which has just been taken brings from the stream that it replaces.
+    pub fn carried_errors(&mut self, slice: &Slice, keeps_exact: bool) -> Result<Vec<(String, f64)>> {
+        let Some(replaced) = &mut self.replaced else { return Ok(Vec::new()) };
+        let is_all = self.rows == slice.length() as u64 && slice.length() < self.block_rows;
+        let errors = replaced.errors_in(&concat_batches(&self.schema, &slice.rows)?, is_all)?;
+        match errors.first().filter(|_| keeps_exact) {
+            Some((column, _)) => Err(Error::Usage(format!(
+                "column {column:?} has the values that stream {:?} stored within a bound, so --keep-exact has no \
+                 originals to keep; read them with --exact, or remove the stream first if they are originals",
+                self.name
+            ))),
+            None => Ok(errors),
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! Gathering the rows of many streams into blocks.
+//!
+//! A stream with many rows gets blocks of its own. Streams with few share one, so that a commit of a
+//! row or an hour from each of thousands of sensors pays for one block, not for thousands.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use ripplestream_errors::{Error, Result, unless_lost};
+use ripplestream_store::{Input, RecordId, Segment, StreamId, Transaction};
+use ripplestream_streams::Mode;
+use ripplestream_streams::tally::Tally;
+use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice};
+use ripplestream_timeseries::schema::{conform, unify};
+use ripplestream_timeseries::summary::{Period, summarize};
+
+use super::blocks::{self, BLOCK, Layouts};
+use super::dictionary::{Dictionary, Reach};
+use super::periods::Summaries;
+use super::replaced::Replaced;
+use super::track::Track;
+use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
+
+/// Past this much, everything that waits is written.
+const MAX_WAITING_BYTES: usize = 40 << 20;
+/// Each layout's encoder has a dictionary, so only the latest few are kept.
+const MAX_ENCODERS: usize = 2;
+
+/// An open stream.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target(usize);
+
+pub(super) struct Writer<'t, 'a> {
+    pub transaction: &'t mut Transaction<'a>,
+    options: &'t Options,
+    /// Recalling stops once its blocks have this many rows, of any stream.
+    pub recalled_rows: u64,
+    pub decoder: Decoder,
+    layouts: Layouts,
+    tracks: Vec<Track>,
+    /// The tracks that have something to write.
+    due: Vec<usize>,
+    waiting_bytes: usize,
+    /// The latest last.
+    dictionaries: Vec<Dictionary>,
+}
+
+/// The bytes that rows take in memory.
+pub(super) fn size(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
+impl<'t, 'a> Writer<'t, 'a> {
+    pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options) -> Result<Self> {
+        let mut decoder = Decoder::default();
+        let layouts = Layouts::new(transaction, &mut decoder)?;
+        Ok(Self {
+            transaction,
+            options,
+            recalled_rows: u64::MAX,
+            decoder,
+            layouts,
+            tracks: Vec::new(),
+            due: Vec::new(),
+            waiting_bytes: 0,
+            dictionaries: Vec::new(),
+        })
+    }
+
+    /// Opens a stream for rows of this schema. If it is new, and the options ask for no summaries, it gets the `usual` ones.
+    pub fn open(
+        &mut self,
+        name: &str,
+        mode: Mode,
+        schema: &SchemaRef,
+        usual: Option<Period>,
+    ) -> Result<Target> {
+        let replaced = self.transaction.stream(name).filter(|_| mode == Mode::Replace).map(Replaced::new);
+        let stream = mode.open(self.transaction, name, KIND)?;
+        let found = self.transaction.stream(name);
+        let kept = found.map_or(Ok(Summaries::None), |stream| Summaries::of(&stream, &mut self.decoder))?;
+        let target = self.open_track(name, stream, ROWS, schema)?;
+        self.tracks[target.0].replaced = replaced.transpose()?.flatten().map(Box::new);
+        let refuse = |why: String| {
+            Err(Error::Usage(format!(
+                "stream {name:?} {why}; summaries are settled when a stream is first written"
+            )))
+        };
+        let has_rows = self.tracks[target.0].rows > 0;
+        let period = match (kept, self.options.summary) {
+            (Summaries::Every(kept), Some(asked)) if kept != asked => {
+                return refuse(format!("has summaries of {kept}"));
+            }
+            (Summaries::Every(kept), _) => Some(kept),
+            (Summaries::None, Some(_)) if has_rows => return refuse("has rows without summaries".into()),
+            (Summaries::None, asked) => asked.or(usual.filter(|_| !has_rows)),
+            (Summaries::Unknown, asked) => asked.or(usual),
+            (Summaries::Ended, _) => None,
+        };
+        if kept == Summaries::Unknown && period.is_none() {
+            self.transaction.pin(stream, SUMMARIES, self.tracks[target.0].layout)?;
+        }
+        if let Some(period) = period {
+            let none =
+                summarize(&RecordBatch::new_empty(self.tracks[target.0].schema.clone()), 0, period, &[])?;
+            self.tracks[target.0].summary =
+                Some((period, self.open_track(name, stream, SUMMARIES, none.schema_ref())?));
+        }
+        Ok(target)
+    }
+
+    pub fn push(&mut self, target: Target, rows: &RecordBatch) -> Result<()> {
+        let track = &mut self.tracks[target.0];
+        let (rows, first_row, summary) = (conform(rows, &track.schema)?, track.rows, track.summary);
+        if track.waiting.is_empty() && track.has_layout {
+            self.due.push(target.0);
+        }
+        track.rows += rows.num_rows() as u64;
+        track.waiting_rows += rows.num_rows();
+        track.waiting.push_back(rows.clone());
+        // Each slice of a batch has some hundred bytes of bookkeeping for each column.
+        self.waiting_bytes += size(&rows) + 128 * rows.num_columns();
+        while self.tracks[target.0].waiting_rows >= self.tracks[target.0].block_rows {
+            self.write_block(&[target.0])?;
+        }
+        if let Some((period, summaries)) = summary {
+            self.push(summaries, &summarize(&rows, first_row, period, &self.tracks[target.0].sentinels)?)?;
+        }
+        if self.waiting_bytes > MAX_WAITING_BYTES { self.finish() } else { Ok(()) }
+    }
+
+    /// Says that no more rows are coming for now, so that a stream with enough for a block need not wait.
+    pub fn pause(&mut self, target: Target) -> Result<()> {
+        if self.tracks[target.0].waiting_rows >= SMALL_PART { self.write_block(&[target.0]) } else { Ok(()) }
+    }
+
+    pub fn add_input(&mut self, target: Target, input: Input) -> Result<()> {
+        Ok(self.transaction.add_input(self.tracks[target.0].stream, input)?)
+    }
+
+    /// The streams whose new rows reach into the stretch of time that they held before.
+    pub fn overlapping(&self) -> impl Iterator<Item = &str> {
+        self.tracks
+            .iter()
+            .filter(|track| track.overlaps && track.number == ROWS)
+            .map(|track| track.name.as_str())
+    }
+
+    /// Writes all that is waiting.
+    pub fn finish(&mut self) -> Result<()> {
+        let mut due = std::mem::take(&mut self.due);
+        due.sort_by_key(|&index| (self.tracks[index].layout, self.tracks[index].stream));
+        due.dedup();
+        let (mut shared, mut rows) = (Vec::<usize>::new(), 0);
+        for index in due {
+            let Track { layout, block_rows, waiting_rows, has_layout, .. } = self.tracks[index];
+            if shared.first().is_some_and(|&first| {
+                self.tracks[first].layout != layout || rows + waiting_rows.max(1) > block_rows
+            }) {
+                self.write_block(&std::mem::take(&mut shared))?;
+                rows = 0;
+            }
+            if waiting_rows >= SMALL_PART {
+                self.write_block(&[index])?;
+            } else if waiting_rows > 0 || !has_layout {
+                shared.push(index);
+                rows += waiting_rows.max(1);
+            } else {
+                self.tracks[index].waiting.clear();
+            }
+        }
+        self.write_block(&shared)?;
+        self.waiting_bytes = 0;
+        Ok(())
+    }
+
+    fn open_track(
+        &mut self,
+        name: &str,
+        stream: StreamId,
+        number: u8,
+        incoming: &SchemaRef,
+    ) -> Result<Target> {
+        let found =
+            self.transaction.stream(name).ok_or_else(|| Error::Data(format!("stream {name:?} is absent")))?;
+        let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
+        let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
+        let schema = unify(stored_schema.as_deref(), incoming)?;
+        let rows = found.items();
+        let pinned = found.pinned(number);
+        // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
+        if stored_schema.is_some_and(|old| {
+            old.fields()
+                .iter()
+                .zip(schema.fields())
+                .any(|(old, new)| old != new && !old.data_type().is_null())
+        }) {
+            for rows in
+                unless_lost(Rows::new(found.clone(), number, &Selection::default()))?.into_iter().flatten()
+            {
+                unless_lost(rows)?.map(|rows| conform(&rows, &schema)).transpose()?;
+            }
+        }
+        let covered = found.seconds(number);
+        let chooser = self.options.chooser.as_ref().filter(|_| number == ROWS);
+        let chosen = chooser.map(|chooser| chooser.bounds(found.name(), &schema));
+        drop(found);
+
+        let Options { error, missing, streamlets, .. } = self.options;
+        let sentinels = match &stored {
+            Some((_, layout)) if missing.is_empty() => layout.sentinels(),
+            _ => missing.clone(),
+        };
+        let layout = match number {
+            ROWS => Layout::new(&schema, chosen.as_ref().unwrap_or(error), &sentinels, streamlets)?,
+            _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
+        };
+        let block_rows = layout.block_rows();
+        let record = self.layouts.record(layout, self.transaction, &mut self.decoder)?;
+        // Thousands of streams may have one schema.
+        let schema = self
+            .tracks
+            .iter()
+            .rev()
+            .take(2)
+            .map(|track| &track.schema)
+            .find(|other| **other == schema)
+            .cloned()
+            .unwrap_or(schema);
+        let has_layout = pinned == Some(record);
+        self.due.extend((!has_layout).then_some(self.tracks.len()));
+        let (name, waiting) = (name.into(), VecDeque::new());
+        self.tracks.push(Track {
+            name,
+            stream,
+            number,
+            layout: record,
+            schema,
+            block_rows,
+            rows,
+            waiting,
+            waiting_rows: 0,
+            has_layout,
+            summary: None,
+            sentinels,
+            covered,
+            overlaps: false,
+            replaced: None,
+        });
+        Ok(Target(self.tracks.len() - 1))
+    }
+
+    /// Writes up to a block's worth of the waiting rows of these tracks, which have one layout.
+    fn write_block(&mut self, tracks: &[usize]) -> Result<()> {
+        let Some(&first) = tracks.first() else { return Ok(()) };
+        let mut dictionary = self.dictionary(self.tracks[first].layout)?;
+        let slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
+        for (&index, slice) in tracks.iter().zip(&slices) {
+            self.waiting_bytes = self.waiting_bytes.saturating_sub(slice.rows.iter().map(size).sum());
+            if self.options.form == Form::Cheapest
+                && slice.length() >= self.options.streamlets.window
+                && dictionary.tracks.insert(index)
+                && let Some(stream) = self.transaction.stream(&self.tracks[index].name)
+            {
+                let Track { number, block_rows, .. } = self.tracks[index];
+                let reach = Reach { own_rows: 2 * block_rows as u64, all_rows: self.recalled_rows };
+                dictionary.recall(&stream, number, reach, &mut self.decoder)?;
+            }
+        }
+        let encoded = dictionary.encoder.encode(&slices)?;
+        let (items, errors) =
+            (slices.iter().map(Slice::length).sum::<usize>() as u64, encoded.errors.clone());
+        let mut tally = Tally {
+            items,
+            decided: encoded.streamlets,
+            linked: encoded.linked,
+            altered: !errors.is_empty(),
+            errors,
+        };
+        let keeps_exact = tally.altered && self.options.keep_exact;
+        let mut carried = Vec::new();
+        for (&index, slice) in tracks.iter().zip(&slices) {
+            carried.extend(self.tracks[index].carried_errors(slice, keeps_exact)?);
+        }
+        tally.carry(&carried);
+        let note = blocks::note(&tally, &Vec::from_iter(carried.iter().map(|(column, _)| column)));
+        let needs: Vec<RecordId> = encoded.needs.iter().copied().map(RecordId).collect();
+        let record = self.transaction.put(BLOCK, &encoded.bytes, &needs, &note)?;
+
+        let mut offset = 0;
+        for ((&index, slice), &seconds) in tracks.iter().zip(&slices).zip(&encoded.seconds) {
+            let track = &mut self.tracks[index];
+            let segment =
+                Segment { track: track.number, record, offset, items: slice.length() as u64, seconds };
+            self.transaction.append(track.stream, segment)?;
+            if !track.has_layout {
+                self.transaction.pin(track.stream, track.number, track.layout)?;
+            }
+            track.overlaps |=
+                seconds.zip(track.covered).is_some_and(|(new, old)| new.0 < old.1 && old.0 < new.1);
+            track.has_layout = true;
+            offset += segment.items;
+        }
+        dictionary.encoder.stored_as(record.0, encoded);
+        dictionary.blocks.insert(record.0);
+        self.dictionaries.push(dictionary);
+        if keeps_exact {
+            let parts = tracks.iter().map(|&index| self.tracks[index].name.as_str()).zip(&slices);
+            exact::write(
+                self.tracks[first].layout,
+                parts,
+                self.transaction,
+                &mut self.layouts,
+                &mut self.decoder,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Takes a layout's dictionary out of the list, or makes one.
+    fn dictionary(&mut self, layout: RecordId) -> Result<Dictionary> {
+        if let Some(place) = self.dictionaries.iter().position(|dictionary| dictionary.layout == layout) {
+            return Ok(self.dictionaries.remove(place));
+        }
+        self.dictionaries.drain(..self.dictionaries.len().saturating_sub(MAX_ENCODERS - 1));
+        let described = self
+            .decoder
+            .layout(layout.0)
+            .map(Arc::clone)
+            .expect("a track's layout is added when it is opened");
+        let encoder = Encoder::new(described, layout.0, &self.options.streamlets, self.options.form);
+        Ok(Dictionary::new(layout, encoder))
+    }
+}

@@ -1,0 +1,201 @@
+//! What streams hold and what they cost.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use ripplestream_store::Stream;
+use serde::Serialize;
+
+use crate::text::{count, grouped, percent, rounded, saved, size};
+
+/// The figures of a store, or of one write to it. It displays as a short summary.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// All streams together. Its `bytes_stored` is the exact size of the files.
+    #[serde(flatten)]
+    pub total: Figures,
+    /// Each stream.
+    pub streams: Vec<StreamStats>,
+    /// How a write could have saved more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    #[serde(skip)]
+    nouns: Nouns,
+}
+
+/// What figures call the things that they count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Nouns {
+    /// What a stream is made of, such as "row".
+    pub item: &'static str,
+    /// What may become a link, such as "streamlet".
+    pub unit: &'static str,
+}
+
+impl Default for Nouns {
+    fn default() -> Self {
+        Self { item: "item", unit: "item" }
+    }
+}
+
+/// One stream's figures. Where streams share a record, its links and bytes are divided by their rows.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct StreamStats {
+    /// The stream's name, without the writer's.
+    pub name: String,
+    /// The writer's name.
+    pub writer: String,
+    /// `series`, `video`, `files`, or a plugin's own kind.
+    pub kind: String,
+    /// The number of items that it has had and that are not here, because they were pruned or lost.
+    pub pruned: u64,
+    /// Its `bytes_stored` leaves out the commit files.
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// What was written, what that costs, and what was lost.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Figures {
+    /// Rows, frames or a plugin's items.
+    pub items: u64,
+    /// Streamlets, frames or items that could have become links.
+    pub decided: u64,
+    /// Those that did.
+    pub linked: u64,
+    /// The size of the input files, or of the data in memory.
+    pub bytes_in: u64,
+    /// The size in the store.
+    pub bytes_stored: u64,
+    /// How much of that is the exact layer.
+    pub bytes_exact: u64,
+    /// The worst error of each column, or each measure of a frame, that has any.
+    pub worst_error: BTreeMap<String, f64>,
+    /// Whether the original values, frames and files of footage can be read back from the store.
+    pub recoverable: bool,
+}
+
+impl Default for Figures {
+    fn default() -> Self {
+        let worst_error = BTreeMap::new();
+        Self {
+            items: 0,
+            decided: 0,
+            linked: 0,
+            bytes_in: 0,
+            bytes_stored: 0,
+            bytes_exact: 0,
+            worst_error,
+            recoverable: true,
+        }
+    }
+}
+
+impl Stats {
+    /// Adds a stream, which has had so many items besides.
+    pub fn add(&mut self, stream: &Stream, figures: Figures, pruned: u64) {
+        self.total.add(&figures);
+        let (name, writer, kind) =
+            (stream.name().into(), stream.chain().writer().into(), stream.kind().into());
+        self.streams.push(StreamStats { name, writer, kind, pruned, figures });
+    }
+
+    /// The same figures, of items that are called so.
+    #[must_use]
+    pub fn of(self, nouns: Nouns) -> Self {
+        Self { nouns, ..self }
+    }
+
+    /// What its items are called.
+    pub fn nouns(&self) -> Nouns {
+        self.nouns
+    }
+}
+
+/// The figures of several writes as those of one. They must be writes to different streams.
+impl std::iter::Sum for Stats {
+    fn sum<I: Iterator<Item = Self>>(writes: I) -> Self {
+        writes.fold(Self::default(), |mut sum, write| {
+            sum.total.add(&write.total);
+            sum.streams.extend(write.streams);
+            sum.nouns = write.nouns;
+            sum.advice = sum.advice.or(write.advice);
+            sum
+        })
+    }
+}
+
+impl Figures {
+    fn add(&mut self, other: &Self) {
+        self.items += other.items;
+        self.decided += other.decided;
+        self.linked += other.linked;
+        self.bytes_in += other.bytes_in;
+        self.bytes_stored += other.bytes_stored;
+        self.bytes_exact += other.bytes_exact;
+        self.recoverable &= other.recoverable;
+        other.worst_error.iter().for_each(|(name, error)| self.add_error(name, *error));
+    }
+
+    /// Makes the worst error of a column or a measure at least this.
+    pub fn add_error(&mut self, name: &str, error: f64) {
+        match self.worst_error.get_mut(name) {
+            Some(worst) => *worst = worst.max(error),
+            None => _ = self.worst_error.insert(name.into(), error),
+        }
+    }
+
+    /// The share of what was decided about that became links, from 0 to 1.
+    pub fn linked_share(&self) -> f64 {
+        self.linked as f64 / self.decided.max(1) as f64
+    }
+
+    /// The worst errors in a line.
+    pub fn describe_errors(&self) -> String {
+        const SHOWN: usize = 6;
+        let describe = |(name, error): (&String, &f64)| format!("{} in {name}", rounded(*error, 4));
+        let listed = self.worst_error.iter().take(SHOWN).map(describe).collect::<Vec<_>>().join(", ");
+        match self.worst_error.len() {
+            0 if self.recoverable => "0".into(),
+            0 => "not measured".into(),
+            1..=SHOWN => listed,
+            all => format!("{listed}, and {} more", all - SHOWN),
+        }
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Figures { items, decided, linked, bytes_in, bytes_stored, recoverable, .. } = self.total;
+        let Nouns { item, unit } = self.nouns;
+        writeln!(f, "{} in {}", count(items, item), count(self.streams.len() as u64, "stream"))?;
+        writeln!(
+            f,
+            "  linked       {} of {} ({})",
+            grouped(linked),
+            count(decided, unit),
+            percent(self.total.linked_share())
+        )?;
+        writeln!(f, "  bytes in     {}", size(bytes_in))?;
+        write!(f, "  bytes stored {}", size(bytes_stored))?;
+        if bytes_stored < bytes_in {
+            write!(f, " ({} saved)", saved(bytes_in, bytes_stored))?;
+        }
+        if self.total.bytes_exact > 0 {
+            write!(f, "\n  exact layer  {} of those", size(self.total.bytes_exact))?;
+        }
+        if let pruned @ 1.. = self.streams.iter().map(|stream| stream.pruned).sum() {
+            write!(f, "\n  pruned       {}", count(pruned, item))?;
+        }
+        writeln!(f, "\n  worst error  {}", self.total.describe_errors())?;
+        write!(
+            f,
+            "  originals    {} be recovered from the store",
+            if recoverable { "can" } else { "cannot" }
+        )?;
+        self.advice.iter().try_for_each(|advice| write!(f, "\n{advice}"))
+    }
+}

@@ -1,0 +1,44 @@
+//! Figures as people read them.
+
+use bytesize::ByteSize;
+
+/// Such as "1.5 MB".
+pub fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}
+
+/// The share of the bytes that is saved. It is rounded down, so that it never claims 100%.
+pub fn saved(bytes_in: u64, bytes_stored: u64) -> String {
+    let hundredths =
+        (10_000 * (i128::from(bytes_in) - i128::from(bytes_stored))).div_euclid(bytes_in.max(1).into());
+    format!("{:.2}%", hundredths as f64 / 100.0)
+}
+
+/// A share from 0 to 1. Only all is 100%.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", if share < 1.0 { (100.0 * share).min(99.9) } else { 100.0 })
+}
+
+/// A number with this many significant digits.
+pub fn rounded(number: f64, digits: usize) -> f64 {
+    format!("{number:.*e}", digits - 1).parse().unwrap_or(number)
+}
+
+/// A number for people: rounded, and with an exponent if it would be long without one.
+pub fn short(number: f64, digits: usize) -> String {
+    match rounded(number, digits) {
+        0.0 => "0".into(),
+        plain if (1e-4..1e9).contains(&plain.abs()) => plain.to_string(),
+        long => format!("{long:e}"),
+    }
+}
+
+/// "1 row", "1,200 rows".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// "1,200".
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}

@@ -1,0 +1,67 @@
+//! What every kind of write starts and ends with.
+
+use std::str::FromStr;
+
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::{StreamId, Transaction};
+
+use crate::{Stats, Sums, cache};
+
+/// What a write does with a stream that already exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Refuse, so that running the same code twice does not double the data.
+    #[default]
+    Create,
+    /// Add to its end.
+    Append,
+    /// Remove it and start again, in one commit. Rows that were read from it keep their errors, which count toward
+    /// those of the new stream.
+    Replace,
+}
+
+impl Mode {
+    /// Opens the stream that a write goes to.
+    pub fn open(self, transaction: &mut Transaction, name: &str, kind: &str) -> Result<StreamId> {
+        let existing = transaction.stream(name).map(|stream| (stream.id(), stream.name().to_owned()));
+        match (self, existing) {
+            (Self::Create, Some(_)) => {
+                let advice = r#"write with mode "append" to add to it, or "replace" to start it again"#;
+                Err(Error::Usage(format!("stream {name:?} exists; {advice}")))
+            }
+            (Self::Replace, Some((id, bare))) => {
+                transaction.stream(name).iter().try_for_each(|old| cache::forget(None, old, |_, _| false))?;
+                transaction.remove(id)?;
+                Ok(transaction.create_stream(&bare, kind)?)
+            }
+            _ => Ok(transaction.open_stream(name, kind)?),
+        }
+    }
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "create" => Ok(Self::Create),
+            "append" => Ok(Self::Append),
+            "replace" => Ok(Self::Replace),
+            _ => Err(Error::Usage(format!("{name:?} is not a mode; choose create, append or replace"))),
+        }
+    }
+}
+
+/// Commits, and returns the figures of what the commit added.
+pub fn commit(transaction: Transaction) -> Result<Stats> {
+    let mut sums = Sums::default();
+    sums.add(transaction.chain(), transaction.changes(), |record| transaction.is_new(record))?;
+    let mut stats = Stats::default();
+    transaction
+        .streams()
+        .filter(|stream| sums.has(stream))
+        .for_each(|stream| stats.add(&stream, sums.of(&stream), 0));
+    stats.total.bytes_stored = transaction.commit()?.bytes_added;
+    Ok(stats)
+}
