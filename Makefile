@@ -9,9 +9,11 @@ CARGO_FLAGS := $(BUILD_FLAGS) --workspace
 # maturin builds the Python module. Were cargo to build it too, each would undo the other's work.
 RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+# Many tests wait for servers, so more run at once than there are cores. A file's tests share Spark or Dask.
+PARALLEL := --numprocesses 3 --dist loadfile
 WHEELS := $(or $(CARGO_TARGET_DIR),target)/wheels
 
-.PHONY: demo setup wheel test test-checked lint bench system servers
+.PHONY: demo setup wheel test quick lint lint-rust lint-python bench system servers runner
 
 ## Runs the main job on generated series and video, in ./demo.
 demo: setup
@@ -39,21 +41,27 @@ wheel: .venv/ready
 	maturin build $(BUILD_FLAGS) --manifest-path python/Cargo.toml --interpreter $(VIRTUAL_ENV)/bin/python --out $(WHEELS)
 
 ## Runs every Rust and Python test, and tries the wheel in a clean environment.
-test: setup wheel servers
-	cargo test $(RUST_ONLY) --no-fail-fast
-	cd python && pytest
+test: setup wheel servers runner
+	cargo nextest run $(RUST_ONLY)
+	cargo test $(RUST_ONLY) --doc
+	cd python && pytest $(PARALLEL)
 	scripts/test-install $(WHEELS)/*.whl
 
-## The Rust tests with overflow checks and debug assertions, for which our own crates are compiled again.
-test-checked: servers
-	CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true \
-		cargo test $(RUST_ONLY) --no-fail-fast
+## Builds as CI does but incrementally, and runs the Rust tests that take no real data and little time.
+quick: export CARGO_INCREMENTAL = 1
+quick: servers runner
+	cargo fmt --all --check
+	cargo nextest run --profile quick --target-dir target/quick --config .ci/cargo.toml $(RUST_ONLY)
+
+lint: lint-rust lint-python
 
 ## The second clippy is of the library without its features.
-lint: .venv/ready
+lint-rust: .venv/bin/pip
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
 	cargo clippy $(RUST_ONLY) --exclude ripplestream-benches --no-default-features -- --deny warnings
+
+lint-python: .venv/ready
 	ruff format --check .
 	ruff check .
 	cd python && mypy
@@ -70,7 +78,7 @@ bench: setup servers
 
 ## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
 servers: .venv/ready
-	@scripts/install-system-packages chromium curl iproute2 minizinc mosquitto nats-server openssl restic rsync
+	@scripts/install-system-packages chromium curl iproute2 minizinc mosquitto mosquitto-clients nats-server openssl restic rsync
 	@command -v java >/dev/null || scripts/install-system-packages default-jre-headless
 	@if command -v weed >/dev/null; then :; \
 	elif command -v micromamba >/dev/null; then \
@@ -78,11 +86,21 @@ servers: .venv/ready
 		ln -sf ../seaweedfs/bin/weed .venv/bin/weed; \
 	else echo "The tests of S3 need SeaweedFS's weed on the path, or micromamba to install it."; fi
 
+## cargo-nextest, which runs each Rust test in a process of its own.
+runner: .venv/bin/pip
+	@if command -v cargo-nextest >/dev/null; then :; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(VIRTUAL_ENV)/nextest --channel conda-forge cargo-nextest && \
+		ln -sf ../nextest/bin/cargo-nextest .venv/bin/cargo-nextest; \
+	else cargo install --locked --root $(VIRTUAL_ENV) cargo-nextest; fi
+
 system:
 	@scripts/install-system-packages
 
-.venv/ready: python/requirements-dev.txt | system
+.venv/bin/pip: | system
+	$(PYTHON) -m venv .venv
+
+.venv/ready: python/requirements-dev.txt | .venv/bin/pip
 	@echo "Installing into .venv:" $$(grep -v '^#' $<)
-	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --requirement $<
 	touch $@
