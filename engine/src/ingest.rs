@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ripplestream_errors::Result;
+use ripplestream_errors::{Error, Result};
 use ripplestream_settings::Options;
 use ripplestream_store::{Observer, Store};
 use ripplestream_streams::inputs::{Feed, Finder, Found};
@@ -44,6 +44,18 @@ impl IngestOptions {
         self.set("keep_exact", ripplestream_settings::Value::Switch(keep_exact).given())
             .expect("it is a switch");
         self
+    }
+
+    /// Fails if a bound for tables could be taken for the limit of this kind, which would then use its own.
+    pub fn check_limit_for(&self, kind: &dyn Kind) -> Result<()> {
+        let has_only_bounds = self.series.error != Default::default() && self.items.tolerance.is_none();
+        match kind.tolerance() {
+            Some(own) if has_only_bounds => Err(Error::Usage(format!(
+                "--error bounds only tables, and {} would move by up to {own}; give --tolerance",
+                kind.name()
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -117,7 +129,7 @@ impl Engine {
         options: &IngestOptions,
         observer: &dyn Observer,
     ) -> Result<Stats> {
-        feeds.iter().try_for_each(|feed| self.kinds.named(&feed.kind).map(drop))?;
+        feeds.iter().try_for_each(|feed| options.check_limit_for(&*self.kinds.named(&feed.kind)?))?;
         let mut transaction = store.begin()?;
         if let Some(loss) = shortfall(transaction.chain()).filter(|_| !options.again) {
             observer.notice(&format!(

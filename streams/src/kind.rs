@@ -54,6 +54,11 @@ pub trait Kind: Send + Sync {
         false
     }
 
+    /// How far it lets an item move, if that needs no option.
+    fn tolerance(&self) -> Option<f64> {
+        None
+    }
+
     /// Fails if the options of a write cannot work. The agent asks before it starts, and not when the data comes.
     fn check(&self, options: &dyn Options) -> Result<()> {
         Ok(())

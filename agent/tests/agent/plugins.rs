@@ -38,6 +38,8 @@ fn command(desk: &Desk, line: &str) -> u8 {
 fn tracks_go_from_a_broker_to_the_core_and_are_relayed_from_there() {
     let desk = Desk::new();
     let Some(hub) = Hub::mqtt(&desk) else { return };
+    desk.configure(&format!("{}kind = \"geo-track\"\nerror = 1", hub.source()));
+    assert_eq!(command(&desk, "agent @agent.toml --check"), 2);
     desk.configure(&format!("{}kind = \"geo-track\"\ntolerance = 9\nkeep_exact = true", hub.source()));
     desk.refuses("agent agent.toml --check", 2, &["`kind`: there is no kind \"geo-track\""]);
     let driven: Vec<Stretch> = drive(1).take(150).collect();
@@ -96,7 +98,7 @@ fn a_program_with_a_kind_of_its_own_has_the_whole_command() {
     fs::create_dir(desk.path("in")).unwrap();
     fs::write(desk.path("in/fuel.jsonl"), "{\"litres\": 40}\n").unwrap();
     // The file grows, and is then saved with a mark and other line ends.
-    for text in [lines[..120].join("\n"), format!("\u{feff}{}\r\n\r\n", lines.join("\r\n")), lines.join("\n")]
+    for text in [lines[..120].join("\n"), format!("\u{feff}{}\r\n\r\n", lines.join("\r\n")), lines.join("\r")]
     {
         fs::write(desk.path("in/bus.jsonl"), text).unwrap();
         assert_eq!(command(&desk, "ingest @store @in --keep-exact --writer edge"), 0);
@@ -111,8 +113,15 @@ fn a_program_with_a_kind_of_its_own_has_the_whole_command() {
 
     let range = "--from 2026-01-01T00:01:40Z --to 2026-01-01T00:03:20";
     assert_eq!(command(&desk, &format!("export @store --stream bus --exact {range} -o @part.jsonl")), 0);
+    // A bound for tables would leave the plugin at its own, wider limit.
+    assert_eq!(command(&desk, "ingest @again @part.jsonl --error 1 --writer edge"), 2);
     assert_eq!(command(&desk, "ingest @again @part.jsonl --tolerance 0 --writer edge"), 0);
     assert_eq!(entries(&desk, "again", "part", false), entries(&desk, "store", "bus", true)[100..200]);
+
+    // A faulty first item is not quietly taken for a table's row.
+    fs::write(desk.path("faulty.jsonl"), "{\"item\": [1, 2]}\n").unwrap();
+    assert_eq!(command(&desk, "ingest @other @faulty.jsonl"), 2);
+    assert_eq!(command(&desk, "ingest @other @faulty.jsonl --kind series"), 0);
 
     assert_eq!(command(&desk, "tune @in/bus.jsonl --size 10%"), 0);
     assert_eq!(command(&desk, "tune @in/bus.jsonl --size 1"), 1);

@@ -1,93 +1,23 @@
 //! Entries from files of JSON Lines, and from messages.
 
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use ripplestream_cells::Time;
-use ripplestream_errors::{At, Error, Result};
+use ripplestream_errors::{Error, Result};
 use ripplestream_settings::Options;
 use ripplestream_store::{Input, Observer, Transaction};
 use serde_json::Value;
 
 use super::json::Parser;
+use super::lines::JsonLines;
 use super::writer::Writer;
 use super::{Entry, IngestOptions, ItemPlugin, check_name};
-use crate::inputs::{self, Feed, is_pipe};
-use crate::messages::{Clock, Incoming, Refusal, Topic, check_topic, open_topic, stream_of};
+use crate::inputs::{Feed, is_pipe};
+use crate::messages::{Incoming, Refusal, Topic, check_topic, open_topic, stream_of};
 use crate::text::count;
 
-const MAX_LINE_BYTES: u64 = 64 << 20;
 /// Each commit of messages reads its stream's last blocks again, so only this many: its cost must not grow with age.
 const RECALLED_BLOCKS: usize = 32;
-
-/// The lines of a file that are not empty, with a digest of those so far.
-pub(super) struct JsonLines<'a> {
-    name: &'a Path,
-    text: Box<dyn BufRead>,
-    hasher: blake3::Hasher,
-    number: u64,
-    /// How many lines it has given, and the bytes that it has read.
-    pub given: u64,
-    pub bytes: u64,
-}
-
-impl<'a> JsonLines<'a> {
-    pub fn open(path: &'a Path) -> Result<Self> {
-        let text =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(inputs::open(path)?);
-        let text = Box::new(BufReader::new(text));
-        Ok(Self {
-            name: inputs::shown(path),
-            text,
-            hasher: blake3::Hasher::new(),
-            number: 0,
-            given: 0,
-            bytes: 0,
-        })
-    }
-
-    pub fn next(&mut self) -> Result<Option<String>> {
-        loop {
-            let mut line = Vec::new();
-            let length =
-                self.text.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).at(self.name)?
-                    as u64;
-            self.number += 1;
-            self.bytes += length;
-            if length == 0 {
-                return Ok(None);
-            } else if length > MAX_LINE_BYTES {
-                return Err(self.locate(Error::Data("it is longer than the limit of 64 MiB".into())));
-            }
-            let line = str::from_utf8(line.trim_ascii())
-                .map_err(|_| self.locate(Error::Data("it is not UTF-8 text".into())))?;
-            if !line.is_empty() {
-                self.hasher.update(line.as_bytes()).update(b"\n");
-                self.given += 1;
-                return Ok(Some(line.into()));
-            }
-        }
-    }
-
-    /// The next line as an entry.
-    pub fn next_entry<P: ItemPlugin>(
-        &mut self,
-        parser: &Parser<P>,
-        clock: &Clock,
-    ) -> Result<Option<Entry<P::Item>>> {
-        let entry = self.next()?.map(|line| parser.parse(&line, clock, None));
-        entry.transpose().map_err(|error| self.locate(error))
-    }
-
-    fn digest(&self) -> Option<[u8; 8]> {
-        self.hasher.finalize().as_bytes().first_chunk().copied()
-    }
-
-    fn locate(&self, error: Error) -> Error {
-        error.about(format_args!("{}: line {}", self.name.display(), self.number))
-    }
-}
 
 pub(super) fn files<P: ItemPlugin>(
     plugin: &P,

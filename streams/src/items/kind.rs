@@ -12,8 +12,9 @@ use ripplestream_settings::Options;
 use ripplestream_store::{Chain, Observer, RecordId, Segment, Stream, Transaction};
 
 use super::block::decode_item;
-use super::ingest::{self, JsonLines};
+use super::ingest;
 use super::json::{self, Parser};
+use super::lines::JsonLines;
 use super::{IngestOptions, ItemPlugin, RESERVED, Sample, Selection, read_entries, reader, report};
 use crate::inputs::{Claim, Feed, has_extension, is_pipe};
 use crate::messages::{Clock, MessageReader, Refusal, Restored, Topic};
@@ -53,8 +54,12 @@ impl<P: ItemPlugin> Kind for Items<P> {
         }
         // The options are not known here, and in this unit any count is a time.
         let clock = Clock { field: None, unit: Some(TimeUnit::Nanoseconds) };
-        let first = JsonLines::open(file)?.next_entry(&Parser { plugin: &self.0, item_field: None }, &clock);
-        Ok(first.is_ok().then_some(Claim::Content))
+        let Ok(Some(first)) = JsonLines::open(file)?.next() else { return Ok(None) };
+        if (Parser { plugin: &self.0, item_field: None }).parse(&first, &clock, None).is_ok() {
+            return Ok(Some(Claim::Content));
+        }
+        // It may be a faulty item or a table's row. This claim ties with that of tables, so the user is asked.
+        Ok(first.contains(r#""item""#).then_some(Claim::Name))
     }
 
     fn recognises(&self, file: &Path, _: bool) -> Result<bool> {
@@ -63,6 +68,10 @@ impl<P: ItemPlugin> Kind for Items<P> {
 
     fn reads_lines(&self) -> bool {
         true
+    }
+
+    fn tolerance(&self) -> Option<f64> {
+        self.0.tolerance()
     }
 
     fn check(&self, options: &dyn Options) -> Result<()> {

@@ -9,6 +9,7 @@ mod entry;
 mod ingest;
 mod json;
 mod kind;
+mod lines;
 mod plugin;
 mod reader;
 mod recall;

@@ -5,8 +5,8 @@ use ripplestream_settings::Value;
 use ripplestream_store::{Input, Observer, Store};
 
 use super::block::{decode_item, encode};
-use super::ingest::JsonLines;
 use super::json::Parser;
+use super::lines::JsonLines;
 use super::plugin::adjusted;
 use super::writer::Writer;
 use super::{Entry, IngestOptions, ItemPlugin, MEASURE, read};

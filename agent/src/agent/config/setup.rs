@@ -157,6 +157,9 @@ impl Inlet {
     fn new(source: &Source, earlier: &[Self], engine: &Engine) -> Checked<Self> {
         let Source { origin, mut options, min_error, max_error, clock } = source.clone();
         check_options(&options, engine).map_err(|fault| misfit(origin.key(), fault))?;
+        if let Some(name) = &options.kind {
+            options.check_limit_for(&*engine.kinds().of(name)).map_err(|fault| misfit("error", fault))?;
+        }
         options
             .stream
             .iter()
