@@ -1,6 +1,7 @@
 //! `ingest --cluster`, and the agent, with worker processes.
 #![cfg(feature = "cluster")]
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -207,5 +208,8 @@ fn the_agent_offloads_its_recordings_as_one_job() {
     ["a", "b"].iter().for_each(|stream| desk.until_at_core(stream, 10));
     until("the worker has had every frame", || cluster.items() == 20);
     [agent, worker].into_iter().for_each(Process::terminate);
-    assert!(desk.log().matches("serving").count() == 1 && !desk.log().contains("s3cret"), "{}", desk.log());
+    // A worker may take up the same job again, when a mapping is late.
+    let log = desk.log();
+    let jobs: BTreeSet<&str> = log.lines().filter_map(|line| Some(line.split_once("job=")?.1)).collect();
+    assert!(jobs.len() == 1 && !log.contains("s3cret"), "{log}");
 }
