@@ -20,9 +20,9 @@ pub use requests::{Requests, request};
 pub use ripplestream_cluster as cluster;
 pub use ripplestream_engine::writer::{claim_writer, default_writer, open_to_write};
 pub use ripplestream_engine::{
-    Engine, ExportOptions, IngestOptions, Planned, Reach, ReportOptions, Reported, Retention, Stretch,
-    TransferOptions, compact, export, ingest, ingest_planned, plan_ingest, pull, push, remove, report, stats,
-    tune,
+    Engine, ExportOptions, IngestOptions, Planned, Pulling, Pushing, Reach, ReportOptions, Reported,
+    Retention, Stretch, TransferOptions, compact, export, ingest, ingest_planned, plan_ingest, pull, push,
+    remove, report, stats, tune,
 };
 pub use ripplestream_errors::{Error, ErrorKind, Result, Spelling, StoreError, without_secrets};
 #[cfg(feature = "video")]

@@ -69,7 +69,7 @@ impl Unpacker<'_> {
     }
 
     fn leave_out(&self, name: &Path) {
-        self.observer.notice(&format!("left out {name:?}, which is not a plain file"));
+        self.observer.tell(&format!("left out {name:?}, which is not a plain file"));
     }
 
     fn write(&mut self, name: &Path, size: u64, mut content: impl Read) -> Result<()> {

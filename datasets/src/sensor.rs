@@ -106,7 +106,7 @@ impl Sensor {
     }
 
     fn table(&self, file: &Path, observer: &dyn Observer) -> Result<Option<RecordBatch>> {
-        let notice = |message: &str| observer.notice(&format!("{}: {message}", file.display()));
+        let notice = |message: &str| observer.tell(&format!("{}: {message}", file.display()));
         let mut options = ReadOptions::default();
         options.date_order = (self.set == Set::Tracebase).then_some(DateOrder::DayFirst);
         let sound = (self.set == Set::Greend)

@@ -59,6 +59,7 @@ impl Engine {
         observer: &dyn Observer,
     ) -> Result<Transferred> {
         let view = replica.pull(store, options, observer)?;
+        crate::writer::resume(store.path());
         let Some(stretch) = exact else { return Ok(view) };
         // Which records a stretch takes is known only once the view is here.
         let mut options = options.clone();
@@ -92,9 +93,9 @@ impl Engine {
         if let Some(reason) = unsuited.first().filter(|_| records.is_empty() || !stretch.streams.is_empty()) {
             return Err(Error::Usage(reason.clone()));
         }
-        unsuited.iter().for_each(|reason| observer.notice(&format!("left out {reason}")));
+        unsuited.iter().for_each(|reason| observer.tell(&format!("left out {reason}")));
         if records.values().all(Vec::is_empty) {
-            observer.notice("there is no exact layer for those streams and times");
+            observer.tell("there is no exact layer for those streams and times");
         }
         Ok(Exact::Records(records))
     }

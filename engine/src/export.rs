@@ -46,7 +46,7 @@ impl Engine {
         let stream = store.stream(stream)?;
         let path = output.as_ref();
         refuse_inside(store.path(), path)?;
-        gaps(stream.chain()).for_each(|gap| observer.notice(&gap));
+        gaps(stream.chain()).for_each(|gap| observer.tell(&gap));
         let (name, kind) = (stream.name(), stream.kind());
         let others = self.kinds.iter().filter(|other| other.name() != kind);
         let mut foreign =

@@ -116,8 +116,7 @@ impl Engine {
         let Found { feeds, below, skipped } = self.find(store.path(), inputs, options)?;
         if !skipped.is_empty() {
             let list: String = skipped.iter().map(|path| format!("\n  {}", path.display())).collect();
-            observer
-                .notice(&format!("skipped {} of another kind:{list}", count(skipped.len() as u64, "file")));
+            observer.tell(&format!("skipped {} of another kind:{list}", count(skipped.len() as u64, "file")));
         }
         Ok(feeds.into_iter().chain(below).collect())
     }
@@ -132,9 +131,8 @@ impl Engine {
         feeds.iter().try_for_each(|feed| options.check_limit_for(&*self.kinds.named(&feed.kind)?))?;
         let mut transaction = store.begin()?;
         if let Some(loss) = shortfall(transaction.chain()).filter(|_| !options.again) {
-            observer.notice(&format!(
-                "{loss}. An input that is skipped may be part of that, and --again adds it"
-            ));
+            observer
+                .tell(&format!("{loss}. An input that is skipped may be part of that, and --again adds it"));
         }
         for kind in self.kinds.iter() {
             let own: Vec<Feed> = feeds.iter().filter(|feed| feed.kind == kind.name()).cloned().collect();

@@ -32,7 +32,7 @@ pub use self::planned::Planned;
 pub use self::removal::Reach;
 pub use self::report::{ReportOptions, Reported};
 pub use self::retention::Retention;
-pub use self::transfer::TransferOptions;
+pub use self::transfer::{Pulling, Pushing, TransferOptions};
 
 /// The kinds of stream that a program knows, and what it can do with them. The default has the built-in ones.
 #[derive(Clone, Debug)]

@@ -96,7 +96,7 @@ pub(crate) fn note(transaction: &mut Transaction, feeds: &[Feed], observer: &dyn
             0 => String::new(),
             others => format!(", and likewise for {}", count(others, "other stream")),
         };
-        observer.notice(&format!(
+        observer.tell(&format!(
             "{first}{others}; to keep such inputs apart, name them with --stream, or ingest a folder that holds both"
         ));
     }

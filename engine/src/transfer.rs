@@ -1,4 +1,4 @@
-//! The options that a push and a pull have in common.
+//! The options of a push and a pull.
 
 use std::num::NonZero;
 use std::path::Path;
@@ -48,20 +48,57 @@ impl TransferOptions {
     pub fn exact(&self) -> Option<&Stretch> {
         self.exact.then_some(&self.stretch)
     }
+}
 
-    /// The store's options for a push.
-    pub fn push(&self) -> PushOptions {
+/// The options of a push.
+#[derive(Clone, Debug, Default, Options)]
+#[non_exhaustive]
+pub struct Pushing {
+    /// Read all of both copies, and repair each from the other.
+    pub verify: bool,
+    /// Those that a pull has too.
+    #[option(flatten)]
+    pub transfer: TransferOptions,
+}
+
+impl Pushing {
+    /// Those that are the store's.
+    pub fn of_store(&self) -> PushOptions {
         let mut options = PushOptions::default();
-        options.writers = self.writers.clone();
-        options.trust = self.trust;
+        options.writers = self.transfer.writers.clone();
+        options.trust = self.transfer.trust;
+        options.verify = self.verify;
         options
     }
+}
 
-    /// The store's options for a pull.
-    pub fn pull(&self) -> PullOptions {
+/// The options of a pull.
+#[derive(Clone, Debug, Options)]
+#[non_exhaustive]
+pub struct Pulling {
+    /// Read the whole store first to find damage.
+    pub verify: bool,
+    /// Fetch only what it takes to go on writing under the writer's name, for a gateway that replaces another.
+    pub take_over: bool,
+    /// Those that a push has too.
+    #[option(flatten)]
+    pub transfer: TransferOptions,
+}
+
+impl Default for Pulling {
+    fn default() -> Self {
+        Self { verify: true, take_over: false, transfer: TransferOptions::default() }
+    }
+}
+
+impl Pulling {
+    /// Those that are the store's.
+    pub fn of_store(&self) -> PullOptions {
         let mut options = PullOptions::default();
-        options.writers = self.writers.clone();
-        options.trust = self.trust;
+        options.writers = self.transfer.writers.clone();
+        options.trust = self.transfer.trust;
+        options.verify = self.verify;
+        options.take_over = self.take_over;
         options
     }
 }

@@ -1,7 +1,7 @@
 //! The name to write under when the user gives none.
 //!
 //! It starts as the host's name. A hidden file, `STORE/.writer-NAME`, then says which host and machine last used it,
-//! so that the name outlasts a change of the host's. A chain that was pushed or pulled into a store has no such file.
+//! so that the name outlasts a change of the host's. A chain that was pushed into a store has no such file.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use ripplestream_errors::{Result, StoreError};
-use ripplestream_store::Store;
+use ripplestream_store::{Chain, Store};
 
 const VARIABLE: &str = "RIPPLESTREAM_WRITER";
 const PREFIX: &str = ".writer-";
@@ -68,7 +68,7 @@ pub fn usual(store: &Path) -> String {
         return writer;
     }
     if store.join(&host).is_dir() {
-        return host;
+        return if is_replica_of(store, &host) { beside(store, &host) } else { host };
     }
     let machine = machine();
     let mut own: Vec<String> =
@@ -78,6 +78,19 @@ pub fn usual(store: &Path) -> String {
     }
     // Of several that shared the folder, nothing says which this one was.
     <[String; 1]>::try_from(own).map_or(host, |[only]| only)
+}
+
+/// Whether a writer's chain came to a store from another, where it may be growing. Writing to it here would fork it.
+fn is_replica_of(store: &Path, writer: &str) -> bool {
+    let is_copy = |chain: &Chain| chain.writer() == writer && chain.is_written_elsewhere();
+    Store::open(store).is_ok_and(|store| store.chains().any(is_copy))
+}
+
+/// A name like the host's. The store's path tells it from the name in any other replica on this host.
+fn beside(store: &Path, host: &str) -> String {
+    let path = store.canonicalize().unwrap_or_else(|_| store.into());
+    let suffix = blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex();
+    format!("{host:.57}-{}", &suffix[..6])
 }
 
 /// Notes that this machine writes under a name. A store that cannot take the note, as on a full disk, can still be opened.
@@ -99,6 +112,14 @@ pub fn remember(store: &Path, writer: &str) {
         file.set_len(text.len() as u64)?;
         file.sync_all()
     });
+}
+
+/// Lets a host go on under its own name in a store that it has pulled its chain back into.
+pub(crate) fn resume(store: &Path) {
+    let host = default_writer();
+    if store.join(&host).is_dir() && last_used_by_host(store).is_none() {
+        remember(store, &host);
+    }
 }
 
 /// Deletes the folder of a store into which nothing has been written.

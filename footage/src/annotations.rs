@@ -51,7 +51,7 @@ pub(super) fn attach<'a>(
     std::iter::from_fn(move || match (frames.next(), annotations.next()) {
         (None, None) => {
             for class in unseen.drain(..).filter(|_| has_objects) {
-                observer.notice(&format!("none of the detections is of the class {class:?}"));
+                observer.tell(&format!("none of the detections is of the class {class:?}"));
             }
             None
         }

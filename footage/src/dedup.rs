@@ -28,7 +28,7 @@ pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Re
         let mut result = Deduplicated::default();
         let Some(first) = frames.next().transpose()? else { return Ok(result) };
         let detector = Detector::new(options.detector.clone());
-        let analyser = Analyser::new(&options.rule, &detector, &first, &|text| observer.notice(text))?;
+        let analyser = Analyser::new(&options.rule, &detector, &first, &|text| observer.tell(text))?;
         let mut matcher = Matcher::new(&options.rule, options.memory);
         let mut kept = Vec::new();
         let frames = [Ok(first)].into_iter().chain(frames);

@@ -64,7 +64,7 @@ impl Dictionary {
         });
         if let Err(error) = self.cache.save(stream, newest, entries) {
             let folder = self.cache.folder().display();
-            observer.notice(&format!(
+            observer.tell(&format!(
                 "the dictionary is not cached, so the next run starts slower: {folder}: {error}"
             ));
         }

@@ -112,7 +112,7 @@ impl Writer<'_, '_> {
         }
         for track in appended.other_tracks.iter().filter(|_| layer.is_none()) {
             let path = from.source.path.display();
-            self.run.observer.notice(&format!("{path}: {track} is not stored; --keep-exact keeps it"));
+            self.run.observer.tell(&format!("{path}: {track} is not stored; --keep-exact keeps it"));
         }
         input.put(&segments, self.id, self.transaction)
     }

@@ -139,7 +139,7 @@ fn read_source<T>(
     observer: &dyn Observer,
     consume: impl FnOnce(Recording) -> Result<T>,
 ) -> Result<T> {
-    let notice = |message: &str| observer.notice(message);
+    let notice = |message: &str| observer.tell(message);
     let Some(files) = &source.members else {
         let video = VideoFile::open(&source.path, &notice)?;
         let other_tracks = video.other_tracks().into();

@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(50);
 ///
 /// `detector` is as in [`Options::detector`].
 pub fn worker(detector: Option<std::path::PathBuf>, observer: &dyn Observer) -> Result<Worker> {
-    let (detector, notice) = (Detector::new(detector), |text: &str| observer.notice(text));
+    let (detector, notice) = (Detector::new(detector), |text: &str| observer.tell(text));
     let mut measurers = vec![Measurer::new(None, &notice)?];
     match Measurer::new(Some(&detector), &notice) {
         Err(error) if !detector.is_named() => notice(&format!("this worker cannot detect objects: {error}")),
@@ -197,7 +197,7 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
         while let Some(outcome) = pipeline.receive(std::mem::take(&mut wait)) {
             self.finished.insert(outcome.id, outcome);
         }
-        pipeline.notices().iter().for_each(|notice| self.observer.notice(&format!("cluster: {notice}")));
+        pipeline.notices().iter().for_each(|notice| self.observer.tell(&format!("cluster: {notice}")));
     }
 
     /// No frame may be lost, so one that the cluster fails on is measured here.
@@ -206,7 +206,7 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
             Ok(reply) => reply.ok_or_else(|| Error::Data(format!("{frame}: it has no signature"))),
             Err(failure) => {
                 let reply = self.measurer.measure(&Request::decode(&failure.input)?)?;
-                self.observer.notice(&format!("cluster: {frame} was measured here, after {failure}"));
+                self.observer.tell(&format!("cluster: {frame} was measured here, after {failure}"));
                 Ok(reply)
             }
         }

@@ -27,7 +27,7 @@ impl Selection {
     pub fn new(stream: Stream, from: Option<&str>, to: Option<&str>) -> Result<Self> {
         stream.require_kind(KIND)?;
         let (from, to) = (from.map(str::parse).transpose()?, to.map(str::parse).transpose()?);
-        Ok(Self { stream, from, to, exact: false })
+        Ok(Self { stream: stream.with_remnants(), from, to, exact: false })
     }
 
     /// The snippets that may hold selected frames. For seconds, the commits alone tell which.
@@ -66,6 +66,7 @@ impl Selection {
         if self.exact && !snippet.frames.is_empty() && layered.needs_exact(&self.stream)? {
             exact::restore(self.stream.chain(), &mut snippet.frames, &layered.exact)?;
         }
+        snippet.leave_out_lost(self.stream.chain())?;
         Ok((!snippet.frames.is_empty()).then_some((record, snippet)))
     }
 

@@ -100,7 +100,7 @@ impl<'a> Recall<'a> {
         };
         if !self.has_told.replace(true) {
             self.observer
-                .notice(&format!("new frames do not link to stored ones that cannot be read: {error}"));
+                .tell(&format!("new frames do not link to stored ones that cannot be read: {error}"));
         }
         None
     }

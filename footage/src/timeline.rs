@@ -85,7 +85,7 @@ pub(super) fn place(
     let gap = match (start, date.zip(last.date)) {
         (Some(start @ Moment::Offset(_)), _) | (Some(start), Some(_)) => start.since(last.time, last.date)?,
         (None, Some((own, then))) => difference(own, then).filter(|gap| *gap > 0).unwrap_or_else(|| {
-            observer.notice(&format!("frames from {own} are stored after the stream's last, from {then}"));
+            observer.tell(&format!("frames from {own} are stored after the stream's last, from {then}"));
             last.duration
         }),
         (_, None) => last.duration,

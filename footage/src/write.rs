@@ -125,12 +125,12 @@ fn ingest_feed(writer: &mut Writer, feed: &Feed, again: bool) -> Result<()> {
         if held == digests.len() {
             let Some(earlier) = inputs.under_other_name(&from) else {
                 let advice = "--again adds it again";
-                observer.notice(&format!("skipped {path}: stream {stream:?} already holds it; {advice}"));
+                observer.tell(&format!("skipped {path}: stream {stream:?} already holds it; {advice}"));
                 continue;
             };
             if writer.add_copy(earlier, &from)? {
                 writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: 0 })?;
-                observer.notice(&format!(
+                observer.tell(&format!(
                     "{path}: stream {stream:?} already holds its bytes, so only its name is added; \
                      --again adds its frames again"
                 ));
@@ -139,12 +139,12 @@ fn ingest_feed(writer: &mut Writer, feed: &Feed, again: bool) -> Result<()> {
             from.held = 0;
         } else if held > 0 {
             let frames = count(held as u64, "frame");
-            observer.notice(&format!("{path}: skipped {frames} that the stream already holds"));
+            observer.tell(&format!("{path}: skipped {frames} that the stream already holds"));
         }
         append_source(writer, Footage::of(Origin::Source(source, from.held)), &from)?;
     }
     if has_skipped && (options.is_exact() || options.keep_exact) && lacks_originals(&writer.stream()) {
-        observer.notice(&format!(
+        observer.tell(&format!(
             "stream {:?} lacks the originals of some of what it holds; --again stores a skipped input anew",
             feed.stream
         ));

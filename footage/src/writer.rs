@@ -113,7 +113,7 @@ impl<'a, 't> Writer<'a, 't> {
         let mut appended = Appended { other_tracks, ..Appended::default() };
         let Some(first) = frames.next().transpose()? else { return Ok(appended) };
         let run @ &Run { options, observer, ref recall, .. } = self.run;
-        let analyser = Analyser::new(&options.rule, &run.detector, &first, &|text| observer.notice(text))?;
+        let analyser = Analyser::new(&options.rule, &run.detector, &first, &|text| observer.tell(text))?;
         let own_date = epoch.map(|epoch| timeline::later(epoch, first.time));
         let (start, date) = timeline::place(self.last.as_ref(), self.start.take(), own_date, observer)?;
         let shift = start.saturating_sub(first.time);

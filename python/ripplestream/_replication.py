@@ -52,7 +52,7 @@ class Replication:
             **options: The command's other flags, such as limit="2Mbit/s" or stream="boiler".
         """
         keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
-        moved, notices = _native.push(self._store, os.path.expanduser(replica), bool(verify), keywords)
+        moved, notices = _native.push(self._store, os.path.expanduser(replica), keywords | {"verify": verify})
         warn(notices)
         return Transferred(**json.loads(moved))
 
@@ -81,9 +81,8 @@ class Replication:
             take_over: Fetches only what it takes to go on writing under this store's writer name.
         """
         keywords = {"exact": exact, "start": time_text(start), "stop": time_text(stop), **options}
-        moved, notices = _native.pull(
-            self._store, os.path.expanduser(replica), bool(verify), take_over, keywords
-        )
+        keywords |= {"verify": bool(verify), "take_over": take_over}
+        moved, notices = _native.pull(self._store, os.path.expanduser(replica), keywords)
         warn(notices)
         return Transferred(**json.loads(moved))
 

@@ -50,7 +50,7 @@ class Scan:
         for writer, name, _ in every:
             by_name.setdefault(name, []).append((writer, name))
             by_name.setdefault(f"{writer}/{name}", []).append((writer, name))
-        series = [(writer, name) for writer, name, kind in every if kind == "series"]
+        series = [(writer, name) for writer, name, has_rows in every if has_rows]
 
         def matching(text: str) -> list[tuple[str, str]]:
             return by_name.get(text) or [

@@ -159,7 +159,7 @@ class Worker:
         time_limit: float = 60,
     ) -> None:
         keywords = {"name": name, "properties": dict(properties or {}), "threads": threads, "share": share}
-        limits = {"min_battery_percent": min_battery_percent, "time_limit": time_limit}
+        limits = {"min_battery_percent": min_battery_percent, "time_limit": f"{time_limit}s"}
         self._worker = _native.Worker(_listed(tasks), keywords | limits)
 
     def run(self, server: str) -> Departure:

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::error::UsageError;
-use crate::options::{apply, seconds, several};
+use crate::options::{apply, seconds, set, several};
 use crate::work;
 
 import_exception!(ripplestream._errors, ClusterError);
@@ -120,18 +120,7 @@ impl Worker {
     #[new]
     fn new(described: Vec<Bound<PyAny>>, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let mut worker = cluster::Worker::new(tasks(described)?);
-        apply(keywords, |name, value| {
-            match name {
-                "name" => worker.name = value.extract()?,
-                "properties" => worker.properties = from_json(value)?,
-                "threads" => worker.threads = value.extract()?,
-                "share" => worker.share = value.extract()?,
-                "min_battery_percent" => worker.min_battery_percent = value.extract()?,
-                "time_limit" => worker.time_limit = seconds(value)?,
-                _ => return Ok(false),
-            }
-            Ok(true)
-        })?;
+        apply(keywords, |name, value| set(&mut worker, name, value))?;
         Ok(Self(worker, false.into()))
     }
 

@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyMapping, PyString};
 use ripplestream::settings::{Arity, Options, Value};
-use ripplestream::{Error, ExportOptions, IngestOptions, TransferOptions};
+use ripplestream::{Error, ExportOptions, IngestOptions, Pushing};
 
 use crate::error::{UsageError, raise};
 
@@ -47,8 +47,7 @@ fn keyword_of(key: &str) -> &str {
 /// The keywords of some methods, against which the package's type hints are tested.
 #[pyfunction]
 pub fn keywords() -> [Vec<&'static str>; 3] {
-    let all: [&dyn Options; 3] =
-        [&IngestOptions::default(), &ExportOptions::default(), &TransferOptions::default()];
+    let all: [&dyn Options; 3] = [&IngestOptions::default(), &ExportOptions::default(), &Pushing::default()];
     all.map(|options| options.declarations().iter().map(|option| keyword_of(option.key)).collect())
 }
 

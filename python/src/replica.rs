@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use ripplestream::streams::Kind;
 use ripplestream::video::{Frames, Video};
-use ripplestream::{Observer, Retention, Stream, TransferOptions, items, series, snapshot};
+use ripplestream::{Observer, Pulling, Pushing, Retention, Stream, items, series, snapshot};
 use serde_json::json;
 
 use crate::error::{raise, word};
@@ -21,36 +21,29 @@ use crate::work;
 type Reply = (String, Vec<String>);
 
 #[pyfunction]
-pub fn push(store: &Store, location: PathBuf, verify: bool, keywords: &Bound<PyDict>) -> PyResult<Reply> {
-    let transfer: TransferOptions = read(keywords)?;
-    let mut replica = transfer.replica(&location).map_err(raise)?;
-    let mut options = transfer.push();
-    options.verify = verify;
+pub fn push(store: &Store, location: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Reply> {
+    let given: Pushing = read(keywords)?;
+    let mut replica = given.transfer.replica(&location).map_err(raise)?;
+    let options = given.of_store();
     work::run(keywords.py(), |observer| {
         // A store of its own, so that other threads can write meanwhile.
         let own = store.read(|store| Ok(ripplestream::Store::open(store.path())?))?;
-        Ok(json!(ripplestream::push(&own, &mut replica, &options, transfer.exact(), observer)?).to_string())
+        Ok(json!(ripplestream::push(&own, &mut replica, &options, given.transfer.exact(), observer)?)
+            .to_string())
     })
 }
 
 #[pyfunction]
-pub fn pull(
-    store: &Store,
-    location: PathBuf,
-    verify: bool,
-    take_over: bool,
-    keywords: &Bound<PyDict>,
-) -> PyResult<Reply> {
-    let transfer: TransferOptions = read(keywords)?;
-    let mut replica = transfer.replica(&location).map_err(raise)?;
-    let mut options = transfer.pull();
-    options.verify = verify;
-    options.take_over = take_over;
+pub fn pull(store: &Store, location: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Reply> {
+    let given: Pulling = read(keywords)?;
+    let mut replica = given.transfer.replica(&location).map_err(raise)?;
+    let mut options = given.of_store();
     store.change(keywords.py(), |store, observer| {
-        if take_over && options.writers.is_empty() {
+        if given.take_over && options.writers.is_empty() {
             options.writers.extend(store.writer().map(String::from));
         }
-        Ok(json!(ripplestream::pull(&mut replica, store, &options, transfer.exact(), observer)?).to_string())
+        Ok(json!(ripplestream::pull(&mut replica, store, &options, given.transfer.exact(), observer)?)
+            .to_string())
     })
 }
 

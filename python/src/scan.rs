@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use ripplestream::series::{Partition, PartitionRows, Scan};
+use ripplestream::series::{Partition, PartitionRows, Scan, Series};
+use ripplestream::streams::Kind;
 use ripplestream::{Chain, Replica, Stream};
 
 use crate::arrow::Batches;
@@ -40,12 +41,12 @@ impl Source {
         Ok(Self { replica: Replica::open(location).map_err(raise)?.into(), streams: BTreeMap::new() })
     }
 
-    /// Catches up, and returns each stream's writer, name and kind.
-    fn refresh(&mut self, py: Python) -> PyResult<Vec<(String, String, String)>> {
+    /// Catches up, and returns each stream's writer and name, and whether it can be scanned.
+    fn refresh(&mut self, py: Python) -> PyResult<Vec<(String, String, bool)>> {
         let replica = self.replica.get_mut().unwrap_or_else(PoisonError::into_inner);
         let (streams, _) = work::run(py, |observer| Ok(replica.streams(None, observer)?))?;
         self.streams = streams.into_iter().map(|stream| (stream.full_name(), stream)).collect();
-        let describe = |it: &Stream| (it.chain().writer().into(), it.name().into(), it.kind().into());
+        let describe = |it: &Stream| (it.chain().writer().into(), it.name().into(), Series.holds(it));
         Ok(self.streams.values().map(describe).collect())
     }
 

@@ -93,8 +93,8 @@ impl Observer for Caller {
         self.watcher.advance(work);
     }
 
-    fn notice(&self, message: &str) {
-        self.watcher.notice(message);
+    fn tell(&self, message: &str) {
+        self.watcher.tell(message);
     }
 
     fn is_cancelled(&self) -> bool {
@@ -163,7 +163,7 @@ impl Observer for Watcher {
         self.bar.inc(work);
     }
 
-    fn notice(&self, message: &str) {
+    fn tell(&self, message: &str) {
         self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(word(message));
     }
 

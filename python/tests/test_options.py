@@ -12,7 +12,7 @@ def test_each_option_has_a_type_hint_and_each_hint_an_option():
     hints = [
         (rs.Store.ingest, _options.IngestOptions, {"inputs", "plugin"}),
         (rs.Store.export, _options.ExportOptions, {"name", "output", "plugin"}),
-        (rs.Store.push, _options.TransferOptions, {"replica", "verify"}),
+        (rs.Store.push, _options.TransferOptions, {"replica"}),
     ]
     for declared, (method, options, own) in zip(_native.keywords(), hints, strict=True):
         named = set(inspect.signature(method).parameters) - {"self", "options"} - own

@@ -95,14 +95,23 @@ pub(super) fn load_kept(chain: &Chain, block: RecordId, decoder: &mut Decoder) -
     let record = chain.record(block)?;
     let wanted: Vec<u64> = record.needs.iter().chain([&block]).map(|record| record.0).collect();
     let absent = decoder.make_room(&wanted);
+    add_kept(chain, block, decoder, |id| absent.contains(id))
+}
+
+fn add_kept(
+    chain: &Chain,
+    block: RecordId,
+    decoder: &mut Decoder,
+    is_absent: impl Fn(&u64) -> bool,
+) -> Result<()> {
     layout(
         chain,
-        *record.needs.first().ok_or_else(|| chain.undecodable(block, "it has no layout"))?,
+        layout_of(chain, block)?.ok_or_else(|| chain.undecodable(block, "it has no layout"))?,
         decoder,
     )?;
     let mut lineage = Vec::new();
     let mut next = Some(block.0);
-    while let Some(id) = next.filter(|id| absent.contains(id)) {
+    while let Some(id) = next.filter(&is_absent) {
         let bytes = chain.read(RecordId(id))?;
         let parent = parent_of(&bytes).map_err(|error| chain.undecodable(RecordId(id), error))?;
         lineage.push((id, bytes));
@@ -140,6 +149,40 @@ pub(super) fn whole(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Re
 /// A segment's rows, in its block's layout.
 pub(super) fn rows(chain: &Chain, segment: &Segment, decoder: &mut Decoder) -> Result<RecordBatch> {
     part_of(&whole(chain, segment.record, decoder)?, chain, segment)
+}
+
+/// As [`rows`], for a segment that may be a remnant. The values that link into lost blocks are missing. It gives
+/// `None` if the block's layout is lost, or one that it carries on from.
+pub(super) fn remaining_rows(
+    chain: &Chain,
+    segment: &Segment,
+    decoder: &mut Decoder,
+) -> Result<Option<RecordBatch>> {
+    let (mut lost, mut sound) = (Vec::new(), Vec::new());
+    for &need in &chain.record(segment.record)?.needs {
+        if chain.is_lost(need)? {
+            lost.push(need.0);
+        } else if chain.record(need)?.role == BLOCK {
+            sound.push(need);
+        }
+    }
+    if lost.is_empty() {
+        return rows(chain, segment, decoder).map(Some);
+    }
+    // A decoder of its own holds all of them at once.
+    let mut own = Decoder::default();
+    for block in sound.into_iter().chain([segment.record]) {
+        if unless_lost(add_kept(chain, block, &mut own, |_| true))?.is_none() {
+            lost.push(block.0);
+        }
+    }
+    if lost.contains(&segment.record.0) {
+        return Ok(None);
+    }
+    let block = own
+        .rows_without(segment.record.0, &lost)
+        .map_err(|error| chain.undecodable(segment.record, error))?;
+    part_of(&block, chain, segment).map(Some)
 }
 
 /// Reads the segments of one chain's commits, where thousands in a row may be of one block.

@@ -115,7 +115,7 @@ pub(crate) fn ingest(
         let others = Some(overlapping.count() as u64)
             .filter(|&others| others > 0)
             .map(|others| format!(" and {}", count(others, "other")));
-        observer.notice(&format!(
+        observer.tell(&format!(
             "stream {first:?}{} got rows from a time that was stored already; rows are never merged, so any repeats are there twice",
             others.unwrap_or_default()
         ));

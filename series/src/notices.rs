@@ -23,7 +23,7 @@ impl<'a> Notices<'a> {
 
     pub fn tell(self, observer: &dyn Observer) {
         for (message, paths) in self.said {
-            observer.notice(&match paths[..] {
+            observer.tell(&match paths[..] {
                 [only] => format!("{}: {message}", only.display()),
                 // What is left out is always listed.
                 _ if message.starts_with("skipped") => {

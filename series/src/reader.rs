@@ -135,6 +135,8 @@ fn survey(
 impl Rows {
     pub(super) fn new(stream: Stream, track: u8, selection: &Selection) -> Result<Self> {
         stream.require_kind(KIND)?;
+        // A summary that lacked some of its figures would pass for a whole one.
+        let stream = if track == ROWS { stream.with_remnants() } else { stream };
         let mut decoder = Decoder::default();
         let last = blocks::last_schema(&stream, track, &mut decoder)?;
         let range = TimeRange::new(&last, selection.from.as_deref(), selection.to.as_deref())?;
@@ -172,7 +174,9 @@ impl Rows {
 
     fn read(&mut self, layered: Layered) -> Result<RecordBatch> {
         let chain = self.stream.chain();
-        let mut rows = blocks::rows(chain, &layered.view, &mut self.decoder)?;
+        let Some(mut rows) = blocks::remaining_rows(chain, &layered.view, &mut self.decoder)? else {
+            return Ok(RecordBatch::new_empty(self.schema()));
+        };
         if self.is_exact && layered.needs_exact(&self.stream)? {
             let is_wanted = |piece: &Segment| is_in(self.range.as_ref(), piece);
             rows = exact::restore(chain, &rows, &layered, is_wanted, &mut self.decoder)?;

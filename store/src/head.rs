@@ -39,7 +39,7 @@ impl Shelf {
 
 impl Chain {
     /// Whether its commits only came here from another copy. A writer of format 1 left no sign, so it may be this one.
-    pub(crate) fn is_written_elsewhere(&self) -> bool {
+    pub fn is_written_elsewhere(&self) -> bool {
         self.index.additions.is_some() && self.shelf.listing().head().is_none()
     }
 

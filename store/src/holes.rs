@@ -1,6 +1,7 @@
 //! What one copy shows of its chain, where it has lost records, or keeps a stream that the writer has removed.
 //!
-//! A segment that cannot be read for either reason is left out, as if it had been pruned.
+//! A segment that cannot be read for either reason is left out, as if it had been pruned. One whose own record is
+//! sound, and which needs one that is lost, is a *remnant*: a reader that can do without the lost parts may ask for it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +14,12 @@ use crate::{Chain, Commit, Layer, RecordId, Result, Segment, StreamId};
 /// that it reaches no replica.
 const REMOVED: &str = ".removed~";
 const TRIED_SEGMENTS: u64 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remnants {
+    Hidden,
+    Shown,
+}
 
 impl Chain {
     /// Whether this copy shows a stream that a commit names.
@@ -84,7 +91,8 @@ impl Chain {
         self.doubted.contains(&commit) || self.shelf.listing().is_marked(Mark::Lost, commit)
     }
 
-    pub(crate) fn is_lost(&self, record: RecordId) -> Result<bool> {
+    /// Whether a repair has found a record damaged or missing in every copy at hand.
+    pub fn is_lost(&self, record: RecordId) -> Result<bool> {
         Ok(self.doubts(record.commit()) && !self.shelf.can_read(record)?)
     }
 
@@ -98,12 +106,17 @@ impl Chain {
 
     /// Whether this copy shows each of a stream's segments in one commit. Those of the exact layer go with the
     /// segment that they restore.
-    pub(crate) fn which_show(&self, stream: StreamId, segments: &[Segment]) -> Result<Vec<bool>> {
+    pub(crate) fn which_show(
+        &self,
+        stream: StreamId,
+        segments: &[Segment],
+        remnants: Remnants,
+    ) -> Result<Vec<bool>> {
         let (mut shown, mut last_shows) = (Vec::new(), true);
         for segment in segments {
             let record = if_readable(self.record(segment.record))?;
             if record.is_none_or(|record| record.layer == Layer::View) {
-                last_shows = self.shows(stream, segment.record)?;
+                last_shows = self.shows(stream, segment.record, remnants)?;
             }
             shown.push(last_shows);
         }
@@ -123,7 +136,8 @@ impl Chain {
                 continue;
             }
             let own: Vec<Segment> = run.iter().map(|(_, segment)| *segment).collect();
-            let shown = run.iter().zip(self.which_show(stream, &own)?).filter(|(_, shows)| *shows);
+            let shown =
+                run.iter().zip(self.which_show(stream, &own, Remnants::Hidden)?).filter(|(_, shows)| *shows);
             segments.extend(shown.map(|(entry, _)| *entry));
         }
         let has_holes = segments.len() < commit.segments.len();
@@ -136,14 +150,16 @@ impl Chain {
 
     /// Whether a record and all that it needs are here for a stream. Damage that no repair has looked at is left
     /// for the reader to report.
-    fn shows(&self, stream: StreamId, id: RecordId) -> Result<bool> {
+    fn shows(&self, stream: StreamId, id: RecordId, remnants: Remnants) -> Result<bool> {
         if !self.has_items(stream, id)? {
             return Ok(false);
         }
         // A repair may have taken a redacted record for a lost one. It gave a file to each that can be read with that.
         let mut has_stand_in = false;
         for &need in self.record(id)?.needs.iter().chain([&id]) {
-            if !self.has_items(stream, need)? {
+            if remnants == Remnants::Shown && self.is_lost(need)? {
+                continue;
+            } else if !self.has_items(stream, need)? {
                 return Ok(false);
             }
             has_stand_in |= self.doubts(need.commit()) && self.shelf.stands_in(need)?;

@@ -1,3 +1,5 @@
+use ripplestream_errors::Spelling;
+
 use crate::{Error, Result};
 
 /// Hears how long work is going, and can stop it. `&()` hears nothing.
@@ -12,6 +14,12 @@ pub trait Observer: Sync {
 
     /// Something that the user should know, such as an input that was skipped.
     fn notice(&self, _message: &str) {}
+
+    /// Passes on a message that is written with flags. By default it becomes a [`notice`](Self::notice) that names
+    /// each option as Rust does.
+    fn tell(&self, message: &str) {
+        self.notice(&Spelling::Key.of(message));
+    }
 
     /// Polled often. Once it is true, the operation fails with [`Error::Cancelled`].
     fn is_cancelled(&self) -> bool {

@@ -3,7 +3,10 @@ use std::sync::Arc;
 
 use crate::error::repeatable;
 use crate::files::index::StreamState;
+use crate::holes::Remnants;
 use crate::{Chain, Error, Input, RecordId, Result, Segment, StreamId};
+
+const ALL_COMMITS: RangeInclusive<u64> = 1..=u64::MAX;
 
 /// Fails unless a stream can have this name.
 pub fn check_stream(name: &str) -> Result<()> {
@@ -24,11 +27,20 @@ pub struct Stream {
     /// How many of its segments in the last of those commits it has.
     taken: usize,
     seconds: Option<(i64, i64)>,
+    remnants: Remnants,
 }
 
 impl Stream {
     pub(crate) fn new(chain: &Arc<Chain>, id: StreamId) -> Self {
-        Self { chain: chain.clone(), id, commits: 1..=u64::MAX, skipped: 0, taken: usize::MAX, seconds: None }
+        Self {
+            chain: chain.clone(),
+            id,
+            commits: ALL_COMMITS,
+            skipped: 0,
+            taken: usize::MAX,
+            seconds: None,
+            remnants: Remnants::Hidden,
+        }
     }
 
     pub(crate) fn find(chain: &Arc<Chain>, name: &str) -> Option<Self> {
@@ -136,6 +148,13 @@ impl Stream {
         Self { seconds: Some(seconds.into_inner()), ..self.clone() }
     }
 
+    /// The stream with the segments that need a [lost](Chain::is_lost) record, for a reader that can give the rest
+    /// of what they hold. A part that [`since`](Self::since) gave stays as it is, so that it fits its offsets.
+    #[must_use]
+    pub fn with_remnants(self) -> Self {
+        if self.commits == ALL_COMMITS { Self { remnants: Remnants::Shown, ..self } } else { self }
+    }
+
     /// The items from an offset on, or from the first that is here, with their offsets. They end at any that
     /// this copy lacks. It reads only the commits from there on.
     pub fn since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
@@ -197,7 +216,7 @@ impl Stream {
         let last = self.state().track(0).commits.map_or(0, |(_, last)| last);
         for number in self.chain.runs.within(*self.commits.start()..=last.min(*self.commits.end())) {
             let segments: Vec<Segment> = self.chain.commit(number)?.segments_of(self.id).collect();
-            let shown = self.chain.which_show(self.id, &segments)?;
+            let shown = self.chain.which_show(self.id, &segments, self.remnants)?;
             for (place, segment) in segments.iter().enumerate().filter(|(_, segment)| segment.track == 0) {
                 let items = next..next + segment.items;
                 next = items.end;
@@ -271,7 +290,8 @@ impl Stream {
         let taken = if commit == *self.commits.end() { self.taken } else { usize::MAX };
         let all: Vec<Segment> = self.chain.commit(commit)?.segments_of(self.id).take(taken).collect();
         let may_have_holes = !all.is_empty() && self.chain.may_have_holes(self.id);
-        let shown = may_have_holes.then(|| self.chain.which_show(self.id, &all)).transpose()?;
+        let shown =
+            may_have_holes.then(|| self.chain.which_show(self.id, &all, self.remnants)).transpose()?;
         let mut skipped = if commit == *self.commits.start() { self.skipped } else { 0 };
         let trim = |(place, segment): (usize, Segment)| {
             let cut = if segment.track == 0 { skipped.min(segment.items) } else { 0 };

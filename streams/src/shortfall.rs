@@ -16,7 +16,7 @@ pub fn shortfall(chain: &Chain) -> Option<String> {
         format!("some commits from {first} to {last}")
     };
     Some(format!(
-        "this copy has lost data of {commits} of {:?} to damage, and what needs that is left out; `verify` names the streams",
+        "this copy has lost data of {commits} of {:?} to damage, and what repeats that data is left out too; `verify` names the streams",
         chain.writer()
     ))
 }

@@ -276,7 +276,7 @@ impl Reader<'_> {
 }
 
 impl Observer for Reader<'_> {
-    fn notice(&self, message: &str) {
+    fn tell(&self, message: &str) {
         let (notice, mut told) = (self.reword(message), lock(self.told));
         if told.len() >= MAX_TOLD {
             told.clear();

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use ripplestream_brokers::News;
-use ripplestream_errors::{Error, Result, Spelling, StoreError};
+use ripplestream_errors::{Error, Result, StoreError};
 use ripplestream_store::{Observer, Store};
 use tracing::warn;
 
@@ -216,7 +216,7 @@ pub(super) struct Until<'a>(pub &'a Signal);
 
 impl Observer for Until<'_> {
     fn notice(&self, message: &str) {
-        warn!(notice = Spelling::Key.of(message));
+        warn!(notice = message);
     }
 
     fn is_cancelled(&self) -> bool {

@@ -9,6 +9,7 @@ use ripplestream_store::Observer;
 use ripplestream_streams::text::count;
 use serde_json::{Value, json};
 
+use super::flags::Flags;
 use super::service::Service;
 use super::terminal::{Reply, Terminal};
 use crate::cluster::{self, Device, Server};
@@ -25,58 +26,24 @@ pub(super) struct Worker {
     /// The cluster's NATS server
     #[arg(long, value_name = "URL")]
     server: String,
-    /// What to call this device [default: the host's name]
-    #[arg(long)]
-    name: Option<String>,
     /// An SSD-MobileNet model [default: $RIPPLESTREAM_DETECTOR, or a download]
     #[arg(long, value_name = "MODEL.onnx")]
     detector: Option<PathBuf>,
-    /// How many frames to work on at once [default: one for each core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
-    /// The share of its time for which each thread may work, as 25% or 0.25 [default: 100%]
-    #[arg(long, value_parser = share)]
-    share: Option<f64>,
-    /// Leave when running on a battery with less than this charge; 0 never leaves [default: 20%]
-    #[arg(long, value_name = "PERCENT", value_parser = charge)]
-    min_battery: Option<f64>,
-    /// Add a property to the description, for policies and plans
-    #[arg(long, value_name = "NAME=VALUE", value_parser = property)]
-    property: Vec<(String, Value)>,
+    #[command(flatten)]
+    flags: Flags<cluster::Worker>,
 }
 
 impl Worker {
     pub fn run(self, wants_json: bool, terminal: &Terminal) -> Result<Reply> {
         let server: Server = self.server.parse()?;
-        let mut worker = video::worker(self.detector, terminal)?;
-        worker.name = self.name.unwrap_or(worker.name);
-        worker.threads = self.threads.unwrap_or(worker.threads);
-        worker.share = self.share.unwrap_or(worker.share);
-        worker.min_battery_percent = self.min_battery.unwrap_or(worker.min_battery_percent);
-        worker.properties.extend(self.property);
+        // A wrong flag is refused before any model is fetched.
+        self.flags.options()?;
+        let worker = self.flags.over(video::worker(self.detector, terminal)?)?;
         let service = Service::start(wants_json)?;
         let departure = worker.run(&server, || service.is_cancelled())?;
         let reason = if departure.battery_low { ", since the battery is low" } else { "" };
         Ok(Reply::new(format!("left after {}{reason}", count(departure.items, "item")), &departure))
     }
-}
-
-fn share(text: &str) -> std::result::Result<f64, &'static str> {
-    let share = ripplestream_settings::units::parse_quantity(text, &[("%", 0.01), ("", 1.0)]);
-    share.filter(|share| (0.01..=1.0).contains(share)).ok_or("give from 1% to 100%, or from 0.01 to 1")
-}
-
-fn charge(text: &str) -> std::result::Result<f64, &'static str> {
-    let charge = text.trim().trim_end_matches('%').trim_end().parse::<u8>().ok();
-    charge.filter(|charge| *charge <= 100).map(f64::from).ok_or("give a whole percentage, such as 20%")
-}
-
-/// A value is a number, `true`, `false` or a list if it is one in JSON, and else text. A number that would be spelled
-/// otherwise, as the version 1.10 would, stays text.
-fn property(text: &str) -> std::result::Result<(String, Value), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("give NAME=VALUE")?;
-    let is_same = |parsed: &Value| parsed.as_number().is_none_or(|number| number.to_string() == value.trim());
-    Ok((name.trim().into(), value.parse().ok().filter(is_same).unwrap_or_else(|| value.trim().into())))
 }
 
 #[derive(Args)]

@@ -15,7 +15,11 @@ pub(super) struct Flags<T> {
 
 impl<T: Options + Default> Flags<T> {
     pub fn options(&self) -> Result<T> {
-        let mut options = T::default();
+        self.over(T::default())
+    }
+
+    /// These options, with those that were given in place of their own.
+    pub fn over(&self, mut options: T) -> Result<T> {
         for (option, value) in &self.given {
             let named = |fault| Error::Usage(format!("--{}: {fault}", option.flag()));
             options.set(option.key, value.given()).map_err(named)?;

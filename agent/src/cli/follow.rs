@@ -35,7 +35,7 @@ impl Follow {
     pub fn run(self, engine: &Engine, terminal: &Terminal) -> Result<Reply> {
         match Store::open(&self.store).and_then(|store| store.stream(&self.stream)) {
             Err(error @ (StoreError::NoStore(_) | StoreError::NoStream { .. })) if !self.once => {
-                terminal.notice(&format!("waiting, because {error}"));
+                terminal.tell(&format!("waiting, because {error}"));
             }
             found => drop(found?),
         }

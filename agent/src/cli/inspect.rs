@@ -37,7 +37,7 @@ pub(super) fn verify(path: &Path, repair: bool, terminal: &Terminal) -> Result<R
     if repair {
         text += &format!("repaired {}\n", count(store.repair(terminal)?.files, "file"));
     }
-    store.chains().flat_map(ripplestream_streams::gaps).for_each(|gap| terminal.notice(&gap));
+    store.chains().flat_map(ripplestream_streams::gaps).for_each(|gap| terminal.tell(&gap));
     let found = store.verify(terminal)?;
     for problem in &found.problems {
         text += &format!("{problem}\n");

@@ -55,7 +55,7 @@ impl PlanCommand {
             }
             plan => plan?,
         };
-        plan.notices.iter().for_each(|notice| terminal.notice(notice));
+        plan.notices.iter().for_each(|notice| terminal.tell(notice));
         picture.map(|output| output.write(plan.placement.svg())).transpose()?;
         Ok(Reply::new(plan.to_string(), &plan))
     }
@@ -67,7 +67,7 @@ impl Planning {
         let model = placement::load(&self.file)?;
         let picture = self.output(self.picture.as_deref(), "svg")?;
         let simulation = placement::simulate(&model, &options, &|| false)?;
-        simulation.notices.iter().for_each(|notice| terminal.notice(notice));
+        simulation.notices.iter().for_each(|notice| terminal.tell(notice));
         picture.map(|output| output.write(simulation.optimised.placement.svg())).transpose()?;
         Ok(Reply::new(simulation.to_string(), &simulation))
     }

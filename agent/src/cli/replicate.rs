@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use ripplestream_engine::{Engine, TransferOptions};
+use ripplestream_engine::{Engine, Pulling, Pushing, TransferOptions};
 use ripplestream_errors::{Error, Result, StoreError};
 use ripplestream_store::{Observer, Replica, Store, Transferred};
 use ripplestream_streams::text::{count, size};
@@ -22,11 +22,10 @@ pub(super) struct Push {
     /// A directory, or s3://BUCKET/PREFIX with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL
     #[arg(value_name = "DEST")]
     replica: PathBuf,
-    /// Read all of both copies, and repair each from the other
-    #[arg(long)]
-    verify: bool,
     #[command(flatten)]
-    transfer: Transfer,
+    flags: Flags<Pushing>,
+    #[command(flatten)]
+    rounds: Rounds,
 }
 
 #[derive(Args)]
@@ -36,20 +35,14 @@ pub(super) struct Pull {
     replica: PathBuf,
     /// The store's folder, which is created if absent
     store: PathBuf,
-    /// Do not read the whole store first to find damage
-    #[arg(long)]
-    no_verify: bool,
-    /// Fetch only what it takes to go on writing as --writer, for a gateway that replaces another
-    #[arg(long, requires = "writer", conflicts_with_all = ["exact", "every"])]
-    take_over: bool,
     #[command(flatten)]
-    transfer: Transfer,
+    flags: Flags<Pulling>,
+    #[command(flatten)]
+    rounds: Rounds,
 }
 
 #[derive(Args)]
-struct Transfer {
-    #[command(flatten)]
-    flags: Flags<TransferOptions>,
+struct Rounds {
     /// Keep going, at this interval, such as 10s
     #[arg(long, value_name = "INTERVAL", value_parser = parse_duration)]
     every: Option<Duration>,
@@ -57,17 +50,18 @@ struct Transfer {
 
 impl Push {
     pub fn run(self, engine: &Engine, terminal: &Terminal) -> Result<Reply> {
-        let mut options = self.transfer.flags.options()?.push();
+        let given = self.flags.options()?;
+        let mut options = given.of_store();
         let mut store = Store::open(&self.store)?;
         let mut pace = None;
-        self.transfer.run("sent", &self.replica, terminal, |replica, exact, is_first| {
+        self.rounds.run("sent", &self.replica, &given.transfer, terminal, |replica, exact, is_first| {
             if !is_first {
                 store.refresh()?;
             }
             options.must_remain = !is_first;
-            options.verify = is_first && self.verify;
+            options.verify = is_first && given.verify;
             let moved = engine.push(&store, replica, &options, exact, terminal)?;
-            let Some(every) = self.transfer.every else { return Ok(moved) };
+            let Some(every) = self.rounds.every else { return Ok(moved) };
             let pace = pace.get_or_insert_with(|| Pace::for_replica(replica, every));
             Ok(moved + pace.run(|| heal(&mut store, replica, terminal)).transpose()?.unwrap_or_default())
         })
@@ -88,28 +82,40 @@ fn heal(store: &mut Store, replica: &mut Replica, terminal: &Terminal) -> Result
 
 impl Pull {
     pub fn run(self, engine: &Engine, terminal: &Terminal) -> Result<Reply> {
-        let mut options = self.transfer.flags.options()?.pull();
-        options.take_over = self.take_over;
+        let given = self.flags.options()?;
+        let mut options = given.of_store();
+        if given.take_over
+            && (options.writers.is_empty() || given.transfer.exact || self.rounds.every.is_some())
+        {
+            return Err(Error::Usage(
+                "--take-over needs --writer, and goes with neither --exact nor --every".into(),
+            ));
+        }
         let existed = self.store.exists();
         let mut store = None;
-        let mut pace = Pace::new(self.transfer.every.unwrap_or_default());
-        let reply = self.transfer.run("fetched", &self.replica, terminal, |replica, exact, _| {
-            let store = match &mut store {
-                Some(store) => store,
-                None => store.insert(Store::create(&self.store)?),
-            };
-            let mut pull = |verify| {
-                options.verify = verify;
-                engine.pull(replica, store, &options, exact, terminal)
-            };
-            let moved = pace.run(|| pull(!self.no_verify)).unwrap_or_else(|| pull(false))?;
-            let has = |writer: &&String| store.chains().any(|chain| chain.writer() == *writer);
-            match options.writers.iter().find(|writer| !has(writer)).filter(|_| self.transfer.every.is_none())
-            {
-                Some(absent) => Err(Error::Data(format!("{} has no writer {absent:?}", replica.name()))),
-                None => Ok(moved),
-            }
-        });
+        let mut pace = Pace::new(self.rounds.every.unwrap_or_default());
+        let reply =
+            self.rounds.run("fetched", &self.replica, &given.transfer, terminal, |replica, exact, _| {
+                let store = match &mut store {
+                    Some(store) => store,
+                    None => store.insert(Store::create(&self.store)?),
+                };
+                let mut pull = |verify| {
+                    options.verify = verify;
+                    engine.pull(replica, store, &options, exact, terminal)
+                };
+                let moved = pace.run(|| pull(given.verify)).unwrap_or_else(|| pull(false))?;
+                let has = |writer: &&String| store.chains().any(|chain| chain.writer() == *writer);
+                match options
+                    .writers
+                    .iter()
+                    .find(|writer| !has(writer))
+                    .filter(|_| self.rounds.every.is_none())
+                {
+                    Some(absent) => Err(Error::Data(format!("{} has no writer {absent:?}", replica.name()))),
+                    None => Ok(moved),
+                }
+            });
         if reply.is_err() && !existed {
             let _ = std::fs::remove_dir(&self.store);
         }
@@ -117,16 +123,16 @@ impl Pull {
     }
 }
 
-impl Transfer {
+impl Rounds {
     /// Makes one transfer or, with `--every`, one after another for good. `once` is told if it is the first.
     fn run(
         &self,
         verb: &str,
         location: &Path,
+        options: &TransferOptions,
         terminal: &Terminal,
         mut once: impl FnMut(&mut Replica, Option<&Stretch>, bool) -> Result<Transferred>,
     ) -> Result<Reply> {
-        let options = self.flags.options()?;
         let mut replica = options.replica(location)?;
         let mut is_first = true;
         loop {
@@ -139,7 +145,7 @@ impl Transfer {
                 Err(error @ (Error::Usage(_) | Error::Store(StoreError::WriterName(_)))) => {
                     return Err(error);
                 }
-                Err(error) => terminal.notice(&error.message()),
+                Err(error) => terminal.tell(&error.message()),
             }
             std::thread::sleep(every.saturating_sub(started.elapsed()).max(Duration::from_millis(10)));
         }

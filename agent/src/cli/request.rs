@@ -70,7 +70,7 @@ impl Request {
         if let Some(pattern) =
             self.stream.as_ref().filter(|it| !streams.any(|stream| matches_stars(it, stream.name())))
         {
-            terminal.notice(&format!("no stream of {edge} matches {pattern:?} so far"));
+            terminal.tell(&format!("no stream of {edge} matches {pattern:?} so far"));
         }
         Ok(edge.into())
     }

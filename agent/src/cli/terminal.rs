@@ -86,7 +86,7 @@ impl Terminal {
     /// Opens a store for reading, and says so if some of its data cannot be read.
     pub fn open(&self, path: &Path) -> Result<Store> {
         let store = Store::open(path)?;
-        store.chains().filter_map(crate::shortfall).for_each(|shortfall| self.notice(&shortfall));
+        store.chains().filter_map(crate::shortfall).for_each(|shortfall| self.tell(&shortfall));
         Ok(store)
     }
 
@@ -136,7 +136,7 @@ impl Observer for Terminal {
         self.bar.inc(work);
     }
 
-    fn notice(&self, message: &str) {
+    fn tell(&self, message: &str) {
         let message = Spelling::Flag.of(&without_secrets(message));
         let _ = self.bar.suspend(|| writeln!(io::stderr(), "note: {message}"));
         self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(message);

@@ -134,6 +134,15 @@ fn the_writer_outlasts_the_hosts_name_but_is_never_another_machines_or_an_edges(
     desk.run("push edge core");
     assert_eq!(run_on(&desk, "three", "a", "ingest core t.csv"), ["one", "three"]);
 
+    desk.run("push edge near");
+    let writers = run_on(&desk, "one", "a", "ingest near t.csv");
+    assert!(writers.len() == 2 && writers[1].starts_with("one-"), "{writers:?}");
+    assert_eq!(run_on(&desk, "one", "a", "ingest near t.csv --again"), writers);
+    run_on(&desk, "one", "a", "ingest edge t.csv --again");
+    assert_eq!(desk.run("push edge near")["commits"], 1);
+    run_on(&desk, "one", "a", "pull edge restored");
+    assert_eq!(run_on(&desk, "one", "a", "ingest restored t.csv --again"), ["one"]);
+
     let busy = Store::open_as(desk.path("core"), "three").unwrap();
     assert_eq!(run_on(&desk, "beside", "a", "ingest core t.csv"), ["beside", "one", "three"]);
     drop(busy);

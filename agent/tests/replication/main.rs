@@ -14,6 +14,7 @@ mod frozen;
 mod healing;
 #[path = "../common/plugin.rs"]
 mod plugin;
+mod remnants;
 mod removal;
 mod retention;
 mod snapshots;

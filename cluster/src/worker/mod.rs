@@ -1,6 +1,7 @@
 //! A device that lends its processor to a cluster.
 
 mod machine;
+mod options;
 mod session;
 mod slot;
 mod state;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ripplestream_settings::{Given, Options};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -24,25 +26,32 @@ const OWN: [&str; 9] =
     ["name", "tasks", "threads", "share", "slots", "round_trip_ms", "coordinator", "items", "busy_seconds"];
 
 /// The settings of a worker. It only ever connects outward, and runs nothing but its own tasks.
-#[derive(Clone)]
+#[derive(Clone, Options)]
 #[non_exhaustive]
 pub struct Worker {
     /// What it can do.
+    #[option(skip)]
     pub tasks: Vec<Task>,
-    /// By default, the host's name.
+    /// What to call this device. The default is the host's name.
     pub name: String,
-    /// Properties to add to its description, or to correct there.
+    /// Properties to add to its description, or to correct there, for policies and plans.
+    #[option(alias = "property", value = "NAME=VALUE", many, set = options::add_properties)]
     pub properties: Properties,
-    /// How many items it works on at once. By default, one for each core.
+    /// How many items it works on at once. The default is one for each core.
+    #[option(value = "N")]
     pub threads: usize,
-    /// The share of its time for which each thread may work, from 0.01 to 1. It rests after each item.
+    /// The share of its time for which each thread may work, as 25% or 0.25. It rests after each item. The default is 100%.
+    #[option(with = options::share)]
     pub share: f64,
-    /// It leaves when it runs on a battery with less than this charge, in percent. By default 20.
+    /// It leaves when it runs on a battery with less than this charge, in percent. With 0 it never does. The default is 20.
+    #[option(alias = "min-battery", value = "PERCENT", with = options::charge)]
     pub min_battery_percent: f64,
     /// It leaves with an error if a task takes longer than this over one item, since a thread cannot be stopped.
-    /// By default a minute.
+    /// The default is a minute, or 20 seconds for the frames of footage.
+    #[option(value = "DURATION", with = Given::duration)]
     pub time_limit: Duration,
     /// Where batteries are described. By default `/sys/class/power_supply`.
+    #[option(skip)]
     pub power_supply: PathBuf,
 }
 
@@ -56,6 +65,12 @@ pub struct Departure {
     pub items: u64,
     /// The time that it spent on those.
     pub busy_seconds: f64,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self::new([])
+    }
 }
 
 impl Worker {

@@ -109,7 +109,7 @@ impl Engine {
                 "the largest {DETAILED} of {all} are shown in detail{listed}; --stream chooses others"
             ));
         }
-        notes[told..].iter().for_each(|note| observer.notice(note));
+        notes[told..].iter().for_each(|note| observer.tell(note));
 
         by_size.sort_by(|a, b| natord::compare_ignore_case(&a.name, &b.name));
         let title = store.path().canonicalize().at(store.path())?.file_name().unwrap_or_default().to_owned();

@@ -47,8 +47,7 @@ pub(super) fn write(
     let mut frames = Frames::of(selection);
     let Some((first, shown)) = frames.next_entry()? else { return Ok(0) };
     let tracks = survey.tracks.values().map(|sound| sound.read(chain)).collect::<Result<_>>()?;
-    let mut movie =
-        Movie::create(path, &shown.picture, tracks, survey.options, &|text| observer.notice(text))?;
+    let mut movie = Movie::create(path, &shown.picture, tracks, survey.options, &|text| observer.tell(text))?;
 
     let mut run = Run {
         place: first.place,
@@ -125,9 +124,8 @@ impl Survey {
             if unless_lost(read)?.is_some() {
                 self.with_sound.insert(place, (time, record));
             } else if !self.tracks.is_empty() {
-                observer.notice(
-                    "the store is damaged beside this range, so some sound may be missing at that end",
-                );
+                observer
+                    .tell("the store is damaged beside this range, so some sound may be missing at that end");
             }
         }
         Ok(())

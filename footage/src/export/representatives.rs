@@ -73,9 +73,8 @@ pub(super) fn write(
     }
     if unexamined > 0 {
         let pictures = count(unexamined, "representative");
-        observer.notice(&format!(
-            "no objects are listed for {pictures} stored without any; --detector finds them"
-        ));
+        observer
+            .tell(&format!("no objects are listed for {pictures} stored without any; --detector finds them"));
     }
     let file = path.join("coco.json");
     fs::write(&file, coco.into_json().to_string()).at(&file)?;

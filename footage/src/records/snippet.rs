@@ -123,6 +123,21 @@ impl SnippetRecord {
         })
     }
 
+    /// Leaves out the frames and the sound whose records this copy has lost.
+    pub fn leave_out_lost(&mut self, chain: &Chain) -> Result<()> {
+        if chain.losses().is_empty() {
+            return Ok(());
+        }
+        let reels = self.frames.iter().map(|frame| frame.place.reel);
+        for record in BTreeSet::from_iter(reels.chain(self.sound.iter().map(|sound| sound.record))) {
+            if is_lost(chain, record)? {
+                self.frames.retain(|frame| frame.place.reel != record);
+                self.sound.retain(|sound| sound.record != record);
+            }
+        }
+        Ok(())
+    }
+
     pub fn first(&self) -> &Entry {
         &self.frames[0]
     }
@@ -130,4 +145,12 @@ impl SnippetRecord {
     pub fn last(&self) -> &Entry {
         &self.frames[self.frames.len() - 1]
     }
+}
+
+/// Whether a record is lost, or one that it is decoded after.
+fn is_lost(chain: &Chain, record: RecordId) -> Result<bool> {
+    if chain.is_lost(record)? {
+        return Ok(true);
+    }
+    chain.record(record)?.needs.iter().try_fold(false, |any, need| Ok(any || chain.is_lost(*need)?))
 }

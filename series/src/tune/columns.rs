@@ -73,7 +73,7 @@ impl Columns {
         }
         let mut chosen = fixed.iter().map(|it| &it.0).chain(swept.iter().map(|it| &it.0));
         chosen.try_for_each(|name| require_nameable(name, &sample.streams))?;
-        left.for_each(|notice| sweep.observer().notice(&notice));
+        left.for_each(|notice| sweep.observer().tell(&notice));
         Ok(Self { swept, fixed })
     }
 }

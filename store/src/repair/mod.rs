@@ -104,8 +104,7 @@ impl<'a> Repair<'a> {
         }
         let problems: Vec<Problem> = flaws.into_iter().map(|flaw| flaw.problem).collect();
         for problem in problems.iter().filter(|problem| problem.is_lost && !old.contains(&problem.path)) {
-            self.observer
-                .notice(&format!("{problem}, and no copy at hand is sound; what it held is left out"));
+            self.observer.tell(&format!("{problem}, and no copy at hand is sound; what it held is left out"));
         }
         Ok(Repaired { files: self.restored.len() as u64, bytes: self.bytes, problems })
     }
@@ -163,7 +162,7 @@ impl Store {
     ) -> Result<T> {
         match work(self) {
             Err(Error::Damaged(problem)) => {
-                observer.notice(&format!("repairing the store, because {problem}"));
+                observer.tell(&format!("repairing the store, because {problem}"));
                 self.repair_all(Extent::Mark, observer)?;
                 work(self)
             }
@@ -187,7 +186,7 @@ impl Store {
         for writer in self.chains.keys().cloned().collect::<Vec<_>>() {
             let _lock = match self.hold(&writer) {
                 Err(error @ Error::Locked(_)) => {
-                    observer.notice(&format!("left {writer:?} as it is: {error}"));
+                    observer.tell(&format!("left {writer:?} as it is: {error}"));
                     continue;
                 }
                 lock => lock?,
@@ -210,7 +209,7 @@ impl Store {
                     sources.push(source);
                     asked.push(held.name);
                 }
-                Err(error) => observer.notice(&format!("nothing is restored from {}: {error}", held.name)),
+                Err(error) => observer.tell(&format!("nothing is restored from {}: {error}", held.name)),
             }
         }
         let mut repair = Repair::new(&sources, &asked, observer);

@@ -63,7 +63,7 @@ impl Store {
         });
         if moved.files > 0 {
             observer
-                .notice(&format!("{} had lost some of {:?}, which was sent again", held.name, chain.writer));
+                .tell(&format!("{} had lost some of {:?}, which was sent again", held.name, chain.writer));
         }
         match outcome {
             Ok(()) => Ok(Verdict::Holds),

@@ -266,7 +266,7 @@ impl Replica {
                 Err(error) => return Err(error),
             };
             match first_failure {
-                Some(_) => observer.notice(&failure.to_string()),
+                Some(_) => observer.tell(&failure.to_string()),
                 None => first_failure = Some(failure),
             }
         }
@@ -295,7 +295,7 @@ impl Replica {
                 // Edges that lost the core together should not come back together.
                 let longest = FIRST_BACKOFF.saturating_mul(1 << failures.min(16)).min(LONGEST_BACKOFF);
                 let wait = longest.mul_f64(rand::random_range(0.75..=1.0));
-                observer.notice(&format!("{error}; trying again in {:.1} s", wait.as_secs_f64()));
+                observer.tell(&format!("{error}; trying again in {:.1} s", wait.as_secs_f64()));
                 meter.wait_until(Instant::now() + wait).map_err(|_| Error::Cancelled)?;
                 failures += 1;
             }

@@ -133,7 +133,7 @@ impl Replica {
         if options.take_over && head == 0 {
             runs = Runs::default().ending_at(listing.last_commit());
         } else if head > 0 && runs.floor() > head + 1 {
-            observer.notice(&format!(
+            observer.tell(&format!(
                 "{} has pruned some commits of {writer:?} after {head}, so this store will lack them",
                 self.name
             ));

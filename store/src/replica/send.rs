@@ -163,7 +163,7 @@ impl Replica {
             Emptiness::Deleted | Emptiness::Unknown if !options.must_remain && !chain.runs.is_pruned() => {}
             _ => return Err(self.vanished(chain.writer())),
         }
-        observer.notice(&format!("{} has lost all of {:?}, and is filled again", self.name, chain.writer()));
+        observer.tell(&format!("{} has lost all of {:?}, and is filled again", self.name, chain.writer()));
         Ok(())
     }
 
@@ -171,12 +171,12 @@ impl Replica {
     fn tell_of_mismatch(&self, chain: &Chain, top: u64, observer: &dyn Observer) {
         let (name, writer) = (&self.name, chain.writer());
         if top > chain.commits().max(chain.shelf.listing().last_commit()) {
-            observer.notice(&format!(
+            observer.tell(&format!(
                 "{name} is ahead of this store, with commit {top} of {writer:?}; pull to catch up"
             ));
         } else if chain.runs.floor() > top + 1 {
             let (first, last) = (top + 1, chain.runs.floor() - 1);
-            observer.notice(&format!(
+            observer.tell(&format!(
                 "commits {first} to {last} of {writer:?} were pruned here, so {name} will lack them"
             ));
         }
@@ -187,7 +187,7 @@ impl Replica {
         let witness =
             Witness { fingerprint: print, mount: self.directory().and_then(Directory::mount_depth) };
         if let Err(error) = chain.move_bookmark(Holder::Replica, &self.name, "", bookmark, witness) {
-            observer.notice(&format!("prune will not know what has been pushed: {error}"));
+            observer.tell(&format!("prune will not know what has been pushed: {error}"));
         }
     }
 }
@@ -219,7 +219,7 @@ fn send_exact(
                 return Ok(last.max(sent));
             };
             let writer = chain.writer();
-            copy.observer.notice(&format!(
+            copy.observer.tell(&format!(
                 "{name} has pruned commit {unsent} of {writer:?}, so its exact layer is not sent"
             ));
             Ok(unsent - 1)

@@ -167,7 +167,7 @@ impl Store {
         }
         refusals
             .iter()
-            .for_each(|(writer, error)| observer.notice(&format!("left {writer:?} as it is: {error}")));
+            .for_each(|(writer, error)| observer.tell(&format!("left {writer:?} as it is: {error}")));
         Ok((writers, locks))
     }
 
@@ -219,7 +219,7 @@ impl Store {
                 Verdict::Holds => continue,
                 Verdict::Away(cause) if options.trusts_absent => {
                     let (first, last) = claim.commits.into_inner();
-                    observer.notice(&format!(
+                    observer.tell(&format!(
                         "commits {first} to {last} of {writer:?} are pruned unchecked, as {name} last confirmed them: \
                          it cannot be reached ({cause})"
                     ));

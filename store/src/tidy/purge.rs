@@ -10,6 +10,7 @@ use crate::error::if_readable;
 use crate::files::record::{RecordFile, Redaction};
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
+use crate::holes::Remnants;
 use crate::outbox::Outbox;
 use crate::shelf::Shelf;
 use crate::{Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
@@ -133,7 +134,7 @@ fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Res
         forget_purges(&chain.shelf)?;
         chain.put_hidden(format!("{DONE}{}", purge.gone.len()))?;
     } else {
-        observer.notice(&format!(
+        observer.tell(&format!(
             "some rows of a removed stream of {:?} stay until the damage near them is repaired or pruned",
             chain.writer
         ));
@@ -165,8 +166,10 @@ impl Survey {
             used.segments.retain(|(stream, _)| chain.index.is_live(*stream));
             for stream in chain.index.retired().filter(|stream| is_kept[stream.0]) {
                 let segments: Vec<Segment> = commit.segments_of(stream).collect();
-                let shown =
-                    segments.iter().zip(chain.which_show(stream, &segments)?).filter(|(_, shows)| *shows);
+                let shown = segments
+                    .iter()
+                    .zip(chain.which_show(stream, &segments, Remnants::Shown)?)
+                    .filter(|(_, shows)| *shows);
                 used.segments.extend(shown.map(|(segment, _)| (stream, *segment)));
             }
             chain.visit_needs(

@@ -54,10 +54,10 @@ pub(super) fn files<P: ItemPlugin>(
                 return Err(Error::in_file(lines.name, "it is empty"));
             } else if lines.given == held {
                 observer
-                    .notice(&format!("skipped {name}: its stream has had it already; --again adds it again"));
+                    .tell(&format!("skipped {name}: its stream has had it already; --again adds it again"));
                 continue;
             } else if held > 0 {
-                observer.notice(&format!(
+                observer.tell(&format!(
                     "{name}: it has grown; the stream has had its first {}",
                     count(held, "item")
                 ));
@@ -129,7 +129,7 @@ pub(super) fn messages<P: ItemPlugin>(
         for entry in entries {
             writer.push(transaction, entry)?;
             if let Err(fault) = plugin.take_fault() {
-                observer.notice(&format!(
+                observer.tell(&format!(
                     "the plugin failed on an item of {:?}: {}",
                     topic.name,
                     fault.message()

@@ -42,6 +42,7 @@ pub fn read_entries<T: DeserializeOwned>(
 ) -> Result<impl Iterator<Item = Result<Entry<T>>> + use<T>> {
     check_name(kind)?;
     stream.require_kind(kind)?;
+    let stream = stream.with_remnants();
     let range = TimeRange::new(&stream, selection.from.as_deref(), selection.to.as_deref())?;
     let is_exact = selection.exact;
     let encoded = range.segments(&stream)?.into_iter().flat_map(move |layered| {
@@ -61,15 +62,35 @@ pub(super) fn exact_records(stream: &Stream, from: Option<&str>, to: Option<&str
 
 /// A segment's entries, each link with its representative's bytes.
 pub(super) fn stored(chain: &Chain, segment: &Segment) -> Result<Vec<Entry<Encoded>>> {
+    Ok(remaining(chain, segment)?.into_iter().flatten().collect())
+}
+
+/// As [`stored`], with `None` for each link into a lost block.
+fn remaining(chain: &Chain, segment: &Segment) -> Result<Vec<Option<Entry<Encoded>>>> {
     let block = Block::read(chain, segment.record)?;
     let representatives = representatives(chain, segment.record, &block)?;
+    let is_remnant = sound_sources(chain, segment.record)?.len() < chain.record(segment.record)?.needs.len();
     let sources =
         block.targets().zip(block.items.first..block.end()).map(|(target, own)| target.unwrap_or(own));
-    let entries = sources.zip(&block.labels).skip(segment.offset as usize).map(|(source, label)| {
-        let lost = || chain.undecodable(segment.record, "a link leads nowhere");
-        Ok(label.holding(representatives.get(&source).ok_or_else(lost)?.clone()))
-    });
+    let entries =
+        sources.zip(&block.labels).skip(segment.offset as usize).map(|(source, label)| match representatives
+            .get(&source)
+        {
+            None if !is_remnant => Err(chain.undecodable(segment.record, "a link leads nowhere").into()),
+            found => Ok(found.map(|item| label.holding(item.clone()))),
+        });
     entries.collect()
+}
+
+/// The blocks that one links into, but for those that are lost.
+fn sound_sources(chain: &Chain, record: RecordId) -> Result<Vec<RecordId>> {
+    let mut sound = Vec::new();
+    for &need in &chain.record(record)?.needs {
+        if !chain.is_lost(need)? {
+            sound.push(need);
+        }
+    }
+    Ok(sound)
 }
 
 /// Those that a block keeps, and those of the blocks that it links into.
@@ -78,8 +99,10 @@ pub(super) fn representatives(
     record: RecordId,
     block: &Block,
 ) -> Result<HashMap<Id, Encoded>> {
-    let needed =
-        chain.record(record)?.needs.iter().map(|&id| Block::read(chain, id)).collect::<Result<Vec<_>>>()?;
+    let needed = sound_sources(chain, record)?
+        .into_iter()
+        .map(|id| Block::read(chain, id))
+        .collect::<Result<Vec<_>>>()?;
     let all = needed.iter().chain([block]).flat_map(Block::representatives);
     Ok(all.map(|(position, bytes)| (position, bytes[..].into())).collect())
 }
@@ -91,7 +114,7 @@ fn read_segment(
     is_exact: bool,
 ) -> Result<Vec<Entry<Encoded>>> {
     let chain = stream.chain();
-    let mut entries = stored(chain, &layered.view)?;
+    let mut entries = remaining(chain, &layered.view)?;
     if is_exact && layered.needs_exact(stream)? {
         // Segments that are lost are left out of a stream, so what follows one of the view may belong to another.
         let own = RecordId(layered.view.record.0 + 1);
@@ -102,11 +125,13 @@ fn read_segment(
         for (entry, original) in
             entries.iter_mut().zip(originals.into_iter().skip(layered.view.offset as usize))
         {
-            entry.item = original.map_or(entry.item.clone(), Encoded::from);
+            if let Some((entry, original)) = entry.as_mut().zip(original) {
+                entry.item = original.into();
+            }
         }
     }
     let mut inside = Vec::new();
-    for entry in entries {
+    for entry in entries.into_iter().flatten() {
         if range.contains(entry.time)? {
             inside.push(entry);
         }

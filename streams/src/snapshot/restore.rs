@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ripplestream_errors::{At, Error, Result};
-use ripplestream_store::{Observer, Store, resolve};
+use ripplestream_store::{Chain, Observer, Store, resolve};
 use serde::Serialize;
 
 use super::KIND;
 use super::chunks::Reader;
 use super::manifest::{Content, Entry, Manifest, as_path, kept_bits};
 use crate::output::{refuse_inside, scratch_in};
+use crate::text::count;
 
 /// The mode of a folder until it is finished, and of one whose snapshot does not say.
 const PRIVATE: u32 = 0o700;
+/// A message names so many lost files.
+const NAMED_FILES: usize = 20;
 
 /// Which snapshot [`restore`] writes.
 #[derive(Clone, Debug, Default, ripplestream_settings::Options)]
@@ -45,6 +48,8 @@ pub struct Restored {
 
 /// Makes a folder hold what a snapshot does, and nothing else. It writes nowhere but in that folder, and
 /// follows no link there. What the folder held is replaced only once the whole snapshot is on disk.
+///
+/// If damage has taken some of the files, an empty folder gets the others, and then the error names what is lost.
 pub fn restore(
     store: &Store,
     stream: &str,
@@ -52,7 +57,7 @@ pub fn restore(
     options: &RestoreOptions,
     observer: &dyn Observer,
 ) -> Result<Restored> {
-    let (stream, folder) = (store.stream(stream)?, folder.as_ref());
+    let (stream, folder) = (store.stream(stream)?.with_remnants(), folder.as_ref());
     stream.require_kind(KIND)?;
     let number = options.number.unwrap_or(stream.items().saturating_sub(1));
     let segment = stream.since(Some(number))?.1.track(0).next().transpose()?;
@@ -63,13 +68,17 @@ pub fn restore(
             stream.items().saturating_sub(1)
         ))
     };
-    let manifest = Manifest::read(stream.chain(), segment.ok_or_else(absent)?.record)?;
+    let mut manifest = Manifest::read(stream.chain(), segment.ok_or_else(absent)?.record)?;
+    let loss = take_lost(&mut manifest, stream.chain())?;
 
     refuse_inside(store.path(), folder)?;
     let (given, folder) = (folder, &resolve(folder)?);
+    let is_occupied = fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some());
     if resolve(store.path())?.starts_with(folder) {
         return Err(Error::Usage(format!("the store is inside {}; choose another place", given.display())));
-    } else if !options.force && fs::read_dir(folder).is_ok_and(|mut names| names.next().is_some()) {
+    } else if let Some(loss) = loss.as_ref().filter(|_| is_occupied) {
+        return Err(Error::Data(format!("{loss}; restore the others to an empty folder")));
+    } else if is_occupied && !options.force {
         return Err(Error::in_file(given, "it is not empty; --force replaces all that it holds"));
     }
     let permissions = prepare(folder, manifest.permissions).at(given)?;
@@ -97,8 +106,31 @@ pub fn restore(
     }
     File::open(folder).and_then(|folder| folder.sync_all()).at(folder)?;
     permissions.map(set_mode).transpose()?;
+    if let Some(loss) = loss {
+        return Err(Error::Data(format!("{loss}; the others are in {}", given.display())));
+    }
     let taken = jiff::Timestamp::from_second(manifest.started).unwrap_or_default().to_string();
     Ok(Restored { path: given.into(), number, taken, files: files().count() as u64, bytes })
+}
+
+/// Takes out the files that have a chunk in a lost batch, and says which they are.
+fn take_lost(manifest: &mut Manifest, chain: &Chain) -> Result<Option<String>> {
+    let batches: BTreeSet<_> =
+        manifest.entries.iter().flat_map(Entry::chunks).map(|chunk| chunk.batch).collect();
+    let mut lost = BTreeSet::new();
+    for batch in batches {
+        if chain.is_lost(batch)? {
+            lost.insert(batch);
+        }
+    }
+    let is_lost = |entry: &mut Entry| entry.chunks().iter().any(|chunk| lost.contains(&chunk.batch));
+    let files: Vec<Entry> = manifest.entries.extract_if(.., is_lost).collect();
+    let named: Vec<String> =
+        files.iter().take(NAMED_FILES).map(|it| format!("{:?}", as_path(&it.path))).collect();
+    let more = if files.len() > named.len() { " and more" } else { "" };
+    let count = count(files.len() as u64, "file");
+    Ok((!files.is_empty())
+        .then(|| format!("damage has taken {count} of the snapshot: {}{more}", named.join(", "))))
 }
 
 /// Makes the folder if it is absent, and returns the mode that it is to get, if that is to change. One that exists

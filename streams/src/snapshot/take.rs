@@ -79,9 +79,8 @@ pub fn take(
         if options.strict {
             return Err(Error::in_file(folder, message));
         }
-        observer.notice(&format!(
-            "{message}; each is stored as it was at one moment, and not all at the same one"
-        ));
+        observer
+            .tell(&format!("{message}; each is stored as it was at one moment, and not all at the same one"));
     }
     manifest.put(id, &mut chunker)?;
     let files = manifest.entries.iter().filter(|entry| matches!(entry.content, Content::File(_)));
@@ -143,8 +142,7 @@ fn read(
             }
             None if kind.is_file() => read_file(&path, chunker)?,
             None => {
-                observer
-                    .notice(&format!("skipped {}, which is a socket, a pipe or a device", path.display()));
+                observer.tell(&format!("skipped {}, which is a socket, a pipe or a device", path.display()));
                 continue;
             }
         };

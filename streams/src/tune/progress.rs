@@ -60,9 +60,9 @@ impl Observer for Stages<'_> {
         }));
     }
 
-    fn notice(&self, message: &str) {
+    fn tell(&self, message: &str) {
         if self.with(|state| state.notices.insert(message.into())) {
-            self.outer.notice(message);
+            self.outer.tell(message);
         }
     }
 

@@ -72,16 +72,21 @@ impl Decoder {
 
     /// The rows of a block that has been loaded, with what it needs.
     pub fn rows(&self, record: u64) -> Result<BlockRows> {
+        self.rows_without(record, &[])
+    }
+
+    /// As [`rows`](Self::rows), where some of the block's sources are `lost`. What links into those is missing.
+    pub fn rows_without(&self, record: u64, lost: &[u64]) -> Result<BlockRows> {
         let block = self.block(record)?;
         let layout = &self.layouts[&block.layout];
-        let sources = block.sources.iter().map(|&source| self.block(source)).collect::<Result<Vec<_>>>()?;
+        let is_lost = |source: usize| block.sources.get(source).is_some_and(|it| lost.contains(it));
         let array = |(index, column): (usize, &StoredColumn)| -> Result<ArrayRef> {
             let own = if let StoredColumn::Same(other) = column { *other } else { index };
             let kept = block.kept(own).ok_or(Error::Corrupt("a column links to another link"))?;
-            kept.frame.array(
-                &layout.columns[index].column_type,
-                kept.assemble(|source| sources.get(source)?.kept(own))?.into_owned(),
-            )
+            let source = |source: usize| self.block(*block.sources.get(source)?).ok()?.kept(own);
+            let words = kept.assemble_without(source, is_lost)?.into_owned();
+            let holed = (!lost.is_empty()).then(|| kept.frame_without(is_lost));
+            holed.as_ref().unwrap_or(&kept.frame).array(&layout.columns[index].column_type, words)
         };
         let columns = block.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
         Ok(BlockRows::new(RecordBatch::try_new(layout.schema(), columns)?, block))

@@ -115,6 +115,14 @@ pub(super) enum Origin {
 }
 
 impl Run {
+    /// The place among the block's sources of the one that it links into.
+    pub fn source(&self) -> Option<usize> {
+        match self.origin {
+            Origin::Link { block, .. } => block.checked_sub(1),
+            Origin::Coarse | Origin::Fine => None,
+        }
+    }
+
     pub fn encode(runs: &[Self]) -> Option<[Integers; 3]> {
         let (mut origins, mut lengths, mut offsets) = (Vec::new(), Vec::new(), Vec::new());
         for run in runs {

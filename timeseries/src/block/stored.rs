@@ -1,6 +1,7 @@
 //! A block in memory, with its kept values decoded and its links not yet followed.
 
 use std::borrow::Cow;
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use super::cells::Frame;
@@ -92,6 +93,26 @@ impl Stored {
 impl Kept {
     /// The column's values. `source` gives the same column in one of the block's sources.
     pub fn assemble<'a>(&self, source: impl Fn(usize) -> Option<&'a Self>) -> Result<Cow<'_, [i64]>> {
+        self.assemble_without(source, |_| false)
+    }
+
+    /// The column's frame without the values that link into a source that `is_lost`.
+    pub fn frame_without(&self, is_lost: impl Fn(usize) -> bool) -> Frame {
+        let mut stays =
+            self.runs.iter().flat_map(|run| repeat_n(!run.source().is_some_and(&is_lost), run.length));
+        let present = match &self.frame.present {
+            Some(flags) => flags.iter().map(|&flag| flag && stays.next() == Some(true)).collect(),
+            None => stays.collect(),
+        };
+        Frame { present: Some(present), texts: self.frame.texts.clone() }
+    }
+
+    /// As [`assemble`](Self::assemble), without the values that link into a source that `is_lost`.
+    pub fn assemble_without<'a>(
+        &self,
+        source: impl Fn(usize) -> Option<&'a Self>,
+        is_lost: impl Fn(usize) -> bool,
+    ) -> Result<Cow<'_, [i64]>> {
         if matches!(self.runs[..], [Run { origin: Origin::Coarse, length }] if length == self.words.len()) {
             return Ok(Cow::Borrowed(&self.words));
         }
@@ -102,6 +123,9 @@ impl Kept {
                 words.extend_from_slice(own.ok_or(Error::Corrupt("it has too few values"))?);
                 continue;
             };
+            if run.source().is_some_and(&is_lost) {
+                continue;
+            }
             let from = if block == 0 { self } else { source(block - 1).ok_or(NOWHERE)? };
             from.visit_linked(offset, run.length, |places| words.extend_from_slice(&from.words[places]))?;
         }

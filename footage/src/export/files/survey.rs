@@ -94,7 +94,7 @@ fn add_frames(
         };
         let first = snippet.first();
         if let Some(next) = next.replace(snippet.last().number + 1).filter(|next| *next < first.number) {
-            observer.notice(&format!("frames {next} to {} are not in the store", first.number - 1));
+            observer.tell(&format!("frames {next} to {} are not in the store", first.number - 1));
         }
         let owner = by_first.range(..=first.number).next_back().map(|(_, index)| *index);
         let owner = owner.filter(|index| inputs[*index].record.span.numbers().contains(&first.number));
