@@ -241,7 +241,10 @@ impl<'a> Transaction<'a> {
     }
 
     fn require(&mut self, id: RecordId) -> Result<()> {
-        if !self.present.contains(&id) && !self.chain.holds_alone(id)? {
+        if !self.present.contains(&id)
+            && !self.chain.holds_alone(id)?
+            && !self.chain.restore_from_spare(id)?
+        {
             return Err(Error::Invalid("it needs a record that is absent"));
         }
         self.present.extend((!self.is_new(id)).then_some(id));

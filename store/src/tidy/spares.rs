@@ -9,6 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::error::if_readable;
+use crate::files::Name;
 use crate::files::record::RecordFile;
 use crate::files::seal::Sealed;
 use crate::shelf::Shelf;
@@ -79,4 +80,17 @@ fn spare_of(shelf: &Shelf, id: RecordId) -> Result<Option<RecordFile>> {
         return Ok(None);
     }
     Ok(Some(shelf.record_file(id)?).filter(|file| file.redaction().is_none()))
+}
+
+impl Chain {
+    /// Gives a record its file again if that is gone and the next commit has its spare, which readers use meanwhile.
+    /// Returns whether it did. The caller holds the lock.
+    pub(crate) fn restore_from_spare(&self, id: RecordId) -> Result<bool> {
+        if id.commit() >= self.commits() || self.is_lost(id)? {
+            return Ok(false);
+        }
+        let Some(file) = if_readable(self.shelf.record_file(id))? else { return Ok(false) };
+        self.shelf.put(Name::Record(id), &file.seal(&self.shelf.folder.path(""))?.0, true)?;
+        self.shelf.folder.sync().map(|()| true)
+    }
 }

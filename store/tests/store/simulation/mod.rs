@@ -16,8 +16,9 @@ use self::world::World;
 const STEPS: usize = 40;
 
 /// Histories in which several faults meet in a rare way.
-const RARE: [u64; 17] =
-    [2052, 4137, 4453, 4464, 4493, 4829, 5096, 5340, 5589, 5696, 5733, 5878, 6266, 6400, 6771, 8192, 8472];
+const RARE: [u64; 18] = [
+    809, 2052, 4137, 4453, 4464, 4493, 4829, 5096, 5340, 5589, 5696, 5733, 5878, 6266, 6400, 6771, 8192, 8472,
+];
 
 fn seeds() -> Vec<u64> {
     let Ok(range) = std::env::var("RIPPLESTREAM_HISTORIES") else { return (0..150).chain(RARE).collect() };
