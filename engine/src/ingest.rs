@@ -139,7 +139,7 @@ impl Engine {
             kind.ingest(&mut transaction, &own, options.again, options, observer)?;
         }
         if options.stream.is_none() {
-            origins::note(&mut transaction, feeds, observer)?;
+            origins::note(&mut transaction, feeds, &self.kinds, observer)?;
         }
         let mut stats = self.kinds.name_items(commit(transaction)?);
         let is_written = |kind: &&dyn Kind| stats.streams.iter().any(|stream| stream.kind == kind.name());

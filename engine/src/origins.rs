@@ -11,6 +11,7 @@ use ripplestream_store::{Observer, RecordId, Stream, StreamId, Transaction};
 use ripplestream_streams::inputs::Feed;
 use ripplestream_streams::tally::to_bytes;
 use ripplestream_streams::text::count;
+use ripplestream_streams::{Kind, Kinds};
 use serde::{Deserialize, Serialize};
 
 /// The track that the record is pinned to, and its role, in a stream of any kind.
@@ -46,9 +47,23 @@ impl Origin {
     }
 }
 
+/// The folder of a file that shares its stream with others, above any that is named after a date or a number.
+fn archive_of(file: &Path, kind: &dyn Kind) -> Option<PathBuf> {
+    kind.stream_in_folder(file)?;
+    let is_named = |folder: &Path| {
+        folder.file_name().is_none_or(|name| name.to_string_lossy().contains(char::is_alphabetic))
+    };
+    file.parent()?.ancestors().find(|folder| folder.ancestors().take(4).all(is_named)).map(PathBuf::from)
+}
+
 /// Notes where the streams that a transaction has written to came from, and tells of those that came from elsewhere
 /// before. The feeds must have been named after their paths.
-pub(crate) fn note(transaction: &mut Transaction, feeds: &[Feed], observer: &dyn Observer) -> Result<()> {
+pub(crate) fn note(
+    transaction: &mut Transaction,
+    feeds: &[Feed],
+    kinds: &Kinds,
+    observer: &dyn Observer,
+) -> Result<()> {
     let written = Written::all(transaction);
     let mut records = HashMap::<Vec<u8>, RecordId>::new();
     let mut mixed = Vec::new();
@@ -60,7 +75,11 @@ pub(crate) fn note(transaction: &mut Transaction, feeds: &[Feed], observer: &dyn
             written.range(format!("{name}/")..format!("{name}0")).filter(|(name, _)| !names.contains(name));
         let own: Vec<&Written> =
             written.get(name).map_or_else(|| below.map(|(_, written)| written).collect(), |own| vec![own]);
-        let typed: PathBuf = sources[0].path.components().filter(|part| *part != Component::CurDir).collect();
+        let mut typed: PathBuf =
+            sources[0].path.components().filter(|part| *part != Component::CurDir).collect();
+        if let Some(folder) = archive_of(&typed, kinds.of(&feed.kind).as_ref()) {
+            typed = folder;
+        }
         let path = without_secrets(&typed.to_string_lossy()).into_owned();
         let origin = Origin::new(&path, name);
         let bytes = to_bytes(&origin);

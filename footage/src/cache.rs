@@ -23,7 +23,7 @@ use super::records::{Digest, digest, reels_of};
 /// Past this size, the files that were written longest ago are deleted.
 const MAX_BYTES: u64 = 2 << 30;
 /// Goes into the files' names. Raise it when a representative's fields or their meaning change.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 const PRIVATE: u32 = 0o700;
 
 /// A representative, after its reel's digest and its number in the reel.

@@ -5,9 +5,12 @@ use std::path::Path;
 use ripplestream_errors::{Error, Result};
 use ripplestream_streams::inputs::{Claim, Finder, Source, has_extension, head, is_pipe, is_text};
 
+use ripplestream_video::is_image;
+
 use crate::Video;
 
-const IMAGES: &[&str] = &["bmp", "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp"];
+const IMAGES: &[&str] =
+    &["bmp", "jfif", "jpe", "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp"];
 const VIDEOS: &[&str] = &[
     "264", "3gp", "asf", "avi", "flv", "h264", "h265", "hevc", "m2ts", "m4v", "mjpeg", "mjpg", "mkv", "mov",
     "mp4", "mpeg", "mpg", "mts", "mxf", "ogv", "ts", "webm", "wmv", "y4m",
@@ -24,8 +27,10 @@ pub(crate) fn claim(file: &Path) -> Result<Option<Claim>> {
         Some(Claim::Member)
     } else if is_named_as_video(file) && !starts_as_text(file)? {
         Some(Claim::Name)
+    } else if is_frame_times(file) {
+        Some(Claim::Companion)
     } else {
-        is_frame_times(file).then_some(Claim::Companion)
+        head(file).is_ok_and(|head| is_image(&head)).then_some(Claim::Likeness)
     })
 }
 

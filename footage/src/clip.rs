@@ -88,6 +88,14 @@ impl Clips {
         })
     }
 
+    /// Whether any of their frames would be encoded, as image files never are.
+    pub fn are_coded(&self) -> bool {
+        self.clips.iter().any(|clip| match &clip.content {
+            Content::Source(source) => source.members.is_none(),
+            Content::Pictures(pictures) => pictures.iter().any(|picture| picture.file().is_none()),
+        })
+    }
+
     pub fn bytes_in(&self) -> Option<u64> {
         self.bytes_in
     }
@@ -99,6 +107,7 @@ impl Clips {
         let run = Run { detector: detector.clone(), ..Run::new(&transaction, options, observer)? };
         for clip in &self.clips {
             let mut writer = Writer::open(&mut transaction, &clip.stream, None, &run)?;
+            writer.timeline.is_in_order = true;
             let appended = writer.append(clip.footage())?;
             let bytes = match &clip.content {
                 Content::Source(source) if !clip.limit.has_cut.get() => {

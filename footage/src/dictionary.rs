@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Chain, Observer, RecordId, Stream};
-use ripplestream_video::{Analyser, Matcher, Player, Representative};
+use ripplestream_video::{Analyser, Background, Matcher, Player, Representative};
 use similarity_core::Id;
 
 use super::cache::Cache;
+use super::key::Lender;
 use super::records::{Digest, Place, ReelLabel, reels_of};
 use super::run::Run;
 
@@ -15,6 +16,8 @@ pub(super) struct Dictionary {
     pub matcher: Matcher,
     /// Covers every representative in the matcher, but for those of the snippet that is being written.
     pub places: BTreeMap<Id, Place>,
+    pub background: Background,
+    pub lender: Option<Lender>,
     cache: Cache,
 }
 
@@ -25,8 +28,13 @@ impl Dictionary {
     pub fn restore(streams: &[Stream], analyser: &Analyser, run: &Run) -> Result<Self> {
         let options = run.options;
         let cache = Cache::new(options.cache.as_deref(), analyser.features_key());
-        let mut dictionary =
-            Self { matcher: Matcher::new(&options.rule, options.memory), places: BTreeMap::new(), cache };
+        let mut dictionary = Self {
+            matcher: Matcher::new(&options.rule, options.memory),
+            places: BTreeMap::new(),
+            background: Background::default(),
+            lender: None,
+            cache,
+        };
         let mut seen = HashSet::new();
         for (position, stream) in streams.iter().enumerate() {
             let mut add = |dictionary: &mut Self, place: Place, mut representative: Representative| {
@@ -36,6 +44,11 @@ impl Dictionary {
                 }
             };
             let reels = reels_of(stream);
+            if position + 1 == streams.len() {
+                let records = Vec::from_iter(reels.iter().map(|(_, reel)| *reel));
+                dictionary.lender =
+                    run.recall.tolerate(Lender::of_stream(stream, &records, analyser)).flatten();
+            }
             let covered = dictionary.load_cached(stream, &reels, &mut add);
             let budget = options.memory / streams.len();
             for (place, representative) in
@@ -99,10 +112,13 @@ impl Dictionary {
     ) -> Result<Vec<(Place, Representative)>> {
         let mut newest_first = Vec::new();
         for &(_, reel) in reels.iter().rev() {
+            let Some((label, frames)) = run.recall.tolerate(frames_of(stream.chain(), reel, analyser)) else {
+                continue;
+            };
             // A reel that continues others cannot be decoded by itself.
-            let is_lone = stream.chain().record(reel).is_ok_and(|record| record.needs.is_empty());
-            let frames = is_lone.then(|| run.recall.tolerate(frames_of(stream.chain(), reel, analyser)));
-            let Some((label, frames)) = frames.flatten() else { continue };
+            if !label.borrows_key && !stream.chain().record(reel)?.needs.is_empty() {
+                continue;
+            }
             let frames = frames.map_while(|frame| run.recall.tolerate(frame)).map(Ok::<_, Error>);
             let (mut latest, mut bytes, mut is_full) = (VecDeque::new(), 0, false);
             for (picture, analysed) in analyser.analyse_ahead(frames, |_| true).enumerate() {

@@ -9,6 +9,7 @@ use similarity_core::{Decision, Id};
 
 use super::Options;
 use super::dictionary::Dictionary;
+use super::key::Lender;
 use super::recall::Recall;
 use super::records::{Digest, Entry, Found, Place, ReelLabel, SnippetRecord};
 use super::timeline::later;
@@ -69,17 +70,25 @@ impl Pictures {
     }
 
     /// For a snippet whose packets, if it has any, continue those of the `earlier` reels.
-    pub fn new(snippet: &Snippet, earlier: &[RecordId], analyser: &Analyser, options: &Options) -> Self {
+    pub fn new(
+        snippet: &Snippet,
+        earlier: &[RecordId],
+        analyser: &Analyser,
+        dictionary: Option<&Dictionary>,
+        options: &Options,
+    ) -> Self {
         let found = Found { key: analyser.objects_key(), score: options.rule.score, objects: Vec::new() };
         if options.is_exact() {
             return Self::Verbatim(Box::new(Verbatim::new(snippet, earlier.into(), found)));
         }
+        // What a key frame shows is as old as that is.
+        let lender = dictionary.and_then(|it| it.lender.as_ref()).filter(|_| options.rule.max_age.is_none());
         Self::New(Box::new(New {
-            recorder: Recorder::new(snippet, analyser, options.crf),
+            recorder: Recorder::new(snippet, analyser, options.coding(), lender.and_then(Lender::key)),
             analyser: analyser.clone(),
             ids: Vec::new(),
             found,
-            is_lossless: options.crf == 0 && snippet.packets.is_none(),
+            is_lossless: options.coding().is_lossless(&options.rule) && snippet.packets.is_none(),
             source_bytes: 0,
         }))
     }
@@ -175,13 +184,19 @@ impl New {
         recall: &Recall,
     ) -> ripplestream_video::Result<bool> {
         features.time = frame.time;
+        features.is_coded = frame.picture.file().is_none();
         let is_sound = |id| dictionary.places.get(&id).is_none_or(|place| recall.is_sound(place.reel));
         dictionary.matcher.vet(&mut features, &self.analyser, is_sound)?;
         if features.is_unconfirmed() {
             self.found.key = UNCONFIRMED;
         }
         let next_id = dictionary.matcher.next_id();
-        let decision = self.recorder.offer(&frame.picture, &features, &mut dictionary.matcher)?;
+        let decision = self.recorder.offer(
+            &frame.picture,
+            &features,
+            &mut dictionary.matcher,
+            &mut dictionary.background,
+        )?;
         self.ids.push(if let Decision::Link(id) = decision { id } else { next_id });
         self.found.objects.extend(features.objects);
         self.source_bytes += frame.bytes;
@@ -197,15 +212,15 @@ impl New {
         transaction: &mut Transaction,
     ) -> Result<Tally> {
         let kept: Vec<bool> = frames.iter().map(|frame| !frame.is_link).collect();
-        let (reel, changes, is_exact) = match self.recorder.finish(&mut dictionary.matcher)? {
+        let (reel, borrows_key, changes, is_exact) = match self.recorder.finish(&mut dictionary.matcher)? {
             Recorded::Source(reel) => {
                 frames.iter_mut().for_each(|frame| frame.is_link = false);
-                (Some(reel), Changes::default(), true)
+                (Some(reel), false, Changes::default(), true)
             }
-            Recorded::Kept(reel, changes) => {
+            Recorded::Kept { reel, uses_key, changes } => {
                 let is_encoded = matches!(reel, Some(Reel::Coded(_)));
                 let is_copy = !is_encoded || (self.is_lossless && changes.total == 0.0);
-                (reel, changes, is_copy && !changes.has_substitutes)
+                (reel, uses_key, changes, is_copy && !changes.has_substitutes)
             }
         };
         let stored: Vec<usize> = (0..frames.len()).filter(|&i| !frames[i].is_link).collect();
@@ -217,7 +232,8 @@ impl New {
             let fits = self.analyser.has_callers_objects() || to_bytes(&objects).len() as u64 <= room;
             self.found.objects = objects;
             let found = (fits && !self.found.objects.is_empty()).then_some(self.found);
-            let reel = ReelLabel::of(stream, frames, found).put(&reel, &[], &[], transaction)?;
+            let label = ReelLabel { borrows_key, ..ReelLabel::of(stream, frames, found) };
+            let reel = put_reel(label, &reel, &mut dictionary.lender, &self.analyser, transaction)?;
             for (picture, &i) in stored.iter().enumerate() {
                 frames[i].place = Place { reel, picture };
                 dictionary.places.extend(kept[i].then_some((self.ids[i], frames[i].place)));
@@ -236,4 +252,21 @@ impl New {
         let errors = errors.map(|(name, change)| (name.into(), change.into())).collect();
         Ok(Tally { altered: !is_exact, errors, ..Tally::default() })
     }
+}
+
+/// Stores a reel, which then is the lender unless it borrows from that.
+fn put_reel(
+    label: ReelLabel,
+    reel: &Reel,
+    lender: &mut Option<Lender>,
+    analyser: &Analyser,
+    transaction: &mut Transaction,
+) -> Result<RecordId> {
+    if let Some(lender) = lender.as_mut().filter(|_| label.borrows_key) {
+        lender.borrowers += 1;
+        return label.put(reel, &[lender.reel], &[], transaction);
+    }
+    let record = label.put(reel, &[], &[], transaction)?;
+    *lender = Lender::of(record, reel, analyser)?;
+    Ok(record)
 }

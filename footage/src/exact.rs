@@ -67,7 +67,8 @@ impl Originals {
         let items = frames.len() as u64;
         let note =
             to_bytes(&(Tally { items, ..Tally::default() }, steps(frames.iter().map(|&frame| frame as i64))));
-        let bytes = ReelLabel { stream: self.stream.clone(), frames, time, found: None }.into_bytes(&reel)?;
+        let bytes = ReelLabel { stream: self.stream.clone(), frames, time, found: None, borrows_key: false }
+            .into_bytes(&reel)?;
         let record = transaction.put_in(Layer::Exact, REEL, &bytes, &self.earlier, &note)?;
         let seconds = Some((time.div_euclid(SECOND), last.div_euclid(SECOND)));
         self.stored.push(Segment { track: EXACT, seconds, ..Segment::whole(record, items) });

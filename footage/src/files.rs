@@ -9,11 +9,13 @@ use std::path::Path;
 use ripplestream_errors::{At, Result};
 use ripplestream_store::{Layer, RecordId, Segment, Stream};
 use ripplestream_streams::exact::EXACT;
-use ripplestream_streams::inputs::Source;
+use ripplestream_streams::inputs::{Source, bytes_of};
 use ripplestream_streams::tally::{Tally, to_bytes};
 use ripplestream_video::source::Timestamps;
 use ripplestream_video::{Base, Packet, Patch};
 
+use super::footage::Hints;
+use super::held::{Digest, Digests};
 use super::records::{
     Content, FILES, InputKind, InputRecord, PART, PART_BYTES, Part, SnippetRecord, Span, StoredFile, digest,
     payload,
@@ -24,6 +26,7 @@ use super::writer::{Appended, Writer};
 const MAX_BASE_BYTES: usize = 256 << 20;
 
 /// A record that holds some of a video file's packets.
+#[derive(Clone)]
 pub(super) struct Carrier {
     pub record: RecordId,
     /// The stretch of the file that they lie in.
@@ -35,8 +38,11 @@ pub(super) struct Provenance<'a> {
     pub source: &'a Source,
     /// How many of its files the stream had already.
     pub held: usize,
-    /// For each of its files, a digest of it and all before it. A source that is never recognised has none.
-    pub digests: &'a [[u8; 8]],
+    /// The digest of the input that had those, or the start of a video file.
+    pub continues: Option<Digest>,
+    /// A source that is never recognised has none.
+    pub digests: &'a Digests,
+    pub hints: Hints<'a>,
     /// What is kept of the path of its folder.
     pub folder: &'a Path,
 }
@@ -44,7 +50,15 @@ pub(super) struct Provenance<'a> {
 impl<'a> Provenance<'a> {
     /// Of a source that is read whole, and is never recognised.
     pub fn of(source: &'a Source) -> Self {
-        Self { source, held: 0, digests: &[], folder: Path::new("") }
+        static NONE: Digests = Digests { so_far: Vec::new(), images: Vec::new() };
+        Self {
+            source,
+            held: 0,
+            continues: None,
+            digests: &NONE,
+            hints: Hints::default(),
+            folder: Path::new(""),
+        }
     }
 
     /// How many of the source's files have been read, once a recording has given so many frames.
@@ -52,8 +66,8 @@ impl<'a> Provenance<'a> {
         if self.source.members.is_none() { 1 } else { self.held + frames as usize }
     }
 
-    fn digest_of(&self, files: usize) -> Option<[u8; 8]> {
-        self.digests.get(files.checked_sub(1)?).copied()
+    pub fn digest_of(&self, files: usize) -> Option<Digest> {
+        self.digests.so_far.get(files.checked_sub(1)?).copied()
     }
 }
 
@@ -88,11 +102,13 @@ impl Writer<'_, '_> {
     pub fn add_files(&mut self, appended: &Appended, from: &Provenance) -> Result<()> {
         // A folder may have grown by nothing but an image that is cut short.
         let empty = |last| Span { frames: 0, ..Span::of(last) };
-        let Some(span) = appended.span.or(self.last.as_ref().map(empty)) else { return Ok(()) };
+        let Some(span) = appended.span.or(self.timeline.last.as_ref().map(empty)) else { return Ok(()) };
         let read = from.files_read(span.frames);
         let mut input = InputRecord::new(InputKind::Video, span);
         input.digest = from.digest_of(read);
-        input.continues = from.digest_of(from.held);
+        input.continues = from.continues;
+        input.earlier = from.hints.grown.map(|grown| grown.span);
+        input.images = from.digests.images.get(from.held..read).unwrap_or_default().into();
         input.folder = from.folder.as_os_str().as_encoded_bytes().into();
         let mut paths = vec![from.source.path.clone()];
         if let Some(images) = &from.source.members {
@@ -100,14 +116,25 @@ impl Writer<'_, '_> {
             let names = span.numbers().zip(images[from.held..].iter().map(|image| name_of(image)));
             input.odd_names = names.filter(|(_, name)| str::from_utf8(name).is_err()).collect();
             paths = images[read..].iter().cloned().chain(Timestamps::path(images)).collect();
+        } else {
+            input.bytes = bytes_of(&paths);
         }
 
         let (options, mut segments) = (self.run.options, Vec::new());
-        let is_all_in_view = options.is_exact() || (!appended.is_altered && appended.other_tracks.is_empty());
+        let mut carriers = self.earlier_carriers(from.hints.grown.map_or(&[], |grown| &grown.parts));
+        let is_in_view = |carrier: &Carrier| {
+            self.transaction.chain().record(carrier.record).is_ok_and(|it| it.layer == Layer::View)
+        };
+        let is_start_in_view =
+            from.hints.grown.is_none() || (!carriers.is_empty() && carriers.iter().all(is_in_view));
+        let is_unchanged = is_start_in_view && !appended.is_altered && appended.other_tracks.is_empty();
+        let is_all_in_view = options.is_exact() || is_unchanged;
+        carriers.retain(|carrier| !is_all_in_view || is_in_view(carrier));
+        carriers.extend(appended.carriers.iter().cloned());
         let layer =
             if is_all_in_view { Some(Layer::View) } else { options.keep_exact.then_some(Layer::Exact) };
         for path in paths {
-            let content = layer.map(|layer| self.put_file(&path, &appended.carriers, layer, &mut segments));
+            let content = layer.map(|layer| self.put_file(&path, &carriers, layer, &mut segments));
             input.files.push(StoredFile { name: name_of(&path), content: content.transpose()? });
         }
         for track in appended.other_tracks.iter().filter(|_| layer.is_none()) {
@@ -133,6 +160,18 @@ impl Writer<'_, '_> {
         copy.folder = from.folder.as_os_str().as_encoded_bytes().into();
         copy.files.iter_mut().for_each(|file| file.name = name_of(&from.source.path));
         copy.put(&segments, self.id, self.transaction).map(|()| true)
+    }
+
+    /// The records that hold the packets of these parts, with which a file starts.
+    fn earlier_carriers(&self, parts: &[RecordId]) -> Vec<Carrier> {
+        let mut carriers = Vec::new();
+        for (start, &part) in (0..).step_by(PART_BYTES).zip(parts) {
+            let needs =
+                self.transaction.chain().record(part).map(|part| part.needs.clone()).unwrap_or_default();
+            let sound = needs.into_iter().filter(|record| self.run.recall.is_sound(*record));
+            carriers.extend(sound.map(|record| Carrier { record, extent: start..start + PART_BYTES as u64 }));
+        }
+        carriers
     }
 
     /// The packets are read back from their records, so a part copies only bytes that a reader will have.

@@ -13,6 +13,9 @@ use ripplestream_video::{Frame, Picture};
 
 use super::Options;
 use super::annotations::{self, Annotation, Annotations};
+use super::grown::Grown;
+use super::records::Span;
+use super::sifted::Sifted;
 use crate::claims::source_at;
 
 /// How many decoded frames of a video file may wait to be analysed.
@@ -23,6 +26,33 @@ pub struct Footage<'a> {
     pub(super) origin: Origin<'a>,
     pub(super) annotations: Option<Annotations<'a>>,
     pub(super) limit: Option<&'a Limit>,
+    pub(super) hints: Hints<'a>,
+}
+
+/// What has been found out about a source before it is read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Hints<'a> {
+    /// When a video file starts.
+    pub date: Option<Timestamp>,
+    /// What the stream has of a video file that has grown.
+    pub grown: Option<&'a Grown>,
+    /// All of a folder's images, if some have been left out. Its `timestamps.txt` still counts those.
+    pub listed: Option<&'a [PathBuf]>,
+}
+
+/// How a recording's clock relates to dates, or to its stream.
+#[derive(Clone, Copy)]
+pub(super) enum Anchor {
+    None,
+    /// The date of the first frame.
+    Start(Timestamp),
+    /// The date at which the clock reads 0.
+    Epoch(Timestamp),
+    /// The stream has the file's `earlier` frames, the first of which is at `origin` on the clock.
+    Resumed {
+        earlier: Span,
+        origin: i64,
+    },
 }
 
 /// Reading stops after so many frames or, in a video file, at the end of the snippet that has the last.
@@ -42,8 +72,7 @@ pub(super) enum Origin<'a> {
 /// A recording that is being read.
 pub(super) struct Recording<'a> {
     pub frames: Box<dyn Iterator<Item = Result<Frame>> + 'a>,
-    /// The date and time at which the frames' clock reads 0.
-    pub epoch: Option<Timestamp>,
+    pub anchor: Anchor,
     /// A video file's tracks that are neither its frames nor its sound.
     pub other_tracks: Vec<String>,
 }
@@ -66,7 +95,7 @@ impl<'a> Footage<'a> {
     }
 
     pub(super) fn of(origin: Origin<'a>) -> Self {
-        Self { origin, annotations: None, limit: None }
+        Self { origin, annotations: None, limit: None, hints: Hints::default() }
     }
 
     /// Hands the recording to `consume`. A video file is decoded on a thread of its own meanwhile.
@@ -96,17 +125,25 @@ impl<'a> Footage<'a> {
         let period = options.period()?;
         match self.origin {
             Origin::Source(source, skipped) => {
-                read_source(source, skipped, is_annotated, options, observer, consume)
+                read_source(source, skipped, self.hints, is_annotated, options, observer, consume)
             }
             Origin::Path(path) => {
                 let source = source_at(&path)?;
                 observer.expect(bytes_of(source.files()));
-                read_source(&source, 0, true, options, observer, consume)
+                let sifted = Sifted::of(&source, options, observer)?;
+                let hints = Hints { listed: sifted.listed, ..self.hints };
+                read_source(&sifted.source, 0, hints, true, options, observer, consume)
+                    .map_err(|error| sifted.explain(error))
             }
             Origin::Pictures(pictures) => {
-                let mut memory = Memory::new(period, options.crf == 0 || options.is_exact());
+                let mut memory =
+                    Memory::new(period, options.coding().is_lossless(&options.rule) || options.is_exact());
                 let frames = pictures.map(move |picture| Ok(memory.frame(picture?)?));
-                consume(Recording { frames: Box::new(frames), epoch: None, other_tracks: Vec::new() })
+                consume(Recording {
+                    frames: Box::new(frames),
+                    anchor: Anchor::None,
+                    other_tracks: Vec::new(),
+                })
             }
         }
     }
@@ -134,6 +171,7 @@ impl Limit {
 fn read_source<T>(
     source: &Source,
     skipped: usize,
+    hints: Hints,
     is_quiet: bool,
     options: &Options,
     observer: &dyn Observer,
@@ -141,17 +179,25 @@ fn read_source<T>(
 ) -> Result<T> {
     let notice = |message: &str| observer.tell(message);
     let Some(files) = &source.members else {
-        let video = VideoFile::open(&source.path, &notice)?;
+        let mut video = VideoFile::open(&source.path, &notice)?;
+        let anchor = match hints.grown {
+            Some(grown) => {
+                Anchor::Resumed { earlier: grown.span, origin: video.resume(grown.known.clone())? }
+            }
+            None => hints.date.map_or(Anchor::None, Anchor::Start),
+        };
         let other_tracks = video.other_tracks().into();
         let (sender, receiver) = mpsc::sync_channel(FRAMES_AHEAD);
         return thread::scope(|scope| {
             scope.spawn(move || {
                 video.map(|frame| frame.map_err(Error::from)).try_for_each(|frame| sender.send(frame).ok())
             });
-            consume(Recording { frames: Box::new(receiver.into_iter()), epoch: None, other_tracks })
+            consume(Recording { frames: Box::new(receiver.into_iter()), anchor, other_tracks })
         });
     };
-    let times = if options.fps.is_none() { Timestamps::find(files)? } else { None };
+    let listed = hints.listed.unwrap_or(files);
+    let times = if options.fps.is_none() { Timestamps::find(listed)? } else { None };
+    let times = times.map(|times| times.of_only(listed, files));
     let images = match &times {
         Some(times) => Images::at_times(files, times, options.period()?, &notice),
         None => Images::at_rate(files, options.period()?, &notice),
@@ -160,5 +206,9 @@ fn read_source<T>(
         notice(&format!("{}: {}", source.path.display(), Options::default_rate_notice()));
     }
     let frames = Box::new(images.after(skipped).map(|frame| Ok(frame?)));
-    consume(Recording { frames, epoch: times.map(|times| times.start), other_tracks: Vec::new() })
+    consume(Recording {
+        frames,
+        anchor: times.map_or(Anchor::None, |times| Anchor::Epoch(times.start)),
+        other_tracks: Vec::new(),
+    })
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::PathBuf;
 
 use ripplestream_errors::{At, Result};
 use ripplestream_store::{Chain, Layer, Observer, Stream};
@@ -10,9 +9,10 @@ use ripplestream_streams::exact::layered;
 use ripplestream_streams::inputs::Source;
 
 use super::files::{Provenance, name_of, predates_files};
+use super::grown::overlap;
 use super::records::{InputKind, InputRecord};
 
-type Digest = [u8; 8];
+pub(super) type Digest = [u8; 8];
 
 /// A stream's inputs. Their records are read only once a source has been recognised.
 #[derive(Default)]
@@ -24,18 +24,41 @@ pub(super) struct Held {
     lost: HashSet<Digest>,
 }
 
-/// For each of a source's files, a digest of it and all before it, so that a folder that has grown is known.
-pub(super) fn digests(source: &Source, observer: &dyn Observer) -> Result<Vec<Digest>> {
-    let mut hasher = blake3::Hasher::new();
-    let digest = |path: &PathBuf| {
-        observer.step(0)?;
-        if source.members.is_some() {
-            hasher.update(path.file_name().unwrap_or_default().as_encoded_bytes());
+/// What a source is recognised by.
+#[derive(Default)]
+pub(super) struct Digests {
+    /// For each of its files, a digest of it and all before it, so that a folder that has grown is known.
+    pub so_far: Vec<Digest>,
+    /// For each of its images, a digest of that alone.
+    pub images: Vec<Digest>,
+}
+
+impl Digests {
+    pub fn of(source: &Source, observer: &dyn Observer) -> Result<Self> {
+        let (mut digests, mut hasher) = (Self::default(), blake3::Hasher::new());
+        for path in source.files() {
+            observer.step(0)?;
+            let read = |hasher: &mut blake3::Hasher| {
+                if source.members.is_some() {
+                    hasher.update(&name_of(path));
+                }
+                File::open(path)
+                    .and_then(|file| hasher.update_reader(file))
+                    .map(|hasher| shortened(hasher))
+                    .at(path)
+            };
+            digests.so_far.push(read(&mut hasher)?);
+            if source.members.is_some() {
+                digests.images.push(read(&mut blake3::Hasher::new())?);
+            }
         }
-        let hash = File::open(path).and_then(|file| hasher.update_reader(file)).at(path)?.finalize();
-        Ok(std::array::from_fn(|i| hash.as_bytes()[i]))
-    };
-    source.files().iter().map(digest).collect()
+        Ok(digests)
+    }
+}
+
+pub(super) fn shortened(hasher: &blake3::Hasher) -> Digest {
+    let hash = hasher.finalize();
+    std::array::from_fn(|i| hash.as_bytes()[i])
 }
 
 /// Whether any of a stream's footage was stored without its originals.
@@ -47,23 +70,26 @@ pub(super) fn lacks_originals(stream: &Stream) -> bool {
 }
 
 impl Held {
-    /// How many of a source's first files the stream has had, and has not lost.
-    pub fn files(&mut self, stream: &Stream, digests: &[Digest]) -> usize {
+    /// How many of a source's first files the stream has had and has not lost, and the digest of the last input of those.
+    pub fn files(&mut self, stream: &Stream, digests: &Digests) -> Option<(usize, Digest)> {
         let known = stream.inputs().iter().filter_map(|input| {
-            let digest = digests.get((input.items as usize).checked_sub(1)?)?;
-            (input.digest == Some(*digest)).then_some((input.items as usize, digest))
+            let digest = *digests.so_far.get((input.items as usize).checked_sub(1)?)?;
+            (input.digest == Some(digest)).then_some((input.items as usize, digest))
         });
         let known = Vec::from_iter(known);
-        if !known.is_empty() && self.read_at != stream.inputs().len() {
+        let may_overlap = digests.images.len() > 1 && overlap(stream, &digests.images, |_| true).is_some();
+        if (may_overlap || !known.is_empty()) && self.read_at != stream.inputs().len() {
             *self = Self::read(stream);
         }
-        let whole = known.into_iter().filter(|(_, digest)| !self.lost.contains(*digest));
-        whole.map(|(files, _)| files).max().unwrap_or(0)
+        let is_whole = |digest: &Digest| !self.lost.contains(digest);
+        let rolled = may_overlap.then(|| overlap(stream, &digests.images, is_whole)).flatten();
+        rolled.into_iter().chain(known).filter(|(_, digest)| is_whole(digest)).max_by_key(|(files, _)| *files)
     }
 
     /// The video with the same bytes as a source that is held, unless the stream has those under the source's name.
     pub fn under_other_name(&self, from: &Provenance) -> Option<&InputRecord> {
-        let same = self.by_digest.get(from.digests.first().filter(|_| from.source.members.is_none())?)?;
+        let same =
+            self.by_digest.get(from.digests.so_far.first().filter(|_| from.source.members.is_none())?)?;
         // How much of a folder's path is kept depends on what was ingested with it.
         let is_it = |input: &InputRecord| {
             input.files.iter().any(|file| file.name == name_of(&from.source.path))

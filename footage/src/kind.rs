@@ -1,6 +1,6 @@
 //! Video as a kind of stream.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use maud::Markup;
 use ripplestream_errors::{At, Result};
@@ -35,6 +35,10 @@ impl Kind for Video {
     /// FFmpeg reads more than any list of extensions has.
     fn recognises(&self, file: &Path, is_named: bool) -> Result<bool> {
         Ok(is_named || claims::is_named_as_video(file))
+    }
+
+    fn stream_in_folder(&self, relative: &Path) -> Option<PathBuf> {
+        crate::dates::camera(relative)
     }
 
     fn check(&self, options: &dyn Options) -> Result<()> {

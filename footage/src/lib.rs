@@ -8,7 +8,7 @@
 //! # let folder = tempfile::tempdir()?;
 //! let mut store = Store::open_as(folder.path().join("store"), "edge")?;
 //! let grey = |level| Ok(Picture::from_rgb(64, 48, vec![level; 64 * 48 * 3])?);
-//! let footage = Footage::pictures([100, 110, 200, 100].into_iter().map(grey));
+//! let footage = Footage::pictures([100, 102, 200, 100].into_iter().map(grey));
 //! let mut options = Options::default();
 //! options.rule.preset = Preset::Guarded;
 //! options.cache = Some(folder.path().join("cache"));
@@ -22,6 +22,7 @@ mod annotations;
 mod cache;
 mod claims;
 mod clip;
+mod dates;
 mod dedup;
 mod dictionary;
 mod draft;
@@ -29,8 +30,10 @@ mod exact;
 mod export;
 mod files;
 mod footage;
+mod grown;
 mod held;
 mod inspect;
+mod key;
 mod kind;
 #[cfg(feature = "cluster")]
 mod offload;
@@ -41,6 +44,7 @@ mod recall;
 mod records;
 mod report;
 mod run;
+mod sifted;
 mod stages;
 mod timeline;
 mod tune;
@@ -56,7 +60,7 @@ pub use kind::Video;
 pub use offload::worker;
 pub use options::{ExportOptions, Options};
 pub use read::{Frames, StoredFrame};
-pub use ripplestream_video::{Camera, Mask, Object, Picture, Preset, Rule, use_runtime};
+pub use ripplestream_video::{Camera, Effort, Mask, Object, Picture, Preset, Rule, Standard, use_runtime};
 pub use stages::{Stages, time_stages};
 pub use tune::sample_of_footage;
 pub use write::{append_piece, write};
@@ -82,7 +86,9 @@ fn analysed<'a>(
     observer: &'a dyn Observer,
 ) -> Result<Analysed<'a>> {
     #[cfg(feature = "cluster")]
-    if let Some(server) = &options.cluster {
+    if options.cluster.is_some() && !analyser.rests_on_workers() {
+        observer.tell("the cluster is not used, since these settings need neither GIST nor the detector");
+    } else if let Some(server) = &options.cluster {
         let sketches = analyser.sketch_ahead(frames, is_wanted);
         return Ok(Box::new(offload::Offload::start(sketches, analyser, server, options, observer)?));
     }

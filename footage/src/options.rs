@@ -2,14 +2,14 @@ use std::path::PathBuf;
 
 use ripplestream_errors::{Error, Result};
 use ripplestream_settings::Given;
-use ripplestream_video::{Preset, Ratio, Rule};
+use ripplestream_video::{Coding, Effort, Preset, Ratio, Rule, Standard};
 
 #[cfg(feature = "cluster")]
 use super::offload;
 use super::timeline::Moment;
 
 const DEFAULT_FPS: f64 = 10.0;
-const DEFAULT_CRF: u8 = 23;
+const DEFAULT_CRF: u8 = 28;
 const MAX_CRF: u8 = 51;
 
 /// How footage is deduplicated and stored.
@@ -26,14 +26,25 @@ pub struct Options {
     /// An SSD-MobileNet model. By default `RIPPLESTREAM_DETECTOR` names it, or else it is downloaded.
     #[option(value = "MODEL.onnx", heading = "Objects in video")]
     pub detector: Option<PathBuf>,
-    /// The quality of the frames of a video that a preset keeps: x264's constant rate factor, from 0 (lossless) to 51.
-    /// The default is 23.
+    /// The quality of what changes in a video under a preset, as x264's constant rate factor from 0 (lossless) to 51.
+    /// The default is 28. One that is too coarse for the block limit is lowered.
     #[option(set = Self::read_crf)]
     pub crf: u8,
+    /// What a preset codes video in: h264, which is the default and plays everywhere, hevc or av1.
+    pub codec: Standard,
+    /// How hard the encoder works: low, normal or high. The default is normal.
+    pub effort: Effort,
+    /// Where video files' times come from: a pattern of their paths such as `%d.%m.%Y/*_%H%M%S`, or `container`, or
+    /// `none`. By default a date and time in the path counts, and else the container's.
+    #[option(value = "PATTERN")]
+    pub time_pattern: Option<String>,
+    /// Leave out the images that cannot be decoded, and name them.
+    pub skip_bad: bool,
     /// The frame rate of images and of frames from memory. By default `timestamps.txt` gives their times, or else
     /// there are 10 a second.
     pub fps: Option<f64>,
-    /// When the recording starts: ISO 8601, or seconds into the stream. By default it follows the one before.
+    /// When the recording starts: ISO 8601, or seconds into the stream. By default it has its own time, or follows the
+    /// one before.
     #[option(value = "TIME")]
     pub start: Option<String>,
     /// Also link to the frames of the writer's other streams that match.
@@ -46,7 +57,7 @@ pub struct Options {
     pub annotations: Option<PathBuf>,
     /// Under a preset, also keep the original files and frames, in the exact layer.
     pub keep_exact: bool,
-    /// The memory cap of the dictionary of frames. The default is 128 MiB.
+    /// The memory cap of the dictionary of frames. The default is 64 MiB.
     #[option(key = "video_memory", value = "SIZE", with = Given::size)]
     pub memory: usize,
     /// Where dictionaries wait between runs. By default `RIPPLESTREAM_CACHE`, or else the user's cache.
@@ -81,12 +92,16 @@ impl Default for Options {
             rule: Rule::default(),
             detector: None,
             crf: DEFAULT_CRF,
+            codec: Standard::default(),
+            effort: Effort::default(),
+            time_pattern: None,
+            skip_bad: false,
             fps: None,
             start: None,
             share_with: Vec::new(),
             annotations: None,
             keep_exact: false,
-            memory: 128 << 20,
+            memory: 64 << 20,
             cache: None,
             #[cfg(feature = "cluster")]
             cluster: None,
@@ -139,12 +154,26 @@ impl Options {
         self.rule.check()?;
         self.period()?;
         self.start()?;
+        self.time_pattern.as_deref().map(super::dates::check_pattern).transpose()?;
+        if self.codec != Standard::default() {
+            if self.is_exact() {
+                return Err(Error::Usage(
+                    "footage is kept as it is unless --preset asks for loss, so --codec needs one".into(),
+                ));
+            }
+            self.codec.check()?;
+        }
         #[cfg(feature = "cluster")]
         if self.cluster.is_none() && (self.plan.is_some() || !self.policies.is_empty() || self.trust_workers)
         {
             return Err(Error::Usage("a policy, a plan or --trust-workers needs --cluster".into()));
         }
         check_crf(self.crf)
+    }
+
+    /// How the frames that a preset keeps are coded.
+    pub fn coding(&self) -> Coding {
+        Coding { standard: self.codec, effort: self.effort, crf: self.crf }
     }
 
     pub(super) fn period(&self) -> Result<Ratio> {
@@ -177,7 +206,10 @@ pub struct ExportOptions {
     pub smooth: bool,
     /// Leave the sound out of a video file.
     pub no_sound: bool,
-    /// The quality of a video file, as x264's constant rate factor from 0 to 51. The default is 18.
+    /// In a video file, leave out the time between recordings.
+    pub skip_gaps: bool,
+    /// Code a video file anew, at this constant rate factor of x264's from 0 to 51. By default the stored packets are
+    /// copied where they can be, and else it is 18.
     pub crf: Option<u8>,
 }
 

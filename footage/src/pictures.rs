@@ -75,23 +75,21 @@ impl Pictures {
 
     /// Opens a reel, after decoding what is left of any that it continues.
     fn start(&mut self, reel: RecordId) -> Result<(Arc<ReelLabel>, Player)> {
-        let earlier = self.stream.chain().record(reel)?.needs.clone();
+        let (label, pictures) = ReelLabel::read(self.stream.chain(), reel)?;
+        let earlier =
+            if label.borrows_key { Vec::new() } else { self.stream.chain().record(reel)?.needs.clone() };
         let mut player = earlier.last().and_then(|last| self.take_open(*last)).map(|(_, player)| player);
         let chain = self.stream.chain();
-        let play = |before: Option<Player>, record| -> Result<_> {
-            let (label, reel) = ReelLabel::read(chain, record)?;
-            let player = match before {
-                Some(before) => before.into_sequel(reel).map_err(|error| chain.undecodable(record, error))?,
-                None => Player::new(reel),
-            };
-            Ok((Arc::new(label), player))
+        let play = |before: Option<Player>, record, pictures| match before {
+            Some(before) => before.into_sequel(pictures).map_err(|error| chain.undecodable(record, error)),
+            None => Ok(Player::new(pictures)),
         };
         if player.is_none() {
             for record in earlier {
-                player = Some(play(player, record)?.1);
+                player = Some(play(player, record, ReelLabel::read(chain, record)?.1)?);
             }
         }
-        play(player, reel)
+        Ok((Arc::new(label), play(player, reel, pictures)?))
     }
 
     fn take_open(&mut self, reel: RecordId) -> Option<(Arc<ReelLabel>, Player)> {

@@ -1,6 +1,6 @@
 //! Reading a stream's frames, all or by time.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
 use ripplestream_errors::Result;
@@ -9,7 +9,7 @@ use ripplestream_streams::exact::{Layered, layered};
 use ripplestream_video::{Picture, SECOND};
 
 use super::pictures::{Pictures, Shown};
-use super::records::{Entry, InputRecord, SnippetRecord, Span};
+use super::records::{Entry, FILES, InputRecord, SnippetRecord, Span};
 use super::timeline::Moment;
 use super::{KIND, exact};
 
@@ -32,18 +32,41 @@ impl Selection {
 
     /// The snippets that may hold selected frames. For seconds, the commits alone tell which.
     pub fn candidates(&self) -> Result<Vec<Layered>> {
-        let second = |bound| if let Some(Moment::Offset(time)) = bound { Some(time / SECOND) } else { None };
+        let second =
+            |bound| if let Some(Moment::Offset(time)) = bound { Some(time.div_euclid(SECOND)) } else { None };
         let (from, to) = (second(self.from).unwrap_or(i64::MIN), second(self.to).unwrap_or(i64::MAX));
         let overlaps =
             |segment: &Segment| segment.seconds.is_none_or(|(first, last)| last >= from && first <= to);
         layered(&self.stream.around(from..=to), 0, overlaps)
     }
 
-    /// Each snippet that has selected frames, with only those. No picture is read.
+    /// The candidates in order of time. Of recordings that overlap, the one that starts first comes first, whole.
+    fn candidates_by_time(&self) -> Result<Vec<Layered>> {
+        let mut candidates = self.candidates()?;
+        let first = |layered: &Layered| layered.view.seconds.map(|(first, _)| first);
+        if candidates.windows(2).all(|pair| pair[0].view.seconds.map(|(_, last)| last) <= first(&pair[1])) {
+            return Ok(candidates);
+        }
+        // An input's segment comes after its snippets, and has the seconds of all of them.
+        let (mut starts, mut input) = (HashMap::new(), None);
+        for segment in self.stream.segments().rev().flatten() {
+            if segment.track == FILES {
+                input = segment.seconds;
+            } else if let Some(((from, to), (first, last))) = input.zip(segment.seconds)
+                && (from <= first && last <= to)
+            {
+                starts.insert(segment.record, from);
+            }
+        }
+        candidates.sort_by_key(|layered| starts.get(&layered.view.record).copied().or(first(layered)));
+        Ok(candidates)
+    }
+
+    /// Each snippet that has selected frames, with only those, in order of time. No picture is read.
     pub fn snippets(&self) -> impl Iterator<Item = Result<(RecordId, SnippetRecord)>> + Send + use<> {
         let selection = self.clone();
         let (candidates, failure) =
-            self.candidates().map_or_else(|error| (Vec::new(), Some(error)), |all| (all, None));
+            self.candidates_by_time().map_or_else(|error| (Vec::new(), Some(error)), |all| (all, None));
         failure
             .map(Err)
             .into_iter()
@@ -115,9 +138,9 @@ pub(crate) fn exact_records(stream: Stream, from: Option<&str>, to: Option<&str>
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct StoredFrame {
-    /// Its place in the stream, from 0.
+    /// Its place in the stream, from 0, in the order in which frames were written.
     pub number: u64,
-    /// Nanoseconds since the stream's first frame.
+    /// Nanoseconds since the first frame that was written to the stream. An earlier one that came late is below 0.
     pub time: i64,
     /// For how many nanoseconds it is shown.
     pub duration: i64,
@@ -127,7 +150,7 @@ pub struct StoredFrame {
     pub representative: Option<(String, u64)>,
 }
 
-/// The frames of a stream, in order. Only the snippets that they show are decoded.
+/// The frames of a stream, in order of time. Only the snippets that they show are decoded.
 pub struct Frames {
     snippets: Box<dyn Iterator<Item = Result<(RecordId, SnippetRecord)>> + Send>,
     waiting: VecDeque<Entry>,

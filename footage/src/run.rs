@@ -64,6 +64,6 @@ impl<'a> Run<'a> {
             // Images are shared one by one.
             return snippet.packets.is_some().then(|| digest(&content));
         }
-        Some(digest(&to_bytes(&(content, links_key, self.options.crf))))
+        Some(digest(&to_bytes(&(content, links_key, self.options.coding()))))
     }
 }

@@ -9,7 +9,7 @@ use ripplestream_store::{Observer, PushOptions, Replica, Store};
 use ripplestream_streams::inputs::bytes_of;
 use ripplestream_streams::{Mode, Stats};
 use ripplestream_video::source::Snippet;
-use ripplestream_video::{Analyser, Detector, Features, Matcher, Picture, Recorder, SECOND};
+use ripplestream_video::{Analyser, Background, Detector, Features, Matcher, Picture, Recorder, SECOND};
 use similarity_core::Decision;
 
 use super::footage::{Origin, Recording};
@@ -102,7 +102,8 @@ fn time_decisions(
             let least = (rule.score - rule.score_margin).max(0.1);
             frame.objects = Some(timed(&mut detect, || detector.detect(&frame.picture, least, &|_| ()))?);
         }
-        let features = timed(&mut gist, || sample.analyser.analyse(&frame))?;
+        let mut features = timed(&mut gist, || sample.analyser.analyse(&frame))?;
+        features.is_coded = picture.file().is_none();
         let is_kept = timed(&mut look_up, || matcher.offer(&features)) == Decision::Keep;
         (end, count, pixels) =
             (frame.time.saturating_add(frame.duration), count + 1, pixels + picture.pixels());
@@ -128,10 +129,10 @@ fn time_decisions(
 fn time_encoding(Sample { analyser, snippet, frames }: &Sample, options: &Options) -> Result<Duration> {
     // With no memory, the matcher has next to nothing to search.
     let (mut recorder, mut matcher) =
-        (Recorder::new(snippet, analyser, options.crf), Matcher::new(&options.rule, 0));
-    let start = ProcessTime::now();
+        (Recorder::new(snippet, analyser, options.coding(), None), Matcher::new(&options.rule, 0));
+    let (mut background, start) = (Background::default(), ProcessTime::now());
     for (picture, features) in frames {
-        recorder.offer(picture, features, &mut matcher)?;
+        recorder.offer(picture, features, &mut matcher, &mut background)?;
     }
     recorder.finish(&mut matcher)?;
     Ok(start.elapsed() / frames.len().max(1) as u32)

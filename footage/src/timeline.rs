@@ -1,4 +1,4 @@
-//! Where recordings lie in a stream's time, which counts nanoseconds from its first frame.
+//! Where recordings lie in a stream's time, which counts nanoseconds from the first frame that it was given.
 
 use std::str::FromStr;
 
@@ -61,39 +61,79 @@ pub(super) fn later(date: Timestamp, nanoseconds: i64) -> Timestamp {
     Timestamp { nanoseconds: date.nanoseconds.saturating_add(nanoseconds), ..date }
 }
 
-/// The stream time and the date of a recording's first frame.
-///
-/// `last` is the stream's last frame so far, `start` is the user's word, and `own` is the recording's.
-pub(super) fn place(
-    last: Option<&Entry>,
+/// Places the recordings of one write.
+pub(super) struct Timeline {
+    /// The stream's latest frame.
+    pub last: Option<Entry>,
+    /// The number of the next frame. Frames are numbered as they arrive.
+    pub next_number: u64,
+    /// Whether no recording may lie before the latest frame, as none of a live camera can.
+    pub is_in_order: bool,
+    /// The user's word for the first recording.
     start: Option<Moment>,
-    own: Option<Timestamp>,
-    observer: &dyn Observer,
-) -> Result<(i64, Option<Timestamp>)> {
-    let date = match start {
-        Some(Moment::Date(date)) => Some(date),
-        _ => own,
-    };
-    let Some(last) = last else {
-        return match start {
-            Some(Moment::Offset(1..)) => Err(Error::Usage(
-                "a stream's seconds count from its first frame; give its start as a date".into(),
-            )),
-            _ => Ok((0, date)),
-        };
-    };
-    let gap = match (start, date.zip(last.date)) {
-        (Some(start @ Moment::Offset(_)), _) | (Some(start), Some(_)) => start.since(last.time, last.date)?,
-        (None, Some((own, then))) => difference(own, then).filter(|gap| *gap > 0).unwrap_or_else(|| {
-            observer.tell(&format!("frames from {own} are stored after the stream's last, from {then}"));
-            last.duration
-        }),
-        (_, None) => last.duration,
-    };
-    if start.is_some() && gap <= 0 {
-        let end =
-            last.date.map_or(format!("{} s", last.time as f64 / SECOND as f64), |date| date.to_string());
-        return Err(Error::Usage(format!("the start must be after the stream's last frame, at {end}")));
+    /// The first recording's own date and the user's, by which those of the others are put right too.
+    correction: Option<(Timestamp, Timestamp)>,
+}
+
+impl Timeline {
+    pub fn new(last: Option<Entry>, frames: u64, start: Option<Moment>) -> Self {
+        let next_number = frames.max(last.as_ref().map_or(0, |last| last.number + 1));
+        Self { last, next_number, is_in_order: false, start, correction: None }
     }
-    Ok((last.time.saturating_add(gap), date.or(last.date.map(|then| later(then, gap)))))
+
+    /// Notes the last frame of a snippet, and returns whether it is the latest.
+    pub fn add(&mut self, frame: &Entry) -> bool {
+        self.next_number = frame.number + 1;
+        let is_latest = self.last.as_ref().is_none_or(|last| last.time <= frame.time);
+        if is_latest {
+            self.last = Some(frame.clone());
+        }
+        is_latest
+    }
+
+    /// The stream time and the date of the first frame of a recording, which may have a date of its `own`.
+    ///
+    /// Two recordings cannot start at one instant, so a date that `is_taken` is a clock that stands still.
+    pub fn place(
+        &mut self,
+        own: Option<Timestamp>,
+        is_taken: impl Fn(Timestamp) -> bool,
+        observer: &dyn Observer,
+    ) -> Result<(i64, Option<Timestamp>)> {
+        let start = self.start.take();
+        let date = match (start, self.correction) {
+            (Some(Moment::Date(date)), _) => {
+                self.correction = own.map(|own| (own, date));
+                Some(date)
+            }
+            (_, Some((wrong, right))) => own.map(|own| later(right, own.nanoseconds - wrong.nanoseconds)),
+            _ => own,
+        };
+        let Some(last) = &self.last else {
+            return match start {
+                Some(Moment::Offset(1..)) => Err(Error::Usage(
+                    "a stream's seconds count from its first frame; give its start as a date".into(),
+                )),
+                _ => Ok((0, date)),
+            };
+        };
+        let gap = match (start, date.zip(last.date)) {
+            (Some(start @ Moment::Offset(_)), _) | (Some(start), Some(_)) => {
+                start.since(last.time, last.date)?
+            }
+            (None, Some((own, then))) => {
+                let has_place = |gap: &i64| *gap > 0 || !(self.is_in_order || is_taken(own));
+                difference(own, then).filter(has_place).unwrap_or_else(|| {
+                    observer
+                        .tell(&format!("frames from {own} are stored after the stream's last, from {then}"));
+                    last.duration
+                })
+            }
+            (_, None) => last.duration,
+        };
+        if self.is_in_order && start.is_some() && gap <= 0 {
+            return Err(Error::Usage("the start must be after the stream's last frame".into()));
+        }
+        Ok((last.time.saturating_add(gap), date.or(last.date.map(|then| later(then, gap)))))
+    }
 }

@@ -10,7 +10,7 @@ use ripplestream_streams::{Deviation, Figures};
 
 use crate::clip::Clips;
 use crate::draft::TOTAL;
-use crate::{Footage, NOUNS, Options, Preset};
+use crate::{Effort, Footage, NOUNS, Options, Preset, Standard};
 
 /// The usual size of a sample.
 const FRAMES: u64 = 720;
@@ -26,6 +26,8 @@ pub(crate) struct Recordings {
     clips: Clips,
     options: Options,
     limits: Vec<f64>,
+    /// Whether the user has left it to us what to try.
+    is_open: bool,
 }
 
 impl Recordings {
@@ -34,10 +36,16 @@ impl Recordings {
     }
 
     fn new(request: &Request, clips: impl FnOnce(u64) -> Result<Clips>) -> Result<Self> {
-        let options: Options = request.options.get();
+        let mut options: Options = request.options.get();
+        options.name_a_preset();
         options.check()?;
         let limits = limits(&options, request.plain_limits("footage")?)?;
-        Ok(Self { clips: clips(request.sample.unwrap_or(FRAMES))?, options, limits })
+        Ok(Self {
+            clips: clips(request.sample.unwrap_or(FRAMES))?,
+            options,
+            limits,
+            is_open: request.limits.is_empty(),
+        })
     }
 
     fn setting(&self, limit: f64) -> Settings {
@@ -90,6 +98,20 @@ impl Subject for Recordings {
         Some(self.setting(middle))
     }
 
+    /// Each effort of the chosen codec, and each other codec at the chosen effort.
+    fn alternatives(&self) -> Vec<Settings> {
+        let Options { codec, effort, .. } = self.options;
+        let others = Standard::ALL.into_iter().filter(|other| *other != codec).map(|other| (other, effort));
+        let choices = Effort::ALL.map(|effort| (codec, effort)).into_iter().chain(others);
+        let settings = choices.map(|(codec, effort)| {
+            Settings::default()
+                .with("codec", Value::text(codec.name()))
+                .with("effort", Value::text(effort.name()))
+        });
+        let has_choice = self.clips.are_coded() && !self.options.coding().is_lossless(&self.options.rule);
+        settings.filter(|_| has_choice && self.is_open).collect()
+    }
+
     fn write(
         &self,
         setting: Option<&Settings>,
@@ -98,7 +120,6 @@ impl Subject for Recordings {
     ) -> Result<Figures> {
         let mut options = self.options.clone();
         options.cache = Some(store.path().with_file_name("cache"));
-        options.name_a_preset();
         match setting {
             Some(setting) => setting.apply(&mut options)?,
             None => options.keep_exact = true,

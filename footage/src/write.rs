@@ -7,13 +7,17 @@ use ripplestream_store::{Input, Observer, Store, Stream, Transaction};
 use ripplestream_streams::inputs::{Feed, Source, bytes_of};
 use ripplestream_streams::text::count;
 use ripplestream_streams::{Mode, Stats};
+use ripplestream_video::source::Timestamp;
 
+use super::annotations::Annotations;
 use super::files::Provenance;
-use super::footage::Origin;
-use super::held::{Held, digests, lacks_originals};
+use super::footage::{Hints, Origin};
+use super::grown::Grown;
+use super::held::{Digests, Held, lacks_originals};
 use super::run::Run;
+use super::sifted::Sifted;
 use super::writer::Writer;
-use super::{Footage, KIND, NOUNS, Options, cache};
+use super::{Footage, KIND, NOUNS, Options, cache, dates};
 use crate::claims::source_at;
 
 /// A live stream links only to what its last snippets show, so that a commit does not cost more with age.
@@ -43,12 +47,11 @@ pub fn write(
         Origin::Path(path) => {
             let source = source_at(&path)?;
             observer.expect(bytes_of(source.files()));
-            let footage = Footage {
-                annotations: annotations.map(|it| it as _),
-                ..Footage::of(Origin::Source(&source, 0))
-            };
-            let digests = digests(&source, observer)?;
-            append_source(&mut writer, footage, &Provenance { digests: &digests, ..Provenance::of(&source) })?
+            let sifted = Sifted::of(&source, options, observer)?;
+            let digests = Digests::of(&sifted.source, observer)?;
+            let hints = Hints { date: date_of(&source, options)?, listed: sifted.listed, grown: None };
+            let from = Provenance { digests: &digests, hints, ..Provenance::of(&sifted.source) };
+            append_source(&mut writer, &from, annotations).map_err(|error| sifted.explain(error))?
         }
         origin => {
             let appended = writer.append(Footage { annotations, ..Footage::of(origin) })?;
@@ -82,7 +85,8 @@ pub fn append_piece(
     let since = transaction.stream(stream).map(first_recent);
     let run = Run::new(transaction, options, observer)?;
     let mut writer = Writer::open(transaction, stream, since, &run)?;
-    append_source(&mut writer, Footage::of(Origin::Source(&source, 0)), &Provenance::of(&source))?;
+    writer.timeline.is_in_order = true;
+    append_source(&mut writer, &Provenance::of(&source), None)?;
     writer.finish();
     Ok(())
 }
@@ -113,35 +117,23 @@ pub(crate) fn ingest(
 
 fn ingest_feed(writer: &mut Writer, feed: &Feed, again: bool) -> Result<()> {
     let &Run { options, observer, .. } = writer.run;
-    let mut inputs = Held::default();
-    let mut has_skipped = false;
-    for (source, folder) in feed.sources.iter().zip(folders(&feed.sources)) {
-        let digests = digests(source, observer)?;
-        let held = if again { 0 } else { inputs.files(&writer.stream(), &digests) };
-        let mut from = Provenance { source, held, digests: &digests, folder: &folder };
-        let (path, stream) = (source.path.display(), &feed.stream);
-        has_skipped |= held > 0;
-        observer.step(bytes_of(&source.files()[..held]))?;
-        if held == digests.len() {
-            let Some(earlier) = inputs.under_other_name(&from) else {
-                let advice = "--again adds it again";
-                observer.tell(&format!("skipped {path}: stream {stream:?} already holds it; {advice}"));
-                continue;
-            };
-            if writer.add_copy(earlier, &from)? {
-                writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: 0 })?;
-                observer.tell(&format!(
-                    "{path}: stream {stream:?} already holds its bytes, so only its name is added; \
-                     --again adds its frames again"
-                ));
-                continue;
-            }
-            from.held = 0;
-        } else if held > 0 {
-            let frames = count(held as u64, "frame");
-            observer.tell(&format!("{path}: skipped {frames} that the stream already holds"));
-        }
-        append_source(writer, Footage::of(Origin::Source(source, from.held)), &from)?;
+    let dates = feed.sources.iter().map(|source| date_of(source, options)).collect::<Result<Vec<_>>>()?;
+    let mut sources = Vec::from_iter(feed.sources.iter().zip(folders(&feed.sources)).zip(dates));
+    if sources.iter().all(|(_, date)| date.is_some()) {
+        sources.sort_by_key(|(_, date)| date.map(|date| date.nanoseconds));
+    }
+    let (mut held, mut has_skipped) = (Held::default(), false);
+    for ((source, folder), date) in sources {
+        let sifted = Sifted::of(source, options, observer)?;
+        let digests = Digests::of(&sifted.source, observer)?;
+        let hints = Hints { date, listed: sifted.listed, grown: None };
+        let from = Provenance { digests: &digests, hints, folder: &folder, ..Provenance::of(&sifted.source) };
+        let outcome = if again {
+            append_source(writer, &from, None).map(|_| false)
+        } else {
+            append_new(writer, from, &mut held)
+        };
+        has_skipped |= outcome.map_err(|error| sifted.explain(error))?;
     }
     if has_skipped && (options.is_exact() || options.keep_exact) && lacks_originals(&writer.stream()) {
         observer.tell(&format!(
@@ -152,20 +144,64 @@ fn ingest_feed(writer: &mut Writer, feed: &Feed, again: bool) -> Result<()> {
     Ok(())
 }
 
+/// Appends what the stream lacks of a source. Returns whether it had any of its files.
+fn append_new(writer: &mut Writer, from: Provenance, inputs: &mut Held) -> Result<bool> {
+    let (observer, source) = (writer.run.observer, from.source);
+    let (path, stream) = (source.path.display(), writer.name.clone());
+    let Some((held, continues)) = inputs.files(&writer.stream(), from.digests) else {
+        let grown =
+            if source.members.is_none() { Grown::find(&writer.stream(), &source.path)? } else { None };
+        if let Some(grown) = &grown {
+            observer.tell(&format!(
+                "{path}: skipped {} that the stream already holds",
+                count(grown.span.frames, "frame")
+            ));
+        }
+        let hints = Hints { grown: grown.as_ref(), ..from.hints };
+        let from = Provenance { continues: grown.as_ref().map(|grown| grown.digest), hints, ..from };
+        return append_source(writer, &from, None).map(|_| false);
+    };
+    observer.step(bytes_of(&source.files()[..held]))?;
+    if held < source.files().len() {
+        observer
+            .tell(&format!("{path}: skipped {} that the stream already holds", count(held as u64, "frame")));
+        append_source(writer, &Provenance { held, continues: Some(continues), ..from }, None)?;
+    } else if let Some(earlier) = inputs.under_other_name(&from) {
+        // A scene that stands still can give a recorder the same bytes at another time.
+        let is_other_time = from.hints.date.zip(earlier.span.date).is_some_and(|(own, other)| own != other);
+        if is_other_time || !writer.add_copy(earlier, &from)? {
+            return append_source(writer, &from, None).map(|_| true);
+        }
+        writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: 0 })?;
+        observer.tell(&format!(
+            "{path}: stream {stream:?} already holds its bytes, so only its name is added; --again adds its frames again"
+        ));
+    } else {
+        observer.tell(&format!("skipped {path}: stream {stream:?} already holds it; --again adds it again"));
+    }
+    Ok(true)
+}
+
 /// Appends a source's frames and its files, and notes it as an input. Returns its frames.
-fn append_source(writer: &mut Writer, footage: Footage, from: &Provenance) -> Result<u64> {
-    let appended = writer.append(footage)?;
+fn append_source(writer: &mut Writer, from: &Provenance, annotations: Option<Annotations>) -> Result<u64> {
+    let footage = Footage::of(Origin::Source(from.source, from.held));
+    let appended = writer.append(Footage {
+        annotations: annotations.map(|it| it as _),
+        hints: from.hints,
+        ..footage
+    })?;
     writer.add_files(&appended, from)?;
     let files = from.files_read(appended.frames());
-    if appended.frames() > 0 {
-        let bytes = bytes_of(&from.source.files()[from.held..files]);
-        writer.add_input(Input {
-            bytes,
-            digest: from.digests.get(files - 1).copied(),
-            items: files as u64,
-        })?;
+    if appended.frames() > 0 || from.hints.grown.is_some() {
+        let known = from.hints.grown.map_or(0, |grown| grown.bytes);
+        let bytes = bytes_of(&from.source.files()[from.held..files]).saturating_sub(known);
+        writer.add_input(Input { bytes, digest: from.digest_of(files), items: files as u64 })?;
     }
     Ok(appended.frames())
+}
+
+fn date_of(source: &Source, options: &Options) -> Result<Option<Timestamp>> {
+    if source.members.is_some() { Ok(None) } else { dates::of(&source.path, options.time_pattern.as_deref()) }
 }
 
 /// Each source's folder, from the deepest one that they are all in.

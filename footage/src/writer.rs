@@ -6,18 +6,18 @@ use std::ops::Range;
 use globset::Glob;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Input, RecordId, Stream, StreamId, Transaction};
-use ripplestream_video::source::Snippet;
+use ripplestream_video::source::{Snippet, Timestamp};
 use ripplestream_video::{Analyser, Frame, SECOND};
 
 use super::dictionary::Dictionary;
 use super::draft::{Pictures, SnippetDraft, UNPLACED};
 use super::exact::Originals;
 use super::files::{Carrier, extent};
-use super::footage::Recording;
+use super::footage::{Anchor, Recording};
 use super::recall::Recall;
-use super::records::{Digest, Entry, SnippetRecord, SoundRef, Span};
+use super::records::{Digest, Entry, InputRecord, SnippetRecord, SoundRef, Span};
 use super::run::Run;
-use super::timeline::{self, Moment};
+use super::timeline::{self, Timeline};
 use super::{Footage, KIND};
 
 pub(super) struct Writer<'a, 't> {
@@ -25,13 +25,11 @@ pub(super) struct Writer<'a, 't> {
     pub run: &'a Run<'a>,
     pub id: StreamId,
     pub name: String,
-    pub last: Option<Entry>,
+    pub timeline: Timeline,
     /// The first frame of this stream whose representative may be used, unless all may.
     since: Option<u64>,
     /// The other streams whose representatives may be used.
     shared: Vec<String>,
-    /// Applies to the first recording only.
-    start: Option<Moment>,
     /// Restored when a frame first needs it.
     dictionary: Option<Dictionary>,
 }
@@ -68,15 +66,16 @@ impl<'a, 't> Writer<'a, 't> {
     ) -> Result<Self> {
         let id = transaction.open_stream(name, KIND)?;
         let name = transaction.stream(name).map_or(name.into(), |stream| stream.name().to_owned());
+        let stream = transaction.stream(&name);
+        let last = stream.as_ref().and_then(|stream| last_frame(stream, &run.recall));
         let writer = Self {
             shared: shared_streams(transaction, &name, &run.options.share_with)?,
-            last: transaction.stream(&name).and_then(|stream| last_frame(&stream, &run.recall)),
+            timeline: Timeline::new(last, stream.map_or(0, |stream| stream.items()), run.options.start()?),
             transaction,
             run,
             id,
             name,
             since,
-            start: run.options.start()?,
             dictionary: None,
         };
         if !run.options.is_exact() {
@@ -108,14 +107,14 @@ impl<'a, 't> Writer<'a, 't> {
 
     fn append_recording(
         &mut self,
-        Recording { mut frames, epoch, other_tracks }: Recording,
+        Recording { mut frames, anchor, other_tracks }: Recording,
     ) -> Result<Appended> {
         let mut appended = Appended { other_tracks, ..Appended::default() };
         let Some(first) = frames.next().transpose()? else { return Ok(appended) };
         let run @ &Run { options, observer, ref recall, .. } = self.run;
         let analyser = Analyser::new(&options.rule, &run.detector, &first, &|text| observer.tell(text))?;
-        let own_date = epoch.map(|epoch| timeline::later(epoch, first.time));
-        let (start, date) = timeline::place(self.last.as_ref(), self.start.take(), own_date, observer)?;
+        let (start, date) = self.place(anchor, first.time)?;
+        self.dictionary.iter_mut().for_each(|dictionary| dictionary.matcher.start_recording());
         let shift = start.saturating_sub(first.time);
         let mut lead = Some(lead_of(&first));
 
@@ -147,7 +146,7 @@ impl<'a, 't> Writer<'a, 't> {
                 let sound = self.put_sound(&snippet, shift, &mut appended)?;
                 let head =
                     SnippetRecord { timing: snippet.timing, lead: lead.take(), frames: Vec::new(), sound };
-                let number = self.last.as_ref().map_or(0, |last| last.number + 1);
+                let number = self.timeline.next_number;
                 let date = date.map(|date| timeline::later(date, frame.time - start));
                 open = Some(Open {
                     draft: SnippetDraft::new(head, number, date, key, pictures),
@@ -168,6 +167,25 @@ impl<'a, 't> Writer<'a, 't> {
         Ok(appended)
     }
 
+    /// The stream time and the date of a recording's first frame, which its own clock has at `time`.
+    fn place(&mut self, anchor: Anchor, time: i64) -> Result<(i64, Option<Timestamp>)> {
+        let own = match anchor {
+            Anchor::None => None,
+            Anchor::Start(date) => Some(date),
+            Anchor::Epoch(epoch) => Some(timeline::later(epoch, time)),
+            Anchor::Resumed { earlier, origin } => {
+                let since = time.saturating_sub(origin);
+                return Ok((
+                    earlier.times.0.saturating_add(since),
+                    earlier.date.map(|it| timeline::later(it, since)),
+                ));
+            }
+        };
+        let stream = self.stream();
+        let is_taken = |date| InputRecord::all(&stream).flatten().any(|input| input.span.date == Some(date));
+        self.timeline.place(own, is_taken, self.run.observer)
+    }
+
     /// Where a snippet's pictures will come from: the snippet with the key that it `repeats`, or its own frames.
     fn pictures_for(
         &mut self,
@@ -182,7 +200,7 @@ impl<'a, 't> Writer<'a, 't> {
         if self.dictionary.is_none() && !self.run.options.is_exact() {
             self.dictionary = Some(Dictionary::restore(&self.streams(), analyser, self.run)?);
         }
-        Ok(Pictures::new(snippet, continued, analyser, self.run.options))
+        Ok(Pictures::new(snippet, continued, analyser, self.dictionary.as_ref(), self.run.options))
     }
 
     fn put_sound(&mut self, snippet: &Snippet, shift: i64, appended: &mut Appended) -> Result<Vec<SoundRef>> {
@@ -200,7 +218,7 @@ impl<'a, 't> Writer<'a, 't> {
     fn seal(&mut self, open: Option<Open>, next: Option<i64>, appended: &mut Appended) -> Result<()> {
         let Some(Open { draft, originals, extent }) = open else { return Ok(()) };
         let (key, recall) = (draft.key, &self.run.recall);
-        let (mut snippet, tally) =
+        let (snippet, tally) =
             draft.finish(next, &self.name, self.dictionary.as_mut(), recall, self.transaction)?;
         let record = snippet.put(&tally, key, self.id, self.transaction)?;
         if let Some(key) = key {
@@ -216,7 +234,9 @@ impl<'a, 't> Writer<'a, 't> {
             appended.continued.push(record);
         }
         appended.is_altered |= tally.altered;
-        self.last = snippet.frames.pop();
+        if self.timeline.add(snippet.last()) {
+            self.transaction.pin(self.id, 0, record)?;
+        }
         Ok(())
     }
 

@@ -35,6 +35,9 @@ class VideoOptions(ClusterOptions, total=False):
     """How footage is stored."""
 
     crf: int
+    codec: Literal["h264", "hevc", "av1"]
+    effort: Literal["low", "normal", "high"]
+    time_pattern: str
     start: Time | float
     share_with: str | Iterable[str]
     keep_exact: bool
@@ -70,6 +73,7 @@ class ExportOptions(TypedDict, total=False):
     detector: str | os.PathLike[str]
     smooth: bool
     no_sound: bool
+    skip_gaps: bool
     crf: int
 
 

@@ -71,6 +71,9 @@ class Tuning:
     """The size of all of the data or, without a `share`, of the sample."""
     size: int | None
     """The size that was asked for, in bytes."""
+    alternatives: list[dict[str, Any]] = field(compare=False)
+    """For video, the `settings`, `bytes`, `seconds` and `mean_error` of each encoder and effort."""
+    _alternatives: list[str] = field(compare=False)
     _heading: str = field(compare=False)
     _table: list[list[str]] = field(compare=False)
     _verdict: str = field(compare=False)
@@ -121,11 +124,12 @@ class Tuning:
     def __repr__(self) -> str:
         widths = [max(map(len, column)) for column in zip_longest(*self._table, fillvalue="")]
         lines = ["  ".join(map(str.rjust, line, widths)).rstrip() for line in self._table]
-        return "\n".join([self._heading, *lines, self._verdict])
+        return "\n".join([self._heading, *lines, *self._alternatives, self._verdict])
 
     def _repr_html_(self) -> str:
         table = _display.table(self._heading, self._table[0], self._table[1:], most=120)
-        return f'{table}<p class="tex2jax_ignore mathjax_ignore">{html.escape(self._verdict)}</p>'
+        words = "<br>".join(map(html.escape, [*self._alternatives, self._verdict]))
+        return f'{table}<p class="tex2jax_ignore mathjax_ignore">{words}</p>'
 
     @classmethod
     def _from_json(cls, text: str, shared: dict[str, Any]) -> Tuning:
@@ -149,4 +153,5 @@ class Tuning:
         if best:
             verdict += "".join(f", {key}={it!r}" for key, it in shared.items() if key not in best["settings"])
         shown = {"_heading": heading, "_table": reply["table"], "_verdict": verdict}
+        shown["_alternatives"] = reply["alternatives"]
         return cls(trials, best and trials[listed.index(best)], **figures, **shown)

@@ -53,6 +53,7 @@ class FrameOptions(TypedDict, total=False):
     match_counts: bool
     always_keep: str | Iterable[str]
     fps: float
+    skip_bad: bool
     video_memory: int
 
 

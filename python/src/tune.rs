@@ -44,7 +44,7 @@ fn run(
     })?;
     let words = [tuning.heading(), tuning.verdict(Spelling::Keyword)];
     Ok((
-        serde_json::json!({ "figures": tuning, "table": tuning.table(), "words": words }).to_string(),
+        serde_json::json!({ "figures": tuning, "table": tuning.table(), "words": words, "alternatives": tuning.alternative_lines(Spelling::Keyword) }).to_string(),
         notices,
     ))
 }

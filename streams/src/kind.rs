@@ -49,6 +49,12 @@ pub trait Kind: Send + Sync {
         Ok(false)
     }
 
+    /// The stream of a file in a folder, if it shares one with others, as the segments of a recorder do. Both paths
+    /// are from that folder, and an empty one stands for the folder itself.
+    fn stream_in_folder(&self, relative: &Path) -> Option<PathBuf> {
+        None
+    }
+
     /// Whether its files may be lines of text, which can be ingested while they grow.
     fn reads_lines(&self) -> bool {
         false

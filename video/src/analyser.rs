@@ -1,6 +1,7 @@
 //! Measuring frames: all the work on one frame that needs no other, and so can be done on any thread.
 
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
+use std::sync::Arc;
 
 use image::{ImageFormat, RgbImage};
 use serde::{Deserialize, Serialize};
@@ -26,9 +27,12 @@ pub struct Features {
     pub(crate) unconfirmed: Option<Arc<[u8]>>,
     /// A digest of the image file.
     pub(crate) file: Option<[u8; 32]>,
-    pub(crate) signature: OnceLock<Vec<f32>>,
-    /// Kept for as long as the signature may yet be needed.
-    image: Option<Arc<RgbImage>>,
+    /// It is empty unless the rule has a threshold.
+    pub(crate) signature: Vec<f32>,
+    /// The times of the representatives that would take playback backwards.
+    pub(crate) behind: Range<i64>,
+    /// Whether it would be coded if it were kept. A change of light then costs little, and is no reason for a link.
+    pub is_coded: bool,
     /// What is in the frame, faint detections included, if the rule looks at objects.
     pub objects: Option<Vec<Object>>,
     /// The frame's time in its stream, in nanoseconds.
@@ -48,10 +52,6 @@ impl Features {
     /// Whether its signature and objects are only a worker's word.
     pub fn is_unconfirmed(&self) -> bool {
         self.unconfirmed.is_some()
-    }
-
-    pub(crate) fn signature(&self) -> &[f32] {
-        self.signature.get_or_init(|| self.image.as_deref().map(gist::of_image).unwrap_or_default())
     }
 }
 
@@ -120,7 +120,7 @@ impl Analyser {
 
     /// Differs between two analysers if they may give one frame different features.
     pub fn features_key(&self) -> [u8; 8] {
-        key(&(self.objects_key, self.embedding_key))
+        key(&(self.objects_key, self.embedding_key, self.rule.threshold().is_some()))
     }
 
     /// Differs between two analysers if links that suit one may not suit the other. There is none where
@@ -145,7 +145,7 @@ impl Analyser {
         is_possible.then_some(frame)
     }
 
-    /// Measures one frame. Under a rule with no threshold, GIST waits until a search needs it.
+    /// Measures one frame.
     pub fn analyse(&self, frame: &Frame) -> Result<Features> {
         Ok(self.measure(frame, false)?.features)
     }
@@ -188,8 +188,9 @@ impl Analyser {
             unseen: frame.picture.unseen(&self.rule.masks).map_err(|error| error.at(frame))?,
             unconfirmed: None,
             file: frame.picture.file().map(|file| blake3::hash(file).into()),
-            image: (signature.is_none() && !defers).then_some(image),
-            signature: signature.map_or_else(OnceLock::new, OnceLock::from),
+            signature: signature.unwrap_or_default(),
+            behind: 0..0,
+            is_coded: false,
             objects,
             time: frame.time,
         };
@@ -217,8 +218,12 @@ impl Analyser {
     }
 
     /// Whether a link rests on anything that a worker measures.
-    pub(crate) fn rests_on_workers(&self) -> bool {
+    pub fn rests_on_workers(&self) -> bool {
         self.rule.threshold().is_some() || self.detector().is_some()
+    }
+
+    pub(crate) fn rule(&self) -> &Rule {
+        &self.rule
     }
 
     pub(crate) fn detector(&self) -> Option<&Detector> {

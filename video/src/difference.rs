@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::blocks::{Blocks, SIDE};
+use crate::grid::LEVEL;
 use crate::{Error, Mask, Picture, Result};
 
 /// How the means of a picture's 8x8 blocks have moved, in R, G and B, out of 255.
@@ -30,14 +31,20 @@ impl Difference {
             mask.paint(Arc::make_mut(&mut after));
         }
         let (mut worst, mut place, mut total, mut signed, mut count) = (0.0, 0, 0.0, 0.0, 0);
-        for (from, to) in Blocks::of(&before).levels().zip(Blocks::of(&after).levels()) {
-            let change = to - from;
-            if change.abs() > worst {
-                (worst, place) = (change.abs(), count / 3);
+        let [before, after] = [before, after].map(|image| Blocks::of(&image).means.0);
+        for (before, after) in before.iter().zip(&*after) {
+            for (block, (&from, &to)) in before.values.iter().zip(&after.values).enumerate() {
+                let change = (f64::from(to) - f64::from(from)) / f64::from(LEVEL);
+                if change.abs() > worst {
+                    worst = change.abs();
+                    place = block;
+                }
+                total += change.abs();
+                signed += change;
+                count += 1;
             }
-            (total, signed, count) = (total + change.abs(), signed + change, count + 1);
         }
-        let (across, count) = ((before.width() as usize).div_ceil(SIDE), count as f64);
+        let (across, count) = (before[0].across, f64::from(count));
         let at = ((place % across * SIDE) as u32, (place / across * SIDE) as u32);
         Ok(Self { worst, mean: total / count, bias: signed / count, at })
     }

@@ -3,64 +3,100 @@
 //! The thread overlaps this work with the decisions. It also keeps x264's large buffers, which come and go
 //! with each snippet, out of the heap that the dictionary grows in, where they would leave holes.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 
-use crate::av::{Decoder, Encoder, Layout, Raster};
+use crate::av::{Decoder, Encoder, Layout, Offsets, Raster};
 use crate::error::Context;
-use crate::{Codec, Packet, Ratio, Result};
+use crate::{Codec, Coding, Error, Packet, Ratio, Result};
 
-/// How many pictures may wait for the encoder.
-const WAITING: usize = 2;
+/// What the encoder makes of a picture is taken so many pictures later, and never sooner. So nothing that is decided
+/// from it depends on the threads' timing.
+const LAG: usize = 2;
 
-pub(crate) enum Output {
+/// What has come of one job.
+#[derive(Default)]
+pub(crate) struct Output {
     /// In order of decoding.
-    Packet(Packet),
+    pub packets: Vec<Packet>,
     /// What a reader will get, in the order that the pictures were given.
-    Picture(Raster),
+    pub pictures: Vec<Raster>,
+}
+
+enum Job {
+    /// The picture of a stored key frame, with its packet.
+    Key(Raster, Packet),
+    Picture(Raster, Option<Offsets>),
+    /// It asks for what the encoder holds back.
+    Finish,
 }
 
 pub(crate) struct Encoding {
     pub layout: Layout,
-    /// `None` asks for what the encoder holds back. Hanging up abandons that.
-    pictures: Option<SyncSender<Option<Arc<Raster>>>>,
+    pub codec: Codec,
+    /// Hanging up abandons what the encoder holds back.
+    jobs: Option<Sender<Job>>,
     outputs: Receiver<Result<Output>>,
+    unanswered: usize,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Encoding {
-    pub fn start(layout: Layout, crf: u8, period: Ratio) -> Result<Self> {
-        let ((pictures, inputs), (sender, outputs)) = (mpsc::sync_channel(WAITING), mpsc::channel());
-        let work = move || {
-            let encoded = Encoder::for_reel(layout, crf, period).and_then(|it| encode(it, inputs, &sender));
-            let _ = encoded.map_err(|error| sender.send(Err(error)));
+    pub fn start(layout: Layout, coding: Coding, period: Ratio) -> Result<Self> {
+        let (jobs, inputs) = mpsc::channel();
+        let (sender, outputs) = mpsc::channel();
+        let (opening, opened) = mpsc::channel();
+        let work = move || match Loop::new(layout, coding, period) {
+            Ok(mut both) => {
+                let _ = opening.send(Ok(both.encoder.codec()));
+                let _ = inputs.into_iter().try_for_each(|job| sender.send(both.run(job)));
+            }
+            Err(error) => drop(opening.send(Err(error))),
         };
         let thread = thread::Builder::new().spawn(work).context("the encoder cannot start")?;
-        Ok(Self { layout, pictures: Some(pictures), outputs, thread: Some(thread) })
+        let codec = opened.recv().map_err(|_| stopped())??;
+        Ok(Self { layout, codec, jobs: Some(jobs), outputs, unanswered: 0, thread: Some(thread) })
     }
 
-    /// Gives the encoder a picture, and returns whatever is ready.
-    pub fn add(&self, picture: Arc<Raster>) -> impl Iterator<Item = Result<Output>> {
-        self.send(Some(picture));
-        self.outputs.try_iter()
+    /// Has the pictures coded from a stored key frame of the same [`codec`](Self::codec). It must come first.
+    ///
+    /// An encoder takes no reference from outside. So it codes that frame's picture again, all but exactly, and the
+    /// stored packet takes the place of the result. The pictures that come out are decoded from the stored one.
+    pub fn start_from(&mut self, picture: Raster, key: Packet) -> Result<()> {
+        self.send(Job::Key(picture, key), LAG).map(drop)
     }
 
-    /// Returns the rest, as it becomes ready.
-    pub fn finish(&self) -> impl Iterator<Item = Result<Output>> {
-        self.send(None);
-        self.outputs.iter()
+    /// Gives the encoder a picture, and returns what has come of an earlier one.
+    pub fn add(&mut self, picture: Raster, offsets: Option<Offsets>) -> Result<Output> {
+        self.send(Job::Picture(picture, offsets), LAG)
     }
 
-    /// A thread that has stopped has left its error among the outputs.
-    fn send(&self, picture: Option<Arc<Raster>>) {
-        let _ = self.pictures.as_ref().map(|pictures| pictures.send(picture));
+    /// Returns the rest.
+    pub fn finish(mut self) -> Result<Output> {
+        self.send(Job::Finish, 0)
     }
+
+    fn send(&mut self, job: Job, lag: usize) -> Result<Output> {
+        self.jobs.as_ref().and_then(|jobs| jobs.send(job).ok()).ok_or_else(stopped)?;
+        self.unanswered += 1;
+        let mut all = Output::default();
+        while self.unanswered > lag {
+            let output = self.outputs.recv().map_err(|_| stopped())??;
+            self.unanswered -= 1;
+            all.packets.extend(output.packets);
+            all.pictures.extend(output.pictures);
+        }
+        Ok(all)
+    }
+}
+
+fn stopped() -> Error {
+    Error::Footage("the encoder has stopped".into())
 }
 
 impl Drop for Encoding {
     fn drop(&mut self) {
-        self.pictures = None;
+        self.jobs = None;
         let _ = self.thread.take().map(JoinHandle::join);
         release_free_memory();
     }
@@ -79,25 +115,51 @@ fn release_free_memory() {
     }
 }
 
-fn encode(
-    mut encoder: Encoder,
-    pictures: Receiver<Option<Arc<Raster>>>,
-    outputs: &Sender<Result<Output>>,
-) -> Result<()> {
-    let mut decoder = Decoder::new(&Codec::h264())?;
-    let mut pass_on = |packet: Option<Packet>| {
-        decoder.send(packet.as_ref());
-        let _ = packet.map(|packet| outputs.send(Ok(Output::Packet(packet))));
-        while let Some(decoded) = decoder.receive()? {
-            let _ = outputs.send(Ok(Output::Picture(decoded.raster)));
+/// An encoder, and a decoder of what it makes.
+struct Loop {
+    encoder: Encoder,
+    decoder: Decoder,
+    pictures: i64,
+    /// What is to take the place of the encoder's first packet.
+    key: Option<Packet>,
+}
+
+impl Loop {
+    fn new(layout: Layout, coding: Coding, period: Ratio) -> Result<Self> {
+        let encoder = Encoder::for_reel(layout, coding, period)?;
+        Ok(Self { decoder: Decoder::new(&encoder.codec())?, encoder, pictures: 0, key: None })
+    }
+
+    fn run(&mut self, job: Job) -> Result<Output> {
+        let is_last = matches!(job, Job::Finish);
+        let packets = match job {
+            Job::Key(picture, packet) => {
+                self.key = Some(Packet { is_hidden: true, ..packet });
+                self.encoder.encode(&picture, self.pictures, Some(&Offsets::finest()))?
+            }
+            Job::Picture(picture, offsets) => {
+                self.encoder.encode(&picture, self.pictures, offsets.as_ref())?
+            }
+            Job::Finish => self.encoder.finish()?,
+        };
+        self.pictures += 1;
+        let mut output = Output::default();
+        for packet in packets {
+            let key = self.key.take();
+            self.decode(Some(key.as_ref().unwrap_or(&packet)), &mut output)?;
+            output.packets.extend(key.is_none().then_some(packet));
+        }
+        if is_last {
+            self.decode(None, &mut output)?;
+        }
+        Ok(output)
+    }
+
+    fn decode(&mut self, packet: Option<&Packet>, output: &mut Output) -> Result<()> {
+        self.decoder.send(packet);
+        while let Some(decoded) = self.decoder.receive()? {
+            output.pictures.push(decoded.raster);
         }
         Ok(())
-    };
-    for (number, picture) in (0..).zip(pictures) {
-        let Some(picture) = picture else {
-            return encoder.finish()?.into_iter().map(Some).chain([None]).try_for_each(pass_on);
-        };
-        encoder.encode(&picture, number)?.into_iter().map(Some).try_for_each(&mut pass_on)?;
     }
-    Ok(())
 }

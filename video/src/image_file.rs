@@ -50,6 +50,11 @@ impl Header {
     }
 }
 
+/// Whether a file starts as a JPEG, PNG or WebP does. The other formats' marks are too short, or raw photographs' too.
+pub fn is_image(head: &[u8]) -> bool {
+    matches!(image::guess_format(head), Ok(ImageFormat::Jpeg | ImageFormat::Png | ImageFormat::WebP))
+}
+
 pub(crate) fn orientation(bytes: &[u8], format: ImageFormat) -> Result<Orientation> {
     guarded(|| decoder(bytes, format)?.orientation())
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use image::RgbImage;
 
 use crate::encoding::{Encoding, Output};
-use crate::{Codec, Coded, Error, Packet, Picture, Ratio, Reel, Result};
+use crate::{Codec, Coded, Coding, Error, Picture, Ratio, Reel, Result};
 
 /// Takes one snippet's pictures: all image files, which keep their bytes, or all pixels, which x264 codes as RGB.
 pub struct Lossless {
     period: Ratio,
     files: Vec<Arc<[u8]>>,
     encoding: Option<Encoding>,
-    packets: Vec<Packet>,
+    coded: Option<Coded>,
     /// The hash of each picture that has not come back from the encoder.
     in_encoder: VecDeque<blake3::Hash>,
 }
@@ -21,7 +21,7 @@ pub struct Lossless {
 impl Lossless {
     /// For frames that are nominally one `period` apart.
     pub fn new(period: Ratio) -> Self {
-        Self { period, files: Vec::new(), encoding: None, packets: Vec::new(), in_encoder: VecDeque::new() }
+        Self { period, files: Vec::new(), encoding: None, coded: None, in_encoder: VecDeque::new() }
     }
 
     /// Adds the next picture.
@@ -35,9 +35,13 @@ impl Lossless {
         if self.encoding.as_ref().is_some_and(|encoding| encoding.layout != layout) {
             self.flush()?;
         }
-        let encoding = self.encoding.take().map_or_else(|| Encoding::start(layout, 0, self.period), Ok)?;
+        let mut encoding = self
+            .encoding
+            .take()
+            .map_or_else(|| Encoding::start(layout, Coding::LOSSLESS, self.period), Ok)?;
         self.in_encoder.push_back(hash_pixels(&*picture.to_rgb()?));
-        encoding.add(raster).try_for_each(|output| self.accept(output?))?;
+        let output = encoding.add(raster.share(), None)?;
+        self.accept(&encoding.codec, output)?;
         self.encoding = Some(encoding);
         Ok(())
     }
@@ -45,28 +49,21 @@ impl Lossless {
     /// The reel, unless no picture was added.
     pub fn finish(mut self) -> Result<Option<Reel>> {
         self.flush()?;
-        Ok(if !self.files.is_empty() {
-            Some(Reel::Files(self.files))
-        } else if !self.packets.is_empty() {
-            Some(Reel::Coded(Arc::new(Coded { codec: Codec::h264(), packets: self.packets })))
-        } else {
-            None
-        })
+        let coded = self.coded.map(|coded| Reel::Coded(coded.into()));
+        Ok(if self.files.is_empty() { coded } else { Some(Reel::Files(self.files)) })
     }
 
     fn flush(&mut self) -> Result<()> {
         let Some(encoding) = self.encoding.take() else { return Ok(()) };
-        encoding.finish().try_for_each(|output| self.accept(output?))?;
+        self.accept(&encoding.codec.clone(), encoding.finish()?)?;
         if self.in_encoder.is_empty() { Ok(()) } else { Err(changed()) }
     }
 
-    fn accept(&mut self, output: Output) -> Result<()> {
-        match output {
-            Output::Packet(packet) => self.packets.push(packet),
-            Output::Picture(raster) => {
-                if self.in_encoder.pop_front() != Some(hash_pixels(&raster.to_rgb()?)) {
-                    return Err(changed());
-                }
+    fn accept(&mut self, codec: &Codec, output: Output) -> Result<()> {
+        Coded::extend(&mut self.coded, codec, output.packets);
+        for raster in output.pictures {
+            if self.in_encoder.pop_front() != Some(hash_pixels(&raster.to_rgb()?)) {
+                return Err(changed());
             }
         }
         Ok(())

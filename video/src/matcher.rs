@@ -2,6 +2,7 @@
 
 use similarity_core::{Decision, Deduplicator, Eviction, Id, Plugin};
 
+use crate::playback::Playback;
 use crate::{Analyser, Features, FramePlugin, Representative, Request, Result, Rule};
 
 /// A representative that has stood in for this many frames shows a scene, and not a moment of movement.
@@ -14,13 +15,18 @@ const SCENE_USES: u32 = 8;
 pub struct Matcher {
     deduplicator: Deduplicator<FramePlugin>,
     next_id: Id,
+    playback: Playback,
 }
 
 impl Matcher {
     /// Starts with an empty dictionary that may take `memory` bytes.
     pub fn new(rule: &Rule, memory: usize) -> Self {
         let deduplicator = Deduplicator::new(FramePlugin(rule.clone()), memory);
-        Self { deduplicator: deduplicator.with_eviction(Eviction::HardlyUsedFirst(SCENE_USES)), next_id: 0 }
+        Self {
+            deduplicator: deduplicator.with_eviction(Eviction::HardlyUsedFirst(SCENE_USES)),
+            next_id: 0,
+            playback: Playback::default(),
+        }
     }
 
     /// Decides about the next frame. If it is kept, its id is what [`next_id`](Self::next_id) was.
@@ -35,6 +41,11 @@ impl Matcher {
                 }
             }
         }
+        let shown = match decision {
+            Decision::Keep => Some(frame.time),
+            Decision::Link(id) => self.representative(id).and_then(|kept| kept.time),
+        };
+        self.playback.show(frame, shown);
         decision
     }
 
@@ -54,6 +65,9 @@ impl Matcher {
         analyser: &Analyser,
         mut is_usable: impl FnMut(Id) -> bool,
     ) -> Result<()> {
+        if analyser.rule().block_limit().is_none() {
+            frame.behind = self.playback.behind(frame);
+        }
         let measure = |request: &[u8]| Request::decode(request)?.answer(analyser.detector());
         while let Some(id) = self.deduplicator.find(frame) {
             if !is_usable(id) {
@@ -62,7 +76,7 @@ impl Matcher {
                 break;
             } else if let Some(request) = frame.unconfirmed.take() {
                 let (signature, objects) = measure(&request)?;
-                frame.signature = signature.into();
+                frame.signature = signature;
                 frame.objects = objects.or(frame.objects.take());
             } else if let Some(kept) = self.representative_mut(id)
                 && let Some(request) = kept.unconfirmed.take()
@@ -81,19 +95,25 @@ impl Matcher {
     pub fn represent(&self, frame: &Features) -> (Representative, usize) {
         let representative = self.deduplicator.plugin().keep(frame);
         let bytes =
-            self.deduplicator.plugin().heap_bytes(&representative) + 4 * size_of_val(frame.signature());
+            self.deduplicator.plugin().heap_bytes(&representative) + 4 * size_of_val(&*frame.signature);
         (representative, bytes)
     }
 
     /// Adds a representative that was made earlier, and returns its id.
     pub fn restore(&mut self, representative: Representative) -> Id {
-        let signature: Vec<f64> = representative.signature.iter().copied().map(f64::from).collect();
+        let signature =
+            self.deduplicator.plugin().search_key(&representative.signature, &representative.blocks);
         let uses = representative.uses;
         let id = self.next_id;
         self.next_id += 1;
         self.deduplicator.restore(id, &signature, representative);
         self.deduplicator.restore_uses(id, uses);
         id
+    }
+
+    /// Notes that the next frame starts another recording.
+    pub fn start_recording(&mut self) {
+        self.playback = Playback::default();
     }
 
     /// The id that the next representative will get.

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use image::{RgbImage, imageops};
 
-use crate::av::{Encoder, Layout, Muxer, Raster};
+use crate::av::{Encoder, Layout, Raster};
 use crate::picture::{Form, resize};
-use crate::{Error, Notice, Packet, Picture, Ratio, Result, Sound};
+use crate::source::Timing;
+use crate::{Container, Error, Notice, Packet, Picture, Ratio, Result, Sound};
 
 /// How a [`Movie`] is encoded.
 #[derive(Clone, Copy, Debug)]
@@ -22,20 +23,18 @@ pub struct MovieOptions {
     pub tick: Ratio,
 }
 
-/// An H.264 video in MP4 or Matroska, with its sound copied as it was coded. Times are in nanoseconds.
+/// An H.264 video in MP4 or Matroska. Times are in nanoseconds.
 ///
 /// The first picture sets the size and the colours. Pictures of other sizes are fitted inside it.
 pub struct Movie {
     encoder: Encoder,
-    muxer: Muxer,
+    /// It takes the sound.
+    pub container: Container,
     tick: Ratio,
     is_exact: bool,
     last_tick: Option<i64>,
     /// The time and duration of each picture that is still in the encoder.
     in_encoder: VecDeque<(i64, i64)>,
-    tracks: Vec<Sound>,
-    /// Sound that waits for the pictures to catch up: its track, time, duration and packet.
-    waiting: VecDeque<(usize, i64, i64, Packet)>,
 }
 
 impl Movie {
@@ -58,38 +57,16 @@ impl Movie {
         let (layout, crf) =
             if options.is_exact { (layout.lossless(), 0) } else { (layout.playable(), options.crf) };
         let encoder = Encoder::for_movie(layout, crf, options.period, options.tick)?;
-        let muxer = Muxer::create(path, &encoder, options.period, &tracks)?;
-        let (in_encoder, waiting) = Default::default();
+        let timing = Timing { period: options.period, tick: options.tick };
+        let container = Container::create(path, &encoder.codec(), timing, tracks, notice)?;
         Ok(Self {
             encoder,
-            muxer,
+            container,
             tick: options.tick,
             is_exact: options.is_exact,
             last_tick: None,
-            in_encoder,
-            tracks,
-            waiting,
+            in_encoder: VecDeque::new(),
         })
-    }
-
-    /// Adds sound. It should be given no later than the pictures that go with it.
-    pub fn add_sound(&mut self, mut sound: Sound) -> Result<()> {
-        let is_home = |track: &Sound| track.track == sound.track && track.codec.continues(&sound.codec);
-        let Some(track) = self.tracks.iter().position(is_home) else {
-            let advice = "export each recording's time range by itself, or without sound";
-            return Err(Error::Footage(format!("the sound changes format between recordings; {advice}")));
-        };
-        for packet in std::mem::take(&mut sound.packets) {
-            let (time, duration) = sound.span(&packet);
-            self.waiting.push_back((1 + track, time, duration, packet));
-        }
-        self.waiting.make_contiguous().sort_by_key(|(_, time, ..)| *time);
-        Ok(())
-    }
-
-    /// Leaves out the sound that has been added and mostly lies after `time`.
-    pub fn cut_sound(&mut self, time: i64) {
-        self.waiting.retain(|(_, start, duration, _)| start + duration / 2 < time);
     }
 
     /// Shows one picture for a run of frames, each given as its time and duration.
@@ -121,7 +98,7 @@ impl Movie {
             let tick = self.tick.ticks(time).max(self.last_tick.map_or(i64::MIN, |last| last + 1));
             self.last_tick = Some(tick);
             self.in_encoder.push_back((time, duration));
-            let packets = self.encoder.encode(blended.as_ref().unwrap_or(&raster), tick)?;
+            let packets = self.encoder.encode(blended.as_ref().unwrap_or(&raster), tick, None)?;
             self.write(packets)?;
         }
         Ok(())
@@ -131,22 +108,13 @@ impl Movie {
     pub fn finish(mut self) -> Result<()> {
         let packets = self.encoder.finish()?;
         self.write(packets)?;
-        self.write_sound(i64::MAX)?;
-        self.muxer.finish()
+        self.container.finish(None)
     }
 
     fn write(&mut self, packets: Vec<Packet>) -> Result<()> {
         for packet in packets {
             let (time, duration) = self.in_encoder.pop_front().expect("x264 gives one packet for a picture");
-            self.write_sound(time)?;
-            self.muxer.write(0, &packet, time, duration)?;
-        }
-        Ok(())
-    }
-
-    fn write_sound(&mut self, until: i64) -> Result<()> {
-        while let Some((track, time, duration, packet)) = self.waiting.pop_front_if(|next| next.1 <= until) {
-            self.muxer.write(track, &packet, time, duration)?;
+            self.container.add_picture(&packet, time, time, duration)?;
         }
         Ok(())
     }

@@ -45,11 +45,15 @@ impl Rule {
         let count = |objects: &[Object], label: &str, score: f32| {
             objects.iter().filter(|object| object.is(label) && object.score >= score).count()
         };
-        let matters = |object: &&Object| self.classes.is_empty() || object.is_among(&self.classes);
-        these.iter().filter(|object| object.score >= self.score).filter(matters).all(|object| {
+        these.iter().filter(|object| self.counts(object)).all(|object| {
             let needed = if self.match_counts { count(these, &object.label, self.score) } else { 1 };
             count(those, &object.label, self.faint_score()) >= needed
         })
+    }
+
+    /// Whether an object is clear enough to count, and of a class that matters.
+    pub(crate) fn counts(&self, object: &Object) -> bool {
+        object.score >= self.score && (self.classes.is_empty() || object.is_among(&self.classes))
     }
 
     pub(crate) fn must_keep(&self, objects: &[Object]) -> bool {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use similarity_core::{HnswIndex, Plugin};
 
 use crate::analyser::Shape;
-use crate::blocks::Blocks;
-use crate::rule::BLOCK_LIMIT;
+use crate::blocks::{Blocks, Means};
+use crate::noise::{stands_out, stands_out_in_any_light};
 use crate::unseen::Unseen;
 use crate::{Features, Object, Rule, SECOND};
 
@@ -25,8 +25,8 @@ pub struct Representative {
     unseen: Option<Unseen>,
     /// From the best copy at hand, which links are checked against.
     pub(crate) blocks: Blocks,
-    /// From what a reader will get, if that differs. It serves only to report the true change.
-    pub(crate) stored_blocks: Option<Blocks>,
+    /// From what a reader will get, if that differs. The limit holds for these too.
+    pub(crate) stored: Option<Means>,
     /// A digest of the image file, which tells a link that loses nothing.
     pub(crate) file: Option<[u8; 32]>,
     /// How many frames it has stood in for, which a later run restores.
@@ -46,7 +46,7 @@ impl Plugin for FramePlugin {
     }
 
     fn signature(&self, frame: &Features) -> Vec<f64> {
-        frame.signature().iter().copied().map(f64::from).collect()
+        self.search_key(&frame.signature, &frame.blocks)
     }
 
     fn accept(&self, frame: &Features, kept: &Representative) -> bool {
@@ -60,31 +60,33 @@ impl Plugin for FramePlugin {
             (seen, _) => seen.is_none(),
         };
         let unseen_agrees = match (&frame.unseen, &kept.unseen) {
-            (Some(seen), Some(kept)) => seen.is_within(kept, rule.block_limit.unwrap_or(BLOCK_LIMIT)),
+            (Some(seen), Some(kept)) => seen.is_within(kept, rule.coding_limit()),
             (seen, kept) => seen.is_none() && kept.is_none(),
         };
+        let goes_back = kept.time.is_some_and(|time| frame.behind.contains(&time));
+        let checks_picture = rule.block_limit().is_some() || goes_back;
         frame.shape == kept.shape
             && unseen_agrees
             && rule.max_age.is_none_or(is_recent)
             && objects_agree
-            && rule.block_limit().is_none_or(|limit| frame.blocks.is_within(&kept.blocks, limit))
-            && rule.threshold().is_none_or(|limit| distance(frame.signature(), &kept.signature) <= limit)
+            && rule.threshold().is_none_or(|limit| distance(&frame.signature, &kept.signature) <= limit)
+            && (!checks_picture || looks_the_same(frame, kept, rule.coding_limit()))
     }
 
     /// The greatest change to the mean of any 8x8 block, out of 255.
     fn error(&self, frame: &Features, kept: &Representative) -> Option<f64> {
-        Some(frame.blocks.change(&kept.blocks).into())
+        Some(frame.blocks.means.change(&kept.blocks.means).into())
     }
 
     fn keep(&self, frame: &Features) -> Representative {
         Representative {
             shape: frame.shape.clone(),
-            signature: frame.signature().into(),
+            signature: frame.signature.clone(),
             objects: frame.objects.clone(),
             blocks: frame.blocks.clone(),
             unconfirmed: frame.unconfirmed.clone(),
             unseen: frame.unseen.clone(),
-            stored_blocks: None,
+            stored: None,
             file: frame.file,
             uses: 0,
             time: Some(frame.time),
@@ -92,10 +94,11 @@ impl Plugin for FramePlugin {
     }
 
     fn heap_bytes(&self, kept: &Representative) -> usize {
-        // A frame of video gets its stored blocks later.
-        let copies = if kept.shape.format.is_some() { 1 } else { 2 };
+        // A frame of video gets its stored means later.
+        let stored = if kept.shape.format.is_some() { 0 } else { kept.blocks.means.bytes() };
         let objects = kept.objects.iter().flatten().map(|object| size_of::<Object>() + object.label.len());
-        copies * kept.blocks.bytes()
+        kept.blocks.bytes()
+            + stored
             + size_of_val(&*kept.signature)
             + objects.sum::<usize>()
             + kept.unseen.as_ref().map_or(0, Unseen::bytes)
@@ -103,6 +106,26 @@ impl Plugin for FramePlugin {
     }
 }
 
-fn distance(a: &[f32], b: &[f32]) -> f32 {
+impl FramePlugin {
+    /// What representatives are looked up by. Where no signature decides, an outline finds better candidates, and sooner.
+    pub(crate) fn search_key(&self, signature: &[f32], blocks: &Blocks) -> Vec<f64> {
+        match self.0.threshold() {
+            Some(_) => signature.iter().copied().map(f64::from).collect(),
+            None => blocks.outline(),
+        }
+    }
+}
+
+/// The picture check: no block has passed the limit, and nothing stands out from the noise.
+fn looks_the_same(frame: &Features, kept: &Representative, limit: u8) -> bool {
+    let differs = if frame.is_coded { stands_out } else { stands_out_in_any_light };
+    [&kept.blocks.means]
+        .into_iter()
+        .chain(&kept.stored)
+        .all(|means| frame.blocks.means.is_within(means, limit))
+        && !differs(&frame.blocks, &kept.blocks, limit)
+}
+
+pub(crate) fn distance(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum::<f32>().sqrt()
 }

@@ -1,15 +1,13 @@
 //! Making the cheapest reel of one snippet, and measuring what a reader of it will get.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use similarity_core::{Decision, Id};
 
-use crate::blocks::{Blocks, Envelope};
-use crate::encoding::{Encoding, Output};
+use crate::coder::{Checked, Coder};
 use crate::picture::Form;
 use crate::source::Snippet;
-use crate::{Analyser, Codec, Coded, Features, Matcher, Packet, Picture, Ratio, Reel, Result};
+use crate::{Analyser, Background, Coded, Coding, Features, Key, Matcher, Picture, Reel, Result};
 
 /// The worst changes to the mean of any 8x8 block, in levels of 255.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,50 +26,49 @@ pub struct Changes {
 pub enum Recorded {
     /// The source's own packets were the cheaper. They hold every frame, so none is replaced.
     Source(Reel),
-    /// The kept frames, if there are any, in order.
-    Kept(Option<Reel>, Changes),
+    /// The kept frames.
+    Kept {
+        /// Their pictures in order, if there are any.
+        reel: Option<Reel>,
+        /// Whether its packets follow that of the [`Key`].
+        uses_key: bool,
+        /// What that changes.
+        changes: Changes,
+    },
 }
 
 /// Takes a snippet's frames with the decisions about them.
 ///
-/// Image files are kept as they are. Other pictures are encoded at the nominal rate, whatever their times,
-/// because x264 would spend more on a frame that is shown for longer. The packets are decoded again at once.
+/// Image files are kept as they are. Other pictures are coded, and checked as a reader will get them.
 pub struct Recorder {
-    analyser: Analyser,
-    crf: u8,
-    period: Ratio,
     /// The source's packets, and their size.
     source: Option<(Arc<Coded>, usize)>,
     files: Vec<Arc<[u8]>>,
-    encoding: Option<Encoding>,
-    packets: Vec<Packet>,
-    bytes: usize,
+    coder: Coder,
     kept: Vec<Id>,
-    /// Kept frames that have not come back from the encoder, each with the frames it stands for so far.
-    in_encoder: VecDeque<(Id, Blocks, Option<Envelope>)>,
     changes: Changes,
 }
 
 impl Recorder {
-    /// Starts on a snippet. `crf` is x264's constant rate factor, where 0 is lossless.
-    pub fn new(snippet: &Snippet, analyser: &Analyser, crf: u8) -> Self {
+    /// Starts on a snippet, whose pictures may be coded from a `key` frame that is stored already.
+    pub fn new(snippet: &Snippet, analyser: &Analyser, coding: Coding, key: Option<Arc<Key>>) -> Self {
         Self {
-            analyser: analyser.clone(),
-            crf,
-            period: snippet.timing.period,
             source: snippet.lone_packets().map(|coded| (coded.clone(), coded.bytes())),
             files: Vec::new(),
-            encoding: None,
-            packets: Vec::new(),
-            bytes: 0,
+            coder: Coder::new(analyser, coding, snippet.timing.period, key),
             kept: Vec::new(),
-            in_encoder: VecDeque::new(),
             changes: Changes::default(),
         }
     }
 
     /// Offers the next frame to the matcher, and records it if it is kept.
-    pub fn offer(&mut self, picture: &Picture, frame: &Features, matcher: &mut Matcher) -> Result<Decision> {
+    pub fn offer(
+        &mut self,
+        picture: &Picture,
+        frame: &Features,
+        matcher: &mut Matcher,
+        background: &mut Background,
+    ) -> Result<Decision> {
         // Neither the check nor the encoder would see all of such a picture, so the source's packets are kept.
         if let (Form::Decoded(raster), Some((_, bytes))) = (&picture.form, &mut self.source)
             && raster.layout().is_beyond_encoder()
@@ -84,7 +81,11 @@ impl Recorder {
             _ if self.is_source_cheaper() => {}
             (Decision::Link(to), _) => self.measure_link(frame, to, matcher),
             (Decision::Keep, Some(file)) => self.files.push(file.clone()),
-            (Decision::Keep, None) => self.encode(id, picture, frame, matcher)?,
+            (Decision::Keep, None) => {
+                self.kept.push(id);
+                let checked = self.coder.add(id, picture, frame, background)?;
+                self.measure_codec(checked, matcher);
+            }
         }
         Ok(decision)
     }
@@ -92,91 +93,46 @@ impl Recorder {
     /// Ends the snippet.
     pub fn finish(mut self, matcher: &mut Matcher) -> Result<Recorded> {
         if !self.is_source_cheaper() {
-            self.flush(matcher)?;
+            let checked = self.coder.flush()?;
+            self.measure_codec(checked, matcher);
         }
         if self.is_source_cheaper()
             && let Some((coded, _)) = self.source
         {
             for id in self.kept {
-                matcher.representative_mut(id).into_iter().for_each(|kept| kept.stored_blocks = None);
+                matcher.representative_mut(id).into_iter().for_each(|kept| kept.stored = None);
             }
             return Ok(Recorded::Source(Reel::Coded(coded)));
         }
-        let reel = match (self.files.is_empty(), self.packets.is_empty()) {
-            (true, true) => None,
-            (false, _) => Some(Reel::Files(self.files)),
-            (true, false) => {
-                Some(Reel::Coded(Arc::new(Coded { codec: Codec::h264(), packets: self.packets })))
-            }
-        };
-        Ok(Recorded::Kept(reel, self.changes))
+        let uses_key = self.coder.uses_key;
+        let coded = self.coder.finish().map(|coded| Reel::Coded(coded.into()));
+        let reel = if self.files.is_empty() { coded } else { Some(Reel::Files(self.files)) };
+        Ok(Recorded::Kept { reel, uses_key, changes: self.changes })
     }
 
     /// Once true it stays true, so the encoder need not go on.
     fn is_source_cheaper(&self) -> bool {
-        self.source.as_ref().is_some_and(|(_, bytes)| *bytes <= self.bytes)
+        self.source.as_ref().is_some_and(|(_, bytes)| *bytes <= self.coder.bytes)
     }
 
     fn measure_link(&mut self, frame: &Features, to: Id, matcher: &Matcher) {
         let Some(kept) = matcher.representative(to) else { return };
-        let change = matcher.last_change();
+        let (means, change) = (&frame.blocks.means, matcher.last_change());
         self.changes.has_substitutes |= frame.file.is_none() || frame.file != kept.file;
         self.changes.link = self.changes.link.max(change);
-        match self.in_encoder.iter_mut().find(|(id, ..)| *id == to) {
-            Some((.., Some(envelope))) => envelope.include(&frame.blocks),
-            Some((.., envelope)) => *envelope = Some(Envelope::of(&frame.blocks)),
-            None => {
-                let total = kept.stored_blocks.as_ref().map_or(change, |stored| frame.blocks.change(stored));
-                self.changes.total = self.changes.total.max(total);
+        if !self.coder.link(to, means) {
+            let total = kept.stored.as_ref().map_or(change, |stored| means.change(stored));
+            self.changes.total = self.changes.total.max(total);
+        }
+    }
+
+    fn measure_codec(&mut self, checked: Vec<Checked>, matcher: &mut Matcher) {
+        for Checked { id, means, change, change_to_replaced } in checked {
+            self.changes.codec = self.changes.codec.max(change);
+            self.changes.total = self.changes.total.max(change).max(change_to_replaced);
+            if let Some(kept) = matcher.representative_mut(id) {
+                kept.stored = Some(means);
             }
         }
-    }
-
-    fn encode(&mut self, id: Id, picture: &Picture, frame: &Features, matcher: &mut Matcher) -> Result<()> {
-        let raster = picture.to_raster()?;
-        let layout = if self.crf == 0 { raster.layout().lossless() } else { raster.layout().encodable() };
-        if self.encoding.as_ref().is_some_and(|encoding| encoding.layout != layout) {
-            self.flush(matcher)?;
-        }
-        let encoding =
-            self.encoding.take().map_or_else(|| Encoding::start(layout, self.crf, self.period), Ok)?;
-        self.kept.push(id);
-        self.in_encoder.push_back((id, frame.blocks.clone(), None));
-        encoding.add(raster).try_for_each(|output| self.accept(output?, matcher))?;
-        self.encoding = Some(encoding);
-        Ok(())
-    }
-
-    fn flush(&mut self, matcher: &mut Matcher) -> Result<()> {
-        let Some(encoding) = self.encoding.take() else { return Ok(()) };
-        encoding.finish().try_for_each(|output| self.accept(output?, matcher))?;
-        match self.in_encoder.is_empty() {
-            true => Ok(()),
-            false => Err(crate::Error::Footage("a picture that x264 encoded cannot be decoded".into())),
-        }
-    }
-
-    fn accept(&mut self, output: Output, matcher: &mut Matcher) -> Result<()> {
-        match output {
-            Output::Packet(packet) => {
-                self.bytes += packet.data.len();
-                self.packets.push(packet);
-                Ok(())
-            }
-            Output::Picture(raster) => self.measure_codec(&Picture::of_raster(raster), matcher),
-        }
-    }
-
-    fn measure_codec(&mut self, decoded: &Picture, matcher: &mut Matcher) -> Result<()> {
-        let Some((id, original, replaced)) = self.in_encoder.pop_front() else { return Ok(()) };
-        let stored = self.analyser.blocks(decoded)?;
-        let change = stored.change(&original);
-        let replaced = replaced.map_or(0.0, |envelope| envelope.change(&stored));
-        self.changes.codec = self.changes.codec.max(change);
-        self.changes.total = self.changes.total.max(change).max(replaced);
-        if let Some(kept) = matcher.representative_mut(id) {
-            kept.stored_blocks = Some(stored);
-        }
-        Ok(())
     }
 }

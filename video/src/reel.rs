@@ -1,9 +1,10 @@
 //! The stored pictures of one snippet, and reading them back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::av::{Decoded, Decoder};
-use crate::{Codec, Error, Packet, Picture, Result};
+use crate::{Codec, Correction, Error, Packet, Picture, Result, Setup};
 
 /// Pictures, numbered from 0, that can be decoded with nothing else at hand.
 #[derive(Clone, Debug)]
@@ -31,12 +32,55 @@ pub struct Coded {
     pub codec: Codec,
     /// In order of decoding.
     pub packets: Vec<Packet>,
+    /// By a picture's number, what is added to it once it has been decoded.
+    pub corrections: BTreeMap<usize, Vec<Correction>>,
+}
+
+/// Where one of a reel's pictures comes from.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    /// The number of its packet.
+    pub packet: usize,
+    /// Whether decoding can start there.
+    pub is_key: bool,
 }
 
 impl Coded {
-    /// The size of the packets.
+    /// Finds each picture's packet by decoding them all. There is no answer if any is damaged.
+    pub fn order(&self) -> Result<Option<Vec<Order>>> {
+        let numbered =
+            (0..).zip(&self.packets).map(|(number, packet)| Packet { time: Some(number), ..packet.clone() });
+        let mut feed = Feed::new(Self::new(self.codec.clone(), numbered.collect()).into())?;
+        let mut order = Vec::new();
+        while let Some(Decoded { time, is_key, .. }) = feed.next()? {
+            let packet =
+                time.and_then(|time| time.try_into().ok()).filter(|packet| *packet < self.packets.len());
+            order.push(packet.map(|packet| Order { packet, is_key }));
+        }
+        Ok(order.into_iter().collect::<Option<_>>().filter(|_| feed.decoder.faults == 0))
+    }
+
+    /// Packets whose pictures need no correction.
+    pub fn new(codec: Codec, packets: Vec<Packet>) -> Self {
+        Self { codec, packets, corrections: BTreeMap::new() }
+    }
+
+    /// Adds packets of an encoder, which may be another than that of the earlier ones.
+    pub(crate) fn extend(this: &mut Option<Self>, codec: &Codec, mut packets: Vec<Packet>) {
+        let coded = this.get_or_insert_with(|| Self::new(codec.clone(), Vec::new()));
+        let mut setups = coded.packets.iter().rev().flat_map(|packet| &packet.setup);
+        if let Some(first) = packets.first_mut().filter(|first| first.is_key)
+            && *setups.next().map_or(&coded.codec.header, |(_, header)| header) != codec.header
+        {
+            first.setup = vec![(Setup::Header, codec.header.clone())];
+        }
+        coded.packets.extend(packets);
+    }
+
+    /// The size of the packets, and about that of the corrections.
     pub fn bytes(&self) -> usize {
-        self.packets.iter().map(|packet| packet.data.len()).sum()
+        let corrections: usize = self.corrections.values().flatten().map(Correction::bytes).sum();
+        corrections + self.packets.iter().map(|packet| packet.data.len()).sum::<usize>()
     }
 }
 
@@ -115,7 +159,13 @@ impl Player {
             }
         };
         loop {
-            let picture = Picture::of_raster(feed.next()?.ok_or_else(absent)?.raster);
+            let mut raster = feed.next()?.ok_or_else(absent)?.raster;
+            coded
+                .corrections
+                .get(&self.position)
+                .map(|corrections| raster.correct(corrections))
+                .transpose()?;
+            let picture = Picture::of_raster(raster);
             self.position += 1;
             if self.position > number {
                 return Ok(picture);

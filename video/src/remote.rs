@@ -121,7 +121,7 @@ impl Sketch {
         if let Some(reply) = reply {
             let malformed = |_| Error::Footage("this is not a frame's signature".into());
             let (signature, objects): Reply = postcard::from_bytes(reply).map_err(malformed)?;
-            self.features.signature = signature.into();
+            self.features.signature = signature;
             self.features.objects = objects.or(self.features.objects);
             self.features.unconfirmed = self.request.filter(|_| !is_trusted).map(Into::into);
         }

@@ -20,7 +20,7 @@ pub enum Preset {
     /// frames are compared, it is the same as `Guarded`.
     #[default]
     Unnamed,
-    /// GIST proposes, and the picture check decides. It needs no model.
+    /// The picture check decides. It needs no model.
     Guarded,
     /// The same objects, and GIST within a threshold. It can lose what the detector does not see.
     Semantic,
@@ -43,10 +43,11 @@ impl FromStr for Preset {
 #[options(heading = "Video")]
 #[non_exhaustive]
 pub struct Rule {
-    /// Replace similar frames: `guarded` checks every 8x8 block, and `semantic` compares objects and GIST and saves
+    /// Replace similar frames: `guarded` keeps whatever stands out from the noise, and `semantic` compares objects and GIST and saves
     /// more. Without one, ingest keeps footage exactly, unless a check or a CRF implies `guarded`.
     pub preset: Preset,
-    /// How far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24 under `guarded`.
+    /// How far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24 under `guarded`. The least
+    /// change that counts as more than noise goes with it.
     #[option(value = "LEVELS")]
     pub block_limit: Option<u8>,
     /// The greatest distance between two frames' signatures, which have unit length. It is 0.15 under `semantic`.
@@ -126,6 +127,11 @@ impl Rule {
 
     pub(crate) fn block_limit(&self) -> Option<u8> {
         self.block_limit.or((self.preset != Preset::Semantic).then_some(BLOCK_LIMIT))
+    }
+
+    /// What the codec keeps to, whether or not links do.
+    pub(crate) fn coding_limit(&self) -> u8 {
+        self.block_limit.unwrap_or(BLOCK_LIMIT)
     }
 
     pub(crate) fn threshold(&self) -> Option<f32> {

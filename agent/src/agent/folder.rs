@@ -167,10 +167,11 @@ impl Watch {
                     }
                 }
             };
-            let stream = self.stream.clone().unwrap_or_else(|| plain_name(relative));
+            let kind = kind_of(path);
+            let stream = self.stream_of(relative, kind.as_ref().ok().and_then(Option::as_deref));
             let offer =
                 |kind, length| Find { path: path.into(), stream, kind, length, key: key.clone(), version };
-            match kind_of(path) {
+            match kind {
                 Ok(None) if state.since.elapsed() > SETTLE => _ = done.insert(key.clone(), version),
                 Ok(None) => {}
                 _ if state.has_failed => {}
@@ -186,6 +187,14 @@ impl Watch {
         self.is_saved &= done == self.done;
         (self.done, self.pending) = (done, pending);
         Ok(finds)
+    }
+
+    fn stream_of(&self, relative: &Path, kind: Option<&dyn Kind>) -> String {
+        let shared = kind.and_then(|kind| kind.stream_in_folder(relative)).map(|name| {
+            let own = self.folder.file_name().filter(|_| name.as_os_str().is_empty());
+            own.unwrap_or(name.as_os_str()).to_string_lossy().into_owned()
+        });
+        self.stream.clone().or(shared).unwrap_or_else(|| plain_name(relative))
     }
 
     /// Notes that a file has been stored, or is of no use as it is.

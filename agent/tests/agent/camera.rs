@@ -85,3 +85,38 @@ fn a_recording_in_a_folder_is_stored_once_it_is_whole() {
     desk.run("export core --stream yard --files -o out");
     assert!(fs::read(desk.path("out/1.mp4")).unwrap() == fs::read(desk.path("in/1.mp4")).unwrap());
 }
+
+#[test]
+fn a_camera_whose_key_frames_are_far_apart_gives_every_frame_from_the_first_of_those() {
+    let (desk, port) = (Desk::new(), free_port());
+    let Some(_) = program("ffmpeg") else { return };
+    let url = format!("http://127.0.0.1:{port}/live");
+    // The stream starts just after a key frame, as it does for whoever connects to a camera.
+    let late = "-c:v libx264 -g 40 -sc_threshold 0 -bf 0 -bsf:v noise=drop=lt(n\\,2)";
+    let _camera = desk.spawn_command(
+        desk.command("ffmpeg", &format!("{SCENE} -frames 120 {late} -f mpegts -listen 1 {url}")),
+    );
+    desk.configure(&format!("interval = \"1s\"\n[[source]]\ncamera = {url:?}\nstream = \"door\""));
+    let agent = desk.spawn("agent agent.toml");
+    desk.until_at_core("door", 80);
+    agent.terminate();
+    assert_eq!(frames(&desk, "door").len(), 80);
+}
+
+#[test]
+fn a_recorders_segments_become_one_camera_with_their_own_times() {
+    let desk = Desk::new();
+    let Some(_) = program("ffmpeg") else { return };
+    for (name, frames) in [("08/door/59.30", 10), ("09/door/00.00", 30)] {
+        let name = format!("in/2026-03-01/{name}.mp4");
+        fs::create_dir_all(desk.path(&name).parent().unwrap()).unwrap();
+        assert!(
+            desk.command("ffmpeg", &format!("{SCENE} -frames {frames} {name}")).status().unwrap().success()
+        );
+    }
+    desk.configure("[[source]]\nfolder = \"in\"");
+    let agent = desk.agent(1);
+    desk.until_at_core("door", 40);
+    agent.terminate();
+    assert_eq!(frames(&desk, "door")[10].0, 30.0);
+}

@@ -63,7 +63,9 @@ fn workers_give_the_links_of_a_local_run_and_are_listed() {
     let Cluster { desk, url, .. } = &cluster;
     desk.link("in", &kitti.join(DRIVE));
     let _workers = [cluster.worker("a", "--property zone=north"), cluster.worker("b", "--share 50%")];
-    for (store, flags) in [("s", "--preset semantic --mask 0,0,200,100"), ("g", "--block-limit 200")] {
+    for (store, flags) in
+        [("s", "--preset semantic --mask 0,0,200,100"), ("g", "--block-limit 200 --threshold 0.2")]
+    {
         let local = desk.run(&format!("ingest local-{store} in --include *00[012]?.* {flags}"));
         let offloaded = desk.run(&format!("ingest {store} in --include *00[012]?.* {flags} --cluster {url}"));
         assert!(local["linked"].as_u64() > Some(0) && notices(&offloaded) == notices(&local), "{offloaded}");
@@ -184,9 +186,11 @@ fn without_a_server_ingest_carries_on_and_a_worker_says_so() {
     let (desk, url) = (Desk::new(), format!("nats://me:s3cret@127.0.0.1:{}", free_port()));
     let Some(_) = detector() else { return };
     Street::new(1, 160, 96).frame(0).save(desk.path("in.png")).unwrap();
-    let summary = desk.run(&format!("ingest store in.png --preset guarded --cluster {url}"));
+    let summary = desk.run(&format!("ingest store in.png --threshold 0.1 --cluster {url}"));
     assert!(summary["items"] == 1 && notices(&summary).contains("without the cluster"), "{summary}");
     assert!(!summary.to_string().contains("s3cret"));
+    let summary = desk.run(&format!("ingest plain in.png --preset guarded --cluster {url}"));
+    assert!(notices(&summary).contains("the cluster is not used"), "{summary}");
     desk.refuses(&format!("worker --server {url}"), 1, &["nats://127.0.0.1", "refused"]);
     desk.refuses(&format!("worker --server {url} --threads 0"), 2, &["threads"]);
     desk.refuses("ingest store in.png --cluster 127.0.0.1", 2, &["nats://"]);
@@ -203,7 +207,7 @@ fn the_agent_offloads_its_recordings_as_one_job() {
         assert!(desk.command("ffmpeg", &record).status().unwrap().success());
     }
     let worker = cluster.worker("a", "");
-    desk.configure(&format!("[[source]]\nfolder = \"in\"\npreset = \"guarded\"\ncluster = {url:?}"));
+    desk.configure(&format!("[[source]]\nfolder = \"in\"\nthreshold = 0.1\ncluster = {url:?}"));
     let agent = desk.agent(1);
     ["a", "b"].iter().for_each(|stream| desk.until_at_core(stream, 10));
     until("the worker has had every frame", || cluster.items() == 20);

@@ -44,7 +44,10 @@ fn smoothing_fades_only_the_end_of_a_replaced_run() {
 #[test]
 fn a_time_range_reads_only_the_snippets_that_it_shows() {
     let desk = Desk::new();
-    (1..=3).for_each(|seed| _ = desk.write(&street(seed, 50), &desk.options()));
+    // The first scene has nothing in common with the others, which so take no key frame from it.
+    for frames in [vec![image::RgbImage::new(160, 96); 50], street(2, 50), street(3, 50)] {
+        desk.write(&frames, &desk.options());
+    }
     let expected = desk.pictures("camera");
     desk.spoil_pack(0);
     desk.refuses("export store --stream camera -o all", 1, &["damaged"]);
@@ -101,11 +104,12 @@ fn names_stay_text_in_a_manifest_and_nothing_is_overwritten_unasked() {
 }
 
 #[test]
-fn sound_that_mp4_cannot_hold_is_refused_with_a_way_out() {
+fn matroska_keeps_the_sound_that_mp4_needs_converted() {
     let desk = Desk::new();
     desk.clip(&street(1, 10), "-f lavfi -i sine=d=1:r=8000 -c:a pcm_mulaw -c:v libx264 phone.mkv");
     desk.run("ingest store phone.mkv");
-    desk.refuses("export store --stream phone -o out.mp4", 1, &["pcm_mulaw", ".mkv"]);
+    let told = notices(&desk.run("export store --stream phone -o out.mp4"));
+    assert!(told.contains("pcm_mulaw") && told.contains(".mkv"), "{told}");
     desk.run("export store --stream phone -o out.mkv");
     assert_eq!(desk.ffmpeg("-i out.mkv -f s16le -"), desk.ffmpeg("-i phone.mkv -f s16le -"));
 }

@@ -114,7 +114,6 @@ fn a_recording_follows_the_one_before_unless_it_is_given_a_start() {
     {
         desk.run(&format!("{ingest} {start}"));
     }
-    desk.refuses(&format!("{ingest} --start 2026-03-01T08:10:00"), 2, &["after the stream's last frame"]);
     desk.run("export store --stream in -o out");
     assert_eq!(column(&desk, "out", "seconds"), ["0", "1", "3600", "5400"]);
     assert_eq!(column(&desk, "out", "time")[1], "2026-03-01T08:00:01+01:00");

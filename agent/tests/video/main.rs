@@ -2,13 +2,18 @@
 #![cfg(feature = "video")]
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
+mod archive;
 mod cache;
 mod cases;
+mod clips;
+mod coding;
 #[path = "../common/mod.rs"]
 mod common;
 mod damage;
 mod export;
+mod faint;
 mod files;
+mod growth;
 mod input;
 mod objects;
 mod originals;

@@ -53,9 +53,9 @@ proptest! {
         options.rule.block_limit = Some(limit);
         let links = links(&frames, &options);
         assert_links_hold(&frames, &links, limit);
-        // No frame is kept that the previous one's representative could have stood in for.
+        // No frame is kept that is a copy of the previous one's representative.
         for number in (1..frames.len()).filter(|&number| links[number] == number as u64) {
-            prop_assert!(block_change(&frames[number], &frames[links[number - 1] as usize]) > limit.into());
+            prop_assert!(frames[number] != frames[links[number - 1] as usize]);
         }
     }
 
@@ -94,6 +94,7 @@ proptest! {
         prop_assert_eq!(written.iter().map(|figures| figures.linked).sum::<u64>(), linked);
         let reported = written.iter().filter_map(|figures| figures.worst_error.get("block mean")).fold(0.0, |a, b| b.max(a));
         assert_close(&[reported], &[worst_change(&frames, &pictures)], 0.01);
+        prop_assert!(reported <= 24.0);
         prop_assert!(crf > 0 || links.iter().all(|&link| pictures[link as usize] == frames[link as usize]));
     }
 

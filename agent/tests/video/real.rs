@@ -90,13 +90,16 @@ fn every_file_of_the_media_set_comes_back_whole_and_with_its_frames_duration_and
 }
 
 #[test]
-fn guarded_replaces_more_than_half_of_a_fixed_camera_within_its_limit() {
+fn guarded_takes_a_tenth_of_a_fixed_cameras_bytes_within_its_limit() {
     let Some(clips) = data("fixed-camera") else { return };
     let desk = Desk::new();
     desk.link("cars.mp4", &clips.join("car-detection.mp4"));
     let summary = desk.run("ingest store cars.mp4 --preset guarded");
-    assert!(summary["items"] == 377 && number(&summary["linked"]) > 377.0 / 2.0, "{summary}");
-    assert!(number(&summary["worst_error"]["block mean by links"]) <= 24.0);
+    assert!(
+        summary["items"] == 377 && 10.0 * number(&summary["bytes_stored"]) < number(&summary["bytes_in"]),
+        "{summary}"
+    );
+    assert!(number(&summary["worst_error"]["block mean"]) <= 24.0);
     let worst = worst_change(&desk.pictures("cars"), &desk.play("cars.mp4"));
     assert_close(&[number(&summary["worst_error"]["block mean"])], &[worst], 0.01);
 }

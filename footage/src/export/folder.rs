@@ -36,6 +36,7 @@ impl Folder {
         if names.len() == frames {
             recordings.clear();
         }
+        recordings.sort_unstable();
         fs::create_dir(root).at(root)?;
         let path = root.join("manifest.csv");
         let manifest = csv::Writer::from_writer(File::create(&path).at(&path)?);
@@ -80,7 +81,8 @@ pub(super) fn text_cell(text: &str) -> String {
 
 /// A frame's `seconds` and `time` cells, exact to the nanosecond.
 pub(super) fn time_cells(frame: &Entry) -> [String; 2] {
-    let seconds = format!("{}.{:09}", frame.time / SECOND, frame.time % SECOND);
+    let sign = if frame.time < 0 { "-" } else { "" };
+    let seconds = format!("{sign}{}.{:09}", frame.time.abs() / SECOND, frame.time.abs() % SECOND);
     let seconds = seconds.trim_end_matches('0').trim_end_matches('.');
     [seconds.into(), frame.date.map_or(String::new(), |date| date.to_string())]
 }

@@ -1,10 +1,12 @@
 //! The ways out: the input files, a file that plays, a folder of every frame, and the representatives alone.
 
+mod copy;
 mod files;
 mod folder;
 mod frames;
 mod movie;
 mod representatives;
+mod schedule;
 
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Observer, Stream};
@@ -33,7 +35,8 @@ pub(crate) fn export(
         return Err(Error::Usage("--detector needs --representatives".into()));
     }
     let is_movie = has_extension(path, &["mp4", "mkv"]);
-    let changes = video.smooth || video.no_sound || video.representatives || video.crf.is_some();
+    let changes =
+        video.smooth || video.skip_gaps || video.no_sound || video.representatives || video.crf.is_some();
     let misuse = match is_movie {
         _ if video.files && changes => {
             Some("the input files come back as they were, and take no other setting")
@@ -48,9 +51,8 @@ pub(crate) fn export(
         false if has_extension(path, OTHER_FILES) => {
             Some("video goes to an .mp4 or .mkv file, or to a folder")
         }
-        false => {
-            (video.smooth || video.crf.is_some()).then_some("smoothing and a CRF need an .mp4 or .mkv file")
-        }
+        false => (video.smooth || video.skip_gaps || video.crf.is_some())
+            .then_some("smoothing, skipping gaps and a CRF need an .mp4 or .mkv file"),
     };
     if let Some(misuse) = misuse {
         return Err(Error::Usage(format!("{}: {misuse}", path.display())));

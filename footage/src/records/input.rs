@@ -21,7 +21,7 @@ pub(crate) struct InputRecord {
     pub span: Span,
     /// What the stream recognises it by.
     pub digest: Option<[u8; 8]>,
-    /// If these are the new files of a folder that has grown, the digest of the input that had the earlier ones.
+    /// If it is what is new of a folder or a file that has grown, the digest of the input that had what came before.
     pub continues: Option<[u8; 8]>,
     /// Its folder, from the one that all inputs of its stream and ingest were in.
     pub folder: Vec<u8>,
@@ -29,6 +29,12 @@ pub(crate) struct InputRecord {
     pub files: Vec<StoredFile>,
     /// By frame number, the names that a snippet cannot hold because they are not UTF-8.
     pub odd_names: Vec<(u64, Vec<u8>)>,
+    /// The length of a video file.
+    pub bytes: u64,
+    /// The frames that a video file had given before it grew.
+    pub earlier: Option<Span>,
+    /// A digest of each image's name and bytes.
+    pub images: Vec<[u8; 8]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +78,9 @@ impl InputRecord {
             folder: Vec::new(),
             files: Vec::new(),
             odd_names: Vec::new(),
+            bytes: 0,
+            earlier: None,
+            images: Vec::new(),
         }
     }
 
@@ -97,6 +106,18 @@ impl InputRecord {
 
     pub fn parts(&self) -> impl Iterator<Item = RecordId> {
         self.files.iter().flat_map(|file| &file.content).flat_map(|content| content.parts.iter().copied())
+    }
+
+    /// Its frames, with those that it had given before it grew.
+    pub fn whole_span(&self) -> Span {
+        let Some(earlier) = self.earlier else { return self.span };
+        let last =
+            if self.span.frames > 0 { self.span.times.1.max(earlier.times.1) } else { earlier.times.1 };
+        Span {
+            frames: earlier.frames.saturating_add(self.span.frames),
+            times: (earlier.times.0, last),
+            ..earlier
+        }
     }
 
     pub fn folder(&self) -> &Path {

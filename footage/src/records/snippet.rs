@@ -94,7 +94,6 @@ impl SnippetRecord {
         let seconds = Some((first.time.div_euclid(SECOND), last.time.div_euclid(SECOND)));
         transaction
             .append(stream, Segment { seconds, ..Segment::whole(record, self.frames.len() as u64) })?;
-        transaction.pin(stream, 0, record)?;
         Ok(record)
     }
 
@@ -105,7 +104,7 @@ impl SnippetRecord {
             let places = sums(table.reel_steps).zip(sums(table.picture_steps));
             let mut names = table.names.into_iter();
             let entry = |(i, ((reel, picture), is_link)): (usize, ((i64, i64), bool))| {
-                let time = *times.get(i).filter(|time| **time >= 0)?;
+                let time = *times.get(i).filter(|time| time.unsigned_abs() < 1 << 62)?;
                 Some(Entry {
                     number: table.first_number.checked_add(i as u64)?,
                     time,

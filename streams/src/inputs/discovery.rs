@@ -34,6 +34,8 @@ pub struct Found {
     pub skipped: Vec<PathBuf>,
 }
 
+const MEMBERS: &[Claim] = &[Claim::Member, Claim::Likeness];
+
 type Claimed<'a> = Option<(&'a dyn Kind, Claim)>;
 
 impl<'a> Finder<'a> {
@@ -72,7 +74,7 @@ impl<'a> Finder<'a> {
     pub fn kind_of(&self, file: &Path) -> Result<Option<&'a dyn Kind>> {
         match self.claim(file)? {
             Some((kind, Claim::Name | Claim::Content)) => Ok(Some(kind)),
-            Some((_, Claim::Member | Claim::Companion)) => Ok(None),
+            Some((_, Claim::Member | Claim::Likeness | Claim::Companion)) => Ok(None),
             None => self.recogniser(file, false),
         }
     }
@@ -103,7 +105,7 @@ impl<'a> Finder<'a> {
 
     fn add_named(&self, file: &Path, found: &mut Found) -> Result<()> {
         let can_be_looked_into = !is_pipe(file)?;
-        let claimed = self.claim(file)?.filter(|(_, claim)| *claim != Claim::Companion);
+        let claimed = self.claim(file)?.filter(|(_, claim)| *claim > Claim::Likeness);
         let kind = match (claimed, self.kinds) {
             (Some((kind, _)), _) | (None, &[kind]) => Some(kind),
             (None, _) if can_be_looked_into => self.recogniser(file, true)?,
@@ -119,7 +121,7 @@ impl<'a> Finder<'a> {
 
     fn add_tree(&self, root: &Path, filter: &GlobSet, found: &mut Found) -> Result<()> {
         let folders = self.walk(root, filter)?;
-        let mut after_root = None;
+        let (mut after_root, mut shared) = (None, HashMap::new());
         for (folder, files) in &folders {
             let claims = files.iter().map(|file| self.claim(file)).collect::<Result<Vec<_>>>()?;
             let with = |wanted: &'static [Claim]| {
@@ -131,8 +133,8 @@ impl<'a> Finder<'a> {
             };
             let others =
                 || with(&[Claim::Name, Claim::Content]).count() + folders.iter().filter(is_child).count();
-            let members: Vec<PathBuf> = with(&[Claim::Member]).map(|(file, _)| file.clone()).collect();
-            let owner = with(&[Claim::Member]).next().filter(|_| members.len() > others());
+            let members: Vec<PathBuf> = with(MEMBERS).map(|(file, _)| file.clone()).collect();
+            let owner = with(MEMBERS).next().filter(|_| members.len() > others());
             if let Some((_, (kind, _))) = owner {
                 let is_root = folder.as_os_str().is_empty();
                 let name = if is_root { name_as_typed(root)? } else { folder.clone() };
@@ -142,15 +144,26 @@ impl<'a> Finder<'a> {
             }
             for (file, claim) in files.iter().zip(&claims) {
                 let kind = match (claim, owner) {
-                    (Some((_, Claim::Companion)), _) | (Some((_, Claim::Member)), Some(_)) => continue,
-                    (Some((_, Claim::Member)), None) | (_, Some(_)) => None,
+                    (Some((_, Claim::Companion)), _)
+                    | (Some((_, Claim::Member | Claim::Likeness)), Some(_)) => continue,
+                    (Some((_, Claim::Member | Claim::Likeness)), None) | (_, Some(_)) => None,
                     (Some((kind, _)), None) => Some(*kind),
                     (None, None) => self.recogniser(file, false)?,
                 };
-                let name = folder.join(file.file_stem().unwrap_or_default());
-                match kind {
-                    Some(kind) => found.add(&name, kind, Source { path: file.clone(), members: None }),
-                    None => found.skipped.push(file.clone()),
+                let Some(kind) = kind else {
+                    found.skipped.push(file.clone());
+                    continue;
+                };
+                let source = Source { path: file.clone(), members: None };
+                let Some(name) = kind.stream_in_folder(file.strip_prefix(root).unwrap_or(file)) else {
+                    found.add(&folder.join(file.file_stem().unwrap_or_default()), kind, source);
+                    continue;
+                };
+                let name = if name.as_os_str().is_empty() { name_as_typed(root)? } else { name };
+                let feed = *shared.entry((kind.name(), name.clone())).or_insert(found.feeds.len());
+                match found.feeds.get_mut(feed) {
+                    Some(feed) => feed.sources.push(source),
+                    None => found.add(&name, kind, source),
                 }
             }
         }

@@ -17,6 +17,8 @@ pub use self::discovery::{Finder, Found};
 pub enum Claim {
     /// It is read along with other files, and is no input itself.
     Companion,
+    /// It starts as a member does, under another extension. That counts only in a folder.
+    Likeness,
     /// It is one of many in a folder that make one input together, as frames do.
     Member,
     /// It has the kind's extension.

@@ -14,7 +14,7 @@ use ripplestream_store::Store;
 
 pub use self::settings::Settings;
 pub use self::sweep::{Scope, Scratch, Subject, Sweep};
-pub use self::tuning::{Trial, Tuning};
+pub use self::tuning::{Alternative, Trial, Tuning};
 
 /// What is to be tried, and to what end. A list that is empty leaves the choice to the kind.
 pub struct Request<'a> {

@@ -1,13 +1,14 @@
 //! Running the trials, and finding the one that meets a goal.
 
 use std::path::Path;
+use std::time::Instant;
 
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Observer, Store};
 use tempfile::TempDir;
 
 use super::progress::Stages;
-use super::{Judge, Request, Settings, Size, Trial, Tuning};
+use super::{Alternative, Judge, Request, Settings, Size, Trial, Tuning};
 use crate::{Deviation, Figures, output};
 
 /// How often the gap between a setting that meets the goal and one that does not is halved.
@@ -26,6 +27,11 @@ pub trait Subject {
     /// Ways to carry out a setting, which differ in their `window`. The cheapest counts, and the first is the usual one.
     fn variants(&self, setting: &Settings) -> Vec<Settings> {
         vec![setting.clone()]
+    }
+
+    /// Other ways to store the sample under its own limit, which trade time for bytes.
+    fn alternatives(&self) -> Vec<Settings> {
+        Vec::new()
     }
 
     /// Writes the sample with a setting or, without one, so that an exact read gives it back.
@@ -152,7 +158,33 @@ impl<'a> Sweep<'a> {
             self.stages.plan(1);
             tuning.trials.insert(loose, self.trial(subject, &setting, &mut judge)?.0.scaled(scale));
         }
+        let alternatives = subject.alternatives();
+        self.stages.plan(alternatives.len());
+        for settings in alternatives {
+            tuning.alternatives.extend(self.alternative(subject, settings, scale)?);
+        }
         Ok(tuning)
+    }
+
+    /// There is none if the settings do not suit this data or this machine.
+    fn alternative(
+        &self,
+        subject: &dyn Subject,
+        settings: Settings,
+        scale: f64,
+    ) -> Result<Option<Alternative>> {
+        let (mut scratch, start) = (self.scratch()?, Instant::now());
+        let written = subject.write(Some(&settings), &mut scratch.store, &self.stages);
+        let seconds = start.elapsed().as_secs_f64() * scale;
+        self.stages.end_stage()?;
+        if let Err(Error::Usage(_)) = written {
+            return Ok(None);
+        }
+        written?;
+        let errors = subject.errors(&settings, &scratch.store, &self.stages)?;
+        let mean_error = errors.iter().map(|(_, errors)| errors.mean).fold(0.0, f64::max);
+        let bytes = (scratch.store.bytes()? as f64 * scale).round() as u64;
+        Ok(Some(Alternative { settings, bytes, seconds, mean_error }))
     }
 
     fn trial(

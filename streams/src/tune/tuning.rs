@@ -20,6 +20,8 @@ const SHOWN_COLUMNS: usize = 6;
 pub struct Tuning {
     /// From the tightest setting to the loosest.
     pub trials: Vec<Trial>,
+    /// Other ways to store the data under its own limit, such as with another encoder.
+    pub alternatives: Vec<Alternative>,
     /// The rows, frames or items in the sample.
     pub items: u64,
     /// The sample's share of the input, from 0 to 1. It is not known of frames from an iterator that goes on.
@@ -54,6 +56,20 @@ pub struct Trial {
     pub(super) is_lossless: bool,
 }
 
+/// What a way to store the data costs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Alternative {
+    /// What was tried.
+    pub settings: Settings,
+    /// As in a [`Trial`].
+    pub bytes: u64,
+    /// How long all of the input would take on this machine.
+    pub seconds: f64,
+    /// How far the sample moved on average.
+    pub mean_error: f64,
+}
+
 fn as_map<S: Serializer>(pairs: &[(String, Deviation)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(name, errors)| (name, errors)))
 }
@@ -61,7 +77,7 @@ fn as_map<S: Serializer>(pairs: &[(String, Deviation)], serializer: S) -> Result
 impl Tuning {
     pub(super) fn new(scope: &Scope, items: u64, size: Option<u64>) -> Self {
         let Scope { noun, note, bytes_in, share, .. } = *scope;
-        Self { trials: Vec::new(), items, share, bytes_in, size, noun, note }
+        Self { trials: Vec::new(), alternatives: Vec::new(), items, share, bytes_in, size, noun, note }
     }
 
     /// The trial that meets the goal best. There is none without a goal, or if none meets it.
@@ -93,6 +109,15 @@ impl Tuning {
             ),
             None => format!("tried on the first {items}, which take {bytes}"),
         }
+    }
+
+    /// A line for each alternative.
+    pub fn alternative_lines(&self, spelling: Spelling) -> Vec<String> {
+        let line = |Alternative { settings, bytes, seconds, mean_error }: &Alternative| {
+            let (bytes, seconds, error) = (size(*bytes), short(*seconds, 2), short(*mean_error, 2));
+            format!("{bytes:>9} in {seconds} s, with a mean error of {error}: {}", settings.spelled(spelling))
+        };
+        self.alternatives.iter().map(line).collect()
     }
 
     /// The recommendation, or why there is none.
@@ -209,6 +234,9 @@ impl fmt::Display for Tuning {
             });
             writeln!(f, "{:1} {}", line[0], padded.collect::<Vec<_>>().join("  ").trim_end())?;
         }
+        for (number, line) in self.alternative_lines(Spelling::Flag).iter().enumerate() {
+            writeln!(f, "{}{line}", if number == 0 { "\n" } else { "" })?;
+        }
         self.note.iter().try_for_each(|note| write!(f, "\n{note}"))?;
         write!(f, "\n{}", self.verdict(Spelling::Flag))
     }
@@ -216,7 +244,7 @@ impl fmt::Display for Tuning {
 
 impl Serialize for Tuning {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { trials, items, share, bytes_in, size, .. } = self;
+        let Self { trials, alternatives, items, share, bytes_in, size, .. } = self;
         let recommended = self.recommended();
         let figures = json!({
             "items": items,
@@ -224,6 +252,7 @@ impl Serialize for Tuning {
             "bytes_in": bytes_in,
             "size": size,
             "trials": trials,
+            "alternatives": alternatives,
             "recommended": recommended,
         });
         figures.serialize(serializer)

@@ -8,7 +8,7 @@ use ffmpeg_next::format::context::{Input, Output};
 use ffmpeg_next::media::Type;
 use ffmpeg_next::{Dictionary, Packet, codec, encoder, format};
 
-use super::{Codec, Ratio, file_url, prepare};
+use super::{Codec, Decoder, Ratio, file_url, prepare};
 use crate::error::Context;
 use crate::{Error, Result, SECOND};
 
@@ -95,7 +95,7 @@ impl Camera {
     pub fn record(&mut self, path: &Path, length: Duration) -> Result<()> {
         let mut timed =
             self.next.take().ok_or_else(|| Error::Footage("no recording has been started".into()))?;
-        let mut output = self.create(path)?;
+        let mut output = self.create(path, &timed.packet)?;
         let tick = output.stream(0).and_then(|stream| Ratio::of(stream.time_base())).unwrap_or(TICK);
         let (origin, first, mut last) = (timed.decoded, timed.shown, -1);
         let outcome = loop {
@@ -123,13 +123,19 @@ impl Camera {
         outcome.and(output.write_trailer().context(FAILURE))
     }
 
-    fn create(&self, path: &Path) -> Result<Output> {
+    fn create(&self, path: &Path, key: &Packet) -> Result<Output> {
         let mut output = format::output_as(&file_url(path)?, "nut").context(FAILURE)?;
         let source = self.input.stream(self.track).ok_or_else(|| Error::Footage(FAILURE.into()))?;
         let mut stream = output.add_stream(encoder::find(codec::Id::None)).context(FAILURE)?;
-        // A tag means something only in the container that it came from.
-        let mut codec = Codec::of(&source.parameters());
-        codec.tag = 0;
+        let mut codec = Codec::of(&source.parameters()).for_container(false);
+        // FFmpeg does not know the size if no key frame came while it was probing the stream.
+        if codec.size.0 == 0 {
+            let mut decoder = Decoder::new(&codec)?;
+            decoder.send(Some(&super::Packet::from_av(key)));
+            decoder.send(None);
+            let (width, height) = decoder.receive()?.map_or((0, 0), |first| first.raster.layout().size);
+            codec.size = (width as i32, height as i32);
+        }
         stream.set_parameters(codec.to_parameters()?);
         stream.set_time_base(TICK.rational());
         if self.has_clock {

@@ -15,8 +15,8 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Codec {
     pub(crate) name: String,
-    pub(super) tag: u32,
-    header: Vec<u8>,
+    tag: u32,
+    pub(crate) header: Vec<u8>,
     /// The name of the pixel format or the sample format.
     format: String,
     bits_per_sample: (i32, i32),
@@ -27,7 +27,7 @@ pub struct Codec {
     pub(super) orientation: Orientation,
     reorder_delay: i32,
     pub(super) sample_rate: i32,
-    channels: i32,
+    pub(super) channels: i32,
     channel_mask: u64,
     block_align: i32,
     frame_size: i32,
@@ -37,15 +37,31 @@ pub struct Codec {
 }
 
 impl Codec {
-    /// H.264 that carries its own parameter sets, as our encoder writes it.
-    pub(crate) fn h264() -> Self {
-        Self { name: "h264".into(), colour: [2, 2, 2, 0], ..Self::default() }
-    }
-
     /// Whether packets of the two can follow one another in one sound track.
     pub(crate) fn continues(&self, other: &Self) -> bool {
         (&self.name, &self.header, self.sample_rate, self.channels)
             == (&other.name, &other.header, other.sample_rate, other.channels)
+    }
+
+    /// Whether players would show its packets as we do, were they copied into a file. Unless they must be `exact`,
+    /// that takes the colours that all players have.
+    pub fn can_be_copied(&self, is_exact: bool) -> bool {
+        ["h264", "hevc", "av1", "vp9"].contains(&&*self.name)
+            && (!self.header.is_empty() || self.name == "vp9")
+            && self.orientation == Orientation::default()
+            && (is_exact || self.format.contains("420p"))
+    }
+
+    /// Whether the pictures of the two can be one track.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.name, &self.header, self.size, self.colour, self.orientation)
+            == (&other.name, &other.header, other.size, other.colour, other.orientation)
+    }
+
+    /// A tag means something only in the container that it came from. Apple's players want HEVC under one of two.
+    pub(super) fn for_container(&self, is_mp4: bool) -> Self {
+        let tag = if is_mp4 && self.name == "hevc" { u32::from_le_bytes(*b"hvc1") } else { 0 };
+        Self { tag, ..self.clone() }
     }
 
     /// Hashes what bears on the pictures. The bit rate does not, and differs between cuts of one recording.
@@ -112,7 +128,9 @@ impl Codec {
             let raw = parameters.as_mut_ptr();
             ((*raw).codec_type, (*raw).codec_id, (*raw).codec_tag) =
                 (descriptor.type_, descriptor.id, self.tag);
-            let header = ffi::av_mallocz(self.header.len() + ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize);
+            // An empty header is not the same as none to FFmpeg, which would try to read it.
+            let length = self.header.len() + ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize;
+            let header = if self.header.is_empty() { std::ptr::null_mut() } else { ffi::av_mallocz(length) };
             if !header.is_null() {
                 header.cast::<u8>().copy_from_nonoverlapping(self.header.as_ptr(), self.header.len());
                 ((*raw).extradata, (*raw).extradata_size) = (header.cast(), self.header.len() as i32);

@@ -1,5 +1,5 @@
 use ffmpeg_next::codec::Context as AvContext;
-use ffmpeg_next::{Dictionary, decoder, frame};
+use ffmpeg_next::{Dictionary, decoder, frame, picture};
 
 use super::orientation::Orientation;
 use super::{Codec, Packet, Raster, prepare};
@@ -22,6 +22,8 @@ pub(crate) struct Decoded {
     pub raster: Raster,
     pub time: Option<i64>,
     pub is_damaged: bool,
+    /// Whether decoding can start at its packet.
+    pub is_key: bool,
 }
 
 impl Decoder {
@@ -66,6 +68,7 @@ impl Decoder {
         check_size(frame.width(), frame.height())?;
         let (time, is_damaged) = (frame.pts(), frame.is_corrupt() || frame.has_decode_errors());
         self.faults += u64::from(is_damaged);
-        Ok(Some(Decoded { raster: self.orientation.apply(Raster { frame })?, time, is_damaged }))
+        let is_key = frame.is_key() && frame.kind() == picture::Type::I;
+        Ok(Some(Decoded { raster: self.orientation.apply(Raster { frame })?, time, is_damaged, is_key }))
     }
 }

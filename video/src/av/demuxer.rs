@@ -18,6 +18,11 @@ use crate::{Error, Result, SECOND};
 /// Formats that only name other files, whose content the input's digest would not cover.
 const PLAYLISTS: [&str; 4] = ["concat", "dash", "hls", "imf"];
 
+/// A transport stream's clock wraps after 26 hours, so FFmpeg takes a step back for a leap of over half of that.
+const WRAPPED: i64 = 13 * 3600 * SECOND;
+/// The formats with such a clock. Their stated duration is only the difference of two of its readings.
+const WRAPPING: [&str; 2] = ["mpegts", "mpeg"];
+
 /// An open video file: its main picture track and its sound tracks.
 pub(crate) struct Demuxer {
     input: Input,
@@ -61,6 +66,8 @@ struct Track {
     previous: Option<(i64, i64)>,
     /// Added to every time, since the track's clock last stepped back.
     shift: i64,
+    /// How much later than its time of decoding the first packet is said to be shown.
+    late: Option<i64>,
     /// Where in the file the previous packet ends.
     next_byte: u64,
 }
@@ -96,7 +103,7 @@ impl Demuxer {
                     return None;
                 }
             };
-            Some(Track { sound, tick, previous: None, shift: 0, next_byte: 0 })
+            Some(Track { sound, tick, previous: None, shift: 0, late: None, next_byte: 0 })
         };
         let tracks = input.streams().map(&mut track).collect();
         let period = period.unwrap_or(Ratio(1, 25));
@@ -119,6 +126,11 @@ impl Demuxer {
             ready,
             has_ended,
         })
+    }
+
+    /// When the file says that it was made.
+    pub fn created(&self) -> Option<String> {
+        self.input.metadata().get("creation_time").map(String::from)
     }
 
     /// The next packet, in the file's order.
@@ -151,6 +163,8 @@ impl Demuxer {
     }
 
     fn classify(&mut self, raw: &ffmpeg_next::Packet) -> Option<Read> {
+        let (wraps, is_avi) =
+            (WRAPPING.contains(&self.input.format().name()), self.input.format().name() == "avi");
         let track = self.tracks.get_mut(raw.stream())?.as_mut().filter(|_| raw.size() > 0)?;
         let mut packet = Packet::from_av(raw);
         packet.position = raw.position().try_into().unwrap_or(track.next_byte);
@@ -158,7 +172,8 @@ impl Demuxer {
         let expected = track.previous.map(|(time, duration)| time.saturating_add(duration));
         let mut decoded_at = raw.dts().map(|time| time.saturating_add(track.shift));
         if let (Some(now), Some(expected)) = (decoded_at, expected)
-            && track.tick.nanoseconds(expected.saturating_sub(now)) > SECOND / 2
+            && let back = track.tick.nanoseconds(expected.saturating_sub(now))
+            && (back > SECOND / 2 || (wraps && back < -WRAPPED))
         {
             track.shift = track.shift.saturating_add(expected.saturating_sub(now));
             decoded_at = Some(expected);
@@ -168,6 +183,13 @@ impl Demuxer {
         track.previous = decoded_at
             .or(expected)
             .map(|time| (time, packet.duration.clamp(1, track.tick.ticks(SECOND / 4).max(1))));
+        // AVI has only times of decoding, and those that FFmpeg makes up for showing its pictures are late.
+        if is_avi && track.sound.is_none() {
+            let late = *track
+                .late
+                .get_or_insert_with(|| raw.pts().zip(raw.dts()).map_or(0, |(a, b)| a.saturating_sub(b)));
+            packet.time = packet.time.map(|time| time.saturating_sub(late));
+        }
         packet.time = packet.time.map(|time| time.saturating_add(track.shift));
         if let Some(time) = packet.time.or(decoded_at) {
             self.reached = self.reached.max(track.tick.nanoseconds(time.saturating_add(packet.duration)));
@@ -195,7 +217,9 @@ impl Demuxer {
         };
         if is_broken || is_cut || self.withheld.take().is_some() {
             self.warnings.push(Self::CUT_SHORT.into());
-        } else if (0..stated - slack).contains(&self.reached) {
+        } else if (0..stated - slack).contains(&self.reached)
+            && !WRAPPING.contains(&self.input.format().name())
+        {
             let [reached, stated] = [self.reached, stated].map(|time| time as f64 / SECOND as f64);
             self.warnings.push(format!(
                 "it ends at {reached:.2} s and its header says {stated:.2} s, so it may be cut short; \

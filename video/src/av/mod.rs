@@ -2,11 +2,14 @@
 
 mod camera;
 mod codec;
+mod converter;
+mod correction;
 mod decoder;
 mod demuxer;
 mod encoder;
 mod ending;
 mod muxer;
+mod offsets;
 mod orientation;
 mod packet;
 mod raster;
@@ -16,11 +19,13 @@ use std::sync::Once;
 
 pub use camera::Camera;
 pub use codec::Codec;
+pub use correction::Correction;
 pub(crate) use decoder::{Decoded, Decoder};
 pub(crate) use demuxer::{Demuxer, Read};
 pub(crate) use encoder::Encoder;
 use ffmpeg_next::{Rational, error, log};
 pub(crate) use muxer::Muxer;
+pub(crate) use offsets::Offsets;
 pub use packet::{Packet, Setup, Sound};
 pub(crate) use raster::{Layout, Raster};
 use serde::{Deserialize, Serialize};

@@ -12,8 +12,8 @@ use ffmpeg_next::software::scaling;
 use ffmpeg_next::{ffi, frame};
 use image::RgbImage;
 
-use crate::Result;
 use crate::error::Context;
+use crate::{Result, Standard};
 
 const UNSPECIFIED: i32 = 2;
 const BT601: i32 = 6;
@@ -46,6 +46,30 @@ impl Layout {
             Some((_, 1.., 0)) => self.planar(1, 0),
             _ => self.planar(0, 0),
         }
+    }
+
+    /// The nearest layout that a standard's encoder takes, if it takes the size.
+    pub fn for_standard(self, standard: Standard) -> Option<Self> {
+        let (width, height) = self.size;
+        let is_large = width.min(height) >= 64;
+        match standard {
+            Standard::H264 => Some(self.encodable()),
+            Standard::Hevc => is_large.then(|| self.encodable().with_plain_name()),
+            Standard::Av1 => {
+                (is_large && width % 2 == 0 && height % 2 == 0).then(|| self.planar(1, 1).with_plain_name())
+            }
+        }
+    }
+
+    /// Only x264 knows the names that decoders give 8-bit full-range formats.
+    pub(super) fn with_plain_name(self) -> Self {
+        let format = match self.format {
+            Pixel::YUVJ444P => Pixel::YUV444P,
+            Pixel::YUVJ422P => Pixel::YUV422P,
+            Pixel::YUVJ420P => Pixel::YUV420P,
+            other => other,
+        };
+        Self { format, ..self }
     }
 
     /// 4:2:0, which every player takes, unless the size rules it out.
@@ -149,12 +173,23 @@ impl Raster {
     }
 
     /// Another handle on the same pixels, which must not be written through.
-    pub(super) fn share(&self) -> Self {
+    pub fn share(&self) -> Self {
         // SAFETY: the frame is live, and the clone holds its own reference to the buffers.
         let clone = unsafe { ffi::av_frame_clone(self.frame.as_ptr()) };
         assert!(!clone.is_null(), "out of memory");
         // SAFETY: the clone is ours to free.
         Self { frame: unsafe { frame::Video::wrap(clone) } }
+    }
+
+    /// Makes the pixels its own, so that they can be written.
+    pub(super) fn own(&mut self) -> Result<()> {
+        // SAFETY: the frame is live and ours.
+        let status = unsafe { ffi::av_frame_make_writable(self.frame.as_mut_ptr()) };
+        if status < 0 {
+            Err(ffmpeg_next::Error::from(status)).context("a picture cannot be copied")
+        } else {
+            Ok(())
+        }
     }
 
     /// This runs for every frame, so it writes straight into an ordinary buffer. One of FFmpeg's would have

@@ -14,21 +14,6 @@ const ADVICE: &str = "install it with `pip install onnxruntime`, or set ORT_DYLI
 
 static PACKAGE: OnceLock<PathBuf> = OnceLock::new();
 
-ctor::declarative::ctor! {
-    /// Newer runtimes send telemetry unless this variable is set before they load.
-    #[ctor(unsafe)]
-    fn turn_telemetry_off() {
-        if env::var_os("ORT_DISABLE_TELEMETRY").is_none() {
-            #[allow(unsafe_code, reason = "the runtime has no other switch that acts before it loads")]
-            // SAFETY: This runs before `main`, when no other thread can read the environment. A program that loads
-            // us as a shared library sets the variable first, as the Python package does.
-            unsafe {
-                env::set_var("ORT_DISABLE_TELEMETRY", "1");
-            }
-        }
-    }
-}
-
 /// Names the folder of the `onnxruntime` Python package whose library the detector is to use, unless
 /// `ORT_DYLIB_PATH` names another. Only the first call counts.
 pub fn use_runtime(package: PathBuf) {

@@ -17,7 +17,7 @@ const TRIAL_PACKETS: usize = 10;
 
 /// One snippet's packets.
 pub(super) struct Cut {
-    pub coded: Arc<Coded>,
+    pub coded: Coded,
     pub sound: Vec<Sound>,
     pub end: End,
 }
@@ -83,7 +83,7 @@ impl Cutter {
             self.demuxer.sounds.iter().zip(&mut self.sound).filter(|(_, packets)| !packets.is_empty());
         let sound =
             tracks.map(|(track, packets)| Sound { packets: std::mem::take(packets), ..track.clone() });
-        let coded = Arc::new(Coded { codec: self.demuxer.codec.clone(), packets });
+        let coded = Coded::new(self.demuxer.codec.clone(), packets);
         Ok(Cut { coded, sound: sound.collect(), end })
     }
 
@@ -106,7 +106,7 @@ impl Cutter {
     fn leading_pictures(&self) -> Result<Option<usize>> {
         let numbered =
             (0..).zip(&self.ahead).map(|(number, packet)| Packet { time: Some(number), ..packet.clone() });
-        let trial = Coded { codec: self.demuxer.codec.clone(), packets: numbered.collect() };
+        let trial = Coded::new(self.demuxer.codec.clone(), numbered.collect());
         let mut feed = Feed::new(Arc::new(trial))?;
         let mut shown = Vec::new();
         while let Some(picture) = feed.next()? {

@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::{Frame, SNIPPET_FILE_BYTES, SNIPPET_FRAMES, Snippet, Timestamps};
 use crate::{Error, MAX_PIXELS, Notice, Picture, Ratio, Result, SECOND};
 
@@ -40,6 +42,15 @@ impl<'a> Images<'a> {
     #[must_use]
     pub fn after(self, files: usize) -> Self {
         Self { position: files, ..self }
+    }
+
+    /// What is wrong with each of some files that cannot be a frame, after its place among them.
+    pub fn faults(files: &[PathBuf]) -> Vec<(usize, Error)> {
+        let decode = |path: &PathBuf| {
+            let picture = Picture::from_file(read(path)?).and_then(|picture| picture.to_rgb());
+            picture.map_err(|error| error.at(path.display()))
+        };
+        files.par_iter().enumerate().filter_map(|(place, path)| Some((place, decode(path).err()?))).collect()
     }
 
     fn read_snippet(&mut self) -> Result<()> {

@@ -4,6 +4,7 @@
 
 mod cutter;
 mod images;
+mod known;
 mod memory;
 mod timestamps;
 mod video;
@@ -13,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use images::Images;
+pub use known::Known;
 pub use memory::Memory;
 use serde::{Deserialize, Serialize};
 pub use timestamps::{Timestamp, Timestamps};

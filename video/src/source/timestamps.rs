@@ -88,6 +88,14 @@ impl Timestamps {
         }))
     }
 
+    /// Leaves out the times of the files that are not `kept`.
+    #[must_use]
+    pub fn of_only(mut self, files: &[PathBuf], kept: &[PathBuf]) -> Self {
+        let (mut files, mut kept) = (files.iter(), kept.iter().peekable());
+        self.offsets.retain(|_| files.next().is_some_and(|file| kept.next_if_eq(&file).is_some()));
+        self
+    }
+
     /// The file that [`find`](Self::find) reads.
     pub fn path(files: &[PathBuf]) -> Option<PathBuf> {
         let folder = files.first()?.parent()?;

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::cutter::{Cut, Cutter, End};
-use super::{Frame, Snippet, Timing};
+use super::known::{Known, Skipper};
+use super::{Frame, Snippet, Timestamp, Timing};
 use crate::av::{Decoded, Demuxer};
 use crate::reel::Feed;
 use crate::{Coded, Error, Notice, Picture, Result};
@@ -22,6 +23,7 @@ pub struct VideoFile<'a> {
     snippet: Option<Snippet>,
     /// The time and duration of the previous frame, in ticks.
     previous: Option<(i64, i64)>,
+    skipper: Option<Skipper>,
     frames: u64,
     faults: u64,
     has_ended: bool,
@@ -50,10 +52,23 @@ impl<'a> VideoFile<'a> {
             current,
             snippet,
             previous,
+            skipper: None,
             frames: 0,
             faults: 0,
             has_ended: false,
         })
+    }
+
+    /// Leaves out the frames that the file gave before it grew. Returns the time of the first of those.
+    pub fn resume(&mut self, known: Known) -> Result<i64> {
+        let origin = VideoFile::open(&self.path, &|_| ())?.next().transpose()?.map_or(0, |first| first.time);
+        self.skipper = Some(Skipper { known, origin, packets: 0 });
+        Ok(origin)
+    }
+
+    /// When the container says that the file was made.
+    pub fn created(&self) -> Option<Timestamp> {
+        self.cutter.demuxer.created()?.parse().ok()
     }
 
     /// The tracks that give neither the frames nor sound, each as its number and kind.
@@ -87,7 +102,14 @@ impl<'a> VideoFile<'a> {
     }
 
     fn start_snippet(&mut self, unfinished: Option<Feed>) -> Result<()> {
-        let Cut { coded, sound, end } = self.cutter.next()?;
+        let Cut { mut coded, mut sound, end } = self.cutter.next()?;
+        if let Some(skipper) = &mut self.skipper {
+            skipper.hide(&mut coded.packets, &mut sound, self.cutter.demuxer.tick);
+            if end != End::Forced && coded.packets.iter().all(|packet| packet.is_hidden) {
+                coded.packets.clear();
+            }
+        }
+        let coded = Arc::new(coded);
         let continues = unfinished.is_some();
         let is_continued = end == End::Forced;
         let mut feed = match unfinished {
@@ -120,7 +142,10 @@ impl<'a> VideoFile<'a> {
         let time = match (picture.time, self.previous) {
             (Some(time), Some((previous, _))) => time.max(previous),
             (None, Some((previous, duration))) => previous.saturating_add(duration),
-            (time, None) => time.unwrap_or(0),
+            (Some(time), None) => time,
+            (None, None) => {
+                self.skipper.as_ref().map_or(0, |it| tick.ticks(it.last() + period.nanoseconds(1)))
+            }
         };
         let stated = self.current.as_ref().and_then(|current| current.durations.get(&picture.time?).copied());
         let nominal = || tick.ticks(period.nanoseconds(1)).max(1);
@@ -143,7 +168,7 @@ impl<'a> VideoFile<'a> {
     }
 
     fn finish(&mut self) -> Result<Option<Frame>> {
-        if self.frames == 0 {
+        if self.frames == 0 && self.skipper.is_none() {
             return Err(Error::Footage("it has no frame that can be decoded".into()));
         }
         let mut warnings = std::mem::take(&mut self.cutter.demuxer.warnings);

@@ -1,8 +1,11 @@
 //! Video beside its peers. `docs/video-benchmarks.md` and `docs/paper.md` have the method and the figures.
 
 mod bytes;
+mod detector;
+mod encoders;
 mod footage;
 mod losses;
+mod quality;
 mod routes;
 mod speed;
 mod table2;
@@ -36,7 +39,11 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
-    /// Frames and bytes saved, beside mpdecimate and a higher CRF
+    /// Fixed cameras beside x264, x265 and SVT-AV1, at equal quality on what moves
+    Encoders,
+    /// What DETR finds in our copy and in x264's. It needs torch and transformers, so it runs only if it is named
+    Detector,
+    /// Frames and bytes saved in folders of images, beside mpdecimate
     Bytes,
     /// What is lost by the publishers' labels, beside every nth frame and a perceptual hash
     Losses,
@@ -44,9 +51,9 @@ enum Part {
     Routes,
     /// GIST beside NumPy and SciPy
     Gist,
-    /// Whole ingests beside mpdecimate and Python
+    /// Whole ingests beside ffmpeg and Python
     Speed,
-    /// Peak memory on long 720p footage
+    /// Peak memory on long footage at 720p and 1080p
     Memory,
     /// The paper's Table 2, on KITTI and on each --folder
     Table2,
@@ -61,6 +68,9 @@ fn main() -> Result<ExitCode> {
     bench.link("detector.onnx", &detector)?;
     for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
         match part {
+            Part::Encoders => encoders::measure(&mut bench),
+            Part::Detector if parts.is_empty() => Ok(()),
+            Part::Detector => detector::measure(&mut bench),
             Part::Bytes => bytes::measure(&mut bench),
             Part::Losses => losses::measure(&mut bench),
             Part::Routes => routes::measure(&mut bench),

@@ -9,7 +9,7 @@ use ripplestream_benches::{Bench, number};
 use ripplestream_video::gist::{self, SIDE};
 use serde_json::{Value, json};
 
-use crate::footage::{CLIPS, DRIVE, QUEUE, VideoBench, X264};
+use crate::footage::{DRIVE, QUEUE, VideoBench, X264};
 
 const ROUNDS: usize = 3;
 
@@ -60,18 +60,20 @@ pub fn gist(bench: &mut Bench) -> Result<()> {
 
 pub fn ingest(bench: &mut Bench) -> Result<()> {
     let mut rows = Vec::new();
-    for clip in CLIPS {
-        let source = format!("data/fixed-camera/{clip}.mp4");
-        let peer =
-            || bench.ffmpeg(&format!("-i {source} -vf mpdecimate -vsync vfr {X264} -crf 23 fewer.mp4"));
-        let (ours, peer, summary, _) = race(bench, &format!("ingest store {source} --preset guarded"), peer)?;
-        rows.push(json!({
-            "clip": clip,
-            "ours s": ours,
-            "mpdecimate s": peer,
-            "times as long": ours / peer,
-            "frames a second": number(&summary["items"]) / ours,
-        }));
+    for clip in bench.clips()? {
+        for effort in ["normal", "low"] {
+            let peer = || bench.ffmpeg(&format!("-i {clip} {X264} peer.mp4"));
+            let (ours, peer, summary, _) =
+                race(bench, &format!("ingest store {clip} --preset guarded --effort {effort}"), peer)?;
+            rows.push(json!({
+                "clip": clip,
+                "effort": effort,
+                "ours s": ours,
+                "ffmpeg s": peer,
+                "times as long": ours / peer,
+                "bytes": summary["bytes_stored"],
+            }));
+        }
     }
     bench.report("guarded from end to end", rows);
 
@@ -114,25 +116,28 @@ fn median<T>(mut runs: Vec<(f64, T)>) -> (f64, T) {
 }
 
 pub fn memory(bench: &mut Bench) -> Result<()> {
-    // The hue turns slowly, so that no lap repeats another and the dictionary fills.
-    let laps = "-stream_loop 9 -i data/fixed-camera/one-by-one-person-detection.mp4 -vf hue=h=t/4:s=2,scale=1280:720";
-    let frames = bench
-        .ffmpeg(&format!("{laps} -sws_flags fast_bilinear -c:v libx264 -preset ultrafast -crf 20 10.mp4"))?;
     let mut rows = Vec::new();
-    for (preset, laps) in [("guarded", 1), ("guarded", 3), ("guarded", 10), ("semantic", 10)] {
-        if laps < 10 {
-            bench.ffmpeg(&format!("-i 10.mp4 -c copy -frames:v {} {laps}.mp4", frames * laps / 10))?;
+    for (size, laps) in [("1280x720", 1), ("1280x720", 4), ("1920x1080", 1)] {
+        // The hue turns slowly, so that no lap repeats another and the dictionary fills.
+        let source =
+            format!("-stream_loop {} -i data/fixed-camera/one-by-one-person-detection.mp4", laps - 1);
+        bench.ffmpeg(&format!(
+            "{source} -vf hue=h=t/4:s=2 -s {size} -c:v libx264 -preset ultrafast -crf 20 long.mp4"
+        ))?;
+        let (peer, _) = timed(|| bench.ffmpeg(&format!("-i long.mp4 {X264} peer.mp4")))?;
+        for effort in ["normal", "low"].into_iter().take(if laps == 1 { 2 } else { 1 }) {
+            bench.clear()?;
+            let (ours, summary) =
+                timed(|| bench.ours(&format!("ingest store long.mp4 --preset guarded --effort {effort}")))?;
+            rows.push(json!({
+                "size": size,
+                "effort": effort,
+                "frames": summary["items"],
+                "peak MB": number(&summary["peak_kb"]) * 1024.0 / 1e6,
+                "times as long as ffmpeg": ours / peer,
+            }));
         }
-        bench.clear()?;
-        let summary = bench.ours(&format!("ingest store {laps}.mp4 --preset {preset}"))?;
-        rows.push(json!({
-            "preset": preset,
-            "length, in longest clips": laps,
-            "frames": summary["items"],
-            "links": summary["linked"],
-            "peak MB": number(&summary["peak_kb"]) * 1024.0 / 1e6,
-        }));
     }
-    bench.report("peak memory at 720p", rows);
+    bench.report("guarded on large frames", rows);
     Ok(())
 }
