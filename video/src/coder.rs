@@ -106,7 +106,10 @@ impl Coder {
     pub fn flush(&mut self) -> Result<Vec<Checked>> {
         let mut checked = self.send_waiting()?;
         if let Some((encoding, _)) = self.open.take() {
-            checked.extend(self.accept(&encoding.codec.clone(), encoding.finish()?)?);
+            let codec = encoding.codec.clone();
+            for output in encoding.finish() {
+                checked.extend(self.accept(&codec, output?)?);
+            }
         }
         if !self.in_encoder.is_empty() {
             return Err(undecodable());

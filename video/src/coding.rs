@@ -71,12 +71,12 @@ impl Coding {
         let effort = self.effort as usize;
         let crf = i32::from(self.crf);
         // Each picture that an encoder looks ahead is held by it and by us.
-        let ahead = [8, 24, 50][effort].min((effort + 1) * 12_000_000 / pixels).max(5);
+        let ahead = [8, (16_000_000 / pixels).clamp(12, 24), (50_000_000 / pixels).clamp(12, 50)][effort];
         let (preset, crf, key, settings) = match self.standard {
             _ if crf == 0 => ("veryfast", 0, "x264-params", String::new()),
             Standard::H264 => {
                 let settings = format!(
-                    "psy=0:aq-strength=0.1:keyint=infinite:stitchable=1:rc-lookahead={ahead}:sync-lookahead=2"
+                    "psy=0:aq-strength=0.1:keyint=infinite:stitchable=1:rc-lookahead={ahead}:sync-lookahead=1"
                 );
                 // The quickest search misses so much at the same CRF that corrections would cost more than this.
                 let crf = if self.effort == Effort::Low { (crf - 2).max(1) } else { crf };

@@ -21,13 +21,14 @@ pub(crate) struct Output {
     pub packets: Vec<Packet>,
     /// What a reader will get, in the order that the pictures were given.
     pub pictures: Vec<Raster>,
+    is_last: bool,
 }
 
 enum Job {
     /// The picture of a stored key frame, with its packet.
     Key(Raster, Packet),
     Picture(Raster, Option<Offsets>),
-    /// It asks for what the encoder holds back.
+    /// It asks for the next packet of those that the encoder has held back.
     Finish,
 }
 
@@ -63,30 +64,32 @@ impl Encoding {
     /// An encoder takes no reference from outside. So it codes that frame's picture again, all but exactly, and the
     /// stored packet takes the place of the result. The pictures that come out are decoded from the stored one.
     pub fn start_from(&mut self, picture: Raster, key: Packet) -> Result<()> {
-        self.send(Job::Key(picture, key), LAG).map(drop)
+        self.send(Job::Key(picture, key)).map(drop)
     }
 
     /// Gives the encoder a picture, and returns what has come of an earlier one.
     pub fn add(&mut self, picture: Raster, offsets: Option<Offsets>) -> Result<Output> {
-        self.send(Job::Picture(picture, offsets), LAG)
+        self.send(Job::Picture(picture, offsets))
     }
 
-    /// Returns the rest.
-    pub fn finish(mut self) -> Result<Output> {
-        self.send(Job::Finish, 0)
+    /// Returns the rest a little at a time, so that few decoded pictures are held at once.
+    pub fn finish(mut self) -> impl Iterator<Item = Result<Output>> {
+        let mut has_ended = false;
+        std::iter::from_fn(move || {
+            let output = (!has_ended).then(|| self.send(Job::Finish))?;
+            has_ended = output.as_ref().map_or(true, |output| output.is_last);
+            Some(output)
+        })
     }
 
-    fn send(&mut self, job: Job, lag: usize) -> Result<Output> {
+    fn send(&mut self, job: Job) -> Result<Output> {
         self.jobs.as_ref().and_then(|jobs| jobs.send(job).ok()).ok_or_else(stopped)?;
         self.unanswered += 1;
-        let mut all = Output::default();
-        while self.unanswered > lag {
-            let output = self.outputs.recv().map_err(|_| stopped())??;
-            self.unanswered -= 1;
-            all.packets.extend(output.packets);
-            all.pictures.extend(output.pictures);
+        if self.unanswered <= LAG {
+            return Ok(Output::default());
         }
-        Ok(all)
+        self.unanswered -= 1;
+        self.outputs.recv().map_err(|_| stopped())?
     }
 }
 
@@ -122,16 +125,18 @@ struct Loop {
     pictures: i64,
     /// What is to take the place of the encoder's first packet.
     key: Option<Packet>,
+    /// The encoder's last packets, once it has been asked for them.
+    last: Option<std::vec::IntoIter<Packet>>,
 }
 
 impl Loop {
     fn new(layout: Layout, coding: Coding, period: Ratio) -> Result<Self> {
         let encoder = Encoder::for_reel(layout, coding, period)?;
-        Ok(Self { decoder: Decoder::new(&encoder.codec())?, encoder, pictures: 0, key: None })
+        Ok(Self { decoder: Decoder::new(&encoder.codec())?, encoder, pictures: 0, key: None, last: None })
     }
 
     fn run(&mut self, job: Job) -> Result<Output> {
-        let is_last = matches!(job, Job::Finish);
+        let mut output = Output::default();
         let packets = match job {
             Job::Key(picture, packet) => {
                 self.key = Some(Packet { is_hidden: true, ..packet });
@@ -140,16 +145,20 @@ impl Loop {
             Job::Picture(picture, offsets) => {
                 self.encoder.encode(&picture, self.pictures, offsets.as_ref())?
             }
-            Job::Finish => self.encoder.finish()?,
+            Job::Finish => {
+                let last = self.last.take().map_or_else(|| self.encoder.finish().map(Vec::into_iter), Ok)?;
+                let next = self.last.insert(last).next();
+                output.is_last = next.is_none();
+                Vec::from_iter(next)
+            }
         };
         self.pictures += 1;
-        let mut output = Output::default();
         for packet in packets {
             let key = self.key.take();
             self.decode(Some(key.as_ref().unwrap_or(&packet)), &mut output)?;
             output.packets.extend(key.is_none().then_some(packet));
         }
-        if is_last {
+        if output.is_last {
             self.decode(None, &mut output)?;
         }
         Ok(output)

@@ -55,7 +55,8 @@ impl Lossless {
 
     fn flush(&mut self) -> Result<()> {
         let Some(encoding) = self.encoding.take() else { return Ok(()) };
-        self.accept(&encoding.codec.clone(), encoding.finish()?)?;
+        let codec = encoding.codec.clone();
+        encoding.finish().try_for_each(|output| self.accept(&codec, output?))?;
         if self.in_encoder.is_empty() { Ok(()) } else { Err(changed()) }
     }
 
