@@ -107,6 +107,7 @@ impl Writer<'_, '_> {
         let mut input = InputRecord::new(InputKind::Video, span);
         input.digest = from.digest_of(read);
         input.continues = from.continues;
+        input.claimed = from.hints.date;
         input.earlier = from.hints.grown.map(|grown| grown.span);
         input.images = from.digests.images.get(from.held..read).unwrap_or_default().into();
         input.folder = from.folder.as_os_str().as_encoded_bytes().into();

@@ -86,6 +86,15 @@ impl Held {
         rolled.into_iter().chain(known).filter(|(_, digest)| is_whole(digest)).max_by_key(|(files, _)| *files)
     }
 
+    /// Whether a video that is held is from another time than any with its bytes. A scene that stands still can give
+    /// a recorder the same bytes again.
+    pub fn is_of_other_time(&self, from: &Provenance) -> bool {
+        let same = from.digests.so_far.first().and_then(|digest| self.by_digest.get(digest));
+        let is_other =
+            |input: &InputRecord| input.claimed.zip(from.hints.date).is_some_and(|(its, own)| its != own);
+        same.is_some_and(|same| same.iter().all(is_other))
+    }
+
     /// The video with the same bytes as a source that is held, unless the stream has those under the source's name.
     pub fn under_other_name(&self, from: &Provenance) -> Option<&InputRecord> {
         let same =

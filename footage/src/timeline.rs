@@ -93,11 +93,11 @@ impl Timeline {
 
     /// The stream time and the date of the first frame of a recording, which may have a date of its `own`.
     ///
-    /// Two recordings cannot start at one instant, so a date that `is_taken` is a clock that stands still.
+    /// Two recordings cannot start at one instant, so a time and date that `is_taken` is a clock that stands still.
     pub fn place(
         &mut self,
         own: Option<Timestamp>,
-        is_taken: impl Fn(Timestamp) -> bool,
+        is_taken: impl Fn(i64, Timestamp) -> bool,
         observer: &dyn Observer,
     ) -> Result<(i64, Option<Timestamp>)> {
         let start = self.start.take();
@@ -122,7 +122,9 @@ impl Timeline {
                 start.since(last.time, last.date)?
             }
             (None, Some((own, then))) => {
-                let has_place = |gap: &i64| *gap > 0 || !(self.is_in_order || is_taken(own));
+                let has_place = |gap: &i64| {
+                    *gap > 0 || !(self.is_in_order || is_taken(last.time.saturating_add(*gap), own))
+                };
                 difference(own, then).filter(has_place).unwrap_or_else(|| {
                     observer
                         .tell(&format!("frames from {own} are stored after the stream's last, from {then}"));

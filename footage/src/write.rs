@@ -166,10 +166,10 @@ fn append_new(writer: &mut Writer, from: Provenance, inputs: &mut Held) -> Resul
         observer
             .tell(&format!("{path}: skipped {} that the stream already holds", count(held as u64, "frame")));
         append_source(writer, &Provenance { held, continues: Some(continues), ..from }, None)?;
+    } else if inputs.is_of_other_time(&from) {
+        append_source(writer, &from, None)?;
     } else if let Some(earlier) = inputs.under_other_name(&from) {
-        // A scene that stands still can give a recorder the same bytes at another time.
-        let is_other_time = from.hints.date.zip(earlier.span.date).is_some_and(|(own, other)| own != other);
-        if is_other_time || !writer.add_copy(earlier, &from)? {
+        if !writer.add_copy(earlier, &from)? {
             return append_source(writer, &from, None).map(|_| true);
         }
         writer.add_input(Input { bytes: bytes_of(source.files()), digest: None, items: 0 })?;

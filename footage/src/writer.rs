@@ -15,7 +15,7 @@ use super::exact::Originals;
 use super::files::{Carrier, extent};
 use super::footage::{Anchor, Recording};
 use super::recall::Recall;
-use super::records::{Digest, Entry, InputRecord, SnippetRecord, SoundRef, Span};
+use super::records::{Digest, Entry, FILES, InputRecord, SnippetRecord, SoundRef, Span};
 use super::run::Run;
 use super::timeline::{self, Timeline};
 use super::{Footage, KIND};
@@ -182,7 +182,14 @@ impl<'a, 't> Writer<'a, 't> {
             }
         };
         let stream = self.stream();
-        let is_taken = |date| InputRecord::all(&stream).flatten().any(|input| input.span.date == Some(date));
+        let is_taken = |time: i64, date| {
+            let second = time.div_euclid(SECOND);
+            let near = stream.around(second..=second).track(FILES).flatten();
+            let starting = near.filter(|segment| segment.seconds.is_some_and(|(first, _)| first == second));
+            let mut inputs =
+                starting.flat_map(|segment| InputRecord::read(stream.chain(), segment.record)).flatten();
+            inputs.any(|input| input.span.date == Some(date))
+        };
         self.timeline.place(own, is_taken, self.run.observer)
     }
 

@@ -213,7 +213,7 @@ class Store(Series, Items, Replication):
 
         Args:
             frames, detections, embeddings, times: As for `dedup_frames`.
-            preset: Replaces similar frames, as `dedup_frames` finds them, and encodes the rest with x264.
+            preset: Replaces similar frames, and encodes what has changed in the rest.
             mode: As for `write_series`. An appended recording follows the last, unless `start` is given.
             **options: As for `ingest`, such as crf=18 or mask=(0, 0, 320, 40).
         """

@@ -129,7 +129,8 @@ def dedup_frames(
     Args:
         frames: A video file, a folder of frames, or HxWx3 uint8 RGB arrays. OpenCV's are BGR: pass
             `frame[..., ::-1]`. An iterator is read a few frames ahead, and never held whole.
-        preset: "guarded" checks every 8x8 block and needs no model. "semantic" compares objects and GIST.
+        preset: "guarded" keeps whatever stands out from the noise, and needs no model. "semantic" compares
+            objects and GIST.
         detections: Each frame's objects, in place of the model's: labels, or maps with a "label", a "score"
             and a "box" of left, top, right and bottom as shares of the frame.
         embeddings: A vector for each frame, in place of GIST and the model. `threshold` is then the

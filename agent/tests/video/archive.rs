@@ -58,7 +58,8 @@ fn frigates_folder_gives_a_stream_for_each_camera_and_a_range_has_only_its_own_f
     );
     assert_close(&[number(&desk.probe("-show_format short.mp4")["format"]["duration"])], &[6.0], 0.1);
 
-    desk.segment("recordings/2026-03-02/00/door/00.00.mp4", 250, "");
+    // It has the name and the bytes of the one before.
+    desk.segment("recordings/2026-03-02/00/door/00.00.mp4", 200, "");
     let told = notices(&desk.run("ingest store recordings"));
     assert!(told.lines().all(|line| line.starts_with("skipped")), "{told}");
     assert_eq!(desk.exported("store --stream door").len(), 4);

@@ -31,6 +31,8 @@ pub(crate) struct InputRecord {
     pub odd_names: Vec<(u64, Vec<u8>)>,
     /// The length of a video file.
     pub bytes: u64,
+    /// When a video file's path or container said that it starts, whatever the user said.
+    pub claimed: Option<Timestamp>,
     /// The frames that a video file had given before it grew.
     pub earlier: Option<Span>,
     /// A digest of each image's name and bytes.
@@ -79,6 +81,7 @@ impl InputRecord {
             files: Vec::new(),
             odd_names: Vec::new(),
             bytes: 0,
+            claimed: None,
             earlier: None,
             images: Vec::new(),
         }
