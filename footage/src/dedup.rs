@@ -20,8 +20,8 @@ pub struct Deduplicated {
 
 /// Finds which frames of a recording can stand in for which.
 ///
-/// With no preset named, it applies `guarded`. A new stream of images under the same preset would get the same links.
-/// One of video gets fewer, since its encoder follows a change of light more cheaply than a link would.
+/// With no preset named, it applies `guarded`. A new stream under the same preset would get the same links, except
+/// in snippets for which the source's packets are cheaper, and where the codec's error would take one past the limit.
 pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Result<Deduplicated> {
     options.check()?;
     footage.read(options, observer, |Recording { mut frames, .. }| {

@@ -184,7 +184,6 @@ impl New {
         recall: &Recall,
     ) -> ripplestream_video::Result<bool> {
         features.time = frame.time;
-        features.is_coded = frame.picture.file().is_none();
         let is_sound = |id| dictionary.places.get(&id).is_none_or(|place| recall.is_sound(place.reel));
         dictionary.matcher.vet(&mut features, &self.analyser, is_sound)?;
         if features.is_unconfirmed() {

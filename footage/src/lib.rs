@@ -8,7 +8,7 @@
 //! # let folder = tempfile::tempdir()?;
 //! let mut store = Store::open_as(folder.path().join("store"), "edge")?;
 //! let grey = |level| Ok(Picture::from_rgb(64, 48, vec![level; 64 * 48 * 3])?);
-//! let footage = Footage::pictures([100, 102, 200, 100].into_iter().map(grey));
+//! let footage = Footage::pictures([100, 110, 200, 100].into_iter().map(grey));
 //! let mut options = Options::default();
 //! options.rule.preset = Preset::Guarded;
 //! options.cache = Some(folder.path().join("cache"));

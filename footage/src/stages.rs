@@ -102,8 +102,7 @@ fn time_decisions(
             let least = (rule.score - rule.score_margin).max(0.1);
             frame.objects = Some(timed(&mut detect, || detector.detect(&frame.picture, least, &|_| ()))?);
         }
-        let mut features = timed(&mut gist, || sample.analyser.analyse(&frame))?;
-        features.is_coded = picture.file().is_none();
+        let features = timed(&mut gist, || sample.analyser.analyse(&frame))?;
         let is_kept = timed(&mut look_up, || matcher.offer(&features)) == Decision::Keep;
         (end, count, pixels) =
             (frame.time.saturating_add(frame.duration), count + 1, pixels + picture.pixels());

@@ -31,8 +31,8 @@ pub struct Features {
     pub(crate) signature: Vec<f32>,
     /// The times of the representatives that would take playback backwards.
     pub(crate) behind: Range<i64>,
-    /// Whether it would be coded if it were kept. A change of light then costs little, and is no reason for a link.
-    pub is_coded: bool,
+    /// Whether it is from a video file. A link to a picture in other light would make that flicker.
+    pub(crate) is_video: bool,
     /// What is in the frame, faint detections included, if the rule looks at objects.
     pub objects: Option<Vec<Object>>,
     /// The frame's time in its stream, in nanoseconds.
@@ -190,7 +190,7 @@ impl Analyser {
             file: frame.picture.file().map(|file| blake3::hash(file).into()),
             signature: signature.unwrap_or_default(),
             behind: 0..0,
-            is_coded: false,
+            is_video: matches!(frame.picture.form, Form::Decoded(_)),
             objects,
             time: frame.time,
         };

@@ -9,6 +9,7 @@ use crate::av::{Layout, Offsets, Raster};
 use crate::blocks::{Blocks, Envelope, Means};
 use crate::demand::Demand;
 use crate::encoding::{Encoding, Output};
+use crate::noise::ROUNDING;
 use crate::regions::{Regions, prolong};
 use crate::{
     Analyser, Background, Codec, Coded, Coding, Correction, Error, Features, Key, Picture, Ratio, Result,
@@ -90,6 +91,14 @@ impl Coder {
         let kept = Kept { id, raster, blocks: frame.blocks.clone(), demand, replaced: None, links: 0 };
         self.waiting = Some((kept, offsets));
         Ok(checked)
+    }
+
+    /// Whether a frame is so near the limit from a picture which is yet to come back that no correction might do.
+    pub fn may_fail(&self, id: Id, frame: &Means) -> bool {
+        let mut pending = self.waiting.iter().map(|(kept, _)| kept).chain(self.in_encoder.iter().rev());
+        let limit = self.analyser.rule().block_limit().filter(|_| self.coding.crf > 0);
+        let kept = pending.find(|kept| kept.id == id);
+        kept.zip(limit).is_some_and(|(kept, limit)| !frame.is_within(&kept.blocks.means, limit - ROUNDING))
     }
 
     /// Notes that a frame links to a picture. Returns false unless that is yet to come back.

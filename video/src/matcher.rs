@@ -1,6 +1,6 @@
 //! Deciding about frames in order.
 
-use similarity_core::{Decision, Deduplicator, Eviction, Id, Plugin};
+use similarity_core::{Decision, Deduplicator, Eviction, Id, Plugin, Unmatched, Verdict};
 
 use crate::playback::Playback;
 use crate::{Analyser, Features, FramePlugin, Representative, Request, Result, Rule};
@@ -31,7 +31,14 @@ impl Matcher {
 
     /// Decides about the next frame. If it is kept, its id is what [`next_id`](Self::next_id) was.
     pub fn offer(&mut self, frame: &Features) -> Decision {
-        let decision = self.deduplicator.offer(self.next_id, frame);
+        self.offer_replacing(frame, |_| false)
+    }
+
+    /// As [`offer`](Self::offer). If the representative that suits the frame `is_unfit`, the frame takes its place.
+    pub(crate) fn offer_replacing(&mut self, frame: &Features, is_unfit: impl Fn(Id) -> bool) -> Decision {
+        let decision = self.deduplicator.offer_weighing(self.next_id, frame, Unmatched::Remember, |found| {
+            if is_unfit(found.id) { Verdict::Replace } else { Verdict::Take }
+        });
         match decision {
             Decision::Keep => self.next_id += 1,
             Decision::Link(id) => {

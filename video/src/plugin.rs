@@ -118,7 +118,7 @@ impl FramePlugin {
 
 /// The picture check: no block has passed the limit, and nothing stands out from the noise.
 fn looks_the_same(frame: &Features, kept: &Representative, limit: u8) -> bool {
-    let differs = if frame.is_coded { stands_out } else { stands_out_in_any_light };
+    let differs = if frame.is_video { stands_out } else { stands_out_in_any_light };
     [&kept.blocks.means]
         .into_iter()
         .chain(&kept.stored)

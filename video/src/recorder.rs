@@ -76,7 +76,7 @@ impl Recorder {
             *bytes = 0;
         }
         let id = matcher.next_id();
-        let decision = matcher.offer(frame);
+        let decision = matcher.offer_replacing(frame, |id| self.coder.may_fail(id, &frame.blocks.means));
         match (decision, picture.file()) {
             _ if self.is_source_cheaper() => {}
             (Decision::Link(to), _) => self.measure_link(frame, to, matcher),

@@ -38,6 +38,16 @@ fn the_limit_holds_for_a_reader_with_every_encoder_where_the_codec_alone_would_p
 }
 
 #[test]
+fn a_link_at_the_edge_of_the_limit_does_not_pass_it_by_the_codecs_error() {
+    for colour in [[100, 100, 100], [37, 201, 90], [180, 31, 143]] {
+        let frames = [0, 21, 22, 23, 24].map(|step| flat(colour.map(|level| level + step)));
+        let desk = Desk::new();
+        assert!(desk.write(&frames, &desk.options()).linked > 0);
+        assert!(worst_change(&frames, &desk.pictures("camera")) <= 24.0, "{colour:?}");
+    }
+}
+
+#[test]
 fn a_codec_needs_a_preset_and_says_what_it_cannot_code() {
     let desk = Desk::new();
     desk.ffmpeg("-f lavfi -i testsrc=s=48x32:d=1 -qp 0 small.mp4");

@@ -18,13 +18,13 @@ fn the_worst_replacements_stand_beside_their_representatives() {
     let desk = Desk::new();
     let mut options = desk.options();
     (options.keep_exact, options.crf) = (true, 0);
-    desk.write(&[100, 101, 103, 102, 200, 204, 201].map(|level| flat([level; 3])), &options);
+    desk.write(&[100, 104, 110, 102, 200, 220, 201].map(|level| flat([level; 3])), &options);
     desk.run("report store -o page.html");
     let page = String::from_utf8(desk.bytes("page.html")).unwrap();
     // The two pairs, worst first, and then the representatives by use.
-    assert_eq!(levels(&page), [204, 200, 103, 100, 100, 200]);
+    assert_eq!(levels(&page), [220, 200, 110, 100, 100, 200]);
     for words in
-        ["Timeline", "moves by 4 of 255", "Frame 5, at 0:00, as it was", "Frame 0 stands in for 3 others"]
+        ["Timeline", "moves by 20 of 255", "Frame 5, at 0:00, as it was", "Frame 0 stands in for 3 others"]
     {
         assert!(page.contains(words), "{words}");
     }

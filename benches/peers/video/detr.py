@@ -1,7 +1,7 @@
 """How well DETR's findings on copies of some frames agree with its findings on the frames themselves.
 
-The argument is a folder of CLIP/VERSION/FRAME.png, where one version is `source`. It prints a row of JSON for each
-clip and copy. It needs torch, torchvision, timm and transformers, and downloads the model.
+The argument is a folder of CLIP/VERSION/FRAME.png, where one version is `source`. It prints a row of JSON
+for each clip and copy. It needs torch, torchvision, timm and transformers, and downloads the model.
 """
 
 import json
