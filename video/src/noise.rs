@@ -4,6 +4,7 @@
 
 use std::cell::OnceCell;
 
+use crate::Mask;
 use crate::blocks::{Blocks, CELL};
 use crate::grid::{Grid, LEVEL};
 use crate::rule::BLOCK_LIMIT;
@@ -84,10 +85,15 @@ impl<'a> Comparison<'a> {
             let mut samples: [Vec<u32>; SHADES] = Default::default();
             let change =
                 |place: usize| i32::from(self.now.values[place]) - i32::from(self.then.values[place]);
-            let is_clipped = |place: usize| !(2 * LEVEL..=253 * LEVEL).contains(&self.then.values[place]);
+            // Black bars, glare and masks have no noise.
+            let is_blank = |place: usize| {
+                let value = self.then.values[place];
+                !(2 * LEVEL..=253 * LEVEL).contains(&value)
+                    || (value == u16::from(Mask::GREY) * LEVEL && change(place) == 0)
+            };
             // An odd stride does not keep to a few columns.
             let stride = (self.now.values.len() / SAMPLES) | 1;
-            for place in (1..self.now.values.len()).step_by(stride).filter(|place| !is_clipped(*place)) {
+            for place in (1..self.now.values.len()).step_by(stride).filter(|place| !is_blank(*place)) {
                 samples[shade(self.then.values[place])].push(change(place).abs_diff(change(place - 1)));
             }
             let mut all = samples.concat();
@@ -108,21 +114,30 @@ pub(crate) fn stands_out(now: &Blocks, then: &Blocks, limit: u8) -> bool {
     grids.any(|(now, then)| Comparison::new(now, then, limit).changes().next().is_some())
 }
 
-/// As [`stands_out`], but for a change of light that is the same everywhere.
-pub(crate) fn stands_out_in_any_light(now: &Blocks, then: &Blocks, limit: u8) -> bool {
+/// As [`stands_out`], but for a change of light that is the same everywhere outside the masks.
+pub(crate) fn stands_out_in_any_light(now: &Blocks, then: &Blocks, limit: u8, masks: &[Mask]) -> bool {
     let is_different = |(now, then): (&Grid, &Grid)| {
         let differs = |then| Comparison::new(now, then, limit).changes().next().is_some();
-        differs(then) && differs(&lit_like(then, now))
+        differs(then) && differs(&lit_like(then, now, masks))
     };
     now.grids().into_iter().zip(then.grids()).any(is_different)
 }
 
-fn lit_like(grid: &Grid, other: &Grid) -> Grid {
-    let stride = (grid.values.len() / SAMPLES) | 1;
-    let pairs = grid.values.iter().zip(&other.values).step_by(stride);
-    let shift = median(&mut Vec::from_iter(pairs.map(|(&from, &to)| i32::from(to) - i32::from(from))));
-    let lit = |&value: &u16| (i32::from(value) + shift).clamp(0, 255 * i32::from(LEVEL)) as u16;
-    Grid { values: grid.values.iter().map(lit).collect(), ..*grid }
+fn lit_like(grid: &Grid, other: &Grid, masks: &[Mask]) -> Grid {
+    let is_masked = |place: usize| {
+        let (left, top) = (place % grid.across * grid.side, place / grid.across * grid.side);
+        masks.iter().any(|mask| mask.touches(left as u32, top as u32, grid.side as u32))
+    };
+    let change = |place: usize| i32::from(other.values[place]) - i32::from(grid.values[place]);
+    let sample = (0..grid.values.len()).step_by((grid.values.len() / SAMPLES) | 1);
+    let mut changes = Vec::from_iter(sample.filter(|place| !is_masked(*place)).map(change));
+    let shift = if changes.is_empty() { 0 } else { median(&mut changes) };
+    let lit = |place: usize| {
+        // A square that is partly masked gets a part of the light.
+        let shift = if is_masked(place) { change(place).clamp(shift.min(0), shift.max(0)) } else { shift };
+        (i32::from(grid.values[place]) + shift).clamp(0, 255 * i32::from(LEVEL)) as u16
+    };
+    Grid { values: (0..grid.values.len()).map(lit).collect(), ..*grid }
 }
 
 fn shade(value: u16) -> usize {

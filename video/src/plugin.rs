@@ -70,7 +70,7 @@ impl Plugin for FramePlugin {
             && rule.max_age.is_none_or(is_recent)
             && objects_agree
             && rule.threshold().is_none_or(|limit| distance(&frame.signature, &kept.signature) <= limit)
-            && (!checks_picture || looks_the_same(frame, kept, rule.coding_limit()))
+            && (!checks_picture || looks_the_same(frame, kept, rule))
     }
 
     /// The greatest change to the mean of any 8x8 block, out of 255.
@@ -117,13 +117,20 @@ impl FramePlugin {
 }
 
 /// The picture check: no block has passed the limit, and nothing stands out from the noise.
-fn looks_the_same(frame: &Features, kept: &Representative, limit: u8) -> bool {
-    let differs = if frame.is_video { stands_out } else { stands_out_in_any_light };
+fn looks_the_same(frame: &Features, kept: &Representative, rule: &Rule) -> bool {
+    let limit = rule.coding_limit();
+    let differs = || {
+        if frame.is_video {
+            stands_out(&frame.blocks, &kept.blocks, limit)
+        } else {
+            stands_out_in_any_light(&frame.blocks, &kept.blocks, limit, &rule.masks)
+        }
+    };
     [&kept.blocks.means]
         .into_iter()
         .chain(&kept.stored)
         .all(|means| frame.blocks.means.is_within(means, limit))
-        && !differs(&frame.blocks, &kept.blocks, limit)
+        && !differs()
 }
 
 pub(crate) fn distance(a: &[f32], b: &[f32]) -> f32 {

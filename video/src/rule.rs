@@ -175,6 +175,14 @@ pub struct Mask {
 }
 
 impl Mask {
+    /// The level that it is painted in.
+    pub(crate) const GREY: u8 = 128;
+
+    /// Whether it has any pixel of a square.
+    pub(crate) fn touches(&self, left: u32, top: u32, side: u32) -> bool {
+        self.covers(self.x.clamp(left, left + side - 1), self.y.clamp(top, top + side - 1))
+    }
+
     pub(crate) fn covers(&self, x: u32, y: u32) -> bool {
         x >= self.x && x - self.x < self.width && y >= self.y && y - self.y < self.height
     }
@@ -182,7 +190,7 @@ impl Mask {
     pub(crate) fn paint(&self, image: &mut RgbImage) {
         for y in self.y..self.y.saturating_add(self.height).min(image.height()) {
             for x in self.x..self.x.saturating_add(self.width).min(image.width()) {
-                image.put_pixel(x, y, Rgb([128; 3]));
+                image.put_pixel(x, y, Rgb([Self::GREY; 3]));
             }
         }
     }

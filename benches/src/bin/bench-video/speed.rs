@@ -61,19 +61,24 @@ pub fn gist(bench: &mut Bench) -> Result<()> {
 pub fn ingest(bench: &mut Bench) -> Result<()> {
     let mut rows = Vec::new();
     for clip in bench.clips()? {
-        for effort in ["normal", "low"] {
-            let peer = || bench.ffmpeg(&format!("-i {clip} {X264} peer.mp4"));
-            let (ours, peer, summary, _) =
-                race(bench, &format!("ingest store {clip} --preset guarded --effort {effort}"), peer)?;
-            rows.push(json!({
-                "clip": clip,
-                "effort": effort,
-                "ours s": ours,
-                "ffmpeg s": peer,
-                "times as long": ours / peer,
-                "bytes": summary["bytes_stored"],
-            }));
+        let mut runs = [(); 3].map(|()| Vec::new());
+        for _ in 0..ROUNDS {
+            runs[0].push(timed(|| bench.ffmpeg(&format!("-i {clip} {X264} peer.mp4")))?);
+            for (runs, effort) in runs[1..].iter_mut().zip(["normal", "low"]) {
+                bench.clear()?;
+                let (seconds, _) =
+                    timed(|| bench.ours(&format!("ingest store {clip} --preset guarded --effort {effort}")))?;
+                runs.push((seconds, bench.size("store")?));
+            }
         }
+        let [(peer, _), (normal, _), (low, low_bytes)] = runs.map(median);
+        rows.push(json!({
+            "clip": clip,
+            "ffmpeg s": peer,
+            "times as long": normal / peer,
+            "at low effort": low / peer,
+            "bytes at low effort": low_bytes,
+        }));
     }
     bench.report("guarded from end to end", rows);
 
