@@ -57,7 +57,7 @@ pub struct Options {
     pub annotations: Option<PathBuf>,
     /// Under a preset, also keep the original files and frames, in the exact layer.
     pub keep_exact: bool,
-    /// The memory cap of the dictionary of frames. The default is 64 MiB.
+    /// The memory cap of the dictionary of frames. The default is 48 MiB.
     #[option(key = "video_memory", value = "SIZE", with = Given::size)]
     pub memory: usize,
     /// Where dictionaries wait between runs. By default `RIPPLESTREAM_CACHE`, or else the user's cache.
@@ -101,7 +101,7 @@ impl Default for Options {
             share_with: Vec::new(),
             annotations: None,
             keep_exact: false,
-            memory: 64 << 20,
+            memory: 48 << 20,
             cache: None,
             #[cfg(feature = "cluster")]
             cluster: None,

@@ -26,7 +26,7 @@ pub(crate) fn ahead<T: Send + 'static, E: From<Error>>(
                 Ok(frame) => frame,
                 Err(error) => return Some(Err(error)),
             };
-            window = (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, 4 * rayon::current_num_threads());
+            window = (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, 2 * rayon::current_num_threads());
             let (sender, receiver) = mpsc::sync_channel(1);
             let analyser = is_wanted(&frame).then(|| analyser.clone());
             rayon::spawn_fifo(move || {

@@ -10,11 +10,14 @@ use crate::blocks::{Blocks, Envelope, Means};
 use crate::demand::Demand;
 use crate::encoding::{Encoding, Output};
 use crate::noise::ROUNDING;
-use crate::regions::{Regions, prolong};
+use crate::regions::{Regions, prolong, tighten};
 use crate::{
     Analyser, Background, Codec, Coded, Coding, Correction, Error, Features, Key, Picture, Ratio, Result,
     Standard,
 };
+
+/// A few corrections at the start of a snippet say nothing about the rest, so it counts as having these bytes more.
+const GRACE_BYTES: usize = 16 << 10;
 
 pub(crate) struct Coder {
     analyser: Analyser,
@@ -31,6 +34,8 @@ pub(crate) struct Coder {
     pictures: usize,
     /// About the size of what has been coded.
     pub bytes: usize,
+    /// How many of those are corrections.
+    corrected_bytes: usize,
 }
 
 /// A kept picture that has not come back from the encoder.
@@ -68,6 +73,7 @@ impl Coder {
             coded: None,
             pictures: 0,
             bytes: 0,
+            corrected_bytes: 0,
         }
     }
 
@@ -157,11 +163,20 @@ impl Coder {
         Ok((encoding, regions))
     }
 
+    /// How much finer than usual to code. Corrections cost far more than the codec would for the same, so once they
+    /// have two fifths of the bytes it takes over.
+    fn tightening(&self) -> i8 {
+        let tenths = 10 * self.corrected_bytes / (self.bytes + GRACE_BYTES);
+        self.coding.head_start(self.analyser.rule()) + 4 * tenths.saturating_sub(3).min(2) as i8
+    }
+
     fn send_waiting(&mut self) -> Result<Vec<Checked>> {
+        let tightening = self.tightening();
         let (Some((kept, mut offsets)), Some((encoding, _))) = (self.waiting.take(), &mut self.open) else {
             return Ok(Vec::new());
         };
         prolong(&mut offsets, 1 + kept.links);
+        tighten(&mut offsets, tightening);
         let codec = encoding.codec.clone();
         let output = encoding.add(kept.raster.share(), (self.coding.crf > 0).then_some(offsets))?;
         self.in_encoder.push_back(kept);
@@ -178,7 +193,9 @@ impl Coder {
             if let Some((_, regions)) = &mut self.open {
                 corrections.iter().for_each(|correction| regions.refine(correction.block));
             }
-            self.bytes += corrections.iter().map(Correction::bytes).sum::<usize>();
+            let bytes: usize = corrections.iter().map(Correction::bytes).sum();
+            self.bytes += bytes;
+            self.corrected_bytes += bytes;
             if let Some(coded) = self.coded.as_mut().filter(|_| !corrections.is_empty()) {
                 coded.corrections.insert(self.pictures, corrections);
             }

@@ -4,10 +4,13 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use crate::rule::BLOCK_LIMIT;
 use crate::{Error, Result, Rule};
 
-/// Past this CRF, under a limit of 24, the corrections cost more than the codec saves.
-const COARSEST_CRF: f32 = 32.0;
+/// The CRF that the regions' quantisers are made for, under the usual limit.
+const USUAL_CRF: f32 = 28.0;
+/// Further past that, the corrections cost more than the codec saves.
+const MAX_EXCESS: u8 = 4;
 
 /// The standard that kept frames are coded in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -59,14 +62,21 @@ impl Coding {
         if self.is_lossless(rule) {
             return Self::LOSSLESS;
         }
-        let coarsest = COARSEST_CRF + 6.0 * (f32::from(rule.coding_limit()) / 24.0).log2();
-        Self { crf: self.crf.min(coarsest as u8), ..self }
+        Self { crf: self.crf.min(usual_crf(rule) + MAX_EXCESS), ..self }
+    }
+
+    /// By how many steps coarse regions must be finer than usual to keep to a rule's limit. The quickest search misses
+    /// more, and a higher CRF is for what moves alone.
+    pub(crate) fn head_start(&self, rule: &Rule) -> i8 {
+        let excess = self.crf.saturating_sub(usual_crf(rule)).min(MAX_EXCESS) as i8;
+        excess + if self.effort == Effort::Low { 4 } else { 0 }
     }
 
     /// FFmpeg's options for the encoder, for pictures of so many pixels.
     ///
-    /// The CRF is moved to where each encoder gives about the same quality. Psychovisual tuning is off, since it spends bits on the look of noise. Adaptive quantisation is all but off, but
-    /// without it the encoders ignore regions. Their output depends on their threads, so those are fixed.
+    /// The CRF is moved to where each encoder gives about the same quality. Psychovisual tuning is off, since it spends
+    /// bits on the look of noise. Adaptive quantisation is all but off, but without it the encoders ignore regions.
+    /// Their output depends on their threads, so those are fixed.
     pub fn options(&self, pixels: usize) -> Vec<(&'static str, String)> {
         let effort = self.effort as usize;
         let crf = i32::from(self.crf);
@@ -78,8 +88,6 @@ impl Coding {
                 let settings = format!(
                     "psy=0:aq-strength=0.1:keyint=infinite:stitchable=1:rc-lookahead={ahead}:sync-lookahead=1"
                 );
-                // The quickest search misses so much at the same CRF that corrections would cost more than this.
-                let crf = if self.effort == Effort::Low { (crf - 2).max(1) } else { crf };
                 (["veryfast", "medium", "slower"][effort], crf, "x264-params", settings)
             }
             Standard::Hevc => {
@@ -100,6 +108,11 @@ impl Coding {
         };
         vec![("preset", preset.into()), ("crf", crf.to_string()), ("threads", "3".into()), (key, settings)]
     }
+}
+
+/// Six steps double a quantiser, and so the errors.
+fn usual_crf(rule: &Rule) -> u8 {
+    (USUAL_CRF + 6.0 * (f32::from(rule.coding_limit()) / f32::from(BLOCK_LIMIT)).log2()) as u8
 }
 
 impl Standard {

@@ -86,6 +86,12 @@ pub(crate) fn prolong(offsets: &mut Offsets, frames: u32) {
     offsets.steps.iter_mut().filter(|step| **step < STILL_BACKGROUND).for_each(|step| *step -= finer);
 }
 
+/// Makes a picture's coarse regions finer by so many steps. None passes the CRF's own quantiser until all have it.
+pub(crate) fn tighten(offsets: &mut Offsets, steps: i8) {
+    let floor = (STILL_BACKGROUND - steps).min(0);
+    offsets.steps.iter_mut().for_each(|step| *step = (*step - steps).max(floor.min(*step)));
+}
+
 /// What stands out between two pictures.
 pub(crate) struct Changes {
     /// In each of a picture's [grids](Blocks::grids).

@@ -12,8 +12,8 @@ use crate::quality::Reference;
 /// So many frames of each clip are looked at.
 const SAMPLE: usize = 16;
 
-pub fn measure(bench: &mut Bench) -> Result<()> {
-    for clip in bench.clips()? {
+pub fn measure(bench: &mut Bench, only: &[String]) -> Result<()> {
+    for clip in bench.clips(only)? {
         bench.clear()?;
         let sample = Reference::of(bench.decode(&clip)?)?.busiest(SAMPLE);
         bench.ours(&format!("ingest store {clip} --stream ours --preset guarded"))?;

@@ -23,10 +23,10 @@ struct Rung {
     quality: Quality,
 }
 
-pub fn measure(bench: &mut Bench) -> Result<()> {
+pub fn measure(bench: &mut Bench, only: &[String]) -> Result<()> {
     let (mut ours, mut others) = (Vec::new(), Vec::new());
     let mut gains = [0.0; 4];
-    let clips = bench.clips()?;
+    let clips = bench.clips(only)?;
     for clip in &clips {
         bench.clear()?;
         let reference = Reference::of(bench.decode(clip)?)?;

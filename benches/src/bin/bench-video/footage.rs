@@ -23,8 +23,8 @@ pub trait VideoBench {
     /// Runs `ffmpeg`, and returns how many frames it wrote.
     fn ffmpeg(&self, arguments: &str) -> Result<u64>;
 
-    /// Makes the fixed cameras' clips without their sound, and a noisy copy of each. Returns their names.
-    fn clips(&self) -> Result<Vec<String>>;
+    /// Makes the fixed cameras' clips without their sound, and a noisy copy of each, or `only` some. Returns their names.
+    fn clips(&self, only: &[String]) -> Result<Vec<String>>;
 
     /// The pictures of a video file.
     fn decode(&self, file: &str) -> Result<Box<dyn Iterator<Item = Result<Picture>>>>;
@@ -42,11 +42,14 @@ impl VideoBench for Bench {
         number_after("frame=", &output.stdout).context("ffmpeg wrote no frames")
     }
 
-    fn clips(&self) -> Result<Vec<String>> {
+    fn clips(&self, only: &[String]) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for (prefix, arguments) in [("", "-c copy"), ("noisy-", NOISY)] {
             for clip in CLIPS {
                 let name = format!("{prefix}{}.mp4", clip.trim_end_matches("-detection"));
+                if !only.is_empty() && !only.iter().any(|wanted| name == format!("{wanted}.mp4")) {
+                    continue;
+                }
                 if !self.path(&name).exists() {
                     self.ffmpeg(&format!("-i data/fixed-camera/{clip}.mp4 -an {arguments} {name}"))?;
                 }

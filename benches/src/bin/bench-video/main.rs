@@ -29,6 +29,9 @@ struct Arguments {
     /// The detector
     #[arg(long, env = "RIPPLESTREAM_DETECTOR")]
     detector: PathBuf,
+    /// Only this clip of the fixed cameras, such as car or noisy-car. Repeatable
+    #[arg(long)]
+    clip: Vec<String>,
     /// A folder of frames for table2. Repeatable
     #[arg(long)]
     folder: Vec<PathBuf>,
@@ -63,19 +66,19 @@ fn main() -> Result<ExitCode> {
     if let Some(status) = act_as_command() {
         return Ok(status);
     }
-    let Arguments { parts, data, detector, folder, json } = Arguments::parse();
+    let Arguments { parts, data, detector, clip, folder, json } = Arguments::parse();
     let mut bench = Bench::new(&data)?;
     bench.link("detector.onnx", &detector)?;
     for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
         match part {
-            Part::Encoders => encoders::measure(&mut bench),
+            Part::Encoders => encoders::measure(&mut bench, &clip),
             Part::Detector if parts.is_empty() => Ok(()),
-            Part::Detector => detector::measure(&mut bench),
+            Part::Detector => detector::measure(&mut bench, &clip),
             Part::Bytes => bytes::measure(&mut bench),
             Part::Losses => losses::measure(&mut bench),
             Part::Routes => routes::measure(&mut bench),
             Part::Gist => speed::gist(&mut bench),
-            Part::Speed => speed::ingest(&mut bench),
+            Part::Speed => speed::ingest(&mut bench, &clip),
             Part::Memory => speed::memory(&mut bench),
             Part::Table2 => table2::measure(&mut bench, &folder),
         }?;

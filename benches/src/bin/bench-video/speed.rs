@@ -58,9 +58,9 @@ pub fn gist(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-pub fn ingest(bench: &mut Bench) -> Result<()> {
+pub fn ingest(bench: &mut Bench, only: &[String]) -> Result<()> {
     let mut rows = Vec::new();
-    for clip in bench.clips()? {
+    for clip in bench.clips(only)? {
         let mut runs = [(); 3].map(|()| Vec::new());
         for _ in 0..ROUNDS {
             runs[0].push(timed(|| bench.ffmpeg(&format!("-i {clip} {X264} peer.mp4")))?);
