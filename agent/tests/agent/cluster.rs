@@ -115,6 +115,7 @@ fn a_slow_worker_does_not_hold_up_the_others() {
     });
     let (mut slow, mut options) = (Worker::new([slow.version(&version)]), Options::default());
     (slow.name, slow.threads, slow.min_battery_percent) = ("slow".into(), 1, 0.0);
+    options.rule.threshold = Some(0.15);
     let server = options.cluster.insert(cluster.url.parse().unwrap()).clone();
     let slow = std::thread::spawn(move || slow.run(&server, || READ_MEANWHILE.get().is_some()));
     until("it has joined", || cluster.devices().len() == 1);
