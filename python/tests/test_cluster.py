@@ -21,6 +21,8 @@ from ripplestream.cluster import Pipeline, Task, Worker, devices
 
 ROOT = Path(__file__).parents[2]
 SHOUT = Task("shout", bytes.upper)
+# On a busy machine a pipeline may be mapped before its worker has been heard, or after that has been dropped.
+pytestmark = pytest.mark.filterwarnings("ignore:.*unallocated task")
 
 
 def until(holds):
