@@ -49,21 +49,24 @@ pub fn measure(bench: &mut Bench) -> Result<()> {
     replay(bench)
 }
 
-/// A clip that comes back with other bytes, after a restart and the two other clips.
+/// A clip that comes back with other bytes, after a restart and perhaps the two other clips.
 fn replay(bench: &mut Bench) -> Result<()> {
     let [other, clip, third] = CLIPS.map(|clip| format!("data/fixed-camera/{clip}.mp4"));
     bench.ffmpeg(&format!("-i {clip} {X264} -crf 18 copy.mp4"))?;
     let mut rows = Vec::new();
-    for dictionary in ["cached", "rebuilt from the store"] {
+    for (dictionary, has_others) in [("cached", false), ("rebuilt from the store", false), ("cached", true)] {
         bench.clear()?;
         let first = bench.ours(&format!("ingest store {clip} --stream camera --preset guarded"))?;
-        bench.ours(&format!("ingest store {other} {third} --stream camera --preset guarded"))?;
+        if has_others {
+            bench.ours(&format!("ingest store {other} {third} --stream camera --preset guarded"))?;
+        }
         if dictionary != "cached" {
             fs::remove_dir_all(bench.path("cache"))?;
         }
         let second = bench.ours("ingest store copy.mp4 --stream camera --preset guarded")?;
         rows.push(json!({
             "dictionary": dictionary,
+            "other clips between": has_others,
             "frames": second["items"],
             "links": second["linked"],
             "bytes the first time": first["bytes_stored"],
