@@ -13,6 +13,9 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/release
 PARALLEL := --numprocesses 3 --dist loadfile
 WHEELS := $(or $(CARGO_TARGET_DIR),target)/wheels
 
+# Tests leave nothing in the user's own cache.
+test quick: export RIPPLESTREAM_CACHE = $(abspath $(BUILT)/../test-cache)
+
 .PHONY: demo setup wheel test quick lint lint-rust lint-python bench system servers runner
 
 ## Runs the main job on generated series and video, in ./demo.

@@ -33,7 +33,9 @@ pub use ripplestream_store::{
     Bookmark, Chain, Compacted, Exact, Follower, Observer, Problem, PruneOptions, Pruned, PullOptions,
     PushOptions, Repaired, Replica, Store, Stream, Transferred, Unreplicated, Verification,
 };
-pub use ripplestream_streams::{Exported, Figures, Mode, Stats, StreamStats, items, shortfall, snapshot};
+pub use ripplestream_streams::{
+    Exported, Figures, Mode, Stats, StreamStats, Total, items, shortfall, snapshot,
+};
 pub use similarity_core;
 /// What a kind of stream that is no [`items::Items`] is written with.
 pub use {ripplestream_store as store, ripplestream_streams as streams};

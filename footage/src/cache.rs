@@ -4,9 +4,8 @@
 //! cannot cause a wrong link. They are small copies of the pictures, so only their owner may read them.
 
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use ripplestream_errors::Result;
@@ -20,11 +19,8 @@ use serde::de::DeserializeOwned;
 use super::KIND;
 use super::records::{Digest, digest, reels_of};
 
-/// Past this size, the files that were written longest ago are deleted.
-const MAX_BYTES: u64 = 2 << 30;
 /// Goes into the files' names. Raise it when a representative's fields or their meaning change.
 const VERSION: u8 = 3;
-const PRIVATE: u32 = 0o700;
 
 /// A representative, after its reel's digest and its number in the reel.
 pub(super) type Cached<R = Representative> = (Digest, usize, R);
@@ -57,36 +53,15 @@ impl Cache {
         newest_reel: Digest,
         entries: impl Iterator<Item = Cached<&'a Representative>>,
     ) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.folder)?;
-        fs::set_permissions(&self.folder, Permissions::from_mode(PRIVATE))?;
-        let draft = tempfile::NamedTempFile::with_prefix_in(prefix(stream), &self.folder)?;
-        let mut file = BufWriter::new(draft);
-        write(&mut file, &newest_reel)?;
-        entries.map(Some).chain([None]).try_for_each(|entry| write(&mut file, &entry))?;
-        file.into_inner()?.persist(self.path(stream))?;
-        self.trim()
+        cache::save(&self.path(stream), |file| {
+            write(file, &newest_reel)?;
+            entries.map(Some).chain([None]).try_for_each(|entry| write(file, &entry))
+        })?;
+        cache::trim(&self.folder)
     }
 
     fn path(&self, stream: &Stream) -> PathBuf {
         self.folder.join(prefix(stream) + &short_hash(&(VERSION, self.features_key)))
-    }
-
-    fn trim(&self) -> io::Result<()> {
-        let describe = |entry: io::Result<fs::DirEntry>| {
-            let (path, metadata) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))).ok()?;
-            Some((metadata.modified().ok()?, metadata.len(), path))
-        };
-        let mut files: Vec<_> = fs::read_dir(&self.folder)?.filter_map(describe).collect();
-        files.sort();
-        let mut total = 0;
-        for (_, bytes, path) in files.iter().rev() {
-            total += bytes;
-            if total > MAX_BYTES {
-                // Another process may have got there first.
-                let _ = fs::remove_file(path);
-            }
-        }
-        Ok(())
     }
 }
 

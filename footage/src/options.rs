@@ -32,7 +32,8 @@ pub struct Options {
     pub crf: u8,
     /// What a preset codes video in: h264, which is the default and plays everywhere, hevc or av1.
     pub codec: Standard,
-    /// How hard the encoder works: low, normal or high. The default is normal.
+    /// How much time the coder spends on size: low, normal or high. The default is normal.
+    #[option(heading = "Options")]
     pub effort: Effort,
     /// Where video files' times come from: a pattern of their paths such as `%d.%m.%Y/*_%H%M%S`, or `container`, or
     /// `none`. By default a date and time in the path counts, and else the container's.

@@ -102,6 +102,7 @@ def dedup_series(
     *,
     transform: Transform = "haar",
     coefficients: int = 4,
+    pointwise: bool = False,
     check_values: bool = True,
     series_memory: int | None = None,
 ) -> DeduplicatedSeries:
@@ -119,6 +120,8 @@ def dedup_series(
             several numeric columns takes a map of those by column, in which "*" means all others.
         window: The number of values in a streamlet. A shorter last one is always kept.
         transform: The transform whose first `coefficients` are a streamlet's signature.
+        pointwise: Holds only each value to its bound, which allows more links. Totals may then drift, a
+            zero may become something else, and a meter may fall.
         check_values: False is the paper's rule. Near signatures are then enough, and single values may
             move by more than `error`, so look at the result's `worst_error`.
         series_memory: The dictionary's memory cap, in bytes.
@@ -128,6 +131,7 @@ def dedup_series(
         "window": window,
         "transform": transform,
         "coefficients": coefficients,
+        "pointwise": pointwise,
         "check_values": check_values,
         "series_memory": series_memory,
     }

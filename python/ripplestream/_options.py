@@ -28,6 +28,8 @@ class SeriesOptions(TypedDict, total=False):
     coefficients: int
     form: Literal["cheapest", "coded", "signature"]
     series_memory: int
+    pointwise: bool
+    effort: Literal["low", "normal", "high"]
     keep_exact: bool
 
 

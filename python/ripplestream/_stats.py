@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from . import _display
 from ._native import saved, size, worst_errors
@@ -15,6 +15,17 @@ if TYPE_CHECKING:
 
 _HEADER = ("Stream", "Items", "Linked", "Bytes in", "Bytes stored", "Saved", "Worst error", "Originals")
 _MOST_BARS = 12
+
+
+class Total(TypedDict):
+    """How far a column's total has moved."""
+
+    moved: float
+    """The sum of what is read, less that of what was written."""
+    magnitude: float
+    """The sum of the magnitudes that were written, in the blocks where any value moved."""
+    shared: bool
+    """Whether some of those blocks have other streams too. Their figures are then divided by the rows."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,8 @@ class _Figures:
     """How much of that is the exact layer."""
     worst_error: dict[str, float]
     """The worst error of each column, or each measure of a frame, that has any."""
+    totals: dict[str, Total]
+    """How far the total of each such column has moved, where that is known."""
     recoverable: bool
     """Whether the originals can be read back from the store."""
 
@@ -105,7 +118,8 @@ class Stats(_Figures):
         whole = self._cells(named[0][0] if len(named) == 1 else "All")
         pruned = sum(it.pruned for it in self.streams)
         caption = self._summary.splitlines()[0] + (f", and {pruned:,} pruned" if pruned else "")
-        return _display.table(caption, _HEADER, [whole, *rows], most=11)
+        moved = [line.strip() for line in self._summary.splitlines() if line.startswith("  totals moved")]
+        return _display.table("; ".join([caption, *moved]), _HEADER, [whole, *rows], most=11)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draws the bytes in and the bytes stored of the largest streams.

@@ -50,6 +50,7 @@ pub fn dedup_series<'py>(values: &Bound<'py, PyAny>, keywords: &Bound<PyDict>) -
                 options.error =
                     value.cast::<ColumnBound>().map_or_else(|_| parse(value), |it| Ok(it.get().0))?
             }
+            "pointwise" => options.pointwise = value.is_truthy()?,
             "check_values" => options.unchecked = !value.is_truthy()?,
             _ => return set(&mut options.streamlets, name, value),
         }

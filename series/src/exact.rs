@@ -9,7 +9,7 @@ use ripplestream_errors::{Error, Result, StoreError};
 use ripplestream_store::{Chain, Layer, RecordId, Segment, Transaction};
 use ripplestream_streams::exact::{EXACT, Layered};
 use ripplestream_streams::tally::Tally;
-use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice};
+use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice, Style};
 
 use super::blocks::{self, BLOCK, Layouts};
 use super::{Bounds, Form, Streamlets};
@@ -66,12 +66,17 @@ impl Block<'_, '_> {
                 .ok_or_else(|| Error::Data(format!("stream {name:?} is absent")))?;
             let rows =
                 rows.iter().map(|rows| rows.project(self.columns)).collect::<std::result::Result<_, _>>()?;
-            slices.push(Slice { rows });
+            slices.push(Slice::new(rows));
             streams.push((stream.id(), stream.pinned(EXACT) == Some(self.layout)));
         }
         // Links would make one piece need others, for little gain on values that are not rounded.
         let layout = Arc::clone(self.decoder.layout(self.layout.0).expect("the layout has been added"));
-        let mut encoder = Encoder::new(layout, self.layout.0, &Streamlets::default(), Form::Coded);
+        let mut encoder = Encoder::new(
+            layout,
+            self.layout.0,
+            &Streamlets::default(),
+            Style { form: Form::Coded, ..Style::default() },
+        );
         let encoded = encoder.encode(&slices)?;
         let tally =
             Tally { items: slices.iter().map(Slice::length).sum::<usize>() as u64, ..Tally::default() };

@@ -17,7 +17,7 @@ use ripplestream_timeseries::table::{self, Format, Table};
 
 use crate::blocks::Segments;
 use crate::redact::{Redaction, redact};
-use crate::{ExportOptions, KIND, NOUNS, Selection, export, ingest, message, reader, report, tune};
+use crate::{ExportOptions, KIND, NOUNS, Selection, export, ingest, ledger, message, reader, report, tune};
 
 const EXTENSIONS: [&str; 5] = ["csv", "jsonl", "ndjson", "parquet", "tsv"];
 /// How Parquet starts, and text in UTF-16.
@@ -114,6 +114,10 @@ impl Kind for Series {
             }
         }
         Ok(is_complete)
+    }
+
+    fn forget(&self, stream: &Stream) -> Result<()> {
+        ledger::forget(stream)
     }
 }
 

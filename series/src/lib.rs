@@ -32,6 +32,7 @@ mod ingest;
 mod inspect;
 mod keys;
 mod kind;
+mod ledger;
 mod message;
 mod notices;
 mod options;
@@ -62,6 +63,7 @@ use self::writer::Writer;
 
 pub use arrow_array;
 pub use arrow_schema;
+pub use ripplestream_settings::Effort;
 pub use ripplestream_timeseries::block::Form;
 pub use ripplestream_timeseries::summary::Period;
 pub use ripplestream_timeseries::table::{DateOrder, ReadOptions, TimeUnit};

@@ -2,6 +2,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow_schema::Schema;
+use ripplestream_settings::Effort;
 use ripplestream_timeseries::block::Form;
 use ripplestream_timeseries::summary::Period;
 use ripplestream_timeseries::table::ReadOptions;
@@ -19,7 +20,7 @@ pub struct Options {
     /// A value that means "missing", such as -200. It stays exact, and summaries leave it out.
     #[option(value = "VALUE", signed)]
     pub missing: Vec<f64>,
-    /// Also keep the exact count, sum, minimum and maximum of each period, such as 15m, 1h, 1d or 180rows. Later
+    /// Also keep the exact count, sum, minimum and maximum of each period, such as 15m, 1h, 1d, 1mo or 180rows. Later
     /// appends keep that up.
     #[option(value = "PERIOD")]
     pub summary: Option<Period>,
@@ -29,6 +30,12 @@ pub struct Options {
     /// How a streamlet is stored: in its `cheapest` form, which is the default, `coded` and never linked, or as the
     /// wavelet coefficients of its `signature`.
     pub form: Form,
+    /// Hold only each value to its bound, which takes fewer bytes. Totals may then drift, a zero may become something
+    /// else, and a meter may fall.
+    pub pointwise: bool,
+    /// How much time the coder spends on size: low, normal or high. The default is normal.
+    #[option(heading = "Options")]
+    pub effort: Effort,
     /// Also keep the originals of whatever a bound, a preset or a plugin changes, in the exact layer.
     #[option(heading = "Options")]
     pub keep_exact: bool,

@@ -9,7 +9,7 @@ use ripplestream_errors::{Result, unless_lost};
 use ripplestream_store::{RecordId, Segment, Store, Stream};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_timeseries::block::Decoder;
-use ripplestream_timeseries::schema::{conform, find_column, principal, unify};
+use ripplestream_timeseries::schema::{conform, find_column, principal, time_column, unify};
 use ripplestream_timeseries::summary;
 use ripplestream_timeseries::table::TimeRange;
 
@@ -90,18 +90,18 @@ pub(super) fn summary_of(stream: Stream, selection: &Selection) -> Result<Record
     stream.require_kind(KIND)?;
     let advice = "; ask for them when it is first written, with --summary";
     Summaries::of(&stream, &mut Decoder::default())?.require(&stream, advice)?;
-    let partials =
-        Rows::new(stream, SUMMARIES, &Selection { columns: Vec::new(), exact: false, ..selection.clone() })?;
-    let merged = summary::merge(&partials.schema(), &partials.collect::<Result<Vec<_>>>()?)?;
-    if selection.columns.is_empty() {
-        return Ok(merged);
+    let mut own = Selection { columns: Vec::new(), exact: false, ..selection.clone() };
+    if !selection.columns.is_empty() {
+        let schema = blocks::last_schema(&stream, SUMMARIES, &mut Decoder::default())?;
+        let names: Vec<&str> = summary::summarised(&schema).collect();
+        let figures = selection
+            .resolve(names.iter().copied())?
+            .into_iter()
+            .flat_map(|it| summary::figures_of(names[it]));
+        own.columns = ["start".into()].into_iter().chain(figures).collect();
     }
-    let summarised = merged.schema_ref().fields()[1..]
-        .iter()
-        .step_by(4)
-        .map(|field| field.name().strip_suffix("_count").unwrap_or_default());
-    let figures = selection.resolve(summarised)?.into_iter().flat_map(|column| (1 + 4 * column..).take(4));
-    Ok(merged.project(&[0].into_iter().chain(figures).collect::<Vec<_>>())?)
+    let partials = Rows::new(stream, SUMMARIES, &own)?;
+    Ok(summary::merge(&partials.schema(), &partials.collect::<Result<Vec<_>>>()?)?)
 }
 
 /// The segments of a track that are in a range, and a schema that has all their columns.
@@ -154,6 +154,12 @@ impl Rows {
             let new: Vec<usize> =
                 fields.map(|(column, _)| column).filter(|column| !columns.contains(column)).collect();
             columns.extend(new);
+        }
+        if columns.len() < whole.fields().len() {
+            let time = time_column(&whole).filter(|_| range.is_some());
+            decoder.restrict_to(
+                columns.iter().copied().chain(time).map(|column| whole.field(column).name().clone()),
+            );
         }
         Ok(Self {
             stream,

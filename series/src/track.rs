@@ -7,6 +7,7 @@ use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{RecordId, StreamId};
+use ripplestream_timeseries::Balance;
 use ripplestream_timeseries::block::Slice;
 
 use super::Period;
@@ -17,6 +18,7 @@ use super::writer::Target;
 pub(super) struct Track {
     pub name: String,
     pub stream: StreamId,
+    pub name_in_ledger: u64,
     pub number: u8,
     pub layout: RecordId,
     pub schema: SchemaRef,
@@ -29,6 +31,8 @@ pub(super) struct Track {
     pub has_layout: bool,
     pub summary: Option<(Period, Target)>,
     pub sentinels: Vec<f64>,
+    /// What its rows leave to each column that has a bound, or nothing if totals need not hold.
+    pub balances: Vec<Balance>,
     /// The least and greatest second that was stored before, and whether new rows fall between them.
     pub covered: Option<(i64, i64)>,
     pub overlaps: bool,
@@ -53,7 +57,7 @@ impl Track {
         }
         self.waiting_rows -= self.block_rows - room;
         self.waiting.shrink_to_fit();
-        Slice { rows }
+        Slice { rows, balances: self.balances.clone() }
     }
 
     /// The errors that a slice which has just been taken brings from the stream that it replaces.

@@ -12,19 +12,23 @@ use ripplestream_errors::{Error, Result, unless_lost};
 use ripplestream_store::{Input, RecordId, Segment, StreamId, Transaction};
 use ripplestream_streams::Mode;
 use ripplestream_streams::tally::Tally;
-use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice};
+use ripplestream_timeseries::Balance;
+use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice, Style};
 use ripplestream_timeseries::schema::{conform, unify};
-use ripplestream_timeseries::summary::{Period, summarize};
+use ripplestream_timeseries::summary::{Period, period_of, summarize};
 
 use super::blocks::{self, BLOCK, Layouts};
 use super::dictionary::{Dictionary, Reach};
+use super::ledger::{self, Entry, Ledger};
 use super::periods::Summaries;
 use super::replaced::Replaced;
 use super::track::Track;
-use super::{Bounds, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
+use super::{Bounds, Effort, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
 
 /// Past this much, everything that waits is written.
 const MAX_WAITING_BYTES: usize = 40 << 20;
+/// The most rows of summaries that streams share a block of. Reading one stream's takes the whole block.
+const SHARED_SUMMARIES: usize = 1024;
 /// Each layout's encoder has a dictionary, so only the latest few are kept.
 const MAX_ENCODERS: usize = 2;
 
@@ -39,6 +43,7 @@ pub(super) struct Writer<'t, 'a> {
     pub recalled_rows: u64,
     pub decoder: Decoder,
     layouts: Layouts,
+    ledger: Ledger,
     tracks: Vec<Track>,
     /// The tracks that have something to write.
     due: Vec<usize>,
@@ -57,6 +62,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         let mut decoder = Decoder::default();
         let layouts = Layouts::new(transaction, &mut decoder)?;
         Ok(Self {
+            ledger: Ledger::new(transaction.chain()),
             transaction,
             options,
             recalled_rows: u64::MAX,
@@ -90,7 +96,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         };
         let has_rows = self.tracks[target.0].rows > 0;
         let period = match (kept, self.options.summary) {
-            (Summaries::Every(kept), Some(asked)) if kept != asked => {
+            (Summaries::Every(kept), Some(asked)) if !kept.is_as_long_as(asked) => {
                 return refuse(format!("has summaries of {kept}"));
             }
             (Summaries::Every(kept), _) => Some(kept),
@@ -128,7 +134,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         if let Some((period, summaries)) = summary {
             self.push(summaries, &summarize(&rows, first_row, period, &self.tracks[target.0].sentinels)?)?;
         }
-        if self.waiting_bytes > MAX_WAITING_BYTES { self.finish() } else { Ok(()) }
+        if self.waiting_bytes > MAX_WAITING_BYTES { self.write_waiting() } else { Ok(()) }
     }
 
     /// Says that no more rows are coming for now, so that a stream with enough for a block need not wait.
@@ -150,12 +156,17 @@ impl<'t, 'a> Writer<'t, 'a> {
 
     /// Writes all that is waiting.
     pub fn finish(&mut self) -> Result<()> {
+        self.write_waiting().map(|()| self.ledger.save())
+    }
+
+    fn write_waiting(&mut self) -> Result<()> {
         let mut due = std::mem::take(&mut self.due);
         due.sort_by_key(|&index| (self.tracks[index].layout, self.tracks[index].stream));
         due.dedup();
         let (mut shared, mut rows) = (Vec::<usize>::new(), 0);
         for index in due {
-            let Track { layout, block_rows, waiting_rows, has_layout, .. } = self.tracks[index];
+            let Track { number, layout, block_rows, waiting_rows, has_layout, .. } = self.tracks[index];
+            let block_rows = if number == SUMMARIES { block_rows.min(SHARED_SUMMARIES) } else { block_rows };
             if shared.first().is_some_and(|&first| {
                 self.tracks[first].layout != layout || rows + waiting_rows.max(1) > block_rows
             }) {
@@ -206,7 +217,6 @@ impl<'t, 'a> Writer<'t, 'a> {
         let covered = found.seconds(number);
         let chooser = self.options.chooser.as_ref().filter(|_| number == ROWS);
         let chosen = chooser.map(|chooser| chooser.bounds(found.name(), &schema));
-        drop(found);
 
         let Options { error, missing, streamlets, .. } = self.options;
         let sentinels = match &stored {
@@ -218,6 +228,10 @@ impl<'t, 'a> Writer<'t, 'a> {
             _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
         };
         let block_rows = layout.block_rows();
+        let held = layout.bounds().map(|(column, _)| column).filter(|_| !self.options.pointwise);
+        let balances = self.ledger.balances(&found, held);
+        let name_in_ledger = ledger::hash(found.name());
+        drop(found);
         let record = self.layouts.record(layout, self.transaction, &mut self.decoder)?;
         // Thousands of streams may have one schema.
         let schema = self
@@ -235,6 +249,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         self.tracks.push(Track {
             name,
             stream,
+            name_in_ledger,
             number,
             layout: record,
             schema,
@@ -245,6 +260,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             has_layout,
             summary: None,
             sentinels,
+            balances,
             covered,
             overlaps: false,
             replaced: None,
@@ -270,14 +286,14 @@ impl<'t, 'a> Writer<'t, 'a> {
             }
         }
         let encoded = dictionary.encoder.encode(&slices)?;
-        let (items, errors) =
-            (slices.iter().map(Slice::length).sum::<usize>() as u64, encoded.errors.clone());
+        let changes = encoded.changes.iter();
         let mut tally = Tally {
-            items,
+            items: slices.iter().map(Slice::length).sum::<usize>() as u64,
             decided: encoded.streamlets,
             linked: encoded.linked,
-            altered: !errors.is_empty(),
-            errors,
+            altered: changes.len() > 0,
+            errors: changes.clone().map(|(column, change)| (column.clone(), change.worst)).collect(),
+            totals: changes.map(|(_, change)| [change.moved as f32, change.magnitude as f32]).collect(),
         };
         let keeps_exact = tally.altered && self.options.keep_exact;
         let mut carried = Vec::new();
@@ -303,6 +319,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             track.has_layout = true;
             offset += segment.items;
         }
+        self.carry_balances(tracks, &encoded.balances, record, &note);
         dictionary.encoder.stored_as(record.0, encoded);
         dictionary.blocks.insert(record.0);
         self.dictionaries.push(dictionary);
@@ -319,6 +336,21 @@ impl<'t, 'a> Writer<'t, 'a> {
         Ok(())
     }
 
+    /// Notes what a block that has just been appended leaves to the next rows of these tracks.
+    fn carry_balances(&mut self, tracks: &[usize], balances: &[Vec<Balance>], block: RecordId, note: &[u8]) {
+        let layout = tracks.first().and_then(|&first| self.decoder.layout(self.tracks[first].layout.0));
+        let columns: Vec<u64> =
+            layout.iter().flat_map(|it| it.bounds()).map(|(name, _)| ledger::hash(name)).collect();
+        let note = ledger::hash(note);
+        for (&index, balances) in tracks.iter().zip(balances).filter(|(_, balances)| !balances.is_empty()) {
+            let track = &mut self.tracks[index];
+            track.balances.clone_from(balances);
+            let balances = columns.iter().copied().zip(balances.iter().copied()).collect();
+            let rows = track.rows - track.waiting_rows as u64;
+            self.ledger.note(track.name_in_ledger, Entry { rows, block: block.0, note, balances });
+        }
+    }
+
     /// Takes a layout's dictionary out of the list, or makes one.
     fn dictionary(&mut self, layout: RecordId) -> Result<Dictionary> {
         if let Some(place) = self.dictionaries.iter().position(|dictionary| dictionary.layout == layout) {
@@ -330,7 +362,13 @@ impl<'t, 'a> Writer<'t, 'a> {
             .layout(layout.0)
             .map(Arc::clone)
             .expect("a track's layout is added when it is opened");
-        let encoder = Encoder::new(described, layout.0, &self.options.streamlets, self.options.form);
+        // Summaries are there to be read quickly.
+        let is_summary = period_of(&described.schema()).is_ok();
+        let style = Style {
+            form: self.options.form,
+            effort: if is_summary { Effort::Low } else { self.options.effort },
+        };
+        let encoder = Encoder::new(described, layout.0, &self.options.streamlets, style);
         Ok(Dictionary::new(layout, encoder))
     }
 }

@@ -22,6 +22,7 @@
 //! # Ok::<(), ripplestream_settings::Fault>(())
 //! ```
 
+mod effort;
 mod options;
 mod section;
 pub mod units;
@@ -30,6 +31,7 @@ mod value;
 use std::fmt::Display;
 use std::path::PathBuf;
 
+pub use effort::Effort;
 pub use options::{Arity, Declaration, Options, deserialize};
 pub use ripplestream_settings_derive::Options;
 pub use section::{Document, NO_COMMAS, Section, items, nearest, resolve, spelled, utf8};

@@ -74,8 +74,41 @@ pub struct Figures {
     pub bytes_exact: u64,
     /// The worst error of each column, or each measure of a frame, that has any.
     pub worst_error: BTreeMap<String, f64>,
+    /// How far the total of each such column has moved, where that is known.
+    #[serde(default)]
+    pub totals: BTreeMap<String, Total>,
     /// Whether the original values, frames and files of footage can be read back from the store.
     pub recoverable: bool,
+}
+
+/// How far a column's total has moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Total {
+    /// The sum of what is read, less that of what was written.
+    pub moved: f64,
+    /// The sum of the magnitudes that were written, in the blocks where any value moved.
+    pub magnitude: f64,
+    /// Whether some of those blocks have other streams too. Their figures are then divided by the rows.
+    pub shared: bool,
+}
+
+impl Total {
+    fn add(&mut self, other: Self) {
+        self.moved += other.moved;
+        self.magnitude += other.magnitude;
+        self.shared |= other.shared;
+    }
+
+    /// The move as a share of the magnitudes, such as `+0.31%`.
+    pub fn describe(&self) -> String {
+        let share = if self.magnitude > 0.0 { 100.0 * self.moved / self.magnitude } else { 0.0 };
+        if self.moved == 0.0 || share.abs() >= 0.0005 {
+            format!("{}{}%", if share > 0.0 { "+" } else { "" }, rounded(share, 2))
+        } else {
+            "under 0.001%".into()
+        }
+    }
 }
 
 impl Default for Figures {
@@ -89,6 +122,7 @@ impl Default for Figures {
             bytes_stored: 0,
             bytes_exact: 0,
             worst_error,
+            totals: BTreeMap::new(),
             recoverable: true,
         }
     }
@@ -129,7 +163,7 @@ impl std::iter::Sum for Stats {
 }
 
 impl Figures {
-    fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.items += other.items;
         self.decided += other.decided;
         self.linked += other.linked;
@@ -137,7 +171,15 @@ impl Figures {
         self.bytes_stored += other.bytes_stored;
         self.bytes_exact += other.bytes_exact;
         self.recoverable &= other.recoverable;
-        other.worst_error.iter().for_each(|(name, error)| self.add_error(name, *error));
+        for (name, error) in &other.worst_error {
+            // A total is known only if it is for each part.
+            let is_known = !self.worst_error.contains_key(name) || self.totals.contains_key(name);
+            match other.totals.get(name).filter(|_| is_known) {
+                Some(total) => self.totals.entry(name.clone()).or_default().add(*total),
+                None => _ = self.totals.remove(name),
+            }
+            self.add_error(name, *error);
+        }
     }
 
     /// Makes the worst error of a column or a measure at least this.
@@ -155,16 +197,25 @@ impl Figures {
 
     /// The worst errors in a line.
     pub fn describe_errors(&self) -> String {
-        const SHOWN: usize = 6;
-        let describe = |(name, error): (&String, &f64)| format!("{} in {name}", rounded(*error, 4));
-        let listed = self.worst_error.iter().take(SHOWN).map(describe).collect::<Vec<_>>().join(", ");
         match self.worst_error.len() {
             0 if self.recoverable => "0".into(),
             0 => "not measured".into(),
-            1..=SHOWN => listed,
-            all => format!("{listed}, and {} more", all - SHOWN),
+            _ => listed(
+                self.worst_error.iter().map(|(name, error)| format!("{} in {name}", rounded(*error, 4))),
+            ),
         }
     }
+
+    /// How far the totals moved, in a line. It is empty if none is known to have.
+    pub fn describe_totals(&self) -> String {
+        listed(self.totals.iter().map(|(name, total)| format!("{} in {name}", total.describe())))
+    }
+}
+
+fn listed(all: impl ExactSizeIterator<Item = String>) -> String {
+    const SHOWN: usize = 6;
+    let more = all.len().checked_sub(SHOWN).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    all.take(SHOWN).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Display for Stats {
@@ -191,6 +242,11 @@ impl fmt::Display for Stats {
             write!(f, "\n  pruned       {}", count(pruned, item))?;
         }
         writeln!(f, "\n  worst error  {}", self.total.describe_errors())?;
+        if !self.total.totals.is_empty() {
+            let is_shared = self.streams.len() == 1 && self.total.totals.values().any(|total| total.shared);
+            let others = if is_shared { ", counting the streams that share its blocks" } else { "" };
+            writeln!(f, "  totals moved {}{others}", self.total.describe_totals())?;
+        }
         write!(
             f,
             "  originals    {} be recovered from the store",

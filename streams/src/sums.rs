@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ripplestream_errors::Result;
 use ripplestream_store::{Chain, Commit, Layer, Record, RecordId, Segment, Stream, StreamId};
 
-use crate::Figures;
 use crate::tally::Tally;
+use crate::{Figures, Total};
 
 /// The figures of one chain's streams, added up commit by commit.
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Sums {
                 figures.items += segment.items;
                 figures.decided += share(tally.decided);
                 figures.linked += share(tally.linked);
-                tally.errors.iter().for_each(|(name, error)| figures.add_error(name, *error));
+                figures.add(&changes(tally, segment.items));
                 figures.recoverable &= !altered.remove(stream);
                 altered.extend(tally.altered.then_some(*stream));
             } else if tally.altered {
@@ -100,4 +100,17 @@ impl Sums {
     pub fn of(&self, stream: &Stream) -> Figures {
         self.figures.get(&stream.id()).cloned().unwrap_or_default()
     }
+}
+
+/// What has become of so many of a record's items.
+fn changes(tally: &Tally, items: u64) -> Figures {
+    let share = items as f64 / tally.items.max(1) as f64;
+    let total = |((name, _), figures): (&(String, f64), &[f32; 2])| {
+        let [moved, magnitude] = figures.map(|figure| share * f64::from(figure));
+        (moved + magnitude)
+            .is_finite()
+            .then(|| (name.clone(), Total { moved, magnitude, shared: items < tally.items }))
+    };
+    let totals = tally.errors.iter().zip(&tally.totals).filter_map(total).collect();
+    Figures { worst_error: tally.errors.iter().cloned().collect(), totals, ..Figures::default() }
 }

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The note of each record that a segment points at, whatever the kind of stream. The summary
 /// of a write and `stats` both add these up, so they describe what was really stored.
-///
-/// Postcard encodes it, so the order and types of the fields are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Tally {
     /// The rows, frames or other items in the record.
     pub items: u64,
@@ -20,6 +19,38 @@ pub struct Tally {
     pub altered: bool,
     /// The worst error of each column or measure that has one.
     pub errors: Vec<(String, f64)>,
+    /// For each of those, how far its total moved and the sum of its magnitudes. It is empty if they are not known.
+    pub totals: Vec<[f32; 2]>,
+}
+
+/// Postcard encodes these two, so the order and types of their fields and variants are part of the format.
+#[derive(Serialize, Deserialize)]
+struct Stored(u64, u64, u64, Alteration, Vec<(String, f64)>);
+
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Alteration {
+    None,
+    Some,
+    WithTotals(Vec<[f32; 2]>),
+}
+
+impl From<Tally> for Stored {
+    fn from(Tally { items, decided, linked, altered, errors, totals }: Tally) -> Self {
+        let alteration = match altered {
+            false => Alteration::None,
+            true if totals.is_empty() => Alteration::Some,
+            true => Alteration::WithTotals(totals),
+        };
+        Self(items, decided, linked, alteration, errors)
+    }
+}
+
+impl From<Stored> for Tally {
+    fn from(Stored(items, decided, linked, alteration, errors): Stored) -> Self {
+        let altered = alteration != Alteration::None;
+        let totals = if let Alteration::WithTotals(totals) = alteration { totals } else { Vec::new() };
+        Self { items, decided, linked, altered, errors, totals }
+    }
 }
 
 impl Tally {
@@ -31,6 +62,7 @@ impl Tally {
                 None => self.errors.push((name.clone(), *carried)),
             }
             self.altered = true;
+            self.totals.clear();
         }
     }
 

@@ -48,6 +48,13 @@ impl Bound {
         }
     }
 
+    pub(crate) fn times(self, factor: f64) -> Self {
+        match self {
+            Self::Absolute(error) => Self::Absolute(error * factor),
+            Self::Relative(share) => Self::Relative(share * factor),
+        }
+    }
+
     /// Whether whatever meets this bound meets the other.
     pub fn is_within(self, other: Self) -> bool {
         match (self, other) {

@@ -7,7 +7,7 @@ use arrow_array::types::*;
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Decimal128Array, PrimitiveArray, make_array,
 };
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
@@ -208,13 +208,17 @@ impl ColumnType {
     }
 
     /// The array of these words, one for each row. The type is not text.
-    pub fn array(&self, words: Vec<i64>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    pub fn array(&self, words: ScalarBuffer<i64>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         fn build<T: ArrowPrimitiveType<Native: Value>>(
-            words: Vec<i64>,
+            words: ScalarBuffer<i64>,
             nulls: Option<NullBuffer>,
         ) -> ArrayRef {
-            let values: Vec<T::Native> = words.into_iter().map(Value::from_word).collect();
-            Arc::new(PrimitiveArray::<T>::new(values.into(), nulls))
+            // A value of eight bytes is its own word, so the array can share them.
+            let values = match size_of::<T::Native>() {
+                8 => words.into_inner().into(),
+                _ => words.iter().map(|&word| T::Native::from_word(word)).collect(),
+            };
+            Arc::new(PrimitiveArray::<T>::new(values, nulls))
         }
         let array: ArrayRef = match self {
             Self::Null | Self::Text => {
@@ -224,7 +228,7 @@ impl ColumnType {
                 Arc::new(BooleanArray::new(words.iter().map(|&word| word != 0).collect(), nulls))
             }
             Self::Decimal(..) => {
-                Arc::new(Decimal128Array::new(words.into_iter().map(i128::from).collect(), nulls))
+                Arc::new(Decimal128Array::new(words.iter().map(|&word| i128::from(word)).collect(), nulls))
             }
             _ => with_storage!(self, build(words, nulls)),
         };

@@ -1,8 +1,9 @@
 //! Rewriting a series in memory.
 
-use similarity_core::{Decision, Deduplicator};
+use similarity_core::{Decision, Deduplicator, Unmatched, Verdict};
 
-use crate::{Bound, Error, Result, StreamletPlugin, Streamlets, Value};
+use crate::rule::Rule;
+use crate::{Balance, Bound, Error, Result, StreamletPlugin, Streamlets, Value};
 
 /// Progress is told after this many streamlets.
 const STEP: usize = 256;
@@ -15,6 +16,8 @@ pub struct DedupOptions {
     pub error: Bound,
     /// The window and the signature.
     pub streamlets: Streamlets,
+    /// Holds only each value to its bound. Totals may then drift, a zero may become something else, and a meter may fall.
+    pub pointwise: bool,
     /// Uses the paper's rule, under which `error` only sets how near two signatures must be.
     /// See [`StreamletPlugin::without_value_check`], and look at [`Deduplicated::worst_error`].
     pub unchecked: bool,
@@ -33,7 +36,7 @@ pub struct Deduplicated<T> {
     pub worst_error: f64,
 }
 
-/// Replaces each streamlet that is near an earlier one with a copy of it.
+/// Replaces each streamlet that is near an earlier one with a copy of it, as far as the series' totals allow.
 ///
 /// ```
 /// use ripplestream_timeseries::{Bound, DedupOptions, dedup_series};
@@ -58,11 +61,29 @@ pub fn dedup_series_with<T: Value, E: From<Error>>(
     let plugin = if options.unchecked { plugin.without_value_check() } else { plugin };
     let mut deduplicator = Deduplicator::new(plugin, options.streamlets.memory);
     let window = options.streamlets.window;
+    let rule = Rule { keeps_totals: true, ..Rule::new(T::DOMAIN, options.error, &[]) };
+    let is_free = options.pointwise || options.unchecked || rule.bound.is_exact();
+    let words = |values: &[T]| values.iter().map(|value| value.word()).collect::<Vec<_>>();
+    let mut balance = Balance::NEW;
 
     let (mut rewritten, mut links, mut told) = (Vec::with_capacity(values.len()), Vec::new(), 0);
     for (index, streamlet) in values.chunks(window).enumerate() {
-        let source = match deduplicator.offer(index as u64, streamlet) {
-            Decision::Keep => index,
+        let written = words(streamlet);
+        let mut admits = |read: &[T]| {
+            is_free || {
+                let read = words(read);
+                rule.allows_all(&written, &read) && balance.admits(&rule, &written, &read)
+            }
+        };
+        let decision =
+            deduplicator.offer_weighing(index as u64, streamlet, Unmatched::Remember, |candidate| {
+                if admits(candidate.representative) { Verdict::Take } else { Verdict::Refuse }
+            });
+        let source = match decision {
+            Decision::Keep => {
+                admits(streamlet);
+                index
+            }
             Decision::Link(representative) => representative as usize,
         };
         rewritten.extend_from_slice(&values[source * window..][..streamlet.len()]);

@@ -7,8 +7,10 @@
 //!
 //! The `ripplestream` crate puts these together with a store.
 
+mod balance;
 pub mod block;
 mod bound;
+mod change;
 mod coding;
 mod column_type;
 mod dedup;
@@ -20,7 +22,9 @@ pub mod summary;
 pub mod table;
 mod transform;
 
+pub use balance::Balance;
 pub use bound::{Bound, Bounds};
+pub use change::Change;
 pub use dedup::{DedupOptions, Deduplicated, dedup_series, dedup_series_with};
 pub use error::{Error, Result};
 pub use plugin::{MAX_WINDOW, StreamletPlugin, Streamlets};

@@ -44,9 +44,15 @@ impl Domain {
     /// The numbers of 1 to [`PIECE`] words. The last one is repeated to fill the piece.
     #[inline(always)]
     pub fn numbers(self, words: &[i64]) -> [f64; PIECE] {
-        let padded = || std::array::from_fn(|place| words[place.min(words.len() - 1)]);
-        let (words, mut numbers) =
-            (words.first_chunk::<PIECE>().copied().unwrap_or_else(padded), [0.0; PIECE]);
+        let (padded, mut numbers);
+        let words = match words.first_chunk::<PIECE>() {
+            Some(whole) => whole,
+            None => {
+                padded = pad(words);
+                &padded
+            }
+        };
+        numbers = [0.0; PIECE];
         match self {
             Self::F64 => (0..PIECE).for_each(|place| numbers[place] = Self::F64.number(words[place])),
             Self::F32 => (0..PIECE).for_each(|place| numbers[place] = Self::F32.number(words[place])),
@@ -67,7 +73,34 @@ impl Domain {
         }
     }
 
-    /// How far apart two values are. An `f32` counts the greater of its own and the exact difference.
+    /// Values of a smaller magnitude, and their differences, are as exact as numbers as they are in this type.
+    pub fn exact_below(self) -> f64 {
+        match self {
+            Self::F64 => f64::MAX,
+            Self::F32 => 1e38,
+            _ => (1u64 << 52) as f64,
+        }
+    }
+
+    #[inline]
+    pub fn is_less(self, a: i64, b: i64) -> bool {
+        match self {
+            Self::Integer { .. } => a < b,
+            Self::U64 => (a as u64) < b as u64,
+            Self::F32 | Self::F64 => self.number(a) < self.number(b),
+        }
+    }
+
+    /// How far the second value is above the first.
+    pub fn difference(self, from: i64, to: i64) -> f64 {
+        match self {
+            Self::Integer { .. } => (i128::from(to) - i128::from(from)) as f64,
+            Self::U64 => (i128::from(to as u64) - i128::from(from as u64)) as f64,
+            Self::F32 | Self::F64 => self.number(to) - self.number(from),
+        }
+    }
+
+    /// How far apart two values are.
     #[inline]
     pub fn distance(self, a: i64, b: i64) -> f64 {
         // Past 2^53 the conversion could round a difference down to the bound.
@@ -75,13 +108,20 @@ impl Domain {
         match self {
             Self::Integer { .. } => rounded_up(a.abs_diff(b)),
             Self::U64 => rounded_up((a as u64).abs_diff(b as u64)),
-            Self::F32 => {
-                let exact = (self.number(a) - self.number(b)).abs();
-                exact.max(f64::from(exact as f32))
-            }
-            Self::F64 => (self.number(a) - self.number(b)).abs(),
+            Self::F32 | Self::F64 => self.as_distance((self.number(a) - self.number(b)).abs()),
         }
     }
+
+    /// An `f32` counts the greater of its own and the exact difference.
+    #[inline]
+    pub fn as_distance(self, exact: f64) -> f64 {
+        if self == Self::F32 { exact.max(f64::from(exact as f32)) } else { exact }
+    }
+}
+
+#[cold]
+fn pad(words: &[i64]) -> [i64; PIECE] {
+    std::array::from_fn(|place| words[place.min(words.len() - 1)])
 }
 
 /// A type of number that a series can hold: an integer of any width, `f32` or `f64`.
@@ -121,7 +161,7 @@ values! {
 }
 
 /// What may be read back in place of a column's values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rule {
     pub domain: Domain,
     pub bound: Bound,
@@ -129,6 +169,8 @@ pub(crate) struct Rule {
     pub sentinels: Vec<f64>,
     /// Whether a value that is not negative must stay so.
     pub keeps_sign: bool,
+    /// Whether an exact zero must stay zero. The rest of what makes totals hold is up to a `Balance`.
+    pub keeps_totals: bool,
 }
 
 impl Rule {
@@ -142,11 +184,12 @@ impl Rule {
             Bound::Absolute(error) if !domain.is_float() => Bound::Absolute(error.floor()),
             bound => bound,
         };
-        Self { domain, bound, sentinels: sentinels.iter().map(in_domain).collect(), keeps_sign: false }
+        let sentinels = sentinels.iter().map(in_domain).collect();
+        Self { domain, bound, sentinels, keeps_sign: false, keeps_totals: false }
     }
 
     pub fn with_bound(&self, bound: Bound) -> Self {
-        Self { keeps_sign: self.keeps_sign, ..Self::new(self.domain, bound, &self.sentinels) }
+        Self { bound: Self::new(self.domain, bound, &[]).bound, ..self.clone() }
     }
 
     /// Whether this is a measurement, as opposed to NaN, an infinity or a sentinel.
@@ -156,13 +199,19 @@ impl Rule {
     }
 
     #[inline]
+    pub fn is_measurement(&self, word: i64) -> bool {
+        self.is_ordinary(self.domain.number(word))
+    }
+
+    #[inline]
     pub fn allows(&self, written: i64, read: i64) -> bool {
         let (from, to) = (self.domain.number(written), self.domain.number(read));
         // No short circuits: on noisy data their branches would cost more than the arithmetic.
         let is_near = self.domain.distance(written, read) <= self.bound.at(from);
         let is_sign_lost = self.keeps_sign & (from >= 0.0) & (to < 0.0);
         let may_change = !self.bound.is_exact() & self.is_ordinary(from) & self.is_ordinary(to);
-        (written == read) | (is_near & may_change & !is_sign_lost)
+        let is_zero_lost = self.keeps_totals & (from == 0.0) & (to != 0.0);
+        (written == read) | (is_near & may_change & !is_sign_lost & !is_zero_lost)
     }
 
     pub fn allows_all(&self, written: &[i64], read: &[i64]) -> bool {
@@ -171,34 +220,17 @@ impl Rule {
         if self.bound.is_exact() || written.len() != read.len() {
             return written == read;
         }
-        let mut pieces = written.chunks(PIECE).zip(read.chunks(PIECE));
-        pieces.all(|(written, read)| {
-            plainly_allows(self, self.bound, written, read) || allows_each(written, read)
-        })
-    }
-
-    /// The greatest difference between two runs of words, all of which the rule allows. So the search ends at a
-    /// difference of the whole bound.
-    pub fn worst_error(&self, written: &[i64], read: &[i64]) -> f64 {
-        let mut worst = 0.0;
-        for (written, read) in written.chunks(PIECE).zip(read.chunks(PIECE)) {
-            if !plainly_allows(self, Bound::Absolute(worst), written, read) {
-                // NaN and infinities are always kept, and their distance is NaN, which `max` passes over.
-                worst =
-                    written.iter().zip(read).map(|(&a, &b)| self.domain.distance(a, b)).fold(worst, f64::max);
-                if self.bound == Bound::Absolute(worst) {
-                    break;
-                }
-            }
-        }
-        worst
+        let mut pieces = written.chunks(8 * PIECE).zip(read.chunks(8 * PIECE));
+        pieces.all(|(written, read)| plainly_allows(self, written, read) || allows_each(written, read))
     }
 
     /// Whether any of these words is a measurement below 0.
     pub fn has_negatives(&self, words: &[i64]) -> bool {
-        words.chunks(PIECE).map(|words| self.domain.numbers(words)).any(|numbers| {
-            numbers.iter().fold(false, |any, &number| any | (number < 0.0))
-                && numbers.iter().any(|&number| number < 0.0 && self.is_ordinary(number))
+        // A negative value of any type has a sign bit, which is quick to rule out.
+        let sign = if self.domain == Domain::F32 { 1 << 31 } else { i64::MIN };
+        let is_negative = |&word: &i64| self.domain.number(word) < 0.0 && self.is_measurement(word);
+        words.chunks(8 * PIECE).any(|words| {
+            words.iter().fold(0, |bits, word| bits | word) & sign != 0 && words.iter().any(is_negative)
         })
     }
 
@@ -218,10 +250,21 @@ impl Rule {
     }
 }
 
-/// A quick test of one piece, which nearly all pass. It passes nothing that `allows` would refuse under `bound`.
+/// A quick test, which nearly all values pass. It passes nothing that `allows` would refuse.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
-fn plainly_allows(rule: &Rule, bound: Bound, written: &[i64], read: &[i64]) -> bool {
-    let (error, share) = match (bound, rule.domain) {
+fn plainly_allows(rule: &Rule, written: &[i64], read: &[i64]) -> bool {
+    // Each loop is compiled for its own type.
+    match rule.domain {
+        Domain::F64 => count_doubts(rule, Domain::F64, written, read) == 0,
+        Domain::F32 => count_doubts(rule, Domain::F32, written, read) == 0,
+        Domain::U64 => count_doubts(rule, Domain::U64, written, read) == 0,
+        Domain::Integer { .. } => count_doubts(rule, Domain::I64, written, read) == 0,
+    }
+}
+
+#[inline(always)]
+fn count_doubts(rule: &Rule, domain: Domain, written: &[i64], read: &[i64]) -> u64 {
+    let (error, share) = match (rule.bound, domain) {
         // Rounding a difference to `f32` cannot take it past these.
         (Bound::Absolute(error), Domain::F32) => {
             (f64::from_bits(error.min(f32::MAX.into()).to_bits() & !0 << 29), 0.0)
@@ -230,19 +273,22 @@ fn plainly_allows(rule: &Rule, bound: Bound, written: &[i64], read: &[i64]) -> b
         (Bound::Absolute(error), _) => (error, 0.0),
         (Bound::Relative(share), _) => (0.0, share),
     };
-    // Below 2^52 integers and their differences are exact as numbers.
-    let limit = match rule.domain {
-        Domain::F64 => f64::MAX,
-        Domain::F32 => 1e38,
-        _ => (1u64 << 52) as f64,
-    };
-    let (written, read) = (rule.domain.numbers(written), rule.domain.numbers(read));
+    let limit = domain.exact_below();
     let least = if rule.keeps_sign { 0.0 } else { f64::MIN };
-    let mut are_near = true;
-    for (from, to) in written.iter().zip(&read) {
-        are_near &= ((from - to).abs() <= error + share * from.abs()) & ((*from < 0.0) | (*to >= least));
+    let kept = if rule.keeps_totals { 0.0 } else { f64::NAN };
+    let mut doubts = 0;
+    for (&written, &read) in written.iter().zip(read) {
+        let (from, to) = (domain.number(written), domain.number(read));
+        let is_near =
+            ((from - to).abs() <= error + share * from.abs()) & (from.abs() < limit) & (to.abs() < limit);
+        doubts += u64::from(!(is_near & ((from < 0.0) | (to >= least)) & ((from != kept) | (to == 0.0))));
     }
-    are_near && rule.are_plain(&written, limit) && rule.are_plain(&read, limit)
+    for &sentinel in &rule.sentinels {
+        for (&written, &read) in written.iter().zip(read) {
+            doubts += u64::from((domain.number(written) == sentinel) | (domain.number(read) == sentinel));
+        }
+    }
+    doubts
 }
 
 #[cfg(test)]
@@ -263,8 +309,9 @@ mod tests {
             number in select(&[0.0, -0.05, 0.03, 0.3, 1.0, -197.0, -200.0, 16_777_216.0, 9.1e15, 3e38, f64::NAN]),
             (way, nudge) in (select(&[-1.0, 0.0, 1.0]), -2..=2i64),
             keeps_sign: bool,
+            keeps_totals: bool,
         ) {
-            let rule = Rule { keeps_sign, ..Rule::new(domain, bound, &[-200.0]) };
+            let rule = Rule { keeps_sign, keeps_totals, ..Rule::new(domain, bound, &[-200.0]) };
             let (written, read) = (domain.word(number), domain.word(number + way * bound.at(number)).wrapping_add(nudge));
             prop_assert_eq!(rule.allows_all(&[written], &[read]), rule.allows(written, read));
         }

@@ -5,13 +5,13 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use ripplestream_timeseries::block::{Decoder, Encoder, Form, Layout, Redactor, Slice};
-use ripplestream_timeseries::{Bound, Bounds, Result, Streamlets};
+use ripplestream_timeseries::block::{Decoder, Encoder, Form, Layout, Redactor, Slice, Style};
+use ripplestream_timeseries::{Balance, Bound, Bounds, Result, Streamlets};
 
 #[test]
 fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
     let wobble = |row: i64| (row % 64) * (row % 64) * 37 % 101;
-    let columns: [(&str, ArrayRef); 4] = [
+    let columns: [(&str, ArrayRef); 6] = [
         ("count", Arc::new(Int64Array::from_iter((0..200).map(|row| (row < 195).then(|| wobble(row)))))),
         ("level", Arc::new(Float64Array::from_iter_values((0..200).map(|row| 0.3 * wobble(row / 9) as f64)))),
         (
@@ -20,6 +20,11 @@ fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
                 (0..200).map(|row| if row == 7 { f64::NAN } else { row as f64 }),
             )),
         ),
+        (
+            "double",
+            Arc::new(Int64Array::from_iter_values((0..200).map(|row| 2 * wobble(row * row) + row % 2))),
+        ),
+        ("half", Arc::new(Int64Array::from_iter_values((0..200).map(|row| wobble(row * row))))),
         ("state", Arc::new(StringArray::from_iter_values((0..200).map(|row| ["on", "off"][row / 50 % 2])))),
     ];
     let rows = RecordBatch::try_from_iter(columns).unwrap();
@@ -31,8 +36,13 @@ fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
         decoder.load(1, bytes).and_then(|()| decoder.rows(1)?.slice(0, 200))
     };
     for form in [Form::Cheapest, Form::Signature] {
-        let mut encoder = Encoder::new(Arc::new(layout.clone()), 0, &Streamlets::default(), form);
-        let slice = Slice { rows: vec![rows.clone()] };
+        let mut encoder = Encoder::new(
+            Arc::new(layout.clone()),
+            0,
+            &Streamlets::default(),
+            Style { form, ..Style::default() },
+        );
+        let slice = Slice { rows: vec![rows.clone()], balances: vec![Balance::NEW; 2] };
         let bytes = encoder.encode(&[slice]).unwrap().bytes;
         assert_eq!(decode(&bytes).unwrap().column(0), rows.column(0));
         spoil(&bytes, decode);
@@ -41,8 +51,8 @@ fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
     // A redacted block that has lost its first part.
     let mut decoder = Decoder::default();
     let mut encoder =
-        Encoder::new(decoder.add_layout(0, layout.clone()), 0, &Streamlets::default(), Form::Cheapest);
-    let slice = Slice { rows: vec![rows.clone()] };
+        Encoder::new(decoder.add_layout(0, layout.clone()), 0, &Streamlets::default(), Style::default());
+    let slice = Slice { rows: vec![rows.clone()], balances: vec![Balance::NEW; 2] };
     decoder.load(2, &encoder.encode(&[slice.clone(), slice]).unwrap().bytes).unwrap();
     let second = 200..400;
     let bytes = Redactor::default().redact(&decoder, 2, std::slice::from_ref(&second)).unwrap().unwrap();

@@ -84,7 +84,11 @@ fn nan_and_infinity_never_match_a_number() {
 #[test]
 fn a_slow_drift_gets_a_new_representative_each_time_it_passes_the_bound() {
     let values: Vec<i32> = (0..10).flat_map(|level| [level; 4]).collect();
-    assert_eq!(dedup_series(&values, &options(3.0, 4)).unwrap().links, [0, 0, 0, 0, 4, 4, 4, 4, 8, 8]);
+    let mut options = options(3.0, 4);
+    // The last link would take the total down by more than 16 bounds and 1%.
+    assert_eq!(dedup_series(&values, &options).unwrap().links, [0, 0, 0, 0, 4, 4, 4, 4, 8, 9]);
+    options.pointwise = true;
+    assert_eq!(dedup_series(&values, &options).unwrap().links, [0, 0, 0, 0, 4, 4, 4, 4, 8, 8]);
 }
 
 #[test]

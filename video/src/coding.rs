@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use ripplestream_settings::Effort;
 use serde::Serialize;
 
 use crate::rule::BLOCK_LIMIT;
@@ -23,19 +24,6 @@ pub enum Standard {
     Hevc,
     /// By SVT-AV1.
     Av1,
-}
-
-/// How hard an encoder works.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub enum Effort {
-    /// For a small gateway.
-    Low,
-    /// The default.
-    #[default]
-    Normal,
-    /// For an archive.
-    High,
 }
 
 /// How kept frames are coded.
@@ -130,16 +118,6 @@ impl Standard {
     }
 }
 
-impl Effort {
-    /// All of them.
-    pub const ALL: [Self; 3] = [Self::Low, Self::Normal, Self::High];
-
-    /// What a user calls it.
-    pub fn name(self) -> &'static str {
-        ["low", "normal", "high"][self as usize]
-    }
-}
-
 impl FromStr for Standard {
     type Err = Error;
 
@@ -150,14 +128,5 @@ impl FromStr for Standard {
             "av1" => Ok(Self::Av1),
             _ => Err(Error::Setting(format!("the codec must be h264, hevc or av1, not {name:?}"))),
         }
-    }
-}
-
-impl FromStr for Effort {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let known = Self::ALL.into_iter().find(|effort| effort.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| Error::Setting(format!("the effort must be low, normal or high, not {name:?}")))
     }
 }

@@ -57,7 +57,7 @@ mod unseen;
 pub use analyser::{Analyser, Features};
 pub use av::{Camera, Codec, Correction, Packet, Ratio, Setup, Sound};
 pub use background::Background;
-pub use coding::{Coding, Effort, Standard};
+pub use coding::{Coding, Standard};
 pub use container::Container;
 pub use detector::{Detector, use_runtime};
 pub use difference::Difference;
@@ -76,6 +76,7 @@ pub use plugin::{FramePlugin, Representative};
 pub use recorder::{Changes, Recorded, Recorder};
 pub use reel::{Coded, Order, Player, Reel};
 pub use remote::{Measurer, Request, Sketch};
+pub use ripplestream_settings::Effort;
 pub use rule::{Mask, Preset, Rule};
 pub use source::Frame;
 

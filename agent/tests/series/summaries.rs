@@ -1,8 +1,9 @@
 //! Exact summaries beside values that are not exact.
 
 use std::fs;
+use std::sync::Arc;
 
-use arrow_array::Int64Array;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampSecondArray};
 use ripplestream::Store;
 use ripplestream::series::{self, Selection};
 
@@ -69,4 +70,40 @@ fn reading_summaries_reads_no_values() {
         [50_000.0; 2]
     );
     assert!(series::read(&store, "s", &Selection::default()).unwrap().any(|rows| rows.is_err()));
+}
+
+#[test]
+fn days_weeks_and_months_are_those_of_the_local_calendar() {
+    // Amsterdam's clocks went forward on 31 March 2024, between the second row and the third.
+    let times =
+        ["03-30T23:30:00+01:00", "03-31T00:30:00+01:00", "03-31T23:30:00+02:00", "04-01T00:30:00+02:00"];
+    for (period, expected) in [
+        (
+            "1d",
+            &["2024-03-30T00:00:00+01:00,1", "2024-03-31T00:00:00+01:00,2", "2024-04-01T00:00:00+02:00,1"][..],
+        ),
+        ("1w", &["2024-03-25T00:00:00+01:00,3", "2024-04-01T00:00:00+02:00,1"]),
+        ("1mo", &["2024-03-01T00:00:00+01:00,3", "2024-04-01T00:00:00+02:00,1"]),
+    ] {
+        let desk = Desk::new();
+        for pair in times.chunks(2) {
+            desk.save("gas.csv", format!("time,gas\n2024-{},1\n2024-{},1\n", pair[0], pair[1]));
+            desk.run(&format!("ingest store gas.csv --summary {period}"));
+        }
+        let seconds =
+            times.map(|time| format!("2024-{time}").parse::<jiff::Timestamp>().unwrap().as_second());
+        let zoned = TimestampSecondArray::from(seconds.to_vec()).with_timezone("Europe/Amsterdam");
+        let columns: [(&str, ArrayRef); 2] =
+            [("time", Arc::new(zoned)), ("gas", Arc::new(Int64Array::from(vec![1; 4])))];
+        let mut options = series::Options::default();
+        options.summary = Some(period.parse().unwrap());
+        desk.append("zoned", &RecordBatch::try_from_iter(columns).unwrap(), &options);
+
+        for stream in ["gas", "zoned", "gas --columns gas"] {
+            let table = desk.export(&format!("{stream} --summary"), "csv");
+            let rows =
+                table.lines().skip(1).map(|line| line.split(',').take(2).collect::<Vec<_>>().join(","));
+            assert_eq!(rows.collect::<Vec<_>>(), expected, "{stream}");
+        }
+    }
 }

@@ -82,7 +82,9 @@ impl Detail {
             next: *pruned as f64,
             other_columns: columns.len().saturating_sub(COLUMNS),
             traces: (columns.into_iter().take(COLUMNS))
-                .map(|(name, worst)| Trace::new(name.clone(), worst, *span))
+                .map(|(name, worst)| {
+                    Trace::new(name.clone(), worst, figures.totals.get(name).copied(), *span)
+                })
                 .collect(),
             has_exact_layer: figures.bytes_exact > 0,
             lacks_originals: false,

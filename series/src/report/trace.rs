@@ -1,9 +1,9 @@
 //! One column's values, as stored and as written, reduced to what a chart can show.
 
 use maud::{Markup, html};
-use ripplestream_streams::Deviation;
 use ripplestream_streams::report::{Chart, Point, Span, Unit, label, range_of};
 use ripplestream_streams::text::short;
+use ripplestream_streams::{Deviation, Total};
 
 use crate::Bound;
 
@@ -20,6 +20,7 @@ pub(super) struct Trace {
     pub column: String,
     /// The most that the commits say a value moved, in the blocks that hold this stream.
     worst: Option<f64>,
+    total: Option<Total>,
     pub bounds: Vec<Bound>,
     span: Span,
     stored: Vec<Extremes>,
@@ -43,11 +44,11 @@ struct CloseUp {
 }
 
 impl Trace {
-    pub fn new(column: String, worst: Option<f64>, span: Span) -> Self {
+    pub fn new(column: String, worst: Option<f64>, total: Option<Total>, span: Span) -> Self {
         let (stored, original, close_up) = (vec![None; BINS], vec![None; BINS], CloseUp::default());
         let (bounds, deviation) = (Vec::new(), Deviation::default());
         let range = range_of([].into_iter());
-        Self { column, worst, bounds, span, stored, original, range, deviation, values: 0, close_up }
+        Self { column, worst, total, bounds, span, stored, original, range, deviation, values: 0, close_up }
     }
 
     /// Takes consecutive rows: their places, their stored values and, if known, how far each has moved.
@@ -90,9 +91,11 @@ impl Trace {
         match self.worst.filter(|_| self.deviation.count < self.values) {
             _ if from > to => Some("has no numbers".into()),
             _ if from < to => None,
-            Some(most) => {
-                Some(format!("is always stored as {from}, which is off by at most {}", short(most, 4)))
-            }
+            Some(most) => Some(format!(
+                "is always stored as {from}, which is off by at most {}{}",
+                short(most, 4),
+                self.total_moved()
+            )),
             None => Some(format!("is always {from}")),
         }
     }
@@ -107,7 +110,7 @@ impl Trace {
         };
         html! {
             figure.trace {
-                figcaption { b { bdi { (self.column) } } " " (self.caption()) }
+                figcaption { b { bdi { (self.column) } } " " (self.caption()) (self.total_moved()) }
                 div.paired[has_originals] {
                     (chart.draw(&self.column, lines))
                     @if has_originals { (self.close_up()) }
@@ -133,6 +136,16 @@ impl Trace {
                 format!("{bounds}. In the {share}% whose originals are here: {measured}")
             }
             Some(most) => format!("{bounds}: no value moved by more than {}", short(most, 4)),
+        }
+    }
+
+    fn total_moved(&self) -> String {
+        match self.total {
+            Some(total) if total.shared => {
+                format!(". With the streams that share its blocks, the total moved by {}", total.describe())
+            }
+            Some(total) => format!(". The total moved by {} ({})", short(total.moved, 3), total.describe()),
+            None => String::new(),
         }
     }
 

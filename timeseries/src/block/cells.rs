@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray};
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use rustc_hash::FxHashMap;
 
 use super::Slice;
@@ -82,9 +82,9 @@ impl Frame {
             + self.texts.iter().map(|text| size_of::<String>() + text.len()).sum::<usize>()
     }
 
-    pub fn array(&self, column_type: &ColumnType, mut words: Vec<i64>) -> Result<ArrayRef> {
+    pub fn array(&self, column_type: &ColumnType, mut words: ScalarBuffer<i64>) -> Result<ArrayRef> {
         if let Some(present) = &self.present {
-            let mut values = words.into_iter();
+            let mut values = words.iter().copied();
             words = present.iter().map(|&flag| if flag { values.next().unwrap_or(0) } else { 0 }).collect();
         }
         let nulls = self.present.as_deref().map(NullBuffer::from);

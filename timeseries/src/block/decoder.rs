@@ -1,23 +1,21 @@
 //! Reading blocks, with a cache of those that others need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use rayon::prelude::*;
 
-use super::cells::Frame;
-use super::format::{Block, Column, Linkable, Move, Origin, Run, Values};
+use super::format::{Block, Column, Run, parent_of};
 use super::layout::{Layout, MAX_ROWS};
-use super::redact::redacted_parts;
+use super::opening::{Parent, open};
 use super::rows::BlockRows;
-use super::stored::{Kept, Stored, StoredColumn, coarse_parts};
-use crate::coding::Part;
+use super::stored::{Stored, StoredColumn};
 use crate::error::ensure;
-use crate::rule::Domain;
 use crate::{Error, Result};
 
 const CACHE_BYTES: usize = 24 << 20;
+const ABSENT: Error = Error::Corrupt("a block that it needs is absent");
 
 /// Decodes the blocks of one chain. Records are named by their numbers in it.
 ///
@@ -29,9 +27,17 @@ pub struct Decoder {
     /// Each block, and when it was last wanted.
     blocks: BTreeMap<u64, (Arc<Stored>, u64)>,
     clock: u64,
+    /// The names of the only columns that are wanted.
+    only: Option<HashSet<String>>,
 }
 
 impl Decoder {
+    /// From now on it decodes only the columns of these names, and what they are coded from. Its rows have no values in
+    /// the others.
+    pub fn restrict_to(&mut self, columns: impl IntoIterator<Item = String>) {
+        self.only = Some(columns.into_iter().map(|name| name.to_lowercase()).collect());
+    }
+
     /// Shrinks the cache to its cap without dropping any of `wanted`. Returns those that are not loaded.
     pub fn make_room(&mut self, wanted: &[u64]) -> Vec<u64> {
         self.clock += 1;
@@ -65,34 +71,71 @@ impl Decoder {
 
     /// Decodes a block's kept values.
     pub fn load(&mut self, record: u64, bytes: &[u8]) -> Result<()> {
-        let block = self.decode(bytes)?;
+        if let Some(parent) = parent_of(bytes)? {
+            self.open(parent, &Vec::from_iter(0..self.block(parent)?.columns.len()))?;
+        }
+        let block = self.decode(bytes, self.only.is_none())?;
         self.blocks.insert(record, (Arc::new(block), self.clock));
         Ok(())
     }
 
     /// The rows of a block that has been loaded, with what it needs.
-    pub fn rows(&self, record: u64) -> Result<BlockRows> {
+    pub fn rows(&mut self, record: u64) -> Result<BlockRows> {
         self.rows_without(record, &[])
     }
 
     /// As [`rows`](Self::rows), where some of the block's sources are `lost`. What links into those is missing.
-    pub fn rows_without(&self, record: u64, lost: &[u64]) -> Result<BlockRows> {
+    pub fn rows_without(&mut self, record: u64, lost: &[u64]) -> Result<BlockRows> {
+        let layout = self.layouts[&self.block(record)?.layout].clone();
+        let is_wanted = |column: &super::layout::Column| {
+            self.only.as_ref().is_none_or(|only| only.contains(&column.name.to_lowercase()))
+        };
+        let wanted =
+            Vec::from_iter((0..layout.columns.len()).filter(|&column| is_wanted(&layout.columns[column])));
+        if self.only.is_some() {
+            self.open_with_sources(record, &wanted, lost)?;
+        }
         let block = self.block(record)?;
-        let layout = &self.layouts[&block.layout];
         let is_lost = |source: usize| block.sources.get(source).is_some_and(|it| lost.contains(it));
-        let array = |(index, column): (usize, &StoredColumn)| -> Result<ArrayRef> {
-            let own = if let StoredColumn::Same(other) = column { *other } else { index };
+        let array = |(index, described): (usize, &super::layout::Column)| -> Result<ArrayRef> {
+            if wanted.binary_search(&index).is_err() {
+                return Ok(new_null_array(&described.column_type.data_type(), block.parts.iter().sum()));
+            }
+            let own = block.own(index);
             let kept = block.kept(own).ok_or(Error::Corrupt("a column links to another link"))?;
             let source = |source: usize| self.block(*block.sources.get(source)?).ok()?.kept(own);
-            let words = kept.assemble_without(source, is_lost)?.into_owned();
+            let words = kept.assemble_without(source, is_lost)?;
             let holed = (!lost.is_empty()).then(|| kept.frame_without(is_lost));
-            holed.as_ref().unwrap_or(&kept.frame).array(&layout.columns[index].column_type, words)
+            holed.as_ref().unwrap_or(&kept.frame).array(&described.column_type, words)
         };
-        let columns = block.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
+        let columns = layout.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
         Ok(BlockRows::new(RecordBatch::try_new(layout.schema(), columns)?, block))
     }
 
-    pub(super) fn decode(&self, bytes: &[u8]) -> Result<Stored> {
+    /// Decodes these columns of a block, and those of its sources that they link into.
+    fn open_with_sources(&mut self, record: u64, columns: &[usize], lost: &[u64]) -> Result<()> {
+        self.open(record, columns)?;
+        let block = self.block(record)?;
+        let mut linked = BTreeMap::<u64, Vec<usize>>::new();
+        for column in columns.iter().map(|&column| block.own(column)) {
+            let sources = block.kept(column).into_iter().flat_map(|kept| &kept.runs).filter_map(Run::source);
+            for source in
+                sources.filter_map(|source| block.sources.get(source)).filter(|it| !lost.contains(it))
+            {
+                linked.entry(*source).or_default().push(column);
+            }
+        }
+        linked.into_iter().try_for_each(|(source, columns)| self.open(source, &columns))
+    }
+
+    fn open(&mut self, record: u64, columns: &[usize]) -> Result<()> {
+        let (block, _) = self.blocks.get_mut(&record).ok_or(ABSENT)?;
+        // A block is shared only with an encoder, and then it is decoded whole.
+        Arc::get_mut(block).map_or(Ok(()), |block| open(block, &self.layouts[&block.layout], columns, None))
+    }
+
+    /// Parses a block. Its columns are left coded unless it `is_whole`, or is of format 1 and carries on from another.
+    pub(super) fn decode(&self, bytes: &[u8], is_whole: bool) -> Result<Stored> {
         let block: Block = postcard::from_bytes(bytes)?;
         let layout = self.layout(block.layout).ok_or(Error::Corrupt("its layout is absent"))?;
         ensure(block.columns.len() == layout.columns.len(), "its columns are not those of its layout")?;
@@ -104,103 +147,35 @@ impl Decoder {
         let purged_rows: usize = purged.iter().sum();
         ensure(rows + purged_rows <= layout.block_rows(), "it has too many rows")?;
 
-        let (parent, anchors) = match &block.parent {
-            Some((parent, anchors)) => (Some(&**self.block(*parent)?), anchors.decode_exactly(parts.len())?),
-            None => (None, Vec::new()),
-        };
-        let anchors: Vec<Option<usize>> = anchors.into_iter().map(|anchor| anchor.try_into().ok()).collect();
-        let is_redacted = block.columns.iter().any(|column| matches!(column, Column::Redacted(..)));
+        let is_redacted = block.columns.iter().any(Column::is_redacted);
         ensure(is_redacted || purged_rows == 0, "a part has too few rows")?;
-        ensure(
-            !parent.is_some_and(Stored::is_redacted),
-            "it carries on from a block that has been redacted",
-        )?;
-
-        let column = |(index, column): (usize, Column)| {
-            let domain = layout.columns[index].column_type.domain();
-            let kept = match column {
-                Column::Same(other) => return Ok(StoredColumn::Same(other)),
-                Column::Own(values) => {
-                    let before = parent.and_then(|parent| parent.kept(index));
-                    kept(
-                        *values,
-                        domain,
-                        &parts,
-                        before,
-                        |runs, lengths| coarse_parts(runs, lengths, &anchors),
-                        0,
-                    )?
-                }
-                Column::Redacted(values, linkable) => redacted(*values, linkable.as_deref(), domain, &parts)?,
-            };
-            Ok(StoredColumn::Own(Box::new(kept)))
+        let parent = match &block.parent {
+            Some((parent, anchors)) => {
+                let anchors =
+                    anchors.decode_exactly(parts.len())?.into_iter().map(|anchor| anchor.try_into().ok());
+                Some(Parent { block: self.block(*parent)?, anchors: anchors.collect() })
+            }
+            None => None,
         };
-        let columns = block.columns.into_par_iter().enumerate().map(column).collect::<Result<_>>()?;
-        Ok(Stored {
+        let is_orphan = parent.as_ref().is_some_and(|parent| parent.block.is_redacted());
+        ensure(!is_orphan, "it carries on from a block that has been redacted")?;
+
+        let mut stored = Stored {
             layout: block.layout,
             parts,
             purged: is_redacted.then_some(purged),
             has_parent: parent.is_some(),
             sources: block.sources,
-            columns,
-        })
+            columns: block.columns.into_iter().map(StoredColumn::Coded).collect(),
+            coded_bytes: if is_whole { 0 } else { bytes.len() },
+        };
+        if is_whole || parent.is_some() {
+            open(&mut stored, layout, &Vec::from_iter(0..layout.columns.len()), parent.as_ref())?;
+        }
+        Ok(stored)
     }
 
     pub(super) fn block(&self, record: u64) -> Result<&Arc<Stored>> {
-        self.blocks
-            .get(&record)
-            .map(|(block, _)| block)
-            .ok_or(Error::Corrupt("a block that it needs is absent"))
+        self.blocks.get(&record).map(|(block, _)| block).ok_or(ABSENT)
     }
-}
-
-fn redacted(values: Values, linkable: Option<&Linkable>, domain: Domain, rows: &[usize]) -> Result<Kept> {
-    let [coarse, fine] = linkable.map_or([0, 0], |linkable| linkable.borrowed);
-    ensure(coarse.max(fine) <= MAX_ROWS, "it has too many values")?;
-    let kept = kept(values, domain, rows, None, |runs, lengths| redacted_parts(runs, lengths, coarse), fine)?;
-    let moves = linkable.map(|linkable| Move::decode(&linkable.moves, kept.words.len())).transpose()?;
-    Ok(Kept { snapshot: None, moves: Some(moves.unwrap_or_default()), ..kept })
-}
-
-/// Decodes a column, which may carry on from the same one in a `parent`. `divide` gives the parts of its coarse
-/// values, from its runs and the number of values in each of the block's parts.
-fn kept(
-    values: Values,
-    domain: Domain,
-    rows: &[usize],
-    parent: Option<&Kept>,
-    divide: impl FnOnce(&[Run], &[usize]) -> Vec<Part>,
-    borrowed_fine: usize,
-) -> Result<Kept> {
-    let present = values.present.map(|flags| flags.decode_exactly(rows.iter().sum())).transpose()?;
-    let mut texts = Vec::new();
-    if let Some((inherited, new)) = values.texts {
-        let known = parent.map_or(&[][..], |parent| &parent.frame.texts);
-        texts
-            .extend_from_slice(known.get(..inherited).ok_or(Error::Corrupt("its parent has too few texts"))?);
-        texts.extend(new.decode()?);
-    }
-    let frame =
-        Frame { present: present.map(|flags| flags.into_iter().map(|flag| flag != 0).collect()), texts };
-    let lengths = frame.lengths(rows);
-    let runs = Run::decode(values.runs.as_ref(), lengths.iter().sum())?;
-    let snapshot = parent.and_then(|parent| parent.snapshot.as_ref());
-    let coarse = values.coarse.decode(domain, &divide(&runs, &lengths), snapshot)?;
-    let mut kept = Kept {
-        frame,
-        runs,
-        coarse_length: coarse.words.len(),
-        words: coarse.words,
-        lattices: [coarse.lattice; 2],
-        snapshot: coarse.snapshot,
-        moves: None,
-    };
-    if let Some(fine) = values.fine {
-        let own: usize =
-            kept.runs.iter().filter(|run| run.origin == Origin::Fine).map(|run| run.length).sum();
-        let fine = fine.decode(domain, &Part::alone(own + borrowed_fine), None)?;
-        kept.words.extend(fine.words);
-        kept.lattices[1] = fine.lattice;
-    }
-    Ok(kept)
 }

@@ -6,15 +6,18 @@ use super::cells::Cells;
 use super::format::Origin;
 use super::stored::{Kept, Stored};
 use super::{Layout, Slice};
+use crate::coding::Part;
 use crate::column_type::ColumnType;
 use crate::rule::Rule;
-use crate::{Error, Result};
+use crate::{Balance, Error, Result};
 
 /// One column on its way into a block.
 pub(super) struct ColumnDraft {
     pub cells: Cells,
     pub lengths: Vec<usize>,
     pub rule: Rule,
+    /// What each part starts from, or nothing where totals need not hold.
+    pub balances: Vec<Balance>,
 }
 
 impl ColumnDraft {
@@ -23,17 +26,25 @@ impl ColumnDraft {
         let cells = Cells::gather(&column.column_type, index, slices)
             .map_err(|error| Error::Data(format!("column {:?}: {error}", column.name)))?;
         let (lengths, mut rule) = (cells.frame.lengths(parts), layout.rule(column));
+        let mut balances = Vec::new();
         if !rule.bound.is_exact() {
+            let place = layout.bounded_columns().partition_point(|&other| other < index);
+            balances.extend(slices.iter().filter_map(|slice| slice.balances.get(place)));
+            rule.keeps_totals = !balances.is_empty();
             let mut rest = &cells.words[..];
             rule.keeps_sign = lengths
                 .iter()
                 .any(|&length| !rule.has_negatives(rest.split_off(..length).unwrap_or_default()));
         }
-        Ok(Self { cells, lengths, rule })
+        Ok(Self { cells, lengths, rule, balances })
+    }
+
+    pub fn parts(&self) -> Vec<Part> {
+        self.lengths.iter().flat_map(|&length| Part::alone(length)).collect()
     }
 }
 
-/// For each column, another with the same values whose stored form is good enough for both.
+/// For each column, another with the same values whose bound is good enough for both.
 pub(super) fn repeats(layout: &Layout, drafts: &[ColumnDraft]) -> Vec<Option<usize>> {
     let columns = &layout.columns;
     // A few values tell most columns apart, at no cost for their length.

@@ -1,22 +1,24 @@
 //! Making blocks: for each column a link to another, or its streamlets in their cheapest valid forms.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use ripplestream_settings::Effort;
 
-use super::cells::Cells;
+use super::column::{Coded, ColumnCoder};
 use super::draft::{ColumnDraft, count_streamlets, repeats, seconds};
-use super::format::{Block, Column, Origin, Run, Texts, Values};
-use super::links::{Linker, fine_rule};
+use super::format::{Block, Run};
+use super::guide::Given;
+use super::links::Linker;
 use super::plan::{Linkage, Source, Sources};
-use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans, streamlets};
+use super::relations::{self, Relation};
+use super::stored::{Stored, StoredColumn, streamlets};
 use super::{Decoder, Layout, MAX_NEEDS, Slice};
-use crate::coding::{self, Integers, Job, Part};
+use crate::coding::Integers;
 use crate::column_type::ColumnType;
-use crate::{Error, Result, Streamlets};
+use crate::{Balance, Change, Error, Result, Streamlets};
 
 /// A block is lost with any that it links into. So it links into those of earlier commits only if that saves this
 /// share of its bits.
@@ -48,11 +50,20 @@ impl FromStr for Form {
     }
 }
 
+/// How blocks are made. Reading them needs none of this.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    /// What may become of a streamlet.
+    pub form: Form,
+    /// How long the search for a small form is.
+    pub effort: Effort,
+}
+
 /// Makes the blocks of one layout. Its dictionary spans all the streams that it is given.
 pub struct Encoder {
     layout: Arc<Layout>,
     layout_record: u64,
-    form: Form,
+    style: Style,
     /// Half of the memory cap is for the dictionary, and half for the blocks that it points into.
     source_bytes: usize,
     linkers: Vec<Option<Linker>>,
@@ -73,23 +84,25 @@ pub struct Encoded {
     pub streamlets: u64,
     /// How many of those are links, or in a column that is one.
     pub linked: u64,
-    /// The worst error of each column in which any value changed.
-    pub errors: Vec<(String, f64)>,
+    /// Each column in which any value changed.
+    pub changes: Vec<(String, Change)>,
+    /// For each slice that had balances, what it leaves to its stream's next rows.
+    pub balances: Vec<Vec<Balance>>,
     stored: Stored,
 }
 
 impl Encoder {
     /// An encoder for a layout that is stored in the record `layout_record`.
-    pub fn new(layout: Arc<Layout>, layout_record: u64, settings: &Streamlets, form: Form) -> Self {
+    pub fn new(layout: Arc<Layout>, layout_record: u64, settings: &Streamlets, style: Style) -> Self {
         let numeric = layout.columns.iter().filter(|column| column.column_type.is_number()).count();
         let settings =
             Streamlets { window: layout.window, memory: settings.memory / 2 / numeric.max(1), ..*settings };
         let linkers = layout.columns.iter().enumerate().map(|(index, column)| {
-            (form == Form::Cheapest && column.column_type.is_number())
+            (style.form == Form::Cheapest && column.column_type.is_number())
                 .then(|| Linker::new(index, &layout.rule(column), &settings))
         });
         let (linkers, source_bytes) = (linkers.collect(), settings.memory * numeric);
-        Self { layout, layout_record, form, source_bytes, linkers, sources: Sources::new(), serial: 0 }
+        Self { layout, layout_record, style, source_bytes, linkers, sources: Sources::new(), serial: 0 }
     }
 
     /// Adds the representatives of a block that the decoder has loaded to the dictionary.
@@ -119,14 +132,23 @@ impl Encoder {
         let plans: Vec<Option<Linkage>> = plans.collect();
         let chosen = self.choose_sources(&plans);
 
-        let coded = drafts.par_iter().zip(plans).zip(&repeats).enumerate().map(
-            |(column, ((draft, plan), repeat))| match repeat {
-                Some(other) => Ok((Column::Same(*other), StoredColumn::Same(*other), None)),
-                None => self.column(column, draft, plan, &chosen),
-            },
-        );
-        let (columns, stored, errors): (Vec<_>, Vec<_>, Vec<_>) =
-            coded.collect::<Result<Vec<_>>>()?.into_iter().collect();
+        let runs = |(plan, draft): (Option<Linkage>, &ColumnDraft)| {
+            plan.map(|mut plan| plan.runs(draft.cells.words.len(), &chosen, &self.sources))
+        };
+        let runs: Vec<Option<Vec<Run>>> = plans.into_iter().zip(&drafts).map(runs).collect();
+        let coded = self.columns(&drafts, &repeats, &runs, &parts, &chosen)?;
+
+        let change =
+            |(column, coded): (&super::layout::Column, &Coded)| Some((column.name.clone(), coded.change?));
+        let changes = layout.columns.iter().zip(&coded).filter_map(change).collect();
+        let bounded = layout.bounded_columns();
+        let left = |(part, slice): (usize, &Slice)| {
+            let after =
+                |(&column, before): (&usize, &Balance)| *coded[column].balances.get(part).unwrap_or(before);
+            bounded.iter().zip(&slice.balances).map(after).collect()
+        };
+        let balances = slices.iter().enumerate().map(left).collect();
+        let (columns, stored) = coded.into_iter().map(|coded| (coded.column, coded.stored)).unzip();
 
         let sources: Vec<u64> = chosen.iter().map(|serial| self.sources[serial].record).collect();
         let mut needs = sources.clone();
@@ -143,20 +165,19 @@ impl Encoder {
             parts,
             purged: None,
             has_parent: false,
+            coded_bytes: 0,
             sources,
             columns: stored,
         };
         let (streamlets, linked) = count_streamlets(&layout, &drafts, &stored);
-        let error = |(index, column): (usize, &super::layout::Column)| {
-            Some((column.name.clone(), errors[repeats[index].unwrap_or(index)]?))
-        };
         Ok(Encoded {
             bytes: postcard::to_stdvec(&block)?,
             needs: [self.layout_record].into_iter().chain(needs).collect(),
             seconds: (0..slices.len()).zip(seconds(&layout, &drafts)).map(|(_, seconds)| seconds).collect(),
             streamlets,
             linked,
-            errors: layout.columns.iter().enumerate().filter_map(error).collect(),
+            changes,
+            balances,
             stored,
         })
     }
@@ -219,70 +240,55 @@ impl Encoder {
         gains.into_iter().take(MAX_NEEDS).map(|(serial, _)| serial).collect()
     }
 
-    /// Codes one column. Its links may point into the `chosen` blocks. Also returns its worst error, if any
-    /// value changed.
-    fn column(
+    /// Codes the columns that stand alone, and then those that repeat one of them or follow from some. Links may point
+    /// into the `chosen` blocks.
+    fn columns(
         &self,
-        column: usize,
-        draft: &ColumnDraft,
-        plan: Option<Linkage>,
+        drafts: &[ColumnDraft],
+        repeats: &[Option<usize>],
+        runs: &[Option<Vec<Run>>],
+        rows: &[usize],
         chosen: &[u32],
-    ) -> Result<(Column, StoredColumn, Option<f64>)> {
-        let ColumnDraft { cells: Cells { words, frame }, lengths, rule } = draft;
-        let runs = match plan {
-            Some(mut plan) => plan.runs(words.len(), chosen, &self.sources),
-            None => vec![Run { origin: Origin::Coarse, length: words.len() }],
-        };
-        let gather = |wanted| match spans(&runs)
-            .filter(|(_, origin)| *origin == wanted)
-            .map(|(span, _)| &words[span])
-            .collect::<Vec<_>>()[..]
-        {
-            [only] => Cow::Borrowed(only),
-            ref several => Cow::Owned(several.concat()),
-        };
-        let job = Job { words: &gather(Origin::Coarse), parts: &coarse_parts(&runs, lengths, &[]), rule };
-        let (coarse, mut decoded) = match self.form {
-            Form::Signature if !rule.bound.is_exact() => coding::encode_wavelet(job, self.layout.window),
-            _ => coding::encode(job),
-        };
-        let mut lattices = [decoded.lattice; 2];
-        let fine = Some(gather(Origin::Fine)).filter(|words| !words.is_empty()).map(|words| {
-            let (fine, mut more) = coding::encode(Job {
-                words: &words,
-                parts: &Part::alone(words.len()),
-                rule: &fine_rule(rule),
-            });
-            decoded.words.append(&mut more.words);
-            lattices[1] = more.lattice;
-            fine
-        });
-        let values = Values {
-            present: frame.present.as_deref().map(Integers::of_flags),
-            texts: (self.layout.columns[column].column_type == ColumnType::Text)
-                .then(|| Texts::encode(&frame.texts).map(|texts| (0, texts)))
-                .transpose()?,
-            runs: Run::encode(&runs),
-            coarse,
-            fine,
-        };
-        let kept = Kept {
-            frame: frame.clone(),
-            runs,
-            words: decoded.words,
-            coarse_length: job.words.len(),
-            lattices,
-            snapshot: None,
-            moves: None,
-        };
+    ) -> Result<Vec<Coded>> {
+        let described = &self.layout.columns;
+        let may_relate = |column: usize| repeats[column].is_none() && self.style.form != Form::Signature;
+        let related =
+            Vec::from_iter((0..drafts.len()).map(|column| may_relate(column).then(|| &drafts[column])));
+        let is_number = Vec::from_iter(described.iter().map(|column| column.column_type != ColumnType::Text));
+        let relations = relations::find(&related, rows, &is_number);
 
-        let read = kept.assemble(|source| self.sources[&chosen[source]].block.kept(column))?;
-        // Kept values were checked when they were coded. Links are checked here, against what a reader gets.
-        let links = spans(&kept.runs).filter(|(_, origin)| matches!(origin, Origin::Link { .. }));
-        if !links.map(|(span, _)| span).all(|span| rule.allows_all(&words[span.clone()], &read[span])) {
-            return self.column(column, draft, None, chosen);
+        let code = |column: usize, done: &[Option<Coded>]| {
+            let draft = &drafts[column];
+            let repeated = repeats[column].and_then(|other| done[other].as_ref()?.repeated(other, draft));
+            let guide = |relation: &Relation| {
+                let given = |other: usize| match &done[other].as_ref()?.stored {
+                    StoredColumn::Own(kept) => Given::new(kept, self.layout.rule(&described[other])).ok(),
+                    _ => None,
+                };
+                let given = relation.columns().into_iter().map(given).collect::<Option<Vec<_>>>()?;
+                let guide = relation.guide(draft, &given)?;
+                let expected = guide.expected(&given, &draft.cells.frame, draft.rule.domain).ok()?;
+                Some((guide, expected))
+            };
+            let coder = ColumnCoder {
+                draft,
+                is_text: !is_number[column],
+                window: self.layout.window,
+                style: self.style,
+                guide: relations[column].as_ref().and_then(guide),
+            };
+            let source = |source: usize| self.sources[&chosen[source]].block.kept(column);
+            repeated.map_or_else(|| coder.code(runs[column].clone(), source), Ok)
+        };
+        let wave = |column: usize| {
+            if repeats[column].is_some() { 2 } else { usize::from(relations[column].is_some()) }
+        };
+        let mut done: Vec<Option<Coded>> = drafts.iter().map(|_| None).collect();
+        for number in 0..3 {
+            let columns = Vec::from_iter((0..drafts.len()).filter(|&column| wave(column) == number));
+            let coded = columns.par_iter().map(|&column| code(column, &done)).collect::<Result<Vec<_>>>()?;
+            columns.into_iter().zip(coded).for_each(|(column, coded)| done[column] = Some(coded));
         }
-        let error = (*read != *words).then(|| rule.worst_error(words, &read));
-        Ok((Column::Own(Box::new(values)), StoredColumn::Own(Box::new(kept)), error))
+        Ok(done.into_iter().flatten().collect())
     }
 }

@@ -4,8 +4,9 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
+use super::guide::Guide;
 use super::layout::MAX_ROWS;
-use crate::coding::{Integers, Sequence};
+use crate::coding::{Integers, Patches, Sequence};
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -31,6 +32,30 @@ pub(super) enum Column {
     /// The values of the rows that have not been purged. A redacted block has these in place of `Own`.
     /// No link may point into one that is not linkable.
     Redacted(Box<Values>, Option<Box<Linkable>>),
+    /// As `Own`, where the coarse values count from what other columns predict, or some values are patched once the links
+    /// have been followed.
+    Amended {
+        values: Box<Values>,
+        guide: Option<Guide>,
+        patches: Option<Box<Patches>>,
+    },
+    /// As `Redacted`, with such patches.
+    RedactedAndPatched(Box<Values>, Option<Box<Linkable>>, Box<Patches>),
+}
+
+impl Column {
+    pub fn is_redacted(&self) -> bool {
+        matches!(self, Self::Redacted(..) | Self::RedactedAndPatched(..))
+    }
+
+    /// The other columns of its block that decoding it takes.
+    pub fn needs(&self) -> Vec<usize> {
+        match self {
+            Self::Same(other) => vec![*other],
+            Self::Amended { guide: Some(guide), .. } => guide.columns(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// The block that a block carries on from, read from the start of its bytes.
@@ -180,9 +205,9 @@ impl Texts {
         })
     }
 
-    pub fn decode(self) -> Result<Vec<String>> {
+    pub fn decode(&self) -> Result<Vec<String>> {
         match self {
-            Self::Plain(texts) => Ok(texts),
+            Self::Plain(texts) => Ok(texts.clone()),
             Self::Packed(packed) => {
                 let mut plain = Vec::new();
                 let read = zstd::Decoder::with_buffer(&packed[..])?.take(1 << 31).read_to_end(&mut plain);

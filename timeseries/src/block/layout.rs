@@ -125,7 +125,7 @@ impl Layout {
     /// The least and greatest time of some rows in this layout, in whole seconds.
     pub fn seconds(&self, rows: &[RecordBatch]) -> Result<Option<(i64, i64)>> {
         let Some(time) = self.time() else { return Ok(None) };
-        let (column_type, slice) = (&self.columns[time].column_type, Slice { rows: rows.into() });
+        let (column_type, slice) = (&self.columns[time].column_type, Slice::new(rows.into()));
         Ok(seconds_of(column_type, &Cells::gather(column_type, time, &[slice])?.words))
     }
 

@@ -5,22 +5,29 @@
 //! following any link, so a link never points at another link. `docs/series-format.md` has the details.
 
 mod cells;
+mod column;
 mod decoder;
 mod draft;
 mod encoder;
 mod format;
+mod guide;
 mod layout;
 mod links;
+mod opening;
 mod plan;
+mod profile;
 mod redact;
+mod relations;
 mod reuse;
 mod rows;
 mod stored;
 
 use arrow_array::RecordBatch;
 
+use crate::Balance;
+
 pub use self::decoder::Decoder;
-pub use self::encoder::{Encoded, Encoder, Form};
+pub use self::encoder::{Encoded, Encoder, Form, Style};
 pub use self::format::parent_of;
 pub use self::layout::Layout;
 pub use self::redact::Redactor;
@@ -37,9 +44,17 @@ pub const MAX_NEEDS: usize = 32;
 pub struct Slice {
     /// The rows, in the schema of the encoder's layout.
     pub rows: Vec<RecordBatch>,
+    /// What the stream's earlier rows leave to each of the layout's [bounded columns](Layout::bounded_columns).
+    /// Without them, totals need not hold.
+    pub balances: Vec<Balance>,
 }
 
 impl Slice {
+    /// Rows whose totals need not hold.
+    pub fn new(rows: Vec<RecordBatch>) -> Self {
+        Self { rows, balances: Vec::new() }
+    }
+
     /// The number of rows.
     pub fn length(&self) -> usize {
         self.rows.iter().map(RecordBatch::num_rows).sum()

@@ -15,7 +15,7 @@ use super::format::{Block, Column, Linkable, Move, Origin, Run, Texts, Values};
 use super::layout::Layout;
 use super::plan::push;
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans};
-use crate::coding::{Integers, Job, Lattice, Part, recode};
+use crate::coding::{Integers, Job, Lattice, Part, Patch, Patches, recode};
 use crate::column_type::ColumnType;
 use crate::error::ensure;
 use crate::{Bound, Error, Result};
@@ -72,7 +72,7 @@ impl Redactor {
             return Ok(None);
         }
         let bytes = redaction.encode(&sifted)?;
-        check(&decoder.decode(&bytes)?, &sifted, layout)?;
+        check(&decoder.decode(&bytes, true)?, &sifted, layout)?;
         Ok(Some(bytes))
     }
 }
@@ -112,6 +112,7 @@ struct Sifted<'a> {
     kept: &'a Kept,
     present: Option<Vec<bool>>,
     runs: Vec<Run>,
+    patches: Vec<Patch>,
     /// The places of the kept values that stay, in their new order. The coarse ones come first.
     places: Vec<usize>,
     coarse_length: usize,
@@ -162,6 +163,7 @@ impl<'a> Redaction<'a> {
             kept,
             present: present.filter(|flags| flags.contains(&false)),
             runs,
+            patches: remaining_patches(&kept.patches, &kept.frame.lengths(&self.block.parts), &self.stays),
             places,
             coarse_length,
             borrowed: [borrowed_coarse, borrowed_fine],
@@ -191,7 +193,7 @@ impl<'a> Redaction<'a> {
     }
 
     fn column(&self, index: usize, sifted: &Sifted<'a>) -> Result<Column> {
-        let Sifted { kept, present, runs, places, coarse_length, borrowed, is_linked } = sifted;
+        let Sifted { kept, present, runs, patches, places, coarse_length, borrowed, is_linked } = sifted;
         let described = &self.layout.columns[index];
         let mut words: Vec<i64> = places.iter().map(|&place| kept.words[place]).collect();
         let is_text = described.column_type == ColumnType::Text;
@@ -203,8 +205,8 @@ impl<'a> Redaction<'a> {
         let lattices = if rule.bound.is_exact() { [Lattice::RAW; 2] } else { kept.lattices };
         let rule = &rule.with_bound(Bound::EXACT);
         let (coarse, fine) = words.split_at(*coarse_length);
-        let coarse = Job { words: coarse, parts: &redacted_parts(runs, &lengths, borrowed[0]), rule };
-        let fine = Job { words: fine, parts: &Part::alone(fine.len()), rule };
+        let parts = (redacted_parts(runs, &lengths, borrowed[0]), Part::alone(fine.len()));
+        let (coarse, fine) = (Job::new(coarse, &parts.0, rule), Job::new(fine, &parts.1, rule));
         let values = Values {
             present: present.as_deref().map(Integers::of_flags),
             texts: texts.map(|texts| (0, texts)),
@@ -219,8 +221,28 @@ impl<'a> Redaction<'a> {
             let offsets = kept.original_offsets();
             Linkable { borrowed: *borrowed, moves: Move::encode(places.iter().map(|&place| offsets[place])) }
         });
-        Ok(Column::Redacted(Box::new(values), linkable.map(Box::new)))
+        let (values, linkable) = (Box::new(values), linkable.map(Box::new));
+        Ok(match Patches::encode(patches, lengths.iter().sum(), rule.domain) {
+            Some(patches) => Column::RedactedAndPatched(values, linkable, patches),
+            None => Column::Redacted(values, linkable),
+        })
     }
+}
+
+/// What some patches have in the parts that stay, at the places that those will have.
+fn remaining_patches(patches: &[Patch], lengths: &[usize], stays: &[bool]) -> Vec<Patch> {
+    let (mut remaining, mut start, mut purged) = (Vec::new(), 0, 0);
+    for (&length, &stays) in lengths.iter().zip(stays) {
+        let end = start + length;
+        let own = patches[patches.partition_point(|patch| patch.end() <= start)..].iter();
+        for patch in own.take_while(|patch| stays && length > 0 && patch.start < end) {
+            let (from, to) = (patch.start.max(start), patch.end().min(end));
+            remaining.push(Patch { start: from - purged, length: to - from, word: patch.word });
+        }
+        purged += if stays { 0 } else { length };
+        start = end;
+    }
+    remaining
 }
 
 /// The texts of a list that some words stand for. It changes each word to its place among those.
@@ -247,7 +269,8 @@ pub(super) fn redacted_parts(runs: &[Run], lengths: &[usize], borrowed: usize) -
 /// Holds the new form against the old, since it may become the only copy.
 fn check(redacted: &Stored, sifted: &[Option<Sifted>], layout: &Layout) -> Result<()> {
     let is_same = |(column, sifted): (usize, &Option<Sifted>)| {
-        let (Some(new), Some(Sifted { kept: old, places, present, .. })) = (redacted.kept(column), sifted)
+        let (Some(new), Some(Sifted { kept: old, places, present, patches, .. })) =
+            (redacted.kept(column), sifted)
         else {
             return redacted.kept(column).is_none() && sifted.is_none();
         };
@@ -258,6 +281,7 @@ fn check(redacted: &Stored, sifted: &[Option<Sifted>], layout: &Layout) -> Resul
             _ => word == old.words[place],
         };
         new.frame.present == *present
+            && new.patches == *patches
             && new.words.len() == places.len()
             && new.words.iter().zip(places).all(same_value)
     };

@@ -32,7 +32,7 @@ impl Decoder {
         for (column, (stored, described)) in block.columns.iter().zip(&layout.columns).enumerate() {
             let kept = match stored {
                 StoredColumn::Own(kept) if described.column_type.is_number() => kept,
-                StoredColumn::Own(_) => continue,
+                StoredColumn::Own(_) | StoredColumn::Coded(_) => continue,
                 StoredColumn::Same(other) => {
                     let other = layout.columns.get(*other).map(|other| other.name.clone());
                     reuse.columns.extend(other.map(|other| (described.name.clone(), other)));

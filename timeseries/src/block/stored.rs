@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::iter::repeat_n;
 use std::ops::Range;
 
+use arrow_buffer::ScalarBuffer;
+
 use super::cells::Frame;
-use super::format::{Move, Origin, Run};
-use crate::coding::{Lattice, Part, Snapshot};
+use super::format::{Column, Move, Origin, Run};
+use crate::coding::{Lattice, Part, Patch, Snapshot};
 use crate::{Error, Result};
 
 const NOWHERE: Error = Error::Corrupt("a link leads nowhere, or to values that were purged");
@@ -21,32 +23,43 @@ pub(super) struct Stored {
     pub has_parent: bool,
     pub sources: Vec<u64>,
     pub columns: Vec<StoredColumn>,
+    /// The size of its record, of which the columns that are still coded hold no more.
+    pub coded_bytes: usize,
 }
 
 pub(super) enum StoredColumn {
     Same(usize),
     Own(Box<Kept>),
+    /// It has not been wanted yet.
+    Coded(Column),
 }
 
 pub(super) struct Kept {
     pub frame: Frame,
     pub runs: Vec<Run>,
     /// The coarse values, then the fine ones.
-    pub words: Vec<i64>,
+    pub words: ScalarBuffer<i64>,
     pub coarse_length: usize,
     /// Those of the coarse values and of the fine ones.
     pub lattices: [Lattice; 2],
     pub snapshot: Option<Snapshot>,
     /// Only in a redacted block: the offsets by which links name the words.
     pub moves: Option<Vec<Move>>,
+    /// What takes the place of some of the column's values, in order. Links to kept values do not see them.
+    pub patches: Vec<Patch>,
 }
 
 impl Stored {
     pub fn kept(&self, column: usize) -> Option<&Kept> {
         match self.columns.get(column)? {
             StoredColumn::Own(kept) => Some(kept),
-            StoredColumn::Same(_) => None,
+            StoredColumn::Same(_) | StoredColumn::Coded(_) => None,
         }
+    }
+
+    /// The place of the column that has this one's values.
+    pub fn own(&self, column: usize) -> usize {
+        if let Some(StoredColumn::Same(other)) = self.columns.get(column) { *other } else { column }
     }
 
     pub fn is_redacted(&self) -> bool {
@@ -86,20 +99,19 @@ impl Stored {
         };
         let columns =
             (0..self.columns.len()).filter_map(|column| self.kept(column)).map(bytes).sum::<usize>();
-        columns + size_of_val(&self.parts[..]) + size_of_val(&self.columns[..])
+        self.coded_bytes + columns + size_of_val(&self.parts[..]) + size_of_val(&self.columns[..])
     }
 }
 
 impl Kept {
     /// The column's values. `source` gives the same column in one of the block's sources.
-    pub fn assemble<'a>(&self, source: impl Fn(usize) -> Option<&'a Self>) -> Result<Cow<'_, [i64]>> {
+    pub fn assemble<'a>(&self, source: impl Fn(usize) -> Option<&'a Self>) -> Result<ScalarBuffer<i64>> {
         self.assemble_without(source, |_| false)
     }
 
     /// The column's frame without the values that link into a source that `is_lost`.
     pub fn frame_without(&self, is_lost: impl Fn(usize) -> bool) -> Frame {
-        let mut stays =
-            self.runs.iter().flat_map(|run| repeat_n(!run.source().is_some_and(&is_lost), run.length));
+        let mut stays = self.stays(is_lost);
         let present = match &self.frame.present {
             Some(flags) => flags.iter().map(|&flag| flag && stays.next() == Some(true)).collect(),
             None => stays.collect(),
@@ -112,9 +124,9 @@ impl Kept {
         &self,
         source: impl Fn(usize) -> Option<&'a Self>,
         is_lost: impl Fn(usize) -> bool,
-    ) -> Result<Cow<'_, [i64]>> {
-        if matches!(self.runs[..], [Run { origin: Origin::Coarse, length }] if length == self.words.len()) {
-            return Ok(Cow::Borrowed(&self.words));
+    ) -> Result<ScalarBuffer<i64>> {
+        if self.is_all_coarse() && self.patches.is_empty() {
+            return Ok(self.words.clone());
         }
         let mut words = Vec::with_capacity(self.runs.iter().map(|run| run.length).sum());
         for (run, offset) in self.runs.iter().zip(self.offsets()) {
@@ -124,12 +136,27 @@ impl Kept {
                 continue;
             };
             if run.source().is_some_and(&is_lost) {
+                words.resize(words.len() + run.length, 0);
                 continue;
             }
             let from = if block == 0 { self } else { source(block - 1).ok_or(NOWHERE)? };
             from.visit_linked(offset, run.length, |places| words.extend_from_slice(&from.words[places]))?;
         }
-        Ok(Cow::Owned(words))
+        Patch::apply(&self.patches, &mut words);
+        if self.runs.iter().filter_map(Run::source).any(&is_lost) {
+            let mut stays = self.stays(is_lost);
+            words.retain(|_| stays.next() == Some(true));
+        }
+        Ok(words.into())
+    }
+
+    pub fn is_all_coarse(&self) -> bool {
+        matches!(self.runs[..], [Run { origin: Origin::Coarse, length }] if length == self.words.len())
+    }
+
+    /// For each value, whether it is no link into a source that `is_lost`.
+    fn stays(&self, is_lost: impl Fn(usize) -> bool) -> impl Iterator<Item = bool> {
+        self.runs.iter().flat_map(move |run| repeat_n(!run.source().is_some_and(&is_lost), run.length))
     }
 
     /// Gives `visit` the places in `words` that a link copies, in order. It fails if any of them was purged.
@@ -190,6 +217,15 @@ impl Kept {
 /// The values that each run covers.
 pub(super) fn spans(runs: &[Run]) -> impl Iterator<Item = (Range<usize>, Origin)> {
     runs.iter().scan(0, |end, run| Some((std::mem::replace(end, *end + run.length)..*end, run.origin)))
+}
+
+/// The words that the runs of one origin cover.
+pub(super) fn gather<'a>(words: &'a [i64], runs: &[Run], wanted: Origin) -> Cow<'a, [i64]> {
+    let own = spans(runs).filter(|(_, origin)| *origin == wanted).map(|(span, _)| &words[span]);
+    match own.collect::<Vec<_>>()[..] {
+        [only] => Cow::Borrowed(only),
+        ref several => Cow::Owned(several.concat()),
+    }
 }
 
 /// Where each streamlet starts, in parts of these lengths. A part's last few values are in none.

@@ -1,16 +1,26 @@
 //! The lattices that are worth trying on a series.
 
-use super::lattice::{Choice, Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
+use ripplestream_settings::Effort;
+
+use super::Job;
+use super::lattice::{Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
 use crate::Bound;
 use crate::rule::{Domain, Rule};
 
 /// The coarsest lattice that meets the rule, then finer ones, which leave a choice of levels.
-pub(super) fn candidates(words: &[i64], rule: &Rule) -> Vec<Lattice> {
+pub(super) fn candidates(Job { words, rule, effort, .. }: Job) -> Vec<Lattice> {
+    // How many levels each has to a value's range. The second lets a few values steer the totals.
+    let divisions: &[f64] = match effort {
+        Effort::Low => &[1.0, 1.12, 2.0],
+        Effort::Normal => &[1.0, 1.12, 2.0, 3.0, 4.0],
+        Effort::High => &[1.0, 1.12, 2.0, 3.0, 4.0, 5.0, 6.0],
+    };
     let lossy = match rule.bound {
         _ if rule.bound.is_exact() => Vec::new(),
-        Bound::Absolute(error) => grids(&sample(words), rule, error),
+        Bound::Absolute(error) => grids(&sample(words), rule, error, divisions),
         Bound::Relative(share) => {
-            [1.0, 0.5].iter().map_while(|part| ladder(words, rule, share * part)).collect()
+            let range = magnitudes(words, rule);
+            divisions.iter().map_while(|division| ladder(range, rule.domain, share / division)).collect()
         }
     };
     if lossy.is_empty() { vec![exact(words, rule.domain)] } else { lossy }
@@ -28,7 +38,7 @@ pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
 }
 
 /// `words` is a sample.
-fn grids(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
+fn grids(words: &[i64], rule: &Rule, error: f64, divisions: &[f64]) -> Vec<Lattice> {
     // Digits that give the error three significant figures.
     let fine_digits = (2.0 - error.log10().floor()) as i16;
     let is_float = rule.domain.is_float();
@@ -55,8 +65,11 @@ fn grids(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
     } else {
         spans.push((0, 1, 2.0 * error.min(1e15) + 1.0));
     }
-    let grid = |(digits, unit, span): (i16, i64, f64), parts: f64| {
-        let (step, span) = ((span / parts).floor() * unit as f64, span * unit as f64);
+    let grid = |(digits, unit, span): (i16, i64, f64), division: f64| {
+        // Rounding down could leave a value with more levels than are searched, unless the units are small.
+        let step =
+            if division < 2.0 || span > 100.0 { (span / division).floor() } else { (span / division).ceil() };
+        let (step, span) = (step * unit as f64, span * unit as f64);
         (step >= 1.0 && span < 4e15).then_some(Lattice::Grid { digits, step: step as i64, span: span as i64 })
     };
     let Some(span) =
@@ -64,21 +77,24 @@ fn grids(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
     else {
         return Vec::new();
     };
-    let mut grids: Vec<Lattice> = [1.0, 2.0, 3.0].into_iter().filter_map(|parts| grid(span, parts)).collect();
+    let mut grids: Vec<Lattice> = divisions.iter().filter_map(|&division| grid(span, division)).collect();
     grids.dedup();
     grids
 }
 
-fn ladder(words: &[i64], rule: &Rule, share: f64) -> Option<Lattice> {
+/// The least and the greatest magnitude of the measurements that are not 0.
+fn magnitudes(words: &[i64], rule: &Rule) -> (f64, f64) {
     let numbers =
         words.iter().map(|&word| rule.domain.number(word)).filter(|&number| rule.is_ordinary(number));
     let magnitudes = numbers.map(f64::abs).filter(|&magnitude| magnitude > 0.0);
-    let (least, most) =
-        magnitudes.fold((f64::MAX, 0.0), |(least, most), next| (next.min(least), next.max(most)));
+    magnitudes.fold((f64::MAX, 0.0), |(least, most), next| (next.min(least), next.max(most)))
+}
+
+fn ladder((least, most): (f64, f64), domain: Domain, share: f64) -> Option<Lattice> {
     // The margins leave room for rounding to the column's type, and for the values of later blocks.
-    let share = share - if rule.domain == Domain::F32 { 2e-7 } else { 1e-12 };
-    let least = if rule.domain.is_float() { least / 4.0 } else { 1.0 };
-    let top = rungs(rule.domain, least, share).take(MAX_RUNGS as usize).position(|rung| rung > most * 4.0)?;
+    let share = share - if domain == Domain::F32 { 2e-7 } else { 1e-12 };
+    let least = if domain.is_float() { least / 4.0 } else { 1.0 };
+    let top = rungs(domain, least, share).take(MAX_RUNGS as usize).position(|rung| rung > most * 4.0)?;
     (share > 0.0).then_some(Lattice::Ladder { least, share, rungs: top as u32 + 1 })
 }
 
@@ -87,10 +103,9 @@ fn holds(lattice: Lattice, words: &[i64], rule: &Rule) -> bool {
     let words: Vec<i64> =
         words.iter().copied().filter(|&word| rule.is_ordinary(rule.domain.number(word))).collect();
     let levels = Levels::new(lattice, rule.domain);
-    let choices = levels.choices(&words, rule).into_iter().flat_map(Choice::each).zip(&words);
-    let allows = |word, level| rule.allows(word, levels.word(level));
-    choices.filter(|&(choice, &word)| !allows(word, choice.low) && !allows(word, choice.high())).count()
-        <= words.len() / 500
+    let is_allowed = |word, level: i64| (-1..=1).any(|step| rule.allows(word, levels.word(level + step)));
+    let pairs = words.iter().zip(levels.nearest(&words));
+    pairs.filter(|&(&word, level)| !is_allowed(word, level)).count() <= words.len() / 500
 }
 
 /// The unit that nearly all values are whole multiples of, as (digits, multiple of `10^-digits`).

@@ -25,7 +25,7 @@ pub(super) fn drift(levels: &[i64], parts: &[Part]) -> Predictor {
 
 /// Least squares, with less weight on stretches that are wild, since those cost many bits anyway.
 pub(super) fn linear(levels: &[i64], parts: &[Part], period: u16) -> Predictor {
-    // The normal equations, each with its right-hand side last. The ridge keeps them solvable.
+    // The ridge keeps the equations solvable.
     let mut rows: [[f64; TERMS + 1]; TERMS] =
         std::array::from_fn(|i| std::array::from_fn(|j| f64::from(i == j)));
     for own in Part::slices(parts, levels) {
@@ -42,16 +42,20 @@ pub(super) fn linear(levels: &[i64], parts: &[Part], period: u16) -> Predictor {
             }
         }
     }
-    for pivot in 0..TERMS {
+    let weights = solve(rows).map(|weight| (weight * f64::from(1 << WEIGHT_BITS)).round() as i16);
+    Predictor::Linear(Linear { weights, period })
+}
+
+/// Solves `N` normal equations, each with its right-hand side last.
+pub(crate) fn solve<const N: usize, const WIDTH: usize>(mut rows: [[f64; WIDTH]; N]) -> [f64; N] {
+    for pivot in 0..N {
         let pivot_row = rows[pivot];
         for (_, row) in rows.iter_mut().enumerate().filter(|(index, _)| *index != pivot) {
             let factor = row[pivot] / pivot_row[pivot];
             row.iter_mut().zip(pivot_row).for_each(|(value, other)| *value -= factor * other);
         }
     }
-    let weights =
-        std::array::from_fn(|i| (rows[i][TERMS] / rows[i][i] * f64::from(1 << WEIGHT_BITS)).round() as i16);
-    Predictor::Linear(Linear { weights, period })
+    std::array::from_fn(|row| rows[row][WIDTH - 1] / rows[row][row])
 }
 
 /// The lag at which the steps of up to [`SEASON_SAMPLE`] levels repeat best, if they do.

@@ -19,8 +19,8 @@ impl Integers {
         if values.len() <= 4 {
             return Self::Plain(values.into());
         }
-        let job = Job { words: values, parts: &Part::alone(values.len()), rule: &Rule::exact(Domain::I64) };
-        Self::Coded(values.len(), encode(job).0)
+        let (parts, rule) = (Part::alone(values.len()), Rule::exact(Domain::I64));
+        Self::Coded(values.len(), encode(Job::new(values, &parts, &rule)).0)
     }
 
     pub fn of_flags(flags: &[bool]) -> Self {
@@ -35,7 +35,7 @@ impl Integers {
             }
             Self::Coded(length, sequence) => {
                 ensure(*length <= most, "a list is too long")?;
-                Ok(sequence.decode(Domain::I64, &Part::alone(*length), None)?.words)
+                sequence.decode_alone(Domain::I64, *length)
             }
         }
     }

@@ -7,7 +7,7 @@ use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use crate::Bound;
-use crate::rule::{Domain, PIECE, Rule};
+use crate::rule::{Domain, PIECE, Rule, Value};
 
 /// A ladder that would need more rungs is not used.
 pub(super) const MAX_RUNGS: u32 = 1 << 18;
@@ -22,51 +22,18 @@ pub(crate) enum Lattice {
     Ladder { least: f64, share: f64, rungs: u32 },
 }
 
-/// The `count` levels, from `low` up, that may each stand for this many consecutive `values`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Choice {
-    pub low: i64,
-    pub count: u32,
-    pub values: u32,
-}
-
-impl Choice {
-    #[inline(always)]
-    pub fn between(low: i64, high: i64) -> Self {
-        Self { low, count: (high.wrapping_sub(low) as u32).wrapping_add(1), values: 1 }
-    }
-
-    #[inline(always)]
-    pub fn high(self) -> i64 {
-        self.low.wrapping_add(i64::from(self.count) - 1)
-    }
-
-    /// The same levels, once for each value.
-    pub fn each(self) -> impl Iterator<Item = Self> {
-        std::iter::repeat_n(Self { values: 1, ..self }, self.values as usize)
-    }
-
-    /// Gives this level to the values.
-    #[inline(always)]
-    pub fn take(self, level: i64, path: &mut Vec<i64>) {
-        if self.values == 1 {
-            path.push(level)
-        } else {
-            path.resize(path.len() + self.values as usize, level)
-        }
-    }
-}
-
 impl Lattice {
     /// Each word is its own level.
     pub const RAW: Self = Self::Words { origin: 0, step: 1 };
 
-    /// Whether values have several levels to choose from, other than on a tie.
-    pub(super) fn is_fine(&self, rule: &Rule) -> bool {
+    /// The most levels that a value has to choose from, other than on a tie.
+    pub(super) fn breadth(&self, rule: &Rule) -> usize {
         match (*self, rule.bound) {
-            (Self::Grid { step, span, .. }, _) => span > step,
-            (Self::Ladder { share, .. }, Bound::Relative(allowed)) => share < 0.9 * allowed,
-            _ => false,
+            (Self::Grid { step, span, .. }, _) => (span as f64 / step as f64).ceil() as usize,
+            (Self::Ladder { share, .. }, Bound::Relative(allowed)) => {
+                (allowed / share - 0.05).ceil() as usize
+            }
+            _ => 1,
         }
     }
 }
@@ -86,10 +53,12 @@ pub(super) fn rungs(domain: Domain, least: f64, share: f64) -> impl Iterator<Ite
 
 /// A lattice, ready for use on one type of value.
 pub(super) struct Levels {
-    lattice: Lattice,
+    pub lattice: Lattice,
     domain: Domain,
-    scale: f64,
-    magnitudes: Vec<f64>,
+    /// A grid's unit is 1 divided by this.
+    pub scale: f64,
+    /// A ladder's rungs, after 0.
+    pub magnitudes: Vec<f64>,
 }
 
 impl Levels {
@@ -128,130 +97,84 @@ impl Levels {
 
     /// The level of each word that is on the lattice, and a near one for any other. Readers use this too.
     pub fn nearest(&self, words: &[i64]) -> Vec<i64> {
-        let level = |&word: &i64| {
-            let number = self.domain.number(word);
-            match self.lattice {
-                Lattice::Words { origin, step } => word.wrapping_sub(origin).checked_div(step).unwrap_or(0),
-                _ if !number.is_finite() => 0,
-                Lattice::Grid { step, .. } => (number * self.scale / step as f64).round() as i64,
-                Lattice::Ladder { .. } => {
-                    // The margin is for rungs that were rounded up to an `f32`.
-                    let rung = self.magnitudes.partition_point(|&rung| rung < number.abs() * (1.0 - 2e-7));
-                    if number < 0.0 { -(rung as i64) } else { rung as i64 }
-                }
-            }
-        };
-        words.iter().map(level).collect()
-    }
-
-    /// The levels for each word. They are near enough to be worth checking, and not yet checked.
-    /// A word that has none, such as NaN, repeats the choice before it, which costs least.
-    pub fn choices(&self, words: &[i64], rule: &Rule) -> Vec<Choice> {
         match self.lattice {
+            Lattice::Words { origin, step: 1 } => {
+                words.iter().map(|word| word.wrapping_sub(origin)).collect()
+            }
             Lattice::Words { origin, step } => {
-                let level = |word: &i64| {
-                    if step == 1 { word.wrapping_sub(origin) } else { word.wrapping_sub(origin) / step }
+                words.iter().map(|word| word.wrapping_sub(origin).checked_div(step).unwrap_or(0)).collect()
+            }
+            Lattice::Grid { step, .. } => nearest_on_grid(self.domain, self.scale / step as f64, words),
+            Lattice::Ladder { share, .. } => {
+                let level = |&word: &i64| {
+                    let number = self.domain.number(word);
+                    // The margin is for rungs that were rounded up to an `f32`.
+                    let least = number.abs() * (1.0 - share.max(2e-7));
+                    let rung = self.magnitudes.partition_point(|&rung| rung < least) as i64;
+                    let is_exact = |rung: &i64| self.word(*rung) == self.domain.word(number.abs());
+                    let rung = (rung..rung + 2).find(is_exact).unwrap_or(rung);
+                    if number < 0.0 { -rung } else { rung }
                 };
-                words.iter().map(level).map(|level| Choice::between(level, level)).collect()
+                words.iter().map(level).collect()
             }
-            Lattice::Grid { step, span, .. } => {
-                let (per_unit, reach) = (self.scale / step as f64, span as f64 / step as f64 / 2.0 + 1e-9);
-                let least = if rule.keeps_sign { 0.0 } else { f64::MIN };
-                each_number(
-                    words,
-                    rule,
-                    1e15 / per_unit,
-                    #[inline(always)]
-                    move |number| {
-                        let (middle, least) =
-                            (number * per_unit, if number >= 0.0 { least } else { f64::MIN });
-                        let greater = |a: f64, b: f64| if a > b { a } else { b };
-                        let low = greater(-floor(reach - middle), least);
-                        (whole(low), whole(greater(floor(middle + reach), low)))
-                    },
-                )
-            }
-            Lattice::Ladder { .. } => each_number(words, rule, f64::MAX, |number| {
-                let (magnitude, reach) = (number.abs(), rule.bound.at(number));
-                let low = self.magnitudes.partition_point(|&rung| rung < magnitude - reach);
-                let within =
-                    self.magnitudes[low..].iter().take_while(|&&rung| rung <= magnitude + reach).count();
-                let (low, high) = (low as i64, (low + within.max(1) - 1) as i64);
-                if number < 0.0 { (-high, -low) } else { (low, high) }
-            }),
         }
     }
+
+    /// As [`nearest`](Self::nearest), where what is no measurement repeats the level before it, which costs least.
+    pub fn rounded(&self, words: &[i64], rule: &Rule) -> Vec<i64> {
+        let mut levels = self.nearest(words);
+        if matches!(self.lattice, Lattice::Words { .. }) {
+            return levels;
+        }
+        for (start, words) in (0..).step_by(PIECE).zip(words.chunks(PIECE)) {
+            if !rule.are_plain(&rule.domain.numbers(words), f64::MAX) {
+                for (place, _) in (start..).zip(words).filter(|(_, word)| !rule.is_measurement(**word)) {
+                    levels[place] = usize::checked_sub(place, 1).map_or(0, |last| levels[last]);
+                }
+            }
+        }
+        levels
+    }
+}
+
+/// There are so many levels `per_unit`. A number that is too great for any, or NaN, is given 0.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
+fn nearest_on_grid(domain: Domain, per_unit: f64, words: &[i64]) -> Vec<i64> {
+    let mut levels = Vec::with_capacity(words.len());
+    for words in words.chunks(PIECE) {
+        let mut piece = [0; PIECE];
+        for (level, number) in piece.iter_mut().zip(domain.numbers(words)) {
+            let middle = number * per_unit;
+            *level = whole(if middle.abs() < 1e15 { middle } else { 0.0 });
+        }
+        levels.extend_from_slice(&piece[..words.len()]);
+    }
+    levels
 }
 
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
 fn replace_with_words(levels: &Levels, path: &mut [i64]) {
+    // Such levels convert to floats in vector instructions, and their products are exact.
+    let are_small =
+        |piece: &[i64]| piece.iter().fold(0, |bits, level| bits | level.wrapping_add(1 << 31)) >> 32 == 0;
     for piece in path.chunks_mut(PIECE) {
         let first = piece[0];
         match (levels.lattice, levels.domain) {
             _ if piece.iter().fold(0, |changes, level| changes | (level ^ first)) == 0 => {
                 piece.fill(levels.word(first))
             }
-            // The loops are the same, but each is compiled for its own case.
+            // Each loop is compiled for its own case.
             (Lattice::Words { .. }, _) => piece.iter_mut().for_each(|level| *level = levels.word(*level)),
             (Lattice::Grid { .. }, Domain::Integer { .. }) => {
                 piece.iter_mut().for_each(|level| *level = levels.word(*level))
             }
-            (Lattice::Grid { .. }, Domain::F64) => {
-                piece.iter_mut().for_each(|level| *level = levels.word(*level))
+            (Lattice::Grid { step: step @ 1..=0x7FFF, .. }, Domain::F64) if are_small(piece) => {
+                let (step, scale) = (step as f64, levels.scale);
+                piece.iter_mut().for_each(|level| *level = (f64::from(*level as i32) * step / scale).word())
             }
             _ => piece.iter_mut().for_each(|level| *level = levels.word(*level)),
         }
     }
-}
-
-/// Chooses for each measurement below the `limit` in magnitude.
-///
-/// Where the same levels suit all of two pieces running, no path has a reason to move, so the second and any
-/// more are one choice. That is what makes quiet series quick.
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
-fn each_number<F: Fn(f64) -> (i64, i64)>(words: &[i64], rule: &Rule, limit: f64, choose: F) -> Vec<Choice> {
-    let (mut choices, mut shared) = (Vec::<Choice>::with_capacity(words.len()), None);
-    for words in words.chunks(PIECE) {
-        let numbers = rule.domain.numbers(words);
-        if !rule.are_plain(&numbers, limit) {
-            for &number in &numbers[..words.len()] {
-                let last = choices.last().map_or((0, 0), |last| (last.low, last.high()));
-                let (low, high) =
-                    if number.abs() < limit && rule.is_ordinary(number) { choose(number) } else { last };
-                choices.push(Choice::between(low, high));
-            }
-            continue;
-        }
-        let (least, most) = extremes(&numbers);
-        let (low, high) = (choose(most).0, choose(least).1);
-        let before = std::mem::replace(&mut shared, (low <= high).then(|| Choice::between(low, high)));
-        match (shared.filter(|_| shared == before), choices.last_mut()) {
-            (Some(_), Some(last)) if last.values > 1 => last.values += words.len() as u32,
-            (Some(shared), _) => choices.push(Choice { values: words.len() as u32, ..shared }),
-            _ => {
-                let (mut lows, mut highs) = ([0; PIECE], [0; PIECE]);
-                for place in 0..PIECE {
-                    (lows[place], highs[place]) = choose(numbers[place]);
-                }
-                choices.extend(
-                    lows[..words.len()].iter().zip(highs).map(|(&low, high)| Choice::between(low, high)),
-                );
-            }
-        }
-    }
-    choices
-}
-
-#[inline(always)]
-fn extremes(numbers: &[f64; PIECE]) -> (f64, f64) {
-    let (mut least, mut most) = ([f64::MAX; 4], [f64::MIN; 4]);
-    for four in numbers.as_chunks::<4>().0 {
-        for lane in 0..4 {
-            least[lane] = if four[lane] < least[lane] { four[lane] } else { least[lane] };
-            most[lane] = if four[lane] > most[lane] { four[lane] } else { most[lane] };
-        }
-    }
-    (least.into_iter().fold(f64::MAX, f64::min), most.into_iter().fold(f64::MIN, f64::max))
 }
 
 /// Adding 1.5 × 2^52 rounds a number below 2^51 to a whole one, and leaves that in the low bits.
@@ -259,12 +182,12 @@ const SHIFT: f64 = 6_755_399_441_055_744.0;
 
 /// `f64::floor` is a library call on baseline x86-64, and a cast is not vectorised.
 #[inline(always)]
-fn floor(value: f64) -> f64 {
+pub(super) fn floor(value: f64) -> f64 {
     let nearest = value + SHIFT - SHIFT;
     nearest - if nearest > value { 1.0 } else { 0.0 }
 }
 
 #[inline(always)]
-fn whole(value: f64) -> i64 {
+pub(super) fn whole(value: f64) -> i64 {
     (value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64
 }

@@ -1,63 +1,57 @@
 //! Coding a run of values within a bound.
 //!
 //! Each value is given a level on a [lattice](lattice). Where the bound allows several, the
-//! [trellis](trellis) picks. The levels are then coded without loss, by our [model](model) or by pcodec,
-//! and any value that the rule does not accept after all is stored beside them as an exception.
+//! [trellis](trellis) picks. The levels are then coded without loss, by our [adaptive](model) or [tabled](tabled) model
+//! or by pcodec, and any value that a reader must not get that way is [patched](patches).
 
+mod ans;
 mod candidates;
+mod choices;
 mod contexts;
+mod costs;
 mod encode;
 mod entropy;
 mod fit;
 mod integers;
+mod job;
 mod lattice;
 mod linear;
 mod model;
+mod patches;
+mod paths;
+mod placed;
 mod recode;
+pub(crate) mod sample;
 mod spelling;
 mod steps;
+mod tabled;
+mod tables;
 mod trellis;
 mod wavelet;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::encode::{Job, encode, encode_wavelet};
+pub(crate) use self::encode::{encode, is_guide_worth};
+pub(crate) use self::fit::solve;
 pub(crate) use self::integers::Integers;
+pub(crate) use self::job::{Job, Part};
 pub(crate) use self::lattice::Lattice;
 use self::lattice::Levels;
 use self::model::{Model, Predictor};
+pub(crate) use self::patches::{Patch, Patches};
 pub(crate) use self::recode::recode;
+use self::tabled::Tabled;
+pub(crate) use self::wavelet::encode_wavelet;
+use crate::balance::Balance;
 use crate::error::ensure;
 use crate::rule::{Domain, Value};
 use crate::{Error, MAX_WINDOW, Result};
-
-/// One stream's share of a run of values.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Part {
-    pub length: usize,
-    /// The same stream's part in the parent, if a block of format 1 carries on from one.
-    pub anchor: Option<usize>,
-}
-
-impl Part {
-    pub fn alone(length: usize) -> [Self; 1] {
-        [Self { length, anchor: None }]
-    }
-
-    pub fn total(parts: &[Self]) -> usize {
-        parts.iter().map(|part| part.length).sum()
-    }
-
-    pub fn slices<'a, T>(parts: &[Self], mut all: &'a [T]) -> impl Iterator<Item = &'a [T]> {
-        parts.iter().map(move |part| all.split_off(..part.length).unwrap_or_default())
-    }
-}
 
 /// A run of values, as stored. Its length is known from elsewhere.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sequence {
     method: Method,
-    /// The positions and words of the values that their levels do not stand for.
+    /// Only in format 1: the positions and words of the values that their levels do not stand for.
     exceptions: Option<Box<(Integers, Integers)>>,
 }
 
@@ -74,6 +68,16 @@ enum Method {
     /// The Haar coefficients of the levels, in streamlets of `2^scales`. Details are given as running sums,
     /// whose steps the model codes.
     Wavelet { lattice: Lattice, scales: u8, means: Box<Integers>, details: Box<Integers> },
+    /// Levels by the tabled model.
+    Tabled(Lattice, Box<Tabled>),
+    /// The values of another method, some of which are replaced.
+    Patched(Box<Method>, Box<Patches>),
+}
+
+impl Method {
+    fn size(&self) -> usize {
+        postcard::experimental::serialized_size(self).unwrap_or(usize::MAX)
+    }
 }
 
 /// What a coder has learned by the end of a block. A later block of format 1 may carry on from it.
@@ -94,22 +98,59 @@ pub(crate) struct Decoded {
     pub words: Vec<i64>,
     pub lattice: Lattice,
     pub snapshot: Option<Snapshot>,
+    /// What each part leaves to the next rows, if the writer has worked that out.
+    pub balances: Vec<Balance>,
+}
+
+impl Decoded {
+    fn new(words: Vec<i64>, lattice: Lattice) -> Self {
+        Self { words, lattice, snapshot: None, balances: Vec::new() }
+    }
 }
 
 impl Sequence {
-    pub fn size(&self) -> usize {
-        postcard::experimental::serialized_size(self).unwrap_or(usize::MAX)
+    fn new(method: Method) -> Self {
+        Self { method, exceptions: None }
     }
 
-    pub fn decode(&self, domain: Domain, parts: &[Part], parent: Option<&Snapshot>) -> Result<Decoded> {
+    pub fn size(&self) -> usize {
+        self.method.size()
+    }
+
+    fn size_of_patches(&self) -> usize {
+        if let Method::Patched(method, _) = &self.method { self.size() - method.size() } else { 0 }
+    }
+
+    /// The words of a run that is one part, and depends on nothing.
+    pub fn decode_alone(&self, domain: Domain, length: usize) -> Result<Vec<i64>> {
+        Ok(self.decode(domain, &Part::alone(length), None, None)?.words)
+    }
+
+    /// A `guide` has the words that were expected, from whose levels those that are coded count.
+    pub fn decode(
+        &self,
+        domain: Domain,
+        parts: &[Part],
+        parent: Option<&Snapshot>,
+        guide: Option<&[i64]>,
+    ) -> Result<Decoded> {
         let length = Part::total(parts);
+        let (method, patches) = match &self.method {
+            Method::Patched(method, patches) => (&**method, patches.decode(length, domain)?),
+            method => (method, Vec::new()),
+        };
         let modelled = |lattice, mut model: Model, bytes| {
             let levels = model.read(bytes, parts)?;
             Ok::<_, Error>((lattice, Some(Snapshot { lattice, model }), levels))
         };
-        let (lattice, snapshot, mut words) = match &self.method {
+        let (lattice, snapshot, mut words) = match method {
             Method::Constant(word) => (Lattice::RAW, None, vec![*word; length]),
-            Method::Pco(lattice, bytes) => (*lattice, None, unpco(bytes, *lattice, domain, length)?),
+            Method::Pco(lattice, bytes) => {
+                let domain = if guide.is_some() { Domain::I64 } else { domain };
+                (*lattice, None, unpco(bytes, *lattice, domain, length)?)
+            }
+            Method::Tabled(lattice, tabled) => (*lattice, None, tabled.read(length)?),
+            Method::Patched(..) => return Err(Error::Corrupt("its patches are patched")),
             Method::Modelled(lattice, predictor, bytes) => modelled(*lattice, Model::new(*predictor), bytes)?,
             Method::Continued(bytes) => {
                 let parent = parent.ok_or(Error::Corrupt("it carries on from a model that is absent"))?;
@@ -125,16 +166,25 @@ impl Sequence {
                 (*lattice, None, wavelet::inverse(&coefficients, window, length))
             }
         };
-        if lattice != Lattice::RAW {
-            Levels::new(lattice, domain).replace_with_words(&mut words);
+        let levels = Levels::new(lattice, domain);
+        if let Some(guide) = guide.filter(|_| !matches!(method, Method::Constant(_))) {
+            let expected = levels.nearest(guide);
+            words
+                .iter_mut()
+                .zip(expected)
+                .for_each(|(level, expected)| *level = level.wrapping_add(expected));
         }
+        if lattice != Lattice::RAW {
+            levels.replace_with_words(&mut words);
+        }
+        Patch::apply(&patches, &mut words);
         if let Some((positions, exceptions)) = self.exceptions.as_deref() {
             for (position, word) in positions.decode(length)?.into_iter().zip(exceptions.decode(length)?) {
                 *words.get_mut(position as usize).ok_or(Error::Corrupt("an exception is out of range"))? =
                     word;
             }
         }
-        Ok(Decoded { words, lattice, snapshot })
+        Ok(Decoded { snapshot, ..Decoded::new(words, lattice) })
     }
 }
 

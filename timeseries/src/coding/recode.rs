@@ -1,9 +1,9 @@
 //! Coding values again, exactly as they are, once others have been purged from among them.
 
-use super::Sequence;
 use super::candidates::exact;
-use super::encode::{Job, choose, encode};
+use super::encode::{choose, encode};
 use super::lattice::{Lattice, Levels};
+use super::{Job, Sequence};
 use crate::rule::Domain;
 
 /// Codes values that were once rounded to the lattice `former`. The job's rule is exact.

@@ -104,7 +104,7 @@ impl Words {
     }
 
     fn finish(mut self, column_type: &ColumnType) -> Result<ArrayRef> {
-        column_type.array(self.words, self.nulls.finish())
+        column_type.array(self.words.into(), self.nulls.finish())
     }
 }
 

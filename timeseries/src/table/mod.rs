@@ -37,6 +37,7 @@ use self::dialect::Dialect;
 use self::digests::Digests;
 pub use self::options::ReadOptions;
 pub use self::range::TimeRange;
+pub(crate) use self::range::time_zone;
 use self::recipe::Recipe;
 use self::records::Extent;
 use self::rows::Rows;

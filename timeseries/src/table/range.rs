@@ -98,6 +98,6 @@ fn parse(text: &str, column_type: &ColumnType, has_offsets: bool) -> Result<Inst
 }
 
 /// The zone of an Arrow timestamp: a name, or an offset such as `+01:00`.
-pub(super) fn time_zone(name: &str) -> Option<TimeZone> {
+pub(crate) fn time_zone(name: &str) -> Option<TimeZone> {
     jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok()
 }

@@ -14,12 +14,14 @@ use crate::credentials::Credentials;
 
 const ORIGINS: [&str; 4] = ["url", "folder", "camera", "embedded"];
 /// The options that apply to messages. The others are about files.
-const FOR_MESSAGES: [&str; 12] = [
+const FOR_MESSAGES: [&str; 14] = [
     "error",
     "min_error",
     "max_error",
     "missing",
     "summary",
+    "pointwise",
+    "effort",
     "keep_exact",
     "time_field",
     "time_unit",
@@ -122,7 +124,7 @@ fn keys_for(origin: &str) -> Vec<&'static str> {
     let applies = |key: &&str| match origin {
         "folder" => *key != "time_field",
         "camera" => {
-            *key == "keep_exact"
+            ["keep_exact", "effort"].contains(key)
                 || !(*key == "include" || FOR_MESSAGES.contains(key) || of_other_kinds.contains(key))
         }
         _ => FOR_MESSAGES.contains(key),

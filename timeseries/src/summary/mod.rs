@@ -3,64 +3,28 @@
 //! What is stored is a table of partial summaries. A period has several rows if its values came in
 //! several batches, and reading merges them.
 
+mod period;
+
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Decimal128Array, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{Field, Schema, SchemaRef};
+use jiff::tz::TimeZone;
 
+pub use self::period::Period;
+use self::period::Starts;
 use crate::column_type::ColumnType;
 use crate::rule::{Domain, Rule};
-use crate::schema::{TIME, field, is_measured, time_column};
+use crate::schema::{OFFSET_OF, TIME, companion, field, is_measured, principal, time_column};
+use crate::table::time_zone;
 use crate::{Bound, Error, Result};
 
 /// The summary table's metadata gives the period under this key.
 pub const PERIOD: &str = "ripplestream.period";
 /// What is stored of each column. A float's sum is held to 106 bits, as the sum and what rounding left out.
 const STORED: [&str; 5] = ["count", "sum", "rest", "min", "max"];
-
-/// The stretch that one summary covers. It parses from `90s`, `15m`, `1h`, `1d`, `1w` or `180rows`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Period {
-    /// Periods start at multiples of this since 1970: in UTC for times with a zone, else by the clock.
-    Seconds(u32),
-    /// Periods start at multiples of this since the stream's first row.
-    Rows(u32),
-}
-
-impl FromStr for Period {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let times = |size: u32| count.parse::<u32>().ok()?.checked_mul(size).filter(|&total| total > 0);
-        let period = match unit.trim().to_ascii_lowercase().as_str() {
-            "s" => times(1).map(Self::Seconds),
-            "m" | "min" if unit != "M" => times(60).map(Self::Seconds),
-            "h" => times(3600).map(Self::Seconds),
-            "d" => times(86_400).map(Self::Seconds),
-            "w" => times(7 * 86_400).map(Self::Seconds),
-            "rows" => times(1).map(Self::Rows),
-            _ => None,
-        };
-        period.ok_or_else(|| {
-            Error::Usage(format!("{text:?} is not a period; write one as 90s, 15m, 1h, 1d, 1w or 180rows"))
-        })
-    }
-}
-
-impl fmt::Display for Period {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Seconds(seconds) => write!(f, "{seconds}s"),
-            Self::Rows(rows) => write!(f, "{rows}rows"),
-        }
-    }
-}
 
 /// One column's values in one period. Integers use `whole`, and floats `sum` and `rest`.
 #[derive(Clone, Copy, Default)]
@@ -89,15 +53,10 @@ impl Total {
     }
 
     fn include(&mut self, domain: Domain, word: i64) {
-        let is_less = |a: i64, b: i64| match domain {
-            Domain::Integer { .. } => a < b,
-            Domain::U64 => (a as u64) < b as u64,
-            _ => domain.number(a) < domain.number(b),
-        };
         let (least, most) = self.extremes.unwrap_or((word, word));
         self.extremes = Some((
-            if is_less(word, least) { word } else { least },
-            if is_less(most, word) { word } else { most },
+            if domain.is_less(word, least) { word } else { least },
+            if domain.is_less(most, word) { word } else { most },
         ));
     }
 }
@@ -117,7 +76,7 @@ fn fits(column_type: &ColumnType, whole: i128) -> bool {
 fn array(column_type: &ColumnType, words: impl Iterator<Item = Option<i64>>) -> Result<ArrayRef> {
     let (present, words): (Vec<bool>, Vec<i64>) =
         words.map(|word| (word.is_some(), word.unwrap_or(0))).unzip();
-    column_type.array(words, Some(NullBuffer::from(present)).filter(|nulls| nulls.null_count() > 0))
+    column_type.array(words.into(), Some(NullBuffer::from(present)).filter(|nulls| nulls.null_count() > 0))
 }
 
 fn optional_words(
@@ -136,15 +95,18 @@ fn kind_of(field: &Field) -> Result<ColumnType> {
     ColumnType::of(field.name(), field.data_type())
 }
 
-/// One row for each period's start, with these figures of each column.
+/// Where a period starts, and the offset from UTC that its rows were written with, if that is kept.
+type Start = (Option<i64>, Option<i64>);
+
+/// One row for each period's start, with these figures of each column. The starts' offsets come last, if it `has_offsets`.
 fn table(
-    start: (&ColumnType, Vec<Option<i64>>),
+    (start_type, starts, has_offsets): (&ColumnType, Vec<Start>, bool),
     period: Period,
     columns: Vec<(&str, ColumnType, Vec<Total>)>,
     figures: &[&str],
 ) -> Result<RecordBatch> {
     let (mut fields, mut arrays) =
-        (vec![field("start", start.0, [])], vec![array(start.0, start.1.into_iter())?]);
+        (vec![field("start", start_type, [])], vec![array(start_type, starts.iter().map(|start| start.0))?]);
     for (name, column_type, totals) in columns {
         let words = |column_type: &ColumnType, word: fn(&Total) -> Option<i64>| {
             array(column_type, totals.iter().map(word))
@@ -170,8 +132,42 @@ fn table(
             arrays.push(values);
         }
     }
+    if has_offsets {
+        fields.push(field("start (offset)", &ColumnType::I32, [(OFFSET_OF.into(), "start".into())]));
+        arrays.push(array(&ColumnType::I32, starts.iter().map(|start| start.1))?);
+    }
     let metadata = HashMap::from([(TIME.into(), "start".into()), (PERIOD.into(), period.to_string())]);
     Ok(RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, metadata)), arrays)?)
+}
+
+/// The type of the starts of some rows' periods, each row's start, and whether those have offsets.
+fn starts(rows: &RecordBatch, first_row: u64, period: Period) -> Result<(ColumnType, Vec<Start>, bool)> {
+    if let Period::Rows(_) = period {
+        let start = |row| (period.start(row, &TimeZone::UTC), None);
+        return Ok((ColumnType::I64, (first_row as i64..).take(rows.num_rows()).map(start).collect(), false));
+    }
+    let schema = rows.schema_ref();
+    let advice =
+        "a summary by time needs a time column; for a table without one, give a period such as 180rows";
+    let time = time_column(schema).ok_or_else(|| Error::Usage(advice.into()))?;
+    let column_type = kind_of(schema.field(time))?;
+    let name = if let ColumnType::Timestamp(_, zone) = &column_type { zone.clone() } else { None };
+    let zone = match name.as_deref().filter(|_| period.is_local()) {
+        Some(name) => time_zone(name).ok_or_else(|| {
+            Error::Usage(format!("the zone {name} is unknown here, so give the summary in hours"))
+        })?,
+        None => TimeZone::UTC,
+    };
+    let own = companion(schema, OFFSET_OF, schema.field(time).name()).filter(|_| period.is_local());
+    let mut offsets =
+        own.map(|own| optional_words(&kind_of(schema.field(own))?, rows.column(own))).transpose()?;
+    let mut starts = Starts::new(period, zone);
+    let start = |word: Option<i64>| {
+        let offset = offsets.as_mut().and_then(Iterator::next).flatten();
+        (word.and_then(|word| starts.of(column_type.instant(word)?.0, offset)), offset)
+    };
+    let starts = optional_words(&column_type, rows.column(time))?.map(start).collect();
+    Ok((ColumnType::Timestamp(0, name), starts, own.is_some()))
 }
 
 /// The partial summaries of some rows, of which the first is row `first_row` of its stream.
@@ -184,30 +180,7 @@ pub fn summarize(
     period: Period,
     sentinels: &[f64],
 ) -> Result<RecordBatch> {
-    let (start_kind, starts): (ColumnType, Vec<Option<i64>>) = match (period, time_column(rows.schema_ref()))
-    {
-        (Period::Rows(size), _) => (
-            ColumnType::I64,
-            (first_row as i64..).take(rows.num_rows()).map(|row| Some(row - row % i64::from(size))).collect(),
-        ),
-        (Period::Seconds(size), Some(time)) => {
-            let column_type = kind_of(rows.schema_ref().field(time))?;
-            let start = |word: Option<i64>| {
-                column_type
-                    .instant(word?)
-                    .map(|(seconds, _)| seconds.saturating_sub(seconds.rem_euclid(size.into())))
-            };
-            let zone = if let ColumnType::Timestamp(_, zone) = &column_type { zone.clone() } else { None };
-            (
-                ColumnType::Timestamp(0, zone),
-                optional_words(&column_type, rows.column(time))?.map(start).collect(),
-            )
-        }
-        _ => return Err(Error::Usage(
-            "a summary by time needs a time column; for a table without one, give a period such as 180rows"
-                .into(),
-        )),
-    };
+    let (start_kind, starts, has_offsets) = starts(rows, first_row, period)?;
     // Each row's partial summary. A new one starts with each period, and before any sum would overflow.
     let mut columns = Vec::new();
     for (field, array) in rows.schema_ref().fields().iter().zip(rows.columns()) {
@@ -248,7 +221,7 @@ pub fn summarize(
     }
     let columns =
         columns.into_iter().map(|(name, column_type, _, totals)| (name, column_type, totals)).collect();
-    table((&start_kind, periods), period, columns, &STORED)
+    table((&start_kind, periods, has_offsets), period, columns, &STORED)
 }
 
 /// The period that a table of partial summaries was made for.
@@ -266,32 +239,54 @@ pub fn merge(schema: &SchemaRef, partials: &[RecordBatch]) -> Result<RecordBatch
     let partials = arrow_select::concat::concat_batches(schema, partials)?;
     let start_kind = kind_of(schema.field(0))?;
     let starts: Vec<Option<i64>> = optional_words(&start_kind, partials.column(0))?.collect();
-    let mut places: BTreeMap<Option<i64>, usize> = starts.iter().map(|&start| (start, 0)).collect();
-    places.values_mut().zip(0..).for_each(|(place, index)| *place = index);
+    let own = companion(schema, OFFSET_OF, "start");
+    let offsets = own.map(|own| optional_words(&ColumnType::I32, partials.column(own))).transpose()?;
+    let starts: Vec<Start> =
+        starts.into_iter().zip(offsets.into_iter().flatten().chain(std::iter::repeat(None))).collect();
+    // A day on which the clocks change has rows of two offsets. It starts where the first of them says.
+    let local = |(start, offset): &Start| start.map(|start| start.saturating_add(offset.unwrap_or(0)));
+    let mut periods = BTreeMap::<Option<i64>, Start>::new();
+    for start in &starts {
+        periods.entry(local(start)).or_insert(*start);
+    }
+    let (keys, periods): (Vec<Option<i64>>, Vec<Start>) = periods.into_iter().unzip();
+    let places: Vec<usize> =
+        starts.iter().map(|start| keys.partition_point(|key| *key < local(start))).collect();
 
+    let figures = schema
+        .fields()
+        .iter()
+        .zip(partials.columns())
+        .skip(1)
+        .filter(|(field, _)| principal(field).is_none());
     let mut columns = Vec::new();
-    for (fields, arrays) in schema.fields()[1..]
-        .chunks_exact(STORED.len())
-        .zip(partials.columns()[1..].chunks_exact(STORED.len()))
-    {
-        let (column_type, mut totals) = (kind_of(&fields[3])?, vec![Total::default(); places.len()]);
-        for (figure, (field, array)) in STORED.into_iter().zip(fields.iter().zip(arrays)) {
+    for own in Vec::from_iter(figures).as_chunks::<{ STORED.len() }>().0 {
+        let (column_type, mut totals) = (kind_of(own[3].0)?, vec![Total::default(); periods.len()]);
+        let domain = column_type.domain();
+        for (figure, (field, array)) in own.iter().enumerate() {
             let stored = kind_of(field)?;
-            for (start, word) in starts.iter().zip(optional_words(&stored, array)?) {
-                let (Some(word), total) = (word, &mut totals[places[start]]) else { continue };
+            let stored_domain = stored.domain();
+            for (&place, word) in places.iter().zip(optional_words(&stored, array)?) {
+                let (Some(word), total) = (word, &mut totals[place]) else { continue };
                 match figure {
-                    "count" => total.count += word,
-                    "sum" | "rest" => total.add(stored.domain(), word),
-                    _ => total.include(column_type.domain(), word),
+                    0 => total.count += word,
+                    1 | 2 => total.add(stored_domain, word),
+                    _ => total.include(domain, word),
                 }
             }
         }
-        columns.push((fields[0].name().strip_suffix("_count").unwrap_or_default(), column_type, totals));
+        columns.push((own[0].0.name().strip_suffix("_count").unwrap_or_default(), column_type, totals));
     }
-    table(
-        (&start_kind, places.into_keys().collect()),
-        period_of(schema)?,
-        columns,
-        &["count", "sum", "min", "max"],
-    )
+    table((&start_kind, periods, own.is_some()), period_of(schema)?, columns, &["count", "sum", "min", "max"])
+}
+
+/// The names of the columns that a table of partial summaries has figures of.
+pub fn summarised(schema: &Schema) -> impl Iterator<Item = &str> + Clone {
+    let figures = schema.fields().iter().skip(1).filter(|field| principal(field).is_none());
+    figures.step_by(STORED.len()).map(|field| field.name().strip_suffix("_count").unwrap_or_default())
+}
+
+/// The names that such a table has for one column's figures.
+pub fn figures_of(column: &str) -> [String; STORED.len()] {
+    STORED.map(|figure| format!("{column}_{figure}"))
 }
