@@ -1,6 +1,6 @@
 """The peers of the series benchmark. Each command prints JSON.
 
-series.py codecs FILE.f64 ERROR    sizes and speeds of SZ3, round + pcodec and round + xz on one array
+series.py codecs FILE.f64 ERROR    sizes, totals and speeds of SZ3, round + pcodec and round + xz on one array
 series.py table PARQUET BOUNDS     sizes of a whole table under each peer; BOUNDS is a JSON file
 series.py pandas FOLDER OUT        pandas.read_csv and to_parquet of each traffic file
 """
@@ -34,6 +34,11 @@ def fastest(work: Callable[[], T], runs: int) -> tuple[T, float]:
     return result, min(times)
 
 
+def moved(written: NDArray[np.float64], read: NDArray[Any]) -> float:
+    """How far the total has moved, in percent of the magnitudes."""
+    return float(100 * (read - written).sum() / max(np.abs(written).sum(), 1e-300))
+
+
 def sz3(values: NDArray[np.float64], error: float, runs: int) -> dict[str, float]:
     config = szConfig()
     config.errorBoundMode = szErrorBoundMode.ABS
@@ -41,13 +46,16 @@ def sz3(values: NDArray[np.float64], error: float, runs: int) -> dict[str, float
     (packed, _), write = fastest(lambda: sz.compress(values, config), runs)
     (read_back, _), read = fastest(lambda: sz.decompress(packed, values.dtype, values.shape), runs)
     assert np.abs(read_back - values).max() <= error
-    return {"bytes": len(packed), "write": write, "read": read}
+    return {"bytes": len(packed), "write": write, "read": read, "moved": moved(values, read_back)}
+
+
+def step(values: NDArray[np.float64], error: float) -> float:
+    # Whole numbers fit one more to a level.
+    return float(2 * np.floor(error) + 1 if np.array_equal(values, np.round(values)) else 2 * error)
 
 
 def rounded(values: NDArray[np.float64], error: float, dtype: type[np.signedinteger]) -> NDArray[Any]:
-    # Whole numbers fit one more to a level.
-    step = 2 * np.floor(error) + 1 if np.array_equal(values, np.round(values)) else 2 * error
-    levels = np.round(values / step)
+    levels = np.round(values / step(values, error))
     return levels.astype(dtype if np.abs(levels).max() <= np.iinfo(dtype).max else np.int64)
 
 
@@ -62,9 +70,10 @@ def xz(values: NDArray[Any]) -> int:
 def codecs(path: str, bound: str) -> dict[str, dict[str, float]]:
     values, error = np.fromfile(path, "<f8"), float(bound)
     xz_bytes, xz_write = fastest(lambda: xz(rounded(values, error, np.int16)), 2)
+    levels = rounded(values, error, np.int32)
     return {
         "sz3": sz3(values, error, 5),
-        "pcodec": {"bytes": pcodec(rounded(values, error, np.int32))},
+        "pcodec": {"bytes": pcodec(levels), "moved": moved(values, levels * step(values, error))},
         "xz": {"bytes": xz_bytes, "write": xz_write},
     }
 

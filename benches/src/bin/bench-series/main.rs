@@ -3,6 +3,7 @@
 mod anomalies;
 mod arrays;
 mod cases;
+mod columns;
 mod table;
 mod table1;
 
@@ -37,12 +38,18 @@ enum Part {
     Recurring,
     /// The same on other kinds of sensor
     Others,
+    /// The first 2,000 values of all those, beside pcodec
+    Short,
     /// The whole traffic table, beside pandas
     Table,
     /// Time and memory at ten times the traffic table
     Scale,
     /// The traffic table, appended an hour at a time
     Appends,
+    /// What coding columns from each other saves
+    Columns,
+    /// Reading summaries, beside reading the rows
+    Summaries,
     /// The paper's Table 1, beside the lossless and lossy peers
     Table1,
     /// How far NAB's labelled anomalies move
@@ -71,6 +78,12 @@ fn main() -> Result<ExitCode> {
             Part::Others => {
                 cases::others(&bench).and_then(|cases| arrays::measure(&mut bench, "Other sensors", cases))
             }
+            Part::Short => {
+                let cases = [cases::real(&bench)?, cases::others(&bench)?];
+                arrays::short(&mut bench, cases.into_iter().flatten().collect())
+            }
+            Part::Columns => columns::measure(&mut bench),
+            Part::Summaries => table::summaries(&mut bench),
             Part::Table => table::whole(&mut bench),
             Part::Scale => table::scale(&mut bench),
             Part::Appends => table::appends(&mut bench),

@@ -5,6 +5,8 @@ use std::fs;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use ripplestream::Store;
+use ripplestream::series::{self, Selection};
 use ripplestream_benches::{Bench, number, percent};
 use serde_json::{Value, json};
 
@@ -36,9 +38,9 @@ pub fn whole(bench: &mut Bench) -> Result<()> {
     };
     for (name, flags) in [
         ("bounded", BOUNDS),
-        ("bounded, no links", &format!("{BOUNDS} --form coded")),
+        ("bounded, effort high", &format!("{BOUNDS} --effort high")),
+        ("bounded, pointwise", &format!("{BOUNDS} --pointwise")),
         ("lossless", ""),
-        ("lossless, no links", "--form coded"),
     ] {
         let summary = ingest(bench, &format!("{TRAFFIC} {flags}"), 2)?;
         bytes_in = number(&summary["bytes_in"]);
@@ -64,6 +66,29 @@ pub fn scale(bench: &mut Bench) -> Result<()> {
         rows.push(json!({ "input": name, "rows": summary["items"], "seconds": seconds, "ns a row": 1e9 * seconds / items, "peak MB": peak }));
     }
     bench.report("Ten times the traffic set", rows);
+    Ok(())
+}
+
+pub fn summaries(bench: &mut Bench) -> Result<()> {
+    let (mut rows, all) = (Vec::new(), Selection::default());
+    for (streams, period) in [(150, "1h"), (449, "1h"), (449, "1d")] {
+        let sensors = &files(bench, "citypulse-traffic", "stream")?[..streams];
+        bench.clear()?;
+        let (mut store, mut options) =
+            (Store::open_as(bench.path("store"), "bench")?, ripplestream::IngestOptions::default());
+        options.series.summary = Some(period.parse()?);
+        ripplestream::ingest(&mut store, sensors, &options, &())?;
+        let names: Vec<String> = store.streams().map(|stream| stream.name().into()).collect();
+        let start = Instant::now();
+        names.iter().try_for_each(|name| series::read_summary(&store, name, &all).map(drop))?;
+        let (summaries, start) = (start.elapsed().as_secs_f64(), Instant::now());
+        names
+            .iter()
+            .try_for_each(|name| series::read(&store, name, &all)?.try_for_each(|rows| rows.map(drop)))?;
+        let raw = start.elapsed().as_secs_f64();
+        rows.push(json!({ "streams": streams, "period": period, "summaries, s": summaries, "rows, s": raw, "rows / summaries": raw / summaries }));
+    }
+    bench.report("Reading each stream's summaries, and its rows", rows);
     Ok(())
 }
 
