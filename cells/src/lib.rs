@@ -21,12 +21,12 @@ mod time;
 mod words;
 
 pub use choices::{DateOrder, PLAUSIBLE_SECONDS, TimeUnit};
-pub use names::{is_surely_the_time, is_the_time_name, is_time_name, time_field};
-pub use number::{MARKS, Numeral, has_unit, plain_integer};
+pub use names::{is_clock_name, is_surely_the_time, is_the_time_name, is_time_name, time_field};
+pub use number::{MARKS, Numeral, has_unit, plain_integer, split_unit};
 pub use object::fields;
 pub use stamp::{Clock, Day, Stamp, Zone};
 pub use time::{Time, parse_time};
-pub use words::{boolean, is_formula, is_missing, is_placeholder, non_finite};
+pub use words::{boolean, is_formula, is_missing, is_placeholder, non_finite, unescaped};
 
 /// Text that is not the time, unit of time or date order that it should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

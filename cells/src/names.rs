@@ -34,6 +34,35 @@ pub fn is_time_name(name: &str) -> bool {
         || name.rsplit(|c: char| !c.is_alphabetic()).next() == Some("at")
 }
 
+/// Whether a column's name says that it has the time of day for a column of dates, as "Start time" does for "Start date".
+/// "Moving time" does not.
+pub fn is_clock_name(name: &str, date: &str) -> bool {
+    const CLOCKS: [&str; 14] = [
+        "time",
+        "clock",
+        "hour",
+        "tod",
+        "zeit",
+        "uhrzeit",
+        "heure",
+        "hora",
+        "ora",
+        "tijd",
+        "tijdstip",
+        "tid",
+        "czas",
+        "timeofday",
+    ];
+    const FILLERS: [&str; 10] = ["of", "day", "local", "utc", "gmt", "hh", "h", "mm", "ss", "stamp"];
+    let (name, date) = (name.to_lowercase(), date.to_lowercase());
+    let Some(clock) = CLOCKS.iter().filter(|clock| name.contains(**clock)).max_by_key(|clock| clock.len())
+    else {
+        return false;
+    };
+    let rest = name.replacen(clock, " ", 1);
+    rest.split(|c: char| !c.is_alphabetic()).all(|word| FILLERS.contains(&word) || date.contains(word))
+}
+
 fn rank(name: &str) -> Option<usize> {
     let letters = name.chars().flat_map(char::to_lowercase).filter(char::is_ascii_alphanumeric);
     NAMES.iter().position(|known| known.chars().eq(letters.clone()))

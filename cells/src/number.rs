@@ -39,6 +39,12 @@ pub fn has_unit(cell: &[u8]) -> bool {
         && MARKS.iter().any(|&mark| Numeral::scan(&cell[first..=last], mark).is_some())
 }
 
+/// The number and the unit of text such as `21.5 °C`.
+pub fn split_unit(cell: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (number, unit) = cell.split_at(cell.iter().rposition(u8::is_ascii_digit)? + 1);
+    MARKS.iter().any(|&mark| Numeral::scan(number, mark).is_some()).then(|| (number, unit.trim_ascii()))
+}
+
 #[inline]
 fn digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| byte.is_ascii_digit()).count()
@@ -106,10 +112,10 @@ impl<'a> Numeral<'a> {
         !self.exponent.is_empty()
     }
 
-    /// Like `007`, which is more often a code than a count.
+    /// Like `007` or `00123E10`, which is more often a code than a count.
     #[inline]
     pub fn is_padded(&self) -> bool {
-        self.is_integer() && self.whole.len() > 1 && self.whole[0] == b'0'
+        self.fraction.is_none() && self.whole.len() > 1 && self.whole[0] == b'0'
     }
 
     /// The number times `10^places`, rounded toward 0, without passing through a float.

@@ -51,6 +51,38 @@ pub enum Zone {
     Offset(i32),
 }
 
+/// The abbreviations that mean one offset only, with its minutes east of UTC. CST, IST, BST and PST each mean several.
+const ZONES: [(&str, i32); 28] = [
+    ("WET", 0),
+    ("WEST", 60),
+    ("CET", 60),
+    ("CEST", 120),
+    ("MEZ", 60),
+    ("MESZ", 120),
+    ("EET", 120),
+    ("EEST", 180),
+    ("MSK", 180),
+    ("WAT", 60),
+    ("CAT", 120),
+    ("SAST", 120),
+    ("EAT", 180),
+    ("HKT", 480),
+    ("AWST", 480),
+    ("JST", 540),
+    ("KST", 540),
+    ("AEST", 600),
+    ("AEDT", 660),
+    ("NZST", 720),
+    ("NZDT", 780),
+    ("EDT", -240),
+    ("EST", -300),
+    ("MDT", -360),
+    ("MST", -420),
+    ("PDT", -420),
+    ("AKDT", -480),
+    ("AKST", -540),
+];
+
 #[inline]
 fn days(year: u16, month: u16, day: u16) -> Option<i32> {
     let day = Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
@@ -63,6 +95,12 @@ fn full_year(short: u16) -> u16 {
 }
 
 impl Day {
+    /// The date that a number such as 20240313 spells, if it is one of these centuries.
+    pub fn packed(number: i128) -> Option<Self> {
+        let digits = u32::try_from(number).ok().filter(|digits| (19_000_000..21_000_000).contains(digits))?;
+        days((digits / 10_000) as u16, (digits / 100 % 100) as u16, (digits % 100) as u16).map(Self::Known)
+    }
+
     /// Days since 1970, unless there is no such date in this order.
     #[inline]
     pub fn in_order(self, order: DateOrder) -> Option<i32> {
@@ -84,6 +122,13 @@ impl Stamp {
     #[inline]
     pub fn parse(cell: &[u8]) -> Option<Self> {
         Self::plain(cell).or_else(|| Self::parse_any(cell))
+    }
+
+    /// Whether a cell would be a time, but for an abbreviation at its end that stands for no one zone.
+    pub fn has_unknown_zone(cell: &[u8]) -> bool {
+        let letters = cell.iter().rev().take_while(|byte| byte.is_ascii_uppercase()).count();
+        let rest = cell[..cell.len() - letters].strip_suffix(b" ").filter(|_| (3..=5).contains(&letters));
+        rest.and_then(Self::parse).is_some_and(|stamp| stamp.clock.is_some())
     }
 
     /// The commonest spelling, quickly: `2014-08-01T07:50:00`, or the same with a space.
@@ -142,6 +187,9 @@ impl Clock {
             text.spaces();
         }
         let mut zone = text.word(&["z", "utc", "gmt"]).map(|_| Zone::Utc);
+        if let Some((_, minutes)) = ZONES.iter().find(|(name, _)| name.as_bytes() == text.0) {
+            (zone, text.0) = (Some(Zone::Offset(60 * minutes)), &[]);
+        }
         if let Some(sign) = text.any_of(b"+-") {
             let (hours, minutes) = match text.number()? {
                 (packed, 4) => (packed / 100, packed % 100),

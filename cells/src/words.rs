@@ -29,8 +29,15 @@ pub fn non_finite(cell: &[u8]) -> Option<f64> {
     is_word.then(|| str::from_utf8(cell).ok()?.parse().ok())?
 }
 
-/// Whether a spreadsheet would run this text. A leading apostrophe stops that.
+/// Whether text needs a leading apostrophe in a CSV file: because a spreadsheet would run it, or because it looks as if
+/// it had been given one for that.
 pub fn is_formula(text: &str) -> bool {
+    let text = text.trim_start_matches('\'');
     let is_harmless = || text.len() == 1 || text.parse::<f64>().is_ok_and(f64::is_finite);
     (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])) && !is_harmless()
+}
+
+/// A cell of a CSV file, without the apostrophe that kept a spreadsheet from running it.
+pub fn unescaped(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(cell)
 }

@@ -58,7 +58,7 @@ impl Unpacker<'_> {
         let mut archive = zip::ZipArchive::new(file).map_err(damaged)?;
         for index in 0..archive.len() {
             let entry = archive.by_index(index).map_err(damaged)?;
-            let name = entry.name().replace('\\', "/");
+            let name = entry.name().map_err(damaged)?.replace('\\', "/");
             if entry.is_symlink() {
                 self.leave_out(name.as_ref());
             } else if !entry.is_dir() {

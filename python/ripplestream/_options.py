@@ -61,6 +61,8 @@ class IngestOptions(SeriesOptions, VideoOptions, total=False):
     delimiter: str
     decimal: Literal[".", ","]
     header: int
+    encoding: str
+    sheet: str
 
 
 class ExportOptions(TypedDict, total=False):

@@ -8,7 +8,7 @@ use maud::Markup;
 use ripplestream_errors::Result;
 use ripplestream_settings::Options;
 use ripplestream_store::{Chain, Observer, RecordId, Remains, Segment, Stream, Transaction};
-use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text};
+use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text, uncompressed};
 use ripplestream_streams::messages::{MessageReader, Refusal, Restored, Topic};
 use ripplestream_streams::report::Section;
 use ripplestream_streams::tune::{Subject, Sweep};
@@ -19,7 +19,7 @@ use crate::blocks::Segments;
 use crate::redact::{Redaction, redact};
 use crate::{ExportOptions, KIND, NOUNS, Selection, export, ingest, ledger, message, reader, report, tune};
 
-const EXTENSIONS: [&str; 5] = ["csv", "jsonl", "ndjson", "parquet", "tsv"];
+const EXTENSIONS: [&str; 7] = ["csv", "jsonl", "lp", "ndjson", "parquet", "tsv", "xlsx"];
 /// How Parquet starts, and text in UTF-16.
 const MARKS: [&[u8]; 3] = [b"PAR1", b"\xFF\xFE", b"\xFE\xFF"];
 
@@ -36,14 +36,21 @@ impl Kind for Series {
     }
 
     fn claim(&self, file: &Path) -> Result<Option<Claim>> {
-        Ok((has_extension(file, &EXTENSIONS) || is_pipe(file)?).then_some(Claim::Name))
+        // Excel keeps such a file beside a workbook that is open.
+        let is_lock = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"));
+        Ok(((has_extension(uncompressed(file), &EXTENSIONS) && !is_lock) || is_pipe(file)?)
+            .then_some(Claim::Name))
     }
 
     /// A file that was named need only start like a table. One that was found must show that it is one.
     fn recognises(&self, file: &Path, is_named: bool) -> Result<bool> {
         let head = head(file)?;
         let starts_so = is_text(&head) || MARKS.iter().any(|mark| head.starts_with(mark));
-        Ok(starts_so && (is_named || Table::is_recognised(file)))
+        Ok(if is_named {
+            starts_so || table::is_packed(&head)
+        } else {
+            starts_so && Table::is_recognised(file)
+        })
     }
 
     fn reads_lines(&self) -> bool {

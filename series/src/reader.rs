@@ -9,7 +9,7 @@ use ripplestream_errors::{Result, unless_lost};
 use ripplestream_store::{RecordId, Segment, Store, Stream};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_timeseries::block::Decoder;
-use ripplestream_timeseries::schema::{conform, find_column, principal, time_column, unify};
+use ripplestream_timeseries::schema::{conform, find_column, principal, unify};
 use ripplestream_timeseries::summary;
 use ripplestream_timeseries::table::TimeRange;
 
@@ -156,7 +156,7 @@ impl Rows {
             columns.extend(new);
         }
         if columns.len() < whole.fields().len() {
-            let time = time_column(&whole).filter(|_| range.is_some());
+            let time = range.iter().flat_map(TimeRange::columns);
             decoder.restrict_to(
                 columns.iter().copied().chain(time).map(|column| whole.field(column).name().clone()),
             );

@@ -24,6 +24,10 @@ pub const TEXT_OF: &str = "ripplestream.text_of";
 pub const FORM_OF: &str = "ripplestream.form_of";
 /// A field with this key names its rows, as a key or an index does. It is no measurement, so it stays exact.
 pub const LABEL: &str = "ripplestream.label";
+/// A field with this key was written with that unit in its cells.
+pub(crate) const UNIT: &str = "ripplestream.unit";
+/// The schema's metadata gives under this key the order in which the stream's last table spelled its dates, if that was open.
+pub(crate) const DATE_ORDER: &str = "ripplestream.date_order";
 
 /// The index of a schema's time column.
 pub fn time_column(schema: &Schema) -> Option<usize> {
@@ -112,6 +116,13 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
                         describe(old)
                     ))
                 };
+                if let Some((here, there)) = new.metadata().get(UNIT).zip(fields[place].metadata().get(UNIT))
+                    && here != there
+                {
+                    return Err(Error::Data(format!(
+                        "column {name:?} is in {here} here, and in {there} in the stream"
+                    )));
+                }
                 let column_type = widest(ColumnType::of(name, old)?, column_type).ok_or_else(conflict)?;
                 fields[place].set_data_type(column_type.data_type());
             }
@@ -142,7 +153,8 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
     }
     let metadata =
         [Some(table), stored].into_iter().flatten().flat_map(|schema| own_metadata(schema.metadata()));
-    Ok(Arc::new(Schema::new_with_metadata(fields, HashMap::from_iter(metadata))))
+    let order = table.metadata().get(DATE_ORDER).map(|order| (DATE_ORDER.into(), order.clone()));
+    Ok(Arc::new(Schema::new_with_metadata(fields, HashMap::from_iter(metadata.chain(order)))))
 }
 
 /// For each of the table's columns, its place in the other schema.

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod arrivals;
 mod cases;
 mod command;
 #[path = "../common/mod.rs"]

@@ -83,7 +83,7 @@ impl Reading {
         let cell = if text.is_empty() {
             return Err("it is empty".into());
         } else if let Some(numeral) = Numeral::alone(text.as_bytes()) {
-            number(numeral).unwrap_or_else(|| Cell::Text(text.into()))
+            number(numeral).filter(|_| !numeral.is_padded()).unwrap_or_else(|| Cell::Text(text.into()))
         } else if let Some(flag) = boolean(text.as_bytes()) {
             form.literal = (text != flag.to_string()).then(|| text.into());
             Cell::Boolean(flag)

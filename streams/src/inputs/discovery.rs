@@ -8,7 +8,7 @@ use globset::{Glob, GlobSet};
 use ripplestream_errors::{At, Error, Result, without_secrets};
 use walkdir::WalkDir;
 
-use super::{Claim, Feed, Source, is_pipe, natural};
+use super::{Claim, Feed, Source, is_pipe, natural, uncompressed};
 use crate::Kind;
 
 /// How inputs are found.
@@ -114,7 +114,7 @@ impl<'a> Finder<'a> {
         let unread =
             || Error::Unsupported(format!("{}: no kind of stream in this build reads it", file.display()));
         let members = matches!(claimed, Some((_, Claim::Member))).then(|| vec![file.into()]);
-        let name = Path::new(file.file_stem().unwrap_or_default());
+        let name = Path::new(uncompressed(file).file_stem().unwrap_or_default());
         found.add(name, kind.ok_or_else(unread)?, Source { path: file.into(), members });
         Ok(())
     }
@@ -156,7 +156,7 @@ impl<'a> Finder<'a> {
                 };
                 let source = Source { path: file.clone(), members: None };
                 let Some(name) = kind.stream_in_folder(file.strip_prefix(root).unwrap_or(file)) else {
-                    found.add(&folder.join(file.file_stem().unwrap_or_default()), kind, source);
+                    found.add(&folder.join(uncompressed(file).file_stem().unwrap_or_default()), kind, source);
                     continue;
                 };
                 let name = if name.as_os_str().is_empty() { name_as_typed(root)? } else { name };

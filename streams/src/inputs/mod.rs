@@ -77,6 +77,12 @@ pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     extensions.iter().any(|known| known.eq_ignore_ascii_case(extension))
 }
 
+/// A file's name, without the extension of gzip or zstd if it has one.
+pub fn uncompressed(path: &Path) -> &Path {
+    let name = if has_extension(path, &["gz", "zst"]) { path.file_stem() } else { path.file_name() };
+    Path::new(name.unwrap_or_default())
+}
+
 /// Whether it can be read only once, and so must not be looked into.
 pub fn is_pipe(path: &Path) -> Result<bool> {
     if path == Path::new("-") {

@@ -7,7 +7,10 @@ use arrow_array::builder::StringBuilder;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_buffer::NullBufferBuilder;
 use arrow_schema::{Field, Schema, SchemaRef};
-use ripplestream_cells::{Clock, Numeral, Stamp, Zone, boolean, is_missing, non_finite, plain_integer};
+use ripplestream_cells::{
+    Clock, DateOrder, Day, Numeral, Stamp, Zone, boolean, is_missing, non_finite, plain_integer, split_unit,
+    unescaped,
+};
 
 use super::recipe::{Parse, Reading, Recipe};
 use super::records::at_line;
@@ -15,7 +18,7 @@ use super::rows::Rows;
 use super::timeline::TimeReading;
 use crate::column_type::ColumnType;
 use crate::rule::Value;
-use crate::schema::{OFFSET_OF, TEXT_OF, TIME, field};
+use crate::schema::{DATE_ORDER, OFFSET_OF, TEXT_OF, TIME, UNIT, field};
 use crate::{Error, Result};
 
 const BATCH_CELLS: usize = 1 << 18;
@@ -24,8 +27,10 @@ const BATCH_BYTES: u64 = 8 << 20;
 impl Recipe {
     pub fn schema(&self) -> SchemaRef {
         let fields: Vec<Field> = self.readings.iter().flat_map(Reading::fields).collect();
+        let order =
+            self.date_order.map(|order| (DATE_ORDER.into(), ["dmy", "mdy", "ymd"][order as usize].into()));
         let metadata: HashMap<String, String> =
-            self.time.iter().map(|name| (TIME.into(), name.clone())).collect();
+            self.time.iter().map(|name| (TIME.into(), name.clone())).chain(order).collect();
         Arc::new(Schema::new_with_metadata(fields, metadata))
     }
 }
@@ -43,7 +48,9 @@ impl Reading {
         let companion = companion.map(|(what, column_type, key)| {
             field(&format!("{} ({what})", self.name), &column_type, [(key.into(), self.name.clone())])
         });
-        [field(&self.name, &self.column_type, [])].into_iter().chain(companion)
+        [field(&self.name, &self.column_type, self.unit.clone().map(|unit| (UNIT.into(), unit)))]
+            .into_iter()
+            .chain(companion)
     }
 }
 
@@ -140,12 +147,12 @@ impl<'a> Column<'a> {
                 Some(integer)
             }
             Parse::Nothing => None,
-            Parse::Text => return self.add_text(written),
+            Parse::Text { escaped } => return self.add_text(written, escaped),
             Parse::Boolean => optional(value(), |cell| boolean(cell).map(i64::from))?,
             Parse::Number { mark, strays: false } => optional(value(), |cell| self.number(cell, mark))?,
             Parse::Number { mark, strays: true } => {
                 let word = value().and_then(|cell| self.number(cell, mark));
-                self.add_text(value().filter(|_| word.is_none()))?;
+                self.add_text(value().filter(|_| word.is_none()), true)?;
                 word
             }
             Parse::Time(reading) => {
@@ -168,12 +175,14 @@ impl<'a> Column<'a> {
         format!("{cell:?} in column {name:?} does not fit the column's type, {}", column_type.data_type())
     }
 
-    fn add_text(&mut self, cell: Option<&[u8]>) -> Option<()> {
-        self.texts.append_option(optional(cell, |cell| str::from_utf8(cell).ok())?);
+    fn add_text(&mut self, cell: Option<&[u8]>, is_escaped: bool) -> Option<()> {
+        let text = optional(cell, |cell| str::from_utf8(cell).ok())?;
+        self.texts.append_option(if is_escaped { text.map(unescaped) } else { text });
         Some(())
     }
 
     fn number(&mut self, cell: &[u8], mark: u8) -> Option<i64> {
+        let cell = if self.reading.unit.is_some() { split_unit(cell)?.0 } else { cell };
         match (Numeral::scan(cell, mark), &self.reading.column_type) {
             (Some(numeral), ColumnType::F64) => numeral.float(&mut self.scratch).map(Value::word),
             (None, ColumnType::F64) => non_finite(cell).map(Value::word),
@@ -200,6 +209,12 @@ impl<'a> Column<'a> {
                     None,
                 ));
             }
+            TimeReading::Packed => {
+                return Some((
+                    Day::packed(plain_integer(cell)?.into())?.in_order(DateOrder::YearFirst)?.into(),
+                    None,
+                ));
+            }
             TimeReading::Written { order, clock_column, .. } => (order, clock_column),
         };
         let stamp = Stamp::parse(cell)?;
@@ -218,11 +233,13 @@ impl<'a> Column<'a> {
     }
 
     fn finish(mut self, arrays: &mut Vec<ArrayRef>) -> Result<()> {
-        if !matches!(self.reading.parse, Parse::Text) {
+        if !matches!(self.reading.parse, Parse::Text { .. }) {
             arrays.push(self.values.finish(&self.reading.column_type)?);
         }
         match self.reading.parse {
-            Parse::Text | Parse::Number { strays: true, .. } => arrays.push(Arc::new(self.texts.finish())),
+            Parse::Text { .. } | Parse::Number { strays: true, .. } => {
+                arrays.push(Arc::new(self.texts.finish()))
+            }
             Parse::Time(TimeReading::Written { has_offsets: true, .. }) => {
                 arrays.push(self.offsets.finish(&ColumnType::I32)?)
             }

@@ -18,6 +18,8 @@ pub(super) struct Dialect {
     /// The number of records before the data, and the lines among them that are not the header.
     pub preamble: usize,
     pub passed_over: Vec<u64>,
+    /// Whether each row starts with its time, so that last lines that start with a word are a footer.
+    pub may_have_footer: bool,
     /// Whether the first lines hold numbers or times, in as many cells each. Prose does not.
     pub is_recognised: bool,
 }
@@ -37,15 +39,19 @@ impl Dialect {
                 let is_recognised = first.ends_with('}');
                 return Ok(Self { is_json: true, delimiter: NO_DELIMITER, is_recognised, ..Self::default() });
             }
-            Some(first) if first == "[" || first.starts_with("[{") => {
-                return Err(at_line(1, "this is a JSON array; a table in JSON has one object to a line"));
+            Some("[") => {
+                return Err(at_line(1, "this is a JSON array, and not one of objects"));
             }
             _ => {}
         }
-        let sample = match options.delimiter {
+        let mut sample = match options.delimiter {
             Some(delimiter) => Sample::read(extent, delimiter as u8, true)?,
             None => best_split(extent, &whole_lines)?,
         };
+        if options.header.is_none() {
+            refuse_other_shapes(&sample)?;
+        }
+        sample.name_row_numbers();
         let ((_, regular, typed), body) = (sample.shape(), sample.body());
         let mut inner_cells =
             body.iter().flat_map(|line| line.cells.windows(2)).filter(|pair| !pair[1].is_empty()).peekable();
@@ -60,6 +66,37 @@ impl Dialect {
         dialect.find_header(&sample, options)?;
         Ok(dialect)
     }
+}
+
+/// Refuses what would otherwise be read as nonsense: a report of several tables, and a table with a column for each time.
+fn refuse_other_shapes(sample: &Sample) -> Result<()> {
+    let mut rules = sample.lines.iter().filter(|line| line.is_rule);
+    let (width, _, typed) = sample.shape();
+    if let (Some(first), Some(_)) = (rules.next(), rules.nth(1))
+        && (width == 1 || typed < 0.15)
+    {
+        return Err(at_line(
+            first.number,
+            "this is a report with banners, and not one table; save its table as a file of its own",
+        ));
+    }
+    if let [first, rows @ ..] = &sample.content()[..] {
+        let times = Vec::from_iter(
+            (0..first.cells.len())
+                .filter(|&column| first.class(column) == Class::Time && first.cells[column].len() >= 8),
+        );
+        let is_numbers = |line: &&Line| {
+            times.iter().all(|&column| matches!(line.class(column), Class::Number | Class::Empty))
+        };
+        if times.len() > 1 && !rows.is_empty() && rows.iter().all(is_numbers) {
+            let advice = "turn the table so that each time has a row, or keep it as it is with";
+            return Err(at_line(
+                first.number,
+                format!("its columns are named by times; {advice} --header={}", first.number),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The delimiter under which the lines are most regular, and most cells are numbers or times.

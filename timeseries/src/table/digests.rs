@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 /// Digests of a table's first rows. They are of the cells, so quoting and line ends make no difference.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Digests {
     hasher: blake3::Hasher,
     /// Hashing is much quicker in large pieces. The last row always waits here.

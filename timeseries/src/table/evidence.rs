@@ -1,8 +1,8 @@
 //! What every cell of a column says about the column's type.
 
 use ripplestream_cells::{
-    Clock, Day, MARKS, Numeral, PLAUSIBLE_SECONDS, Stamp, Zone, boolean, has_unit, is_missing, non_finite,
-    plain_integer,
+    Clock, Day, MARKS, Numeral, PLAUSIBLE_SECONDS, Stamp, Zone, boolean, has_unit, is_missing,
+    is_placeholder, non_finite, plain_integer, split_unit,
 };
 
 use super::{DateOrder, TimeUnit};
@@ -32,15 +32,27 @@ pub(super) struct Evidence {
     pub filled: u64,
     pub missing: u64,
     pub booleans: u64,
+    /// Cells that are strings in JSON.
+    pub quoted: u64,
     pub numbers: Numbers,
     pub times: Times,
     /// The first different cells that are not numbers, and how many cells are numbers but for a unit.
     pub words: Vec<Vec<u8>>,
     pub with_units: u64,
+    pub measured: Option<Box<Measured>>,
     pub first_word: Seen,
     pub not_utf8: Seen,
     /// The last of `words` that is nothing but text. It need not be looked at again.
     plain_word: Option<Vec<u8>>,
+}
+
+/// The cells that are a number and then a unit.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Measured {
+    pub unit: String,
+    pub other_unit: Seen,
+    /// Of their numbers alone.
+    pub bare: Evidence,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,6 +73,8 @@ pub(super) struct Numbers {
     pub epochs: [u64; 4],
     /// How many could instead be dates and hours, as 2024013123 could.
     pub packed: u64,
+    /// How many could be dates, as 20240131 could.
+    pub dates: u64,
     pub rises: u64,
     pub falls: u64,
     pub decimals: usize,
@@ -80,8 +94,12 @@ pub(super) struct Times {
     pub zoned: Seen,
     pub unzoned: Seen,
     pub has_offsets: bool,
-    /// The first cell like 10:00-11:00 whose offset has moved along with its clock, and so is none.
-    pub stretch: Seen,
+    /// How many cells are like 10:00-11:00, and the first whose offset has moved along with its clock, and so may be none.
+    stretches: u64,
+    first_stretch: Seen,
+    /// The first cell that ends in an abbreviation which stands for no one zone.
+    pub unknown_zone: Seen,
+
     last_zone: Option<Zone>,
     /// Of dates whose order is open: the first that is impossible in each order, the first that differs
     /// by order, and how often each field changes.
@@ -139,15 +157,45 @@ impl Evidence {
             return;
         }
         remember(&mut self.times.first_other, cell, line);
+        if self.times.unknown_zone.is_none() && Stamp::has_unknown_zone(cell) {
+            remember(&mut self.times.unknown_zone, cell, line);
+        }
         if str::from_utf8(cell).is_err() {
             remember(&mut self.not_utf8, cell, line);
         }
         match (boolean(cell), has_unit(cell)) {
             (Some(_), _) => self.booleans += 1,
-            (_, true) => self.with_units += 1,
+            (_, true) => self.add_with_unit(cell, line),
             _ if clock.is_none() && self.words.len() <= FEW_WORDS => self.plain_word = Some(written.into()),
             _ => {}
         }
+    }
+
+    fn add_with_unit(&mut self, cell: &[u8], line: &dyn Fn() -> u64) {
+        self.with_units += 1;
+        let Some((number, unit)) = split_unit(cell) else { return };
+        let unit = String::from_utf8_lossy(unit);
+        let measured = self
+            .measured
+            .get_or_insert_with(|| Box::new(Measured { unit: unit.to_string(), ..Measured::default() }));
+        if measured.unit != unit {
+            remember(&mut measured.other_unit, cell, &line);
+        }
+        measured.bare.filled += 1;
+        measured.bare.numbers.add(number, &line);
+    }
+
+    /// Whether every cell is a string in JSON. NaN has to be one, and says nothing by that.
+    pub fn is_quoted(&self) -> bool {
+        self.quoted == self.filled && self.numbers.non_finite < self.filled
+    }
+
+    /// Whether it has nothing but what a sensor says in place of a reading, such as `unavailable`.
+    pub fn has_only_placeholders(&self) -> bool {
+        let numbers = self.numbers.count(0).max(self.numbers.count(1));
+        numbers == 0
+            && (1..=FEW_WORDS).contains(&self.words.len())
+            && self.words.iter().all(|word| is_placeholder(word))
     }
 
     /// The cells that hold something.
@@ -198,6 +246,8 @@ impl Numbers {
         }
         if whole >= PLAUSIBLE_SECONDS.start {
             self.add_epoch(whole);
+        } else if whole >= 19_000_000 && is_integer {
+            self.dates += u64::from(Day::packed(whole).is_some());
         }
     }
 
@@ -247,15 +297,23 @@ impl Times {
 
     fn add_clock(&mut self, clock: Option<Clock>, cell: &[u8], line: &impl Fn() -> u64) {
         let Clock { seconds, digits, zone, .. } = clock.unwrap_or_default();
-        if let Some(Zone::Offset(east)) = zone
-            && self.last_zone.replace(Zone::Offset(east)).is_some_and(|last| Some(last) != zone)
-            && (1..=3600).contains(&(-east - seconds))
-        {
-            remember(&mut self.stretch, cell, line);
+        if let Some(Zone::Offset(east)) = zone {
+            let has_moved = self.last_zone.replace(Zone::Offset(east)).is_some_and(|last| Some(last) != zone);
+            if (1..=3600).contains(&(-east - seconds)) {
+                self.stretches += 1;
+                if has_moved {
+                    remember(&mut self.first_stretch, cell, line);
+                }
+            }
         }
         self.digits = self.digits.max(digits);
         self.has_offsets |= matches!(zone, Some(Zone::Offset(_)));
         remember(if zone.is_some() { &mut self.zoned } else { &mut self.unzoned }, cell, line);
+    }
+
+    /// A cell that shows the column to hold stretches such as 10:00-11:00. A time in America looks like one for an hour a day.
+    pub fn stretch(&self) -> Option<&Example> {
+        self.first_stretch.as_deref().filter(|_| 2 * self.stretches > self.stamps.max(self.bare_clocks))
     }
 
     /// The order of day and month, if only one of the two is possible.

@@ -9,7 +9,7 @@ use super::sample::{Class, Line, SAMPLE_LINES, Sample, commonest};
 use crate::Result;
 
 /// The most lines of units and the like that may lie between the header and the data.
-const MAX_UNIT_LINES: usize = 4;
+const MAX_UNIT_LINES: usize = 8;
 
 impl Dialect {
     pub fn find_header(&mut self, sample: &Sample, options: &ReadOptions) -> Result<()> {
@@ -58,6 +58,8 @@ impl Dialect {
         };
         self.passed_over = sample.lines.iter().filter(is_passed_over).map(|line| line.number).collect();
 
+        self.may_have_footer =
+            profile.class(0) == Class::Time && !options.has_no_time() && options.text.is_empty();
         self.header = header.map(|header| {
             let mut names = header.cells.clone();
             if header.is_comment && names[0].starts_with("# ") {
@@ -129,16 +131,22 @@ impl Profile {
             self.typed()
                 .any(|(column, _)| line.class(column) == Class::Text && is_time_name(&line.cells[column]))
         };
+        let has_distinct_names = |line: &&Line| {
+            (1..line.cells.len()).all(|place| {
+                line.cells[place].is_empty() || !line.cells[..place].contains(&line.cells[place])
+            })
+        };
         let wide = || above.iter().copied().filter(is_wide);
         // Under a time column a header may be followed by units. Without one, units look like a header.
         let has_time = self.classes.contains(&Class::Time);
         let after_gap = |line: &&Line| line.number as usize - line.index == data.number as usize - data.index;
         let nearest: Vec<&Line> = wide().filter(all_text).filter(after_gap).collect();
-        let header = nearest
+        let header = nearest.iter().copied().find(names_time).or(nearest
             .iter()
             .copied()
-            .find(names_time)
-            .or(nearest.first().copied().filter(|_| has_time || self.classes.len() == 1));
+            .find(has_distinct_names)
+            .or(nearest.first().copied())
+            .filter(|_| has_time || self.classes.len() == 1));
         if let (None, [.., before, last]) = (header, &nearest[..]) {
             let doubt =
                 format!("this or line {} may be the header; say which with --header=LINE", last.number);

@@ -1,9 +1,10 @@
-//! Tables in and out: CSV and its kin, JSON Lines, and Parquet.
+//! Tables in and out: CSV and its kin, JSON Lines and Parquet, and on the way in what can be turned into those.
 //!
 //! A table is read twice. [`Table::survey`] checks every line and gathers evidence, so that types and date
 //! orders are judged on all the data and a fault is found before anything is written. [`Table::rows`] then
 //! streams it as Arrow batches. `docs/tables.md` has the rules.
 
+mod arrival;
 mod build;
 mod columnar;
 mod dialect;
@@ -30,8 +31,10 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema, SchemaRef};
+use ripplestream_cells::is_time_name;
 pub use ripplestream_cells::{DateOrder, TimeUnit, parse_time};
 
+pub use self::arrival::is_packed;
 use self::columnar::Parquet;
 use self::dialect::Dialect;
 use self::digests::Digests;
@@ -43,7 +46,7 @@ use self::records::Extent;
 use self::rows::Rows;
 use self::survey::{Survey, SurveyedColumn};
 pub use self::write::{Format, write, write_json_lines};
-use crate::schema::time_column;
+use crate::schema::{DATE_ORDER, time_column};
 use crate::{Bounds, Result};
 
 /// Hears of each run of bytes that has been read, and stops the reading by failing.
@@ -56,6 +59,8 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 #[derive(Debug)]
 pub struct Table {
     extent: Extent,
+    /// The size of the file itself, which may be packed.
+    bytes: u64,
     content: Content,
     rows: u64,
     is_cut: bool,
@@ -71,8 +76,7 @@ enum Content {
 impl Table {
     /// Whether a file's first lines show that it is a table, whatever its name.
     pub fn is_recognised(path: &Path) -> bool {
-        let dialect =
-            || Dialect::of(&Extent { path: path.into(), length: u64::MAX }, &ReadOptions::default());
+        let dialect = || Dialect::of(&Extent::of(path, None)?, &ReadOptions::default());
         is_parquet(path).unwrap_or(false) || dialect().is_ok_and(|dialect| dialect.is_recognised)
     }
 
@@ -84,20 +88,31 @@ impl Table {
         progress: Progress,
     ) -> Result<Self> {
         options.check()?;
-        let (extent, mut digests) =
-            (Extent { path: path.into(), length: path.metadata()?.len() }, Digests::new(prefixes));
-        let content = match is_parquet(path)? {
-            true => Content::Parquet(Parquet::survey(path, options, &mut digests, progress)?),
-            false => {
-                Content::Text(Survey::of(&extent, Dialect::of(&extent, options)?, &mut digests, progress)?)
-            }
+        let bytes = path.metadata()?.len();
+        let extent = arrival::open(path, options, progress)?;
+        // What a file has been turned into is of another size, so its own bytes are told at the end.
+        let is_own = *extent.path == *path;
+        let told = |read: u64| progress(if is_own { read } else { 0 });
+        let mut digests = Digests::new(prefixes);
+        let content = match is_parquet(&extent.path)? {
+            true => Content::Parquet(Parquet::survey(&extent.path, options, &mut digests, &told)?),
+            false => Content::Text(Survey::of(&extent, Dialect::of(&extent, options)?, &mut digests, &told)?),
         };
-        Ok(Self { extent, content, rows: digests.rows, is_cut: digests.is_cut, digests: digests.found })
+        progress(if is_own { 0 } else { bytes })?;
+        let bytes = if is_own { extent.length } else { bytes };
+        Ok(Self {
+            extent,
+            bytes,
+            content,
+            rows: digests.rows,
+            is_cut: digests.is_cut,
+            digests: digests.found,
+        })
     }
 
     /// The size of the file when it was surveyed.
     pub fn bytes(&self) -> u64 {
-        self.extent.length
+        self.bytes
     }
 
     /// The number of rows.
@@ -146,6 +161,16 @@ impl Table {
     }
 }
 
+/// The order of day and month, if some tables show one and none shows the other.
+fn agreed_order<'a>(tables: impl Iterator<Item = &'a Table>) -> Option<DateOrder> {
+    let dates = tables
+        .flat_map(Table::text_columns)
+        .map(|column| &column.evidence)
+        .filter(|evidence| evidence.times.stamps == evidence.values() && !evidence.times.is_dotted);
+    let mut orders = dates.filter_map(|evidence| evidence.times.proven_order());
+    orders.next().filter(|first| orders.all(|other| other == *first))
+}
+
 fn is_parquet(path: &Path) -> Result<bool> {
     let mut magic = Vec::new();
     File::open(path)?.take(5).read_to_end(&mut magic)?;
@@ -170,7 +195,11 @@ enum Expected {
 pub struct Context {
     options: ReadOptions,
     bounds: Bounds,
-    date_order: Option<DateOrder>,
+    /// The order of dates that the stream shows or remembers, and the one that the whole run agrees on.
+    stream_order: Option<DateOrder>,
+    run_order: Option<DateOrder>,
+    /// Whether the stream has rows already, and its time column if so.
+    is_stored: bool,
     stream_time: Option<String>,
     /// The decimal marks that the stream's tables are known to use.
     marks: [bool; 2],
@@ -180,20 +209,22 @@ pub struct Context {
 
 impl Context {
     /// The context of a whole run. If its tables agree on whether day or month comes first, that settles
-    /// it for those that do not show it. A column that has a bound holds numbers.
+    /// it for the streams that do not show it. A column that has a bound holds numbers.
     pub fn of_run<'a>(
         tables: impl Iterator<Item = &'a Table>,
         options: &ReadOptions,
         bounds: &Bounds,
     ) -> Self {
-        let dates = tables
-            .flat_map(Table::text_columns)
-            .map(|column| &column.evidence)
-            .filter(|evidence| evidence.times.stamps == evidence.values() && !evidence.times.is_dotted);
-        let mut orders = dates.filter_map(|evidence| evidence.times.proven_order());
-        let date_order = orders.next().filter(|first| orders.all(|other| other == *first));
-        let (options, bounds) = (options.clone(), bounds.clone());
-        Self { options, bounds, date_order, stream_time: None, marks: [false; 2], expected: HashMap::new() }
+        Self {
+            options: options.clone(),
+            bounds: bounds.clone(),
+            stream_order: None,
+            run_order: agreed_order(tables),
+            is_stored: false,
+            stream_time: None,
+            marks: [false; 2],
+            expected: HashMap::new(),
+        }
     }
 
     /// The context of the tables that go into one stream, whose schema so far is `stored`. A column is of
@@ -204,7 +235,10 @@ impl Context {
         tables: impl Iterator<Item = &'a Table> + Clone,
         stored: Option<&Schema>,
     ) -> Self {
+        let remembered = stored.and_then(|schema| schema.metadata().get(DATE_ORDER)?.parse().ok());
         let mut context = Self {
+            stream_order: agreed_order(tables.clone()).or(remembered),
+            is_stored: stored.is_some(),
             marks: recipe::proven_marks(tables.clone().flat_map(Table::text_columns)),
             ..self.clone()
         };
@@ -217,6 +251,7 @@ impl Context {
             match recipe::why_text(evidence) {
                 None => _ = context.expected.entry(name.to_lowercase()).or_insert(Expected::Numbers),
                 Some(reason) if reason.is_empty() && is_undecided => {}
+                Some(_) if evidence.is_quoted() && is_time_name(name) => {}
                 Some(_) if evidence.times.stamps + evidence.times.bare_clocks > evidence.values() / 2 => {}
                 Some(_) => _ = context.expected.insert(name.to_lowercase(), Expected::Text),
             }

@@ -1,8 +1,8 @@
 //! The settings that settle what a table leaves ambiguous.
 
+use encoding_rs::Encoding;
 use ripplestream_cells::{DateOrder, TimeUnit};
-
-use ripplestream_settings::{Given, Options};
+use ripplestream_settings::{Fault, Given, Options};
 
 use crate::{Error, Result};
 
@@ -32,6 +32,17 @@ pub struct ReadOptions {
     /// The line that holds the column names, from 1, or 0 if none does.
     #[option(value = "LINE")]
     pub header: Option<u64>,
+    /// The encoding of text that is not UTF-8, such as windows-1252.
+    #[option(value = "NAME", with = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// The sheet of a workbook that has several.
+    #[option(value = "NAME")]
+    pub sheet: Option<String>,
+}
+
+fn encoding(given: Given) -> ripplestream_settings::Result<&'static Encoding> {
+    let unknown = || Fault::new("give an encoding such as windows-1252, shift_jis or utf-16le");
+    Encoding::for_label_no_replacement(given.text()?.as_bytes()).ok_or_else(unknown)
 }
 
 fn delimiter(given: Given) -> ripplestream_settings::Result<char> {

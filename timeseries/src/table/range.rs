@@ -1,5 +1,7 @@
 //! Choosing rows by their time.
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_schema::Schema;
 use jiff::Timestamp;
@@ -13,18 +15,35 @@ use crate::{Error, Result};
 /// Whole seconds and nanoseconds since 1970.
 type Instant = (i64, u32);
 
+/// No offset from UTC is as great.
+const DAY: i64 = 86_400;
+
 /// The rows from one time up to, and not including, another.
 #[derive(Clone, Debug)]
 pub struct TimeRange {
     column: usize,
     column_type: ColumnType,
-    range: std::ops::Range<Instant>,
+    offsets: Option<usize>,
+    ends: [End; 2],
+}
+
+#[derive(Clone, Copy, Debug)]
+struct End {
+    time: Instant,
+    /// Whether it is a time on each row's own clock, as that row's offset gives it.
+    is_local: bool,
+}
+
+impl End {
+    fn at(self, offset: i64) -> Instant {
+        (self.time.0.saturating_sub(if self.is_local { offset } else { 0 }), self.time.1)
+    }
 }
 
 impl TimeRange {
     /// The range between two ISO 8601 times, in a table with this schema. With neither, there is none.
     ///
-    /// A time without an offset is in the column's zone. One with an offset needs a column that has a zone.
+    /// A time without an offset is in the column's zone, or on each row's own clock if rows have offsets. One with an offset needs a column that has a zone.
     pub fn new(schema: &Schema, from: Option<&str>, to: Option<&str>) -> Result<Option<Self>> {
         if from.is_none() && to.is_none() {
             return Ok(None);
@@ -33,40 +52,54 @@ impl TimeRange {
             .ok_or_else(|| Error::Usage("the stream has no time column, so it has no time range".into()))?;
         let field = schema.field(column);
         let column_type = ColumnType::of(field.name(), field.data_type())?;
-        let has_offsets = companion(schema, OFFSET_OF, field.name()).is_some();
-        let instant = |text: Option<&str>, open_end: i64| {
-            text.map_or(Ok((open_end, 0)), |text| parse(text, &column_type, has_offsets))
+        let offsets = companion(schema, OFFSET_OF, field.name());
+        let end = |text: Option<&str>, open: i64| {
+            text.map_or(Ok(End { time: (open, 0), is_local: false }), |text| {
+                parse(text, &column_type, offsets.is_some())
+            })
         };
-        let range = instant(from, i64::MIN)?..instant(to, i64::MAX)?;
-        if range.start > range.end {
+        let ends = [end(from, i64::MIN)?, end(to, i64::MAX)?];
+        let slack = if ends[0].is_local == ends[1].is_local { 0 } else { DAY };
+        if ends[0].at(slack) > ends[1].at(-slack) {
             return Err(Error::Usage("the time range ends before it starts".into()));
         }
-        Ok(Some(Self { column, column_type, range }))
+        Ok(Some(Self { column, column_type, offsets, ends }))
+    }
+
+    /// The places of the columns that it looks at.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        [self.column].into_iter().chain(self.offsets)
     }
 
     /// Whether rows whose times lie within these whole seconds may be in the range.
     pub fn overlaps(&self, seconds: Option<(i64, i64)>) -> bool {
-        seconds.is_some_and(|(first, last)| (first, 0) < self.range.end && last >= self.range.start.0)
+        seconds
+            .is_some_and(|(first, last)| (first, 0) < self.ends[1].at(-DAY) && last >= self.ends[0].at(DAY).0)
     }
 
-    /// The whole seconds that the range reaches into.
+    /// The whole seconds that the range may reach into.
     pub fn seconds(&self) -> std::ops::RangeInclusive<i64> {
-        self.range.start.0..=self.range.end.0
+        self.ends[0].at(DAY).0..=self.ends[1].at(-DAY).0
     }
 
     /// The rows that are in the range, in their order.
     pub fn filter(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let times = rows.column(self.column);
+        let offsets = self.offsets.and_then(|offsets| rows.column(offsets).as_primitive_opt::<Int32Type>());
         let is_inside = |(row, word)| {
+            let offset = offsets
+                .filter(|offsets| offsets.is_valid(row))
+                .map_or(0, |offsets| offsets.value(row).into());
+            let [from, to] = self.ends.map(|end| end.at(offset));
             times.is_valid(row)
-                && self.column_type.instant(word).is_some_and(|time| self.range.contains(&time))
+                && self.column_type.instant(word).is_some_and(|time| (from..to).contains(&time))
         };
         let mask: Vec<bool> = self.column_type.words(times)?.into_iter().enumerate().map(is_inside).collect();
         Ok(arrow_select::filter::filter_record_batch(rows, &BooleanArray::from(mask))?)
     }
 }
 
-fn parse(text: &str, column_type: &ColumnType, has_offsets: bool) -> Result<Instant> {
+fn parse(text: &str, column_type: &ColumnType, has_offsets: bool) -> Result<End> {
     let refuse = |why: &str| Error::Usage(format!("{text:?} {why}"));
     let Some(Stamp { day: Day::Known(days), clock }) = Stamp::parse(text.trim().as_bytes()) else {
         return Err(refuse(
@@ -79,11 +112,7 @@ fn parse(text: &str, column_type: &ColumnType, has_offsets: bool) -> Result<Inst
         (Some(Zone::Utc), ColumnType::Timestamp(_, Some(_))) => on_the_clock,
         (Some(Zone::Offset(east)), ColumnType::Timestamp(_, Some(_))) => on_the_clock - i64::from(east),
         (Some(_), _) => return Err(refuse("has a zone, and the stream's times have none")),
-        (None, _) if has_offsets => {
-            return Err(refuse(
-                "needs an offset, such as +01:00 or Z, because the stream's times have their own",
-            ));
-        }
+        (None, _) if has_offsets => on_the_clock,
         (None, ColumnType::Timestamp(_, Some(name))) => {
             let zone = time_zone(name).ok_or_else(|| {
                 refuse(&format!("needs an offset, because the zone {name} is unknown here"))
@@ -94,7 +123,7 @@ fn parse(text: &str, column_type: &ColumnType, has_offsets: bool) -> Result<Inst
         }
         (None, _) => on_the_clock,
     };
-    Ok((seconds, nanoseconds))
+    Ok(End { time: (seconds, nanoseconds), is_local: has_offsets && zone.is_none() })
 }
 
 /// The zone of an Arrow timestamp: a name, or an offset such as `+01:00`.

@@ -1,9 +1,9 @@
 //! Deciding, from the evidence, how each column of a text table is read.
 
-use ripplestream_cells::MARKS;
+use ripplestream_cells::{DateOrder, MARKS};
 
 use super::evidence::{Evidence, Example, FEW_WORDS, Seen};
-use super::records::at_line;
+use super::records::{NOT_UTF8, at_line};
 use super::survey::{Survey, SurveyedColumn};
 use super::timeline::{self, TimeReading};
 use super::{Context, Expected};
@@ -18,12 +18,17 @@ pub(super) struct Reading {
     pub name: String,
     pub column_type: ColumnType,
     pub parse: Parse,
+    /// What follows the number in each cell.
+    pub unit: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Parse {
     Nothing,
-    Text,
+    /// In a CSV file it may be `escaped` for a spreadsheet.
+    Text {
+        escaped: bool,
+    },
     Boolean,
     /// With `strays`, cells that are not numbers go to a column of their own.
     Number {
@@ -38,6 +43,8 @@ pub(super) enum Parse {
 pub(super) struct Recipe {
     pub readings: Vec<Reading>,
     pub time: Option<String>,
+    /// The order of its dates, if their spelling leaves that open.
+    pub date_order: Option<DateOrder>,
     pub notices: Vec<String>,
 }
 
@@ -50,17 +57,20 @@ impl Recipe {
         let taken = timeline::add_times(&mut recipe, survey, context)?;
         for (index, column) in survey.columns.iter().enumerate() {
             if let Some(Example { line, text }) = column.evidence.not_utf8.as_deref() {
-                return Err(at_line(*line, format!("{text:?} is not UTF-8 text; save the table as UTF-8")));
+                return Err(at_line(*line, format!("{text:?} {NOT_UTF8}")));
             }
             // A delimiter at the end of each line makes a column with no name and no cells.
             let is_artefact = !column.is_named && column.evidence.filled == 0;
             if !taken.contains(&index) && !is_artefact {
-                let (column_type, parse) = recipe.read_as(column, survey, context)?;
+                let measured = without_unit(column, context)?;
+                let (column_type, parse) =
+                    recipe.read_as(measured.as_ref().map_or(column, |it| &it.0), survey, context)?;
                 recipe.readings.push(Reading {
                     column: index,
                     name: column.name.clone(),
                     column_type,
                     parse,
+                    unit: measured.map(|(_, unit)| unit),
                 });
             }
         }
@@ -80,7 +90,9 @@ impl Recipe {
             _ if context.options.is_text(name) => String::new(),
             (Some(Expected::Text), None) if values > 0 => "it is text elsewhere in the stream".into(),
             (Some(Expected::Text), reason) => reason.unwrap_or_default(),
+            (None, _) if values == 0 && evidence.is_quoted() => String::new(),
             _ if values == 0 => return Ok((ColumnType::Null, Parse::Nothing)),
+            _ if evidence.has_only_placeholders() => return self.read_as_numbers(column, survey, context),
             (None, _) if evidence.booleans == values => return Ok((ColumnType::Boolean, Parse::Boolean)),
             (None, Some(reason)) => reason,
             (_, Some(reason))
@@ -100,7 +112,7 @@ impl Recipe {
         if !reason.is_empty() {
             self.notices.push(format!("column {name:?} is read as text, because {reason}"));
         }
-        Ok((ColumnType::Text, Parse::Text))
+        Ok((ColumnType::Text, Parse::Text { escaped: !survey.dialect.is_json }))
     }
 
     fn read_as_numbers(
@@ -142,6 +154,22 @@ impl Recipe {
     }
 }
 
+/// A column that must hold numbers and has a unit in every cell, as its numbers alone, and that unit.
+fn without_unit(column: &SurveyedColumn, context: &Context) -> Result<Option<(SurveyedColumn, String)>> {
+    let SurveyedColumn { name, is_named, evidence } = column;
+    let measured = evidence.measured.as_deref().filter(|measured| measured.bare.filled == evidence.values());
+    let Some(measured) = measured.filter(|_| context.expected(name) == Some(Expected::Numbers)) else {
+        return Ok(None);
+    };
+    if let Some(Example { line, text }) = measured.other_unit.as_deref() {
+        let mixed =
+            format!("{text:?} in column {name:?} is not in {}, as the cells before it are", measured.unit);
+        return Err(at_line(*line, format!("{mixed}; export the column in one unit, or without any")));
+    }
+    let bare = SurveyedColumn { name: name.clone(), is_named: *is_named, evidence: measured.bare.clone() };
+    Ok(Some((bare, measured.unit.clone())))
+}
+
 /// Whether the column has integers that no one type of number holds exactly.
 fn is_too_great(Evidence { numbers, .. }: &Evidence) -> bool {
     let (least, most) = numbers.range;
@@ -161,11 +189,18 @@ pub(super) fn why_text(evidence: &Evidence) -> Option<String> {
         example.as_deref().map_or(String::new(), |Example { line, text }| format!("{text:?} on line {line}"))
     };
     if 2 * evidence.with_units > evidence.values() {
-        Some(format!("it has units or symbols, as in {}", shown(&evidence.first_word)))
+        let has_one = evidence
+            .measured
+            .as_ref()
+            .is_some_and(|it| it.other_unit.is_none() && it.bare.filled == evidence.values());
+        let advice = if has_one { "; give it an error bound to read it as numbers" } else { "" };
+        Some(format!("it has units or symbols, as in {}{advice}", shown(&evidence.first_word)))
     } else if count == evidence.numbers.non_finite && count < evidence.values() {
         Some(String::new())
     } else if 2 * count < evidence.values() && evidence.words.len() > FEW_WORDS {
         Some(format!("most of it is not numbers, such as {}", shown(&evidence.first_word)))
+    } else if evidence.is_quoted() && evidence.values() > 0 {
+        Some("its numbers are in quotes; give it an error bound to read it as numbers".into())
     } else if evidence.numbers.padded.is_some() && evidence.numbers.has_fraction == [false; 2] {
         Some(format!(
             "it has leading zeros, as in {}; give it an error bound to read it as numbers",

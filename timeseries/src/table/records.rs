@@ -3,14 +3,20 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Take};
 use std::path::Path;
+use std::sync::Arc;
 
 use csv::ByteRecord;
+use encoding_rs::Encoding;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use tempfile::TempPath;
 
 use crate::{Error, MAX_COLUMNS, MAX_LINE_BYTES, Result};
 
 /// Splits nothing, in a file that has one cell or one JSON object to a line.
 pub(super) const NO_DELIMITER: u8 = 0;
+
+/// What to do about text that is not UTF-8.
+pub(super) const NOT_UTF8: &str = "is not UTF-8 text; say what it is, as with --encoding=windows-1252";
 
 pub(super) fn at_line(line: u64, message: impl std::fmt::Display) -> Error {
     Error::Data(format!("line {line}: {message}"))
@@ -21,6 +27,29 @@ pub(super) fn at_line(line: u64, message: impl std::fmt::Display) -> Error {
 pub(super) struct Extent {
     pub path: Box<Path>,
     pub length: u64,
+    /// Without one it is UTF-8, or what its byte-order mark says.
+    pub encoding: Option<&'static Encoding>,
+    /// A temporary file goes with the last of these.
+    pub _temporary: Option<Arc<TempPath>>,
+}
+
+impl Extent {
+    pub fn of(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self> {
+        Ok(Self { path: path.into(), length: path.metadata()?.len(), encoding, _temporary: None })
+    }
+
+    pub fn temporary(path: Arc<TempPath>, encoding: Option<&'static Encoding>) -> Result<Self> {
+        Ok(Self { _temporary: Some(path.clone()), ..Self::of(&path, encoding)? })
+    }
+
+    /// Its bytes, in UTF-8 if it is text.
+    pub fn text(&self) -> Result<DecodeReaderBytes<Take<File>, Vec<u8>>> {
+        let file = File::open(&self.path)?.take(self.length);
+        // UTF-8 is passed on as it is, so that a byte that is none is refused and not replaced.
+        let encoding = self.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+        let mut builder = DecodeReaderBytesBuilder::new();
+        Ok(builder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(file))
+    }
 }
 
 pub(super) struct Records {
@@ -31,10 +60,8 @@ pub(super) struct Records {
 
 impl Records {
     pub fn open(extent: &Extent, delimiter: u8, has_quotes: bool) -> Result<Self> {
-        let file = File::open(&extent.path)?.take(extent.length);
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let text = Text {
-            decoded,
+            decoded: extent.text()?,
             bytes: 0,
             record_bytes: 0,
             last: b'\n',
@@ -170,7 +197,8 @@ impl Read for Text {
         }
         let length = loop {
             if self.has_lone_nul {
-                let message = "this is not UTF-8 text: it has a NUL byte; save the table as UTF-8";
+                let message =
+                    "this is not UTF-8 text: it has a NUL byte; say what it is, as with --encoding=utf-16le";
                 return Err(io::Error::new(ErrorKind::InvalidData, message));
             }
             let length = self.decoded.read(buffer)?;

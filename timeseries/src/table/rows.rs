@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use csv::ByteRecord;
+use ripplestream_cells::{Stamp, unescaped};
 
 use super::dialect::Dialect;
 use super::json;
-use super::records::{Extent, Records, at_line};
-use super::sample::Class;
+use super::records::{Extent, NOT_UTF8, Records, at_line};
+use super::sample::{Class, is_rule};
 use crate::{MAX_COLUMNS, Result};
 
 /// How often something happened, and on which line first.
@@ -35,6 +36,7 @@ pub(super) struct Oddities {
     pub comments: Sightings,
     pub headers: Sightings,
     pub unfinished: Sightings,
+    pub footers: Sightings,
 }
 
 pub(super) struct Rows {
@@ -50,6 +52,8 @@ pub(super) struct Rows {
     header: Vec<String>,
     width: usize,
     json_cells: ByteRecord,
+    /// For each of those, whether it was a string.
+    are_quoted: Vec<bool>,
     pub oddities: Oddities,
 }
 
@@ -69,6 +73,7 @@ impl Rows {
             header: Vec::new(),
             width: 0,
             json_cells: ByteRecord::new(),
+            are_quoted: Vec::new(),
             oddities: Oddities::default(),
         };
         if let Some(header) = &dialect.header {
@@ -97,6 +102,10 @@ impl Rows {
         }
         let cell = self.records.record.get(place)?;
         Some(if self.dialect.is_padded { unpad(cell) } else { cell }).filter(|cell| !cell.is_empty())
+    }
+
+    pub fn is_quoted(&self, column: usize) -> bool {
+        self.places.get(column).and_then(|&place| self.are_quoted.get(place)) == Some(&true)
     }
 
     pub fn line(&self) -> u64 {
@@ -142,6 +151,7 @@ impl Rows {
         }
         let first = record.get(0).unwrap_or_default();
         if [&b"#group"[..], b"#datatype", b"#default"].contains(&first)
+            || (self.width > 1 && is_rule(record))
             || (first.starts_with(b"#") && record.len() == 1 && self.width > 1)
         {
             self.oddities.comments.note(|| line);
@@ -153,10 +163,22 @@ impl Rows {
                 record.iter().map(|cell| String::from_utf8_lossy(without_bom(cell)).into_owned()).collect();
             return self.use_header(cells).map(|()| false);
         }
+        if self.dialect.may_have_footer
+            && first.first().is_some_and(u8::is_ascii_alphabetic)
+            && Class::of(first) == Class::Text
+            && !Stamp::has_unknown_zone(first)
+        {
+            self.oddities.footers.note(|| line);
+            return Ok(false);
+        }
         let cells = record.len();
         if self.dialect.header.is_none() && self.width == 0 {
             self.use_header(vec![String::new(); cells])?;
             self.width = cells;
+        } else if cells < self.width && self.dialect.delimiter == b' ' && !self.records.is_cut() {
+            let cause =
+                "since spaces set its cells apart, it does not show which are missing; save the table as CSV";
+            return Err(at_line(line, format!("it has {cells} of {} cells, and {cause}", self.width)));
         } else if cells < self.width {
             self.oddities.short_rows.note(|| line);
         } else if record.iter().skip(self.header.len()).any(|cell| !cell.trim_ascii().is_empty()) {
@@ -186,12 +208,9 @@ impl Rows {
         self.places.fill(usize::MAX);
         for (place, cell) in cells.iter().enumerate() {
             if cell.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(at_line(
-                    self.line(),
-                    format!("the name {cell:?} is not UTF-8 text; save the table as UTF-8"),
-                ));
+                return Err(at_line(self.line(), format!("the name {cell:?} {NOT_UTF8}")));
             }
-            let written = cell.trim();
+            let written = unescaped(cell.trim());
             let written = if self.dialect.is_padded { written.trim_matches('"') } else { written };
             let stem = if written.is_empty() { format!("column{}", place + 1) } else { written.into() };
             let is_free = |name: &String| {
@@ -228,6 +247,7 @@ impl Rows {
         let record = std::mem::take(&mut self.records.record);
         self.places.fill(usize::MAX);
         self.json_cells.clear();
+        self.are_quoted.clear();
         let read = self.add_fields("", &json::quote_non_finite(record.as_slice()), 0);
         self.records.record = record;
         read
@@ -254,6 +274,7 @@ impl Rows {
                     .transpose()
                     .map_err(invalid)?;
                 self.places[column] = self.json_cells.len();
+                self.are_quoted.push(text.is_some());
                 self.json_cells.push_field(text.as_deref().unwrap_or(value).as_bytes());
             }
         }

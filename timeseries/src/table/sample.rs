@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use csv::ByteRecord;
 use ripplestream_cells::{Clock, MARKS, Numeral, Stamp, boolean, is_missing, non_finite};
 
 use super::records::{Extent, Records};
@@ -37,6 +38,8 @@ pub(super) struct Line {
     pub cells: Vec<String>,
     pub classes: Vec<Class>,
     pub is_comment: bool,
+    /// Whether it only draws a line.
+    pub is_rule: bool,
 }
 
 impl Line {
@@ -73,16 +76,46 @@ impl Sample {
             }
             let cells: Vec<String> =
                 records.record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect();
+            let is_rule = is_rule(&records.record);
             let line = Line {
                 index,
                 number: records.line(),
-                is_comment: is_comment(&cells, lines.iter().all(|line: &Line| line.is_comment)),
+                is_comment: is_rule || is_comment(&cells, lines.iter().all(|line: &Line| line.is_comment)),
+                is_rule,
                 cells,
                 classes: records.record.iter().map(Class::of).collect(),
             };
             lines.extend((line.filled() > 0).then_some(line));
         }
+        // LabVIEW's settings look like rows, and it says where they end.
+        if let Some(end) = lines.iter().rposition(|line| line.cells[0].starts_with("***End_of_Header***")) {
+            lines[..=end].iter_mut().for_each(|line| line.is_comment = true);
+        }
         Ok(Self { delimiter, lines })
+    }
+
+    /// Gives the header a first cell if it lacks one for the rows' numbers, as R writes it.
+    pub fn name_row_numbers(&mut self) {
+        let content = self.content();
+        let [header, rows @ ..] = &content[..] else { return };
+        let numbers = rows
+            .iter()
+            .map(|row| row.cells[0].parse::<u64>().ok().filter(|_| row.used() > header.cells.len()));
+        let is_numbered = numbers
+            .collect::<Option<Vec<_>>>()
+            .is_some_and(|all| all.len() > 1 && all.is_sorted_by(|a, b| a < b));
+        let is_one_short = rows.iter().all(|row| row.cells.len() == header.cells.len() + 1);
+        let is_named = header.cells.len() > 1 && header.classes.iter().all(|&class| class == Class::Text);
+        let index = header.index;
+        if let Some(header) = self
+            .lines
+            .iter_mut()
+            .find(|line| line.index == index)
+            .filter(|_| is_numbered && is_one_short && is_named)
+        {
+            header.cells.insert(0, "row".into());
+            header.classes.insert(0, Class::Text);
+        }
     }
 
     pub fn content(&self) -> Vec<&Line> {
@@ -108,6 +141,13 @@ impl Sample {
             / content.len().max(1) as f64;
         (width, regular, count(|class| class > Class::Text) / count(|class| class > Class::Empty).max(1.0))
     }
+}
+
+/// Whether every cell is a row of dashes or equals signs. One dash may stand for a missing value.
+pub(super) fn is_rule(record: &ByteRecord) -> bool {
+    let is_drawn = |cell: &[u8]| cell.len() >= 3 && cell.iter().all(|byte| b"-= ".contains(byte));
+    let mut cells = record.iter().map(<[u8]>::trim_ascii);
+    record.get(0).is_some_and(|first| record.len() > 1 || first.len() >= 10) && cells.all(is_drawn)
 }
 
 /// A row may start with `#1001` or `#ff0000`, so below the first lines only what looks like prose is a comment.

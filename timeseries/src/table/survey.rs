@@ -24,10 +24,15 @@ pub(super) struct SurveyedColumn {
 
 impl Survey {
     pub fn of(extent: &Extent, dialect: Dialect, digests: &mut Digests, progress: Progress) -> Result<Self> {
-        let mut rows = Rows::open(extent, &dialect)?;
+        let (mut rows, fresh) = (Rows::open(extent, &dialect)?, digests.clone());
         let (mut columns, mut reported) = (Vec::<Evidence>::new(), 0);
         rows.names.iter().for_each(|name| digests.add_cell(name.to_lowercase().as_bytes()));
         while rows.advance()? {
+            // What is followed by a row was no footer.
+            if rows.oddities.footers.count > 0 {
+                *digests = fresh;
+                return Self::of(extent, Dialect { may_have_footer: false, ..dialect }, digests, progress);
+            }
             if columns.len() < rows.names.len() {
                 columns.resize_with(rows.names.len(), Evidence::default);
             }
@@ -36,6 +41,7 @@ impl Survey {
                 digests.add_length(cell.map_or(0, <[u8]>::len));
                 if let Some(cell) = cell {
                     evidence.add(cell, || rows.line());
+                    evidence.quoted += u64::from(dialect.is_json && rows.is_quoted(column));
                 }
             }
             digests.add_row(rows.records.record.as_slice());
@@ -55,7 +61,7 @@ impl Survey {
 
     /// What the user should know about lines that are not rows, or not whole ones.
     pub fn notices(&self) -> Vec<String> {
-        let Oddities { short_rows, empty_rows, comments, headers, unfinished } = self.oddities;
+        let Oddities { short_rows, empty_rows, comments, headers, unfinished, footers } = self.oddities;
         let mut notices = Vec::new();
         if !self.dialect.passed_over.is_empty() {
             let lines: Vec<String> = self.dialect.passed_over.iter().map(u64::to_string).collect();
@@ -72,6 +78,7 @@ impl Survey {
             (empty_rows, "with only empty cells, left out"),
             (comments, "of comment, left out"),
             (headers, "with a header again"),
+            (footers, "below the table, such as a total, left out"),
             (unfinished, "that is not finished, left out until it is"),
         ];
         for (seen, what) in sightings.into_iter().filter(|(seen, _)| seen.count > 0) {

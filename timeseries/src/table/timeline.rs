@@ -1,6 +1,6 @@
 //! Deciding which columns of a text table hold times, how to read them, and which is *the* time.
 
-use ripplestream_cells::{MARKS, is_the_time_name, is_time_name};
+use ripplestream_cells::{MARKS, is_clock_name, is_the_time_name, is_time_name};
 
 use super::evidence::{Example, Times};
 use super::recipe::{Parse, Reading, Recipe, decimal_mark};
@@ -18,6 +18,8 @@ pub(super) enum TimeReading {
     Written { order: DateOrder, clock_column: Option<usize>, has_offsets: bool },
     /// A count of this unit since 1970.
     Epoch { unit: TimeUnit, mark: u8 },
+    /// A date as one number, such as 20240313.
+    Packed,
 }
 
 /// A column, or a pair of them, that could be the table's time.
@@ -32,6 +34,13 @@ struct Candidate {
 /// Adds the readings of the time columns, and returns the file's columns that they take.
 pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context) -> Result<Vec<usize>> {
     let mut candidates = candidates(survey, context);
+    if let Some(column) = packed_dates(survey, context).filter(|_| candidates.is_empty()) {
+        let name = survey.columns[column].name.clone();
+        let (column_type, parse) = (ColumnType::Date, Parse::Time(TimeReading::Packed));
+        recipe.readings.push(Reading { column, name: name.clone(), column_type, parse, unit: None });
+        recipe.time = Some(name);
+        return Ok(vec![column]);
+    }
     let chosen = match &context.options.time {
         _ if context.options.has_no_time() => None,
         Some(name) => Some(named(name, &mut candidates, survey, context)?),
@@ -53,12 +62,19 @@ pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context)
         };
         match read {
             Ok((column_type, reading)) => {
+                if let TimeReading::Written { order, .. } = reading
+                    && is_chosen
+                    && column.evidence.times.open.is_some()
+                {
+                    recipe.date_order = Some(order);
+                }
                 taken.extend([Some(candidate.column), candidate.clock_column].into_iter().flatten());
                 recipe.readings.push(Reading {
                     column: candidate.column,
                     name: candidate.name.clone(),
                     column_type,
                     parse: Parse::Time(reading),
+                    unit: None,
                 });
             }
             Err(error) if is_chosen => return Err(error),
@@ -75,9 +91,46 @@ pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context)
             .notices
             .extend((untimed > 0).then(|| format!("column {name:?} has no time in {untimed} {rows} kept")));
     } else if !context.options.has_no_time() {
+        refuse_unknown_zone(survey, context)?;
         note_counted_time(recipe, survey, context);
     }
     Ok(taken)
+}
+
+/// The column whose name says that it has times, and whose numbers are all dates such as 20240313. A stream that has
+/// such a column as numbers keeps it so.
+fn packed_dates(survey: &Survey, context: &Context) -> Option<usize> {
+    survey.columns.iter().position(|SurveyedColumn { name, evidence, .. }| {
+        let is_called = |other: &String| other.eq_ignore_ascii_case(name);
+        let is_wanted = context.options.time.as_ref().map_or_else(|| is_time_name(name), is_called);
+        is_wanted
+            && (!context.is_stored || context.stream_time.as_ref().is_some_and(is_called))
+            && context.options.time_unit.is_none()
+            && !context.options.is_text(name)
+            && evidence.values() > 0
+            && evidence.numbers.dates == evidence.values()
+    })
+}
+
+/// A table has no time column, and would have had one but for its zone. A stream that has none goes on without.
+fn refuse_unknown_zone(survey: &Survey, context: &Context) -> Result<()> {
+    let mut columns = survey.columns.iter().filter(|column| !context.options.is_text(&column.name));
+    let found =
+        columns.find_map(|column| Some((&column.name, column.evidence.times.unknown_zone.as_deref()?)));
+    match found
+        .filter(|(name, _)| is_time_name(name) && (!context.is_stored || context.stream_time.is_some()))
+    {
+        Some((name, example)) => Err(unknown_zone(name, example)),
+        None => Ok(()),
+    }
+}
+
+fn unknown_zone(name: &str, Example { line, text }: &Example) -> Error {
+    let advice = "write an offset such as +01:00 in its place, or keep the column as text with --time=none";
+    at_line(
+        *line,
+        format!("{text:?} in column {name:?} has a zone that is unknown, or may be one of several; {advice}"),
+    )
 }
 
 /// A column of numbers that is called the time may count seconds from the start, or a spreadsheet's days.
@@ -122,6 +175,22 @@ fn candidates(survey: &Survey, context: &Context) -> Vec<Candidate> {
         {
             continue;
         }
+        // 10.11.12 is as likely a version, unless its place or its name says that it is a date.
+        let may_be_version =
+            evidence.times.is_dotted && evidence.times.has_short_year && !evidence.times.has_clock;
+        let is_called = context
+            .options
+            .time
+            .iter()
+            .chain(&context.stream_time)
+            .any(|time| time.to_lowercase().contains(&name.to_lowercase()));
+        let is_date =
+            is_called || !column.is_named || is_time_name(&name) || name.to_lowercase().contains("dat");
+        let is_first =
+            index == 0 && survey.columns.iter().filter(|other| other.evidence.times.stamps > 0).count() == 1;
+        if may_be_version && !is_date && !is_first {
+            continue;
+        }
         if evidence.times.stamps > 0 && 2 * evidence.times.stamps >= evidence.values() {
             let clock_column = clock_of(index, survey, context);
             let clock = clock_column.map(|place| &survey.columns[place]);
@@ -145,20 +214,23 @@ fn candidates(survey: &Survey, context: &Context) -> Vec<Candidate> {
     candidates
 }
 
-/// The column that holds the time of day for a column of dates: the next one if it is called a time, or else
-/// the only one that there is, unless its name says that it is a length of time.
+/// The column that holds the time of day for a column of dates: the next one, or else the only one that there is.
+/// A version or a duration looks the same, so its name has to say what it is, or the user or the stream has to.
 fn clock_of(date: usize, survey: &Survey, context: &Context) -> Option<usize> {
     let columns = &survey.columns;
     let is_clock = |place: &usize| {
         let (name, evidence) = (&columns[*place].name, &columns[*place].evidence);
-        let is_length =
-            ["duration", "elapsed", "length", "pace"].iter().any(|word| name.to_lowercase().contains(word));
+        let joined = format!("{} {name}", columns[date].name);
+        let is_asked = |time: &String| time.eq_ignore_ascii_case(&joined) || time.eq_ignore_ascii_case(name);
+        let is_called_so = !columns[*place].is_named
+            || is_clock_name(name, &columns[date].name)
+            || context.options.time.iter().chain(&context.stream_time).any(is_asked);
         // 13.03.24 is both a date and a time of day, and counts as a time only right after a date.
         let is_date = *place == date || (evidence.times.stamps == evidence.values() && *place != date + 1);
         evidence.values() > 0
             && evidence.times.bare_clocks == evidence.values()
-            && evidence.times.stretch.is_none()
-            && !is_length
+            && evidence.times.stretch().is_none()
+            && is_called_so
             && !is_date
             && context.expected(name) != Some(Expected::Text)
     };
@@ -166,10 +238,7 @@ fn clock_of(date: usize, survey: &Survey, context: &Context) -> Option<usize> {
         return None;
     }
     let clocks: Vec<usize> = (0..columns.len()).filter(is_clock).collect();
-    let is_next = |place: &usize| {
-        *place == date + 1
-            && (clocks.len() == 1 || !columns[*place].is_named || is_time_name(&columns[*place].name))
-    };
+    let is_next = |place: &usize| *place == date + 1;
     let is_only_date = || {
         columns.iter().filter(|column| 2 * column.evidence.times.stamps > column.evidence.values()).count()
             == 1
@@ -265,10 +334,13 @@ fn written(
 ) -> Result<(ColumnType, TimeReading)> {
     let (name, dates) = (&candidate.name, &survey.columns[candidate.column].evidence.times);
     let clocks = candidate.clock_column.map_or(dates, |column| &survey.columns[column].evidence.times);
+    if let Some(example) = &dates.unknown_zone {
+        return Err(unknown_zone(name, example));
+    }
     if let Some(other) = &dates.first_other {
         return Err(not_a_time(name, other));
     }
-    if let Some(stretch) = &clocks.stretch {
+    if let Some(stretch) = clocks.stretch() {
         return Err(not_a_time(name, stretch));
     }
     if let (Some(zoned), Some(Example { line, text })) = (&clocks.zoned, clocks.unzoned.as_deref()) {
@@ -311,21 +383,28 @@ fn date_order(name: &str, dates: &Times, context: &Context, notices: &mut Vec<St
     {
         return Err(ambiguous("may have its year first or last", "ymd, dmy or mdy"));
     }
-    let order =
-        match (dates.proven_order().or(context.date_order.filter(|_| !dates.is_dotted)), &dates.impossible) {
-            // Neither order fits all. The one that holds out longer shows which line is at fault.
-            (_, [Some(day_first), Some(month_first), _]) => {
-                DateOrder::ALL[usize::from(month_first.line > day_first.line)]
-            }
-            (Some(order), _) => order,
-            _ if dates.is_dotted => DateOrder::DOTTED,
-            _ => {
-                return Err(ambiguous(
-                    "may have its day or its month first, and no date in the run settles it",
-                    "dmy or mdy",
-                ));
-            }
-        };
+    let own = dates.proven_order().or(context.stream_order.filter(|_| !dates.is_dotted));
+    let borrowed = context.run_order.filter(|_| own.is_none() && !dates.is_dotted);
+    if let Some(order) = borrowed {
+        let first = if order == DateOrder::DayFirst { "day" } else { "month" };
+        notices.push(format!(
+            "column {name:?} is read with its {first} first, as other files have it; if that is wrong, give --date-order"
+        ));
+    }
+    let order = match (own.or(borrowed), &dates.impossible) {
+        // Neither order fits all. The one that holds out longer shows which line is at fault.
+        (_, [Some(day_first), Some(month_first), _]) => {
+            DateOrder::ALL[usize::from(month_first.line > day_first.line)]
+        }
+        (Some(order), _) => order,
+        _ if dates.is_dotted => DateOrder::DOTTED,
+        _ => {
+            return Err(ambiguous(
+                "may have its day or its month first, and no date in the run settles it",
+                "dmy or mdy",
+            ));
+        }
+    };
     if dates.has_short_year && dates.impossible[2].is_none() {
         notices.push(format!(
             "{text:?} in column {name:?} is read with its year last; if that is first, give --date-order=ymd"

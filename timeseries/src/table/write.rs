@@ -191,7 +191,8 @@ struct Cells<'a> {
     column_type: ColumnType,
     array: &'a dyn Array,
     words: Vec<i64>,
-    texts: Option<&'a StringArray>,
+    /// Its stray words, and its own if it is text.
+    texts: [Option<&'a StringArray>; 2],
     offsets: Option<&'a Int32Array>,
     zone: Option<TimeZone>,
 }
@@ -214,7 +215,7 @@ impl<'a> Cells<'a> {
                 } else {
                     column_type.words(array)?
                 },
-                texts: companion(TEXT_OF).unwrap_or(array).as_string_opt(),
+                texts: [companion(TEXT_OF), Some(array)].map(|texts| texts?.as_string_opt()),
                 offsets: companion(OFFSET_OF).and_then(|offsets| offsets.as_primitive_opt::<Int32Type>()),
                 zone: if let ColumnType::Timestamp(_, Some(name)) = &column_type {
                     time_zone(name).filter(|_| name != "UTC")
@@ -230,7 +231,7 @@ impl<'a> Cells<'a> {
 
     fn spell(&self, row: usize, cell: &mut String) -> Result<Spelled> {
         cell.clear();
-        if let Some(texts) = self.texts.filter(|texts| texts.is_valid(row)) {
+        if let Some(texts) = self.texts.iter().flatten().find(|texts| texts.is_valid(row)) {
             cell.push_str(texts.value(row));
             return Ok(Spelled::Text);
         }

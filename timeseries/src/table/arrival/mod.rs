@@ -1,0 +1,55 @@
+//! Files as they arrive. What is packed, or is no table of lines, becomes one in a temporary file that only its owner can read.
+
+mod json_array;
+mod line_protocol;
+mod packed;
+mod workbook;
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use tempfile::{NamedTempFile, TempPath};
+
+pub use self::packed::is_packed;
+use super::records::Extent;
+use super::{Progress, ReadOptions};
+use crate::Result;
+
+/// The table that a file holds.
+pub(super) fn open(path: &Path, options: &ReadOptions, progress: Progress) -> Result<Extent> {
+    let mut extent = Extent::of(path, options.encoding)?;
+    let head = head(&extent)?;
+    if packed::is_zip(&head) && packed::is_workbook(path)? {
+        packed::check_size(path, progress)?;
+        let sheet = temporary(|output| workbook::to_csv(path, options.sheet.as_deref(), output, progress))?;
+        return Extent::temporary(sheet, None);
+    }
+    if is_packed(&head) {
+        extent =
+            Extent::temporary(temporary(|output| packed::unpack(path, output, progress))?, options.encoding)?;
+    }
+    let head = self::head(&extent)?;
+    let convert = match &head {
+        head if json_array::starts(head) => json_array::to_json_lines,
+        head if line_protocol::starts(head) => line_protocol::to_json_lines,
+        _ => return Ok(extent),
+    };
+    Extent::temporary(temporary(|output| convert(&mut extent.text()?, output, progress))?, None)
+}
+
+/// Enough of the start for a first line, as text if it has a byte-order mark.
+fn head(extent: &Extent) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    Extent { encoding: None, ..extent.clone() }.text()?.take(16 << 10).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+fn temporary(write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<Arc<TempPath>> {
+    let (file, path) = NamedTempFile::new()?.into_parts();
+    let mut output = BufWriter::new(file);
+    write(&mut output)?;
+    output.flush()?;
+    Ok(Arc::new(path))
+}
