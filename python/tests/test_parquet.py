@@ -1,6 +1,10 @@
 """Parquet files as pandas writes them."""
 
+from datetime import datetime
+
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ripplestream as rs
@@ -40,3 +44,11 @@ def test_what_is_ambiguous_is_named(ingest):
         ingest({"date": ["01/02/2024", "03/02/2024"]})
     with pytest.raises(rs.DataError, match='no column "when"'):
         ingest({"at": TIMES}, time="when")
+
+
+def test_a_far_time_as_spark_writes_it_keeps_its_year(store, tmp_path):
+    until = [datetime(2024, 3, 14, 19), datetime(9999, 12, 31)]
+    rows = pa.table({"at": TIMES, "until": until})
+    pq.write_table(rows, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    store.ingest(tmp_path / "t.parquet", time="at")
+    assert [time.year for time in store.read_series("t")["until"]] == [2024, 9999]

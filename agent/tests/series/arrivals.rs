@@ -57,6 +57,7 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
     zip(&Vec::from_iter(members.iter().map(|(name, text)| (name.as_str(), text.as_str()))))
 }
 
+const NOTES: &str = r#"<row r="1"><c r="A1" t="str"><v>Hello</v></c></row>"#;
 const SHEET: &str = r#"<row r="1"><c r="A1" t="str"><v>Shed</v></c></row>
     <row r="3"><c r="A3" t="str"><v>time</v></c><c r="B3" t="str"><v>temp</v></c></row>
     <row r="4"><c r="A4" s="1"><v>45364.291666666664</v></c><c r="B4"><v>21.5</v></c></row>
@@ -72,7 +73,7 @@ fn a_packed_table_or_a_workbook_reads_as_the_plain_one_does() {
             "readings.zip",
             zip(&[("README.txt", "Hello"), ("a/readings.csv", READINGS), ("__MACOSX/a/._readings.csv", "")]),
         ),
-        ("readings.xlsx", workbook(&[("Empty", ""), ("Data", SHEET)])),
+        ("readings.xlsx", workbook(&[("Empty", ""), ("Read me", NOTES), ("Data", SHEET)])),
         ("readings.json", array.into()),
         ("readings.json.gz", gzip(array.as_bytes())),
     ] {
@@ -89,6 +90,7 @@ fn what_is_cut_short_or_has_several_tables_is_refused() {
     let packed = gzip(READINGS.as_bytes());
     refused(&packed[..packed.len() - 12], "", &["cannot be unpacked"]);
     refused(zip(&[("a.csv", READINGS), ("b.csv", READINGS)]), "", &["several tables", "a.csv"]);
+    refused("// exported\n[\n {\n  \"a\": 1\n }\n]\n", "", &["line 2", "JSON array"]);
     refused("[{\"a\": 1}, 2]", "", &["JSON array"]);
     refused("[{\"a\": 1}, {\"a\"", "", &["JSON array"]);
     let book = workbook(&[("One", SHEET), ("Two", SHEET)]);

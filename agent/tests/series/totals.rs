@@ -225,3 +225,26 @@ fn ingest_stats_and_the_report_show_the_totals() {
     desk.run("report store -o store.html");
     assert!(std::fs::read_to_string(desk.path("store.html")).unwrap().contains("total moved by"));
 }
+
+#[test]
+fn a_stream_reads_the_same_once_those_that_it_shares_a_block_with_are_purged() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let pattern: Vec<f64> = (0..64).map(|_| random.random_range(-30.0..30.0)).collect();
+    let mut table = String::from("sensor,level,double\n");
+    for (sensor, row) in (0..3).flat_map(|sensor| (0..1280).map(move |row| (sensor, row))) {
+        // One lap is higher than its links, by more than the totals allow.
+        let level = pattern[row % 64] + if row / 64 == 9 { 0.6 } else { 0.0 };
+        table += &format!("s{sensor},{level:.2},{:.2}\n", 2.0 * level);
+    }
+    let desk = Desk::new();
+    desk.save("fleet.csv", &table);
+    desk.run("ingest store fleet.csv --key sensor --error level=1");
+    let before = desk.read("fleet/s2");
+    let written = Vec::from_iter(
+        table.lines().skip(1 + 2 * 1280).map(|line| line.split(',').nth(1).unwrap().parse().unwrap()),
+    );
+    assert_eq!(broken_promise(&written, &numbers(&before["level"]), &[1.0; 1280]), None);
+    desk.run("remove store --stream fleet/s0");
+    desk.run("compact store");
+    assert_eq!(desk.read("fleet/s2"), before);
+}

@@ -287,3 +287,16 @@ fn check(redacted: &Stored, sifted: &[Option<Sifted>], layout: &Layout) -> Resul
     };
     ensure(sifted.iter().enumerate().all(is_same), "it reads differently once it is redacted")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patches_are_cut_to_the_parts_that_stay() {
+        let patch = |start, length| Patch { start, length, word: 7 };
+        let patches = [patch(1, 1), patch(8, 14), patch(25, 2)];
+        let remaining = remaining_patches(&patches, &[10, 10, 0, 10], &[true, false, true, true]);
+        assert_eq!(remaining, [patch(1, 1), patch(8, 2), patch(10, 2), patch(15, 2)]);
+    }
+}

@@ -226,3 +226,42 @@ fn read(reader: &mut ans::Reader, integers: &mut Reader, levels: &mut [i64]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Mostly small steps, with a few of any size.
+    fn levels(length: usize) -> Vec<i64> {
+        let step = |level: &mut i64, place: usize| {
+            let random = (place as i64)
+                .wrapping_mul(0x2545_F491_4F6C_DD1D)
+                .rotate_left(29)
+                .wrapping_mul(0x2545_F491_4F6C_DD1D);
+            *level = level.wrapping_add(if place.is_multiple_of(97) {
+                random >> (place % 64)
+            } else {
+                (random >> 40) % 3
+            });
+            Some(*level)
+        };
+        (0..length).scan(0, step).collect()
+    }
+
+    #[test]
+    fn levels_of_any_number_and_size_come_back() {
+        for length in [0, 1, 15, 17, 1023, 1025, 100_003] {
+            assert_eq!(Tabled::write(&levels(length)).read(length).expect("it is sound"), levels(length));
+        }
+    }
+
+    #[test]
+    fn damaged_symbols_are_refused() {
+        let sound = Tabled::write(&levels(2000));
+        for place in 0..sound.symbols.len() {
+            let mut damaged = sound.clone();
+            damaged.symbols[place] ^= 0x40;
+            assert!(damaged.read(2000).is_err(), "byte {place}");
+        }
+    }
+}

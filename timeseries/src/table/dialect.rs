@@ -30,19 +30,21 @@ impl Dialect {
         let is_object = |line: &&Line| {
             line.cells[0].trim_start().starts_with("{\"") && line.cells[0].trim_end().ends_with('}')
         };
-        match whole_lines.lines.first().map(|line| line.cells[0].trim()) {
-            // A stray first line is then refused as such, and does not make the objects pass for CSV.
-            Some(first)
-                if first.starts_with('{')
-                    || (!first.starts_with('[') && whole_lines.body().iter().any(is_object)) =>
-            {
-                let is_recognised = first.ends_with('}');
-                return Ok(Self { is_json: true, delimiter: NO_DELIMITER, is_recognised, ..Self::default() });
-            }
-            Some("[") => {
-                return Err(at_line(1, "this is a JSON array, and not one of objects"));
-            }
-            _ => {}
+        // A stray first line is then refused as such, and does not make the objects pass for CSV.
+        if let Some(first) = whole_lines.lines.first().map(|line| line.cells[0].trim())
+            && (first.starts_with('{')
+                || (!first.starts_with('[') && whole_lines.body().iter().any(is_object)))
+        {
+            let is_recognised = first.ends_with('}');
+            return Ok(Self { is_json: true, delimiter: NO_DELIMITER, is_recognised, ..Self::default() });
+        }
+        // An array of objects has become JSON Lines by now.
+        let opens_array = |line: &&Line| line.cells[0].trim() == "[" || line.cells[0].starts_with("[{");
+        if let Some(line) = whole_lines.lines.iter().take(3).find(opens_array) {
+            return Err(at_line(
+                line.number,
+                "a JSON array is read only if it is all of its file, and holds objects",
+            ));
         }
         let mut sample = match options.delimiter {
             Some(delimiter) => Sample::read(extent, delimiter as u8, true)?,
@@ -70,10 +72,11 @@ impl Dialect {
 
 /// Refuses what would otherwise be read as nonsense: a report of several tables, and a table with a column for each time.
 fn refuse_other_shapes(sample: &Sample) -> Result<()> {
-    let mut rules = sample.lines.iter().filter(|line| line.is_rule);
+    let rules = Vec::from_iter(sample.lines.iter().filter(|line| line.is_rule));
     let (width, _, typed) = sample.shape();
-    if let (Some(first), Some(_)) = (rules.next(), rules.nth(1))
-        && (width == 1 || typed < 0.15)
+    // One table may have a banner above it, and a rule under its header and its last row.
+    if let [first, _, _, ..] = rules[..]
+        && (rules.len() > 5 || width == 1 || typed < 0.15)
     {
         return Err(at_line(
             first.number,

@@ -11,6 +11,7 @@ mod dialect;
 mod digests;
 mod evidence;
 mod header;
+mod int96;
 mod json;
 mod options;
 mod pages;

@@ -18,7 +18,7 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::pages;
+use super::{int96, pages};
 use crate::schema::{conform, unify};
 use crate::{Error, Result};
 
@@ -50,15 +50,17 @@ impl Unpacker {
             let file = Arc::new(File::open(path)?);
             let limit = FREE_BYTES.saturating_add(file.metadata()?.len().saturating_mul(MAX_RATIO));
             let stated = ArrowReaderMetadata::load(&*file, ArrowReaderOptions::new())?;
-            let schema = unify(None, stated.schema())?;
+            unify(None, stated.schema())?;
             check_stated_size(stated.metadata(), limit)?;
             pages::check(&file, stated.metadata())?;
+            let types = int96::fitted(&file, &stated)?;
+            let schema = unify(None, &types)?;
 
             let mut rows = (BATCH_VALUES / schema.fields().len()).max(16);
             for group in stated.metadata().row_groups() {
                 rows = rows.min((BATCH_BYTES / row_bytes(&file, group)?.max(1)).max(1) as usize);
             }
-            let options = ArrowReaderOptions::new().with_schema(with_views(stated.schema(), &schema));
+            let options = ArrowReaderOptions::new().with_schema(with_views(&types, &schema));
             let viewed = ArrowReaderMetadata::try_new(stated.metadata().clone(), options)?;
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.try_clone()?, viewed);
             let reader = builder.with_batch_size(rows).build()?;

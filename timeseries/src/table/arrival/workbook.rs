@@ -56,7 +56,8 @@ pub(super) fn to_csv(
     Ok(writer.flush()?)
 }
 
-/// The sheet that is named, or else the only one that is shown and has anything in it.
+/// The sheet that is named, or else the only one that is shown and has anything in it. Beside one with numbers, a sheet
+/// without any is taken for notes.
 fn choose(workbook: &mut Workbook, wanted: Option<&str>) -> Result<Option<String>> {
     let sheets = workbook.sheets_metadata().to_vec();
     if let Some(wanted) = wanted {
@@ -65,25 +66,27 @@ fn choose(workbook: &mut Workbook, wanted: Option<&str>) -> Result<Option<String
         let absent = || Error::Data(format!("there is no sheet {wanted:?}; the sheets are {}", names()));
         return found.map(|sheet| Some(sheet.name.clone())).ok_or_else(absent);
     }
-    let mut filled = Vec::new();
+    let (mut filled, mut numeric) = (Vec::new(), Vec::new());
     for sheet in
         sheets.into_iter().filter(|it| it.typ == SheetType::WorkSheet && it.visible == SheetVisible::Visible)
     {
-        if workbook
-            .worksheet_cells_reader(&sheet.name)
-            .and_then(|mut cells| Ok(cells.next_cell()?.is_some()))
-            .map_err(broken)?
-        {
-            filled.push(sheet.name);
-        }
+        let mut cells = workbook.worksheet_cells_reader(&sheet.name).map_err(broken)?;
+        let is_number =
+            |value: &DataRef| matches!(value, DataRef::Int(_) | DataRef::Float(_) | DataRef::DateTime(_));
+        let first = std::iter::from_fn(|| cells.next_cell().transpose()).take(4 * MAX_COLUMNS);
+        let are_numbers =
+            first.map(|cell| Ok(is_number(cell.map_err(broken)?.get_value()))).collect::<Result<Vec<_>>>()?;
+        filled.extend((!are_numbers.is_empty()).then(|| sheet.name.clone()));
+        numeric.extend(are_numbers.contains(&true).then_some(sheet.name));
     }
-    if filled.len() > 1 {
+    let mut tables = if numeric.is_empty() { filled } else { numeric };
+    if tables.len() > 1 {
         return Err(Error::Data(format!(
             "it has several sheets: {}; say which with --sheet=NAME",
-            list(filled)
+            list(tables)
         )));
     }
-    Ok(filled.pop())
+    Ok(tables.pop())
 }
 
 /// Gives `each` the row, the column and the text of every cell that has any.
