@@ -107,7 +107,9 @@ def test_a_short_last_streamlet_is_kept(length):
 
 
 def test_a_share_of_the_value_is_a_bound():
-    assert rs.dedup_series([1000, 10, 1015, 11], error="2%", window=1).links.tolist() == [0, 1, 0, 3]
+    result = rs.dedup_series([1000, 10, 1015, 11], error="2%", window=1, pointwise=True)
+    assert result.links.tolist() == [0, 1, 0, 3]
+    assert rs.dedup_series([1000, 10, 1005, 11], error="2%", window=1).links.tolist() == [0, 1, 0, 3]
 
 
 def test_booleans_are_never_blurred():

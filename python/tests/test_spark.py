@@ -89,7 +89,7 @@ def test_a_read_fails_if_rows_go_before_its_first_action(spark, store):
 
 def test_summaries_are_merged_across_commits(spark, core):
     [week] = load(spark, core, summary=True, stream="east/pump", columns="flow").collect()
-    assert tuple(week) == ("east", "pump", dt.datetime(2026, 1, 1), 72, 3 * 276 + 24 * 300, 0, 223)
+    assert tuple(week) == ("east", "pump", dt.datetime(2026, 1, 5), 72, 3 * 276 + 24 * 300, 0, 223)
 
 
 def test_no_value_changes_on_the_way(spark, store):

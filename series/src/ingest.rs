@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::{io, thread};
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use rayon::prelude::*;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Input, Observer, Transaction};
@@ -14,7 +14,7 @@ use ripplestream_streams::Mode;
 use ripplestream_streams::inputs::{Feed, is_pipe, shown};
 use ripplestream_streams::text::count;
 use ripplestream_timeseries::block::{Decoder, Layout};
-use ripplestream_timeseries::schema::{unify, with_label};
+use ripplestream_timeseries::schema::{time_column, unify, with_label};
 use ripplestream_timeseries::table::{Context, Table};
 use tempfile::NamedTempFile;
 
@@ -31,6 +31,26 @@ struct Surveyed<'a> {
     table: Table,
     /// The copy of a table that came through a pipe, since a table is read twice.
     _spool: Option<NamedTempFile>,
+}
+
+impl Surveyed<'_> {
+    /// What the table's first rows are remembered by, in a stream of this schema.
+    fn digest(&self, rows: u64, schema: &Schema) -> Option<[u8; 8]> {
+        if time_column(schema).is_some() { self.table.digest(rows) } else { self.named_digest(rows) }
+    }
+
+    /// Rows without times may be equal by chance, so they are the same rows only in a file of the same name.
+    fn named_digest(&self, rows: u64) -> Option<[u8; 8]> {
+        let name = self.path.file_name().unwrap_or_default().as_encoded_bytes();
+        let hash = blake3::Hasher::new().update(&self.table.digest(rows)?).update(name).finalize();
+        hash.as_bytes().first_chunk().copied()
+    }
+
+    /// Whether its first rows are those of an earlier input.
+    fn starts_with(&self, rows: u64, digest: [u8; 8]) -> bool {
+        [self.table.digest(rows), self.named_digest(rows)].contains(&Some(digest))
+            && (rows > 0 || self.table.length() == 0)
+    }
 }
 
 /// One stream, or with a key one family of streams, and what it holds already.
@@ -204,9 +224,7 @@ impl<'a> Destination<'a> {
         let mut job: Option<Job> = None;
         for surveyed @ Surveyed { path, table, .. } in tables {
             let mut notice = |message: &str| notices.add(path, message);
-            let is_held = |&&(rows, digest): &&(u64, [u8; 8])| {
-                !again && table.digest(rows) == Some(digest) && (rows > 0 || table.length() == 0)
-            };
+            let is_held = |&&(rows, digest): &&(u64, [u8; 8])| !again && surveyed.starts_with(rows, digest);
             let held = self.inputs.iter().filter(is_held).map(|(rows, _)| *rows).max();
             if table.is_blank() || held == Some(table.length()) {
                 notice(if table.is_blank() {
@@ -245,7 +263,8 @@ impl<'a> Destination<'a> {
                     count(held, "row")
                 ));
             }
-            self.inputs.extend(table.digest(table.length()).map(|digest| (table.length(), digest)));
+            self.inputs
+                .extend(surveyed.digest(table.length(), &after).map(|digest| (table.length(), digest)));
             let job = job.get_or_insert_with(|| Job {
                 stream,
                 context: context.clone(),
@@ -278,7 +297,7 @@ impl Job<'_> {
                 .open(&name, Mode::Append, &self.schema, self.period)
                 .inspect(|&target| _ = targets.insert(name, target)),
         };
-        for &(Surveyed { path, table, .. }, held) in &self.tables {
+        for &(surveyed @ Surveyed { path, table, .. }, held) in &self.tables {
             let mut write = || {
                 let mut added = BTreeMap::<Target, u64>::new();
                 if options.key.is_none() {
@@ -307,13 +326,35 @@ impl Job<'_> {
                 if read != table.length() {
                     return Err(Error::Data("it changed while it was being read".into()));
                 }
-                note_inputs(table, held, &added, writer)
+                self.note_inputs(surveyed, held, &added, writer)
             };
             write().map_err(about(path))?;
         }
         let mut opened: Vec<Target> = targets.into_values().collect();
         opened.sort();
         opened.into_iter().try_for_each(|target| writer.pause(target))
+    }
+
+    /// Notes the table in each stream that got rows from it, so that it is still known if one is removed.
+    fn note_inputs(
+        &self,
+        surveyed: &Surveyed,
+        held: u64,
+        added: &BTreeMap<Target, u64>,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        let (table, digest) = (&surveyed.table, |rows| surveyed.digest(rows, &self.schema));
+        let (mut before, items) = (held, table.length());
+        for (&target, &rows) in added {
+            // If the last line was still being written, the rows before it are what a longer file will share.
+            if table.is_cut() {
+                writer.add_input(target, Input { bytes: 0, digest: digest(items - 1), items: items - 1 })?;
+            }
+            let bytes = bytes_in(table, before + rows) - bytes_in(table, before);
+            writer.add_input(target, Input { bytes, digest: digest(items), items })?;
+            before += rows;
+        }
+        Ok(())
     }
 }
 
@@ -322,20 +363,4 @@ fn bytes_in(table: &Table, rows: u64) -> u64 {
     (u128::from(table.bytes()) * u128::from(rows))
         .checked_div(table.length().into())
         .map_or(0, |bytes| bytes as u64)
-}
-
-/// Notes the table in each stream that got rows from it, so that it is still known if one is removed.
-fn note_inputs(table: &Table, held: u64, added: &BTreeMap<Target, u64>, writer: &mut Writer) -> Result<()> {
-    let (mut before, items) = (held, table.length());
-    for (&target, &rows) in added {
-        // If the last line was still being written, the rows before it are what a longer file will share.
-        if table.is_cut() {
-            writer
-                .add_input(target, Input { bytes: 0, digest: table.digest(items - 1), items: items - 1 })?;
-        }
-        let bytes = bytes_in(table, before + rows) - bytes_in(table, before);
-        writer.add_input(target, Input { bytes, digest: table.digest(items), items })?;
-        before += rows;
-    }
-    Ok(())
 }

@@ -84,6 +84,9 @@ impl Balance {
         read: &mut [i64],
         mend: &dyn Fn(usize, bool) -> Option<i64>,
     ) {
+        if !written.iter().any(|&word| rule.is_measurement(word)) {
+            return;
+        }
         let before = self.room;
         self.room = limit_sums(before, rule, written, read, mend);
         let rise = self.rise(rule, written);

@@ -24,6 +24,22 @@ fn an_input_is_stored_once_and_a_grown_one_adds_its_new_rows() {
 }
 
 #[test]
+fn rows_without_times_are_the_same_only_in_a_file_of_the_same_name() {
+    for runs in [&["mon.csv", "tue.csv", "wed.csv"][..], &["mon.csv tue.csv wed.csv"]] {
+        let desk = Desk::new();
+        desk.save("mon.csv", "v\n0\n0\n");
+        desk.save("tue.csv", "v\n0\n0\n5\n");
+        desk.save("wed.csv", "v\n0\n0\n");
+        for files in runs {
+            desk.run(&format!("ingest store {files} --stream week"));
+        }
+        desk.save("wed.csv", "v\n0\n0\n7\n");
+        assert_eq!(desk.run("ingest store mon.csv tue.csv wed.csv --stream week")["items"], 1);
+        assert_eq!(desk.export("week", "csv"), "v\n0\n0\n0\n0\n5\n0\n0\n7\n");
+    }
+}
+
+#[test]
 fn streams_are_named_after_their_paths_or_joined_in_natural_order() {
     let desk = Desk::new();
     for number in [10, 2] {
