@@ -20,7 +20,7 @@ use crate::Result;
 /// The table that a file holds.
 pub(super) fn open(path: &Path, options: &ReadOptions, progress: Progress) -> Result<Extent> {
     let mut extent = Extent::of(path, options.encoding)?;
-    let head = head(&extent)?;
+    let mut head = head_of(&extent)?;
     if packed::is_zip(&head) && packed::is_workbook(path)? {
         packed::check_size(path, progress)?;
         let sheet = temporary(|output| workbook::to_csv(path, options.sheet.as_deref(), output, progress))?;
@@ -29,8 +29,8 @@ pub(super) fn open(path: &Path, options: &ReadOptions, progress: Progress) -> Re
     if is_packed(&head) {
         extent =
             Extent::temporary(temporary(|output| packed::unpack(path, output, progress))?, options.encoding)?;
+        head = head_of(&extent)?;
     }
-    let head = self::head(&extent)?;
     let convert = match &head {
         head if json_array::starts(head) => json_array::to_json_lines,
         head if line_protocol::starts(head) => line_protocol::to_json_lines,
@@ -40,7 +40,7 @@ pub(super) fn open(path: &Path, options: &ReadOptions, progress: Progress) -> Re
 }
 
 /// Enough of the start for a first line, as text if it has a byte-order mark.
-fn head(extent: &Extent) -> Result<Vec<u8>> {
+fn head_of(extent: &Extent) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     Extent { encoding: None, ..extent.clone() }.text()?.take(16 << 10).read_to_end(&mut head)?;
     Ok(head)
