@@ -34,7 +34,7 @@ pub use ripplestream_store::{
     PushOptions, Repaired, Replica, Store, Stream, Transferred, Unreplicated, Verification,
 };
 pub use ripplestream_streams::{
-    Exported, Figures, Mode, Stats, StreamStats, Total, items, shortfall, snapshot,
+    Exported, Figures, Merged, Mode, Stats, StreamStats, Total, items, shortfall, snapshot,
 };
 pub use similarity_core;
 /// What a kind of stream that is no [`items::Items`] is written with.

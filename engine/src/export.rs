@@ -1,12 +1,14 @@
 use std::path::Path;
 
-use ripplestream_errors::{Error, Result};
+use ripplestream_errors::{Error, Result, StoreError};
+use ripplestream_series::Series;
 use ripplestream_settings::Options;
-use ripplestream_store::{Observer, Store};
+use ripplestream_store::{Observer, Store, Stream};
 use ripplestream_streams::output::refuse_inside;
-use ripplestream_streams::{Export, Exported, gaps};
+use ripplestream_streams::{Export, Exported, Kind, gaps};
 
 use crate::Engine;
+use crate::patterns::matching;
 
 /// What an export writes.
 #[derive(Clone, Debug, Default, Options)]
@@ -34,7 +36,8 @@ pub struct ExportOptions {
 impl Engine {
     /// Writes a stream to a file or folder, in the form that the name's extension asks for.
     ///
-    /// The output appears whole or not at all.
+    /// The output appears whole or not at all. A `stream` that is no stream's name is a glob, and the series that match
+    /// it go into one table, with their names in a first column.
     pub fn export(
         &self,
         store: &Store,
@@ -43,11 +46,19 @@ impl Engine {
         options: &ExportOptions,
         observer: &dyn Observer,
     ) -> Result<Exported> {
-        let stream = store.stream(stream)?;
+        let (streams, is_pattern) = choose(store, stream)?;
         let path = output.as_ref();
-        refuse_inside(store.path(), path)?;
-        gaps(stream.chain()).for_each(|gap| observer.tell(&gap));
-        let (name, kind) = (stream.name(), stream.kind());
+        let (name, kind) = (&streams[0].0, streams[0].1.kind());
+        if path != "-" {
+            refuse_inside(store.path(), path)?;
+        } else if kind != Series.name() {
+            return Err(Error::Usage(format!(
+                "only series go to standard output, and {name:?} holds {kind}"
+            )));
+        }
+        for own in streams.chunk_by(|a, b| a.1.chain().writer() == b.1.chain().writer()) {
+            gaps(own[0].1.chain()).for_each(|gap| observer.tell(&gap));
+        }
         let others = self.kinds.iter().filter(|other| other.name() != kind);
         let mut foreign =
             others.filter_map(|other| other.export_options(options)).flat_map(Options::declarations);
@@ -60,6 +71,26 @@ impl Engine {
         let ExportOptions { force, from, to, exact, .. } = options;
         let export =
             Export { path, force: *force, from: from.as_deref(), to: to.as_deref(), exact: *exact, options };
-        self.kinds.of(kind).export(stream, &export, observer)
+        if is_pattern {
+            return self.kinds.of(kind).export_together(&streams, &export, observer);
+        }
+        self.kinds.of(kind).export(streams[0].1.clone(), &export, observer)
     }
+}
+
+/// The stream of a name, or else the series that match it, each after its name; and whether it was taken as a glob.
+fn choose(store: &Store, name: &str) -> Result<(Vec<(String, Stream)>, bool)> {
+    let absent = match store.stream(name) {
+        Err(absent @ StoreError::NoStream { .. }) => absent,
+        found => return Ok(found.map(|stream| (vec![(stream.name().into(), stream)], false))?),
+    };
+    let all: Vec<Stream> = store.streams().collect();
+    let mut streams =
+        Vec::from_iter(matching(name, &all).into_iter().zip(all).filter_map(|(is, it)| is.then_some(it)));
+    if streams.iter().any(|stream| Series.holds(stream)) {
+        streams.retain(|stream| Series.holds(stream));
+    } else if streams.is_empty() {
+        return Err(absent.into());
+    }
+    Ok((streams.into_iter().map(|stream| (store.short_name(&stream), stream)).collect(), true))
 }

@@ -6,7 +6,7 @@ use ripplestream_settings::Options;
 use ripplestream_store::{Observer, Store};
 use ripplestream_streams::inputs::{Feed, Finder, Found};
 use ripplestream_streams::text::count;
-use ripplestream_streams::{Kind, Stats, commit, items, shortfall};
+use ripplestream_streams::{Kind, Merged, Stats, commit, items, shortfall};
 
 use crate::{Engine, origins};
 
@@ -134,14 +134,16 @@ impl Engine {
             observer
                 .tell(&format!("{loss}. An input that is skipped may be part of that, and --again adds it"));
         }
+        let mut merged = Merged::default();
         for kind in self.kinds.iter() {
             let own: Vec<Feed> = feeds.iter().filter(|feed| feed.kind == kind.name()).cloned().collect();
-            kind.ingest(&mut transaction, &own, options.again, options, observer)?;
+            merged += kind.ingest(&mut transaction, &own, options.again, options, observer)?;
         }
         if options.stream.is_none() {
             origins::note(&mut transaction, feeds, &self.kinds, observer)?;
         }
         let mut stats = self.kinds.name_items(commit(transaction)?);
+        stats.merged = merged;
         let is_written = |kind: &&dyn Kind| stats.streams.iter().any(|stream| stream.kind == kind.name());
         stats.advice = self.kinds.iter().filter(is_written).find_map(|kind| kind.advice(options));
         Ok(stats)

@@ -8,6 +8,7 @@ mod exact;
 mod export;
 mod ingest;
 mod origins;
+mod patterns;
 mod planned;
 mod removal;
 mod report;

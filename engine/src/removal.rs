@@ -39,7 +39,7 @@ impl Engine {
         Ok(before.saturating_sub(store.bytes()?))
     }
 
-    /// Purges what removed and replaced streams have left, and then does as [`Store::compact`].
+    /// Purges what removed and replaced streams have left and what corrections hide, and then does as [`Store::compact`].
     pub fn compact(&self, store: &mut Store, observer: &dyn Observer) -> Result<Compacted> {
         store.purge(self, observer)?;
         Ok(store.compact(observer)?)

@@ -9,7 +9,7 @@ use ripplestream_store::{Chain, Observer, RecordId, Stream, Transaction};
 use ripplestream_streams::inputs::{Claim, Feed};
 use ripplestream_streams::report::{Section, Unit};
 use ripplestream_streams::tune::{Subject, Sweep};
-use ripplestream_streams::{Export, Exported, Figures, Kind, Nouns};
+use ripplestream_streams::{Export, Exported, Kind, Merged, Nouns, StreamStats};
 
 use crate::draft::TOTAL;
 use crate::files::predates_files;
@@ -54,8 +54,8 @@ impl Kind for Video {
         again: bool,
         options: &dyn Options,
         observer: &dyn Observer,
-    ) -> Result<()> {
-        write::ingest(transaction, feeds, again, &options.get(), observer)
+    ) -> Result<Merged> {
+        write::ingest(transaction, feeds, again, &options.get(), observer).map(|()| Merged::default())
     }
 
     fn advice(&self, options: &dyn Options) -> Option<String> {
@@ -89,11 +89,12 @@ impl Kind for Video {
     }
 
     /// The first format kept a video's frames and sound and never its file, and its commits do not say so.
-    fn amend(&self, stream: &Stream, figures: &mut Figures) {
+    fn amend(&self, stream: &Stream, StreamStats { figures, .. }: &mut StreamStats) -> Result<()> {
         if figures.recoverable && predates_files(stream) {
             figures.recoverable = false;
             figures.add_error(TOTAL, 0.0);
         }
+        Ok(())
     }
 
     fn forget(&self, stream: &Stream) -> Result<()> {

@@ -10,6 +10,7 @@ from ._errors import ClusterError, DataError, Error, Notice, StoreError, StreamN
 from ._items import Entry, check_plugin
 from ._native import __version__
 from ._plugin import Plugin
+from ._replication import Correction
 from ._stats import Pruned, Stats, StreamStats, Transferred
 from ._store import Store
 from ._tune import tune
@@ -19,6 +20,7 @@ from .placement import plan, profile, simulate
 
 __all__ = [
     "ClusterError",
+    "Correction",
     "DataError",
     "DeduplicatedFrames",
     "DeduplicatedSeries",

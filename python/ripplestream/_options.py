@@ -13,7 +13,7 @@ from ._video import ClusterOptions, Preset
 Bound = float | str
 """How far a value may move: a number, or a share of the value such as "2%"."""
 
-Mode = Literal["create", "append", "replace"]
+Mode = Literal["create", "append", "merge", "replace"]
 TableKind = Literal["pandas", "polars", "arrow"]
 Time = str | date | np.datetime64
 
@@ -22,6 +22,11 @@ class SeriesOptions(TypedDict, total=False):
     """How series are stored."""
 
     missing: float | Iterable[float]
+    reuse_bounds: bool
+    on_conflict: Literal["replace", "keep", "append"]
+    refill: bool
+    unit: Mapping[Any, str]
+    tag: Mapping[str, str | float]
     summary: str
     window: int
     transform: Transform
@@ -53,7 +58,7 @@ class IngestOptions(SeriesOptions, VideoOptions, total=False):
     tolerance: float
     item_field: str
     item_memory: int | str
-    key: str
+    key: str | Iterable[str]
     text: str | Iterable[str]
     time: str
     time_unit: Literal["s", "ms", "us", "ns"]
@@ -72,6 +77,7 @@ class ExportOptions(TypedDict, total=False):
     columns: str | Iterable[str]
     summary: bool
     blocks: int
+    format: Literal["csv", "tsv", "jsonl", "parquet"]
     files: bool
     representatives: bool
     detector: str | os.PathLike[str]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,6 +22,23 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 _POLL_SECONDS = 0.2
+_CORRECTED = "some earlier rows have been replaced or deleted; on_correction= is told which"
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A change to rows that a follower has had. No offset moves."""
+
+    offsets: list[range]
+    """Those of the rows, as far as this copy has not pruned them."""
+    rows: Any
+    """The rows as they are now, or None if this is a deletion."""
+    start: str | None
+    """The time from which a deletion was asked for."""
+    stop: str | None
+    """The time before which it was."""
+    columns: list[str]
+    """Those whose values it has deleted. With none, the whole rows are gone."""
 
 
 class Replication:
@@ -95,11 +113,13 @@ class Replication:
         timeout: float | None = None,
         kind: TableKind | None = None,
         plugin: Plugin[Any] | None = None,
+        on_correction: Callable[[Correction], object] | None = None,
     ) -> Iterator[tuple[int, Any]]:
         """Yields what a stream holds, and then whole commits as they arrive, each after its first offset.
 
         A series comes as `read_series` gives it, and video as `read_frames` does. A plugin's items come as
-        a list or, without the plugin, as their number. The stream need not exist yet.
+        a list or, without the plugin, as their number. The stream need not exist yet. Deleted rows are left
+        out and keep their offsets, so the rows after them come as a further table.
 
         >>> from ripplestream import Store
         >>> with Store(folder) as store:
@@ -114,13 +134,21 @@ class Replication:
             timeout: Stops once nothing has arrived for this many seconds. The default is never.
             kind: As for `read_series`.
             plugin: The one whose items the stream holds.
+            on_correction: Is told how earlier rows have been replaced or deleted. Otherwise a notice says so.
         """
         holds = None if plugin is None else Checked(plugin).kind
         follower, last = _native.Follower(self._store, name, offset, consumer), time.monotonic()
         while True:
             if new := follower.poll(holds):
-                first, contents = new
-                yield first, unpacked(contents, kind, plugin)
+                revisions, runs = new
+                if on_correction is None:
+                    warn([_CORRECTED] if revisions else [])
+                else:
+                    for offsets, rows, start, stop, columns in revisions:
+                        ranges = [range(*run) for run in offsets]
+                        on_correction(Correction(ranges, unpacked(rows, kind, None), start, stop, columns))
+                for first, contents in runs:
+                    yield first, unpacked(contents, kind, plugin)
                 last = time.monotonic()
             elif timeout is not None and time.monotonic() - last >= timeout:
                 return
@@ -161,7 +189,7 @@ class Replication:
     def compact(self) -> int:
         """Gathers small commits into few files, and returns how many the store then has.
 
-        It also purges what replaced streams have left. No data changes.
+        It also purges what has been deleted or replaced. What readers get stays the same.
         """
         files, notices = _native.compact(self._store)
         warn(notices)

@@ -90,6 +90,15 @@ class StreamStats(_Figures):
     kind: str
     pruned: int
     """The number of items that it has had and that have been pruned."""
+    deleted: int
+    """The number that were deleted. Its `items` leaves those out too."""
+    first_time: str | None
+    """The least time of a series in ISO 8601, rounded down to the second."""
+    last_time: str | None
+    """The greatest."""
+    units: dict[str, str]
+    """The unit of each column that has one."""
+    tags: dict[str, str]
 
     def _repr_html_(self) -> str:
         return _display.table("", _HEADER, [self._cells(self.name)])
@@ -104,6 +113,12 @@ class Stats(_Figures):
     """The figures of a store, or of one write to it. It shows as a short summary."""
 
     streams: list[StreamStats]
+    skipped: int
+    """The rows that a write left out: as repeats, as deleted, or in favour of the stored ones."""
+    conflicts: int
+    """Those that had the time of a stored row, and other values."""
+    corrected: int
+    """The stored rows that it changed."""
     notices: list[str]
     """What a write warned of, such as inputs that it skipped."""
     _summary: str = field(compare=False)

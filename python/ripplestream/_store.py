@@ -104,7 +104,7 @@ class Store(Series, Items, Replication):
         stream: str | None = None,
         include: str | Iterable[str] | None = None,
         again: bool = False,
-        error: Bounds = 0,
+        error: Bounds | None = None,
         plugin: Plugins | None = None,
         **options: Unpack[IngestOptions],
     ) -> Stats:
@@ -152,6 +152,7 @@ class Store(Series, Items, Replication):
         4
 
         Args:
+            name: A stream, or a glob of series that go into one table, with a first column `stream`.
             output: A .csv, .tsv, .jsonl or .parquet file; for video an .mp4 or .mkv file, or a folder.
             start, stop: Only what is at or after `start`, and before `stop`.
             force: Overwrites the output if it exists.

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import StreamNotFoundError, warn
+from ._errors import StreamNotFoundError, UsageError, warn
 from ._options import Bounds, Mode, SeriesOptions, TableKind, Time, time_text
 from ._stats import Stats
 
@@ -22,7 +22,7 @@ class Series:
         self,
         name: str,
         data: Any,
-        error: Bounds = 0,
+        error: Bounds | None = None,
         *,
         mode: Mode = "create",
         **options: Unpack[SeriesOptions],
@@ -40,19 +40,52 @@ class Series:
             error: How far values may move: a number or a share such as "2%", or a map of those by column.
                 A bare bound covers a whole array, but only a table that has one numeric column.
             mode: "create" refuses a stream that exists, so that running a cell twice does not double the
-                data. "append" adds to it, and "replace" starts it again. Rows that were read from the
-                stream and are written back keep the errors that they have.
-            **options: As for `ingest`, such as missing=-200 or summary="1h".
+                data. "append" adds every row, "merge" only those that it does not hold yet, and "replace"
+                starts it again. Rows that were read from it and are written back keep their errors.
+            **options: As for `ingest`, such as missing=-200, summary="1h" or on_conflict="replace".
         """
         try:
-            stored = self._schema(name) if mode == "append" else None
+            stored = self._schema(name) if mode in ("append", "merge") else None
         except StreamNotFoundError:
             stored = None
         rows, error = _rows_and_bounds(data, error, stored)
         count = len(rows) if isinstance(rows, Sized) else 0
-        return Stats._from_json(
+        stats = Stats._from_json(
             _native.write_series(self._store, name, rows, count, mode, {"error": error, **options})
         )
+        warn(stats.notices if mode == "merge" else [])
+        return stats
+
+    def delete(
+        self,
+        name: str,
+        *,
+        start: Time | None = None,
+        stop: Time | None = None,
+        columns: Iterable[Hashable] | None = None,
+    ) -> int:
+        """Deletes the rows of a time range, here and at each replica, and returns how many this copy had.
+
+        The other rows keep their values and offsets. The bytes stay until `compact`.
+
+        >>> rows = {"time": np.arange("2026-01-05", "2026-01-08", dtype="datetime64[D]"), "flow": [4, 9, 7]}
+        >>> with rs.Store(folder) as store:
+        ...     stats = store.write_series("pump", rows)
+        ...     store.delete("pump", start="2026-01-06", stop="2026-01-07")
+        ...     store.read_series("pump")["flow"].tolist()
+        1
+        [4, 7]
+
+        Args:
+            start, stop: The rows at or after `start`, and before `stop`. One of them may be left out.
+            columns: Only the values of these columns go, and the rows stay.
+        """
+        if columns is not None and not (columns := _names(columns)):
+            raise UsageError("no column is named; leave out columns= to delete whole rows")
+        keywords = {"start": time_text(start), "stop": time_text(stop), "columns": columns}
+        rows, notices = _native.delete(self._store, name, keywords)
+        warn(notices)
+        return rows
 
     def read_series(
         self,
@@ -126,12 +159,12 @@ class Series:
 
 
 def _rows_and_bounds(
-    data: Any, error: Bounds, stored: pa.Schema | None
-) -> tuple[pa.Table | pa.RecordBatchReader, Bounds]:
+    data: Any, error: Bounds | None, stored: pa.Schema | None
+) -> tuple[pa.Table | pa.RecordBatchReader, Bounds | None]:
     from . import _tables  # pandas takes a while to import.
 
     rows = _tables.to_arrow(data, stored)
-    if _tables.kind_of(rows.schema) == "array" and not isinstance(error, Mapping) and error != 0:
+    if _tables.kind_of(rows.schema) == "array" and not isinstance(error, Mapping) and error:
         error = {"*": error}
     return rows, error
 

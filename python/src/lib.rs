@@ -78,6 +78,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(series::dedup_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::column_bounds, module)?)?;
     module.add_function(wrap_pyfunction!(series::write_series, module)?)?;
+    module.add_function(wrap_pyfunction!(series::delete, module)?)?;
     module.add_function(wrap_pyfunction!(series::read_series, module)?)?;
     module.add_function(wrap_pyfunction!(series::read_summary, module)?)?;
     module.add_function(wrap_pyfunction!(series::empty_series, module)?)

@@ -3,14 +3,17 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use arrow_array::RecordBatch;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use ripplestream::series::Revision;
 use ripplestream::streams::Kind;
 use ripplestream::video::{Frames, Video};
 use ripplestream::{Observer, Pulling, Pushing, Retention, Stream, items, series, snapshot};
 use serde_json::json;
 
+use crate::arrow::Batches;
 use crate::error::{raise, word};
 use crate::items::ItemReader;
 use crate::options::read;
@@ -97,12 +100,48 @@ impl Follower {
         Self(Mutex::new(consumer.into_iter().fold(follower, ripplestream::Follower::named)))
     }
 
-    /// The first new item's offset, and what [`contents`] gives of the new items.
-    fn poll(&self, py: Python, plugin_kind: Option<&str>) -> PyResult<Option<(u64, Py<PyAny>)>> {
+    /// Nothing, or the corrections of earlier rows and then the new items, in runs without deleted ones. Each run is
+    /// its first offset, and what [`contents`] gives.
+    fn poll(&self, py: Python, plugin_kind: Option<&str>) -> PyResult<Option<(Vec<Revised>, Vec<Run>)>> {
         let polled = py.detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).poll());
         let Some((offsets, new)) = polled.map_err(raise)? else { return Ok(None) };
-        let count = || (offsets.end - offsets.start).into_py_any(py);
-        Ok(Some((offsets.start, contents(py, new, plugin_kind, false)?.map_or_else(count, Ok)?)))
+        if plugin_kind.is_some() || !series::Series.holds(&new) {
+            let count = || (offsets.end - offsets.start).into_py_any(py);
+            let contents = contents(py, new, plugin_kind, false)?.map_or_else(count, Ok)?;
+            return Ok(Some((Vec::new(), vec![(offsets.start, contents)])));
+        }
+        let read = |_: &dyn Observer| Ok((series::revisions(&new, &offsets)?, series::runs(new, &offsets)?));
+        let ((revisions, runs), _) = work::run(py, read)?;
+        let run = |(offset, batches): (u64, Vec<RecordBatch>)| {
+            Ok((offset, Batches { schema: batches[0].schema(), batches }.into_py_any(py)?))
+        };
+        Ok(Some((
+            revisions.into_iter().filter_map(revised).collect(),
+            runs.into_iter().map(run).collect::<PyResult<_>>()?,
+        )))
+    }
+}
+
+type Run = (u64, Py<PyAny>);
+/// The runs of offsets; and the new rows, or else a deletion's start, stop and columns.
+type Revised = (Vec<(u64, u64)>, Option<Batches>, Option<String>, Option<String>, Vec<String>);
+
+fn revised(revision: Revision) -> Option<Revised> {
+    match revision {
+        Revision::Replaced { offset, rows } => {
+            let offsets = vec![(offset, offset + rows.num_rows() as u64)];
+            Some((
+                offsets,
+                Some(Batches { schema: rows.schema(), batches: vec![rows] }),
+                None,
+                None,
+                Vec::new(),
+            ))
+        }
+        Revision::Deleted { offsets, from, to, columns } => {
+            Some((offsets.iter().map(|run| (run.start, run.end)).collect(), None, from, to, columns))
+        }
+        _ => None,
     }
 }
 

@@ -15,7 +15,7 @@ use ripplestream_timeseries::schema::with_time;
 
 use crate::arrow::{self, Batches};
 use crate::error::{UsageError, raise};
-use crate::options::{apply, parse, read_without, set, value_of};
+use crate::options::{apply, parse, read, read_without, set, value_of};
 use crate::store::Store;
 use crate::work;
 
@@ -166,6 +166,13 @@ pub fn read_summary(
     let read = || store.read(|store| series::read_summary(store, stream, &selection(start, stop, columns)));
     let summary = py.detach(read).map_err(raise)?;
     Ok(Batches { schema: summary.schema(), batches: vec![summary] })
+}
+
+/// Returns the number of rows, and the notices.
+#[pyfunction]
+pub fn delete(store: &Store, stream: &str, keywords: &Bound<PyDict>) -> PyResult<(u64, Vec<String>)> {
+    let options = read(keywords)?;
+    store.change(keywords.py(), |store, observer| series::delete(store, stream, &options, observer))
 }
 
 /// A stream's columns, and none of its rows.

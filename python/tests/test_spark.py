@@ -177,3 +177,10 @@ def test_a_query_resumes_with_nothing_lost_or_repeated(spark, store, tmp_path):
         start().trigger(availableNow=True).start().awaitTermination()
     start(failOnDataLoss=False).trigger(availableNow=True).start().awaitTermination()
     assert seen == {0: rows("a", 0), 1: rows("b", 0), 4: rows("a", 3)}
+
+
+def test_deleted_rows_are_left_out(spark, tmp_path):
+    with rs.Store(tmp_path / "store") as store:
+        store.write_series("pump", {"time": pd.date_range("2026-01-01", periods=4), "flow": [4, 9, 7, 5]})
+        store.delete("pump", start="2026-01-02", stop="2026-01-04")
+    assert [(row.offset, row.flow) for row in load(spark, tmp_path / "store").collect()] == [(0, 4), (3, 5)]

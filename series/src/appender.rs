@@ -73,6 +73,7 @@ impl<'t, 'a> Appender<'t, 'a> {
             Err(Error::Data(reason)) => return Ok(Err(reason)),
             opened => opened?,
         };
+        self.writer.label(target)?;
         let mut items = 0;
         for rows in rows {
             let rows = rows?;

@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -65,6 +66,15 @@ pub(super) fn layout_of(chain: &Chain, block: RecordId) -> Result<Option<RecordI
     Ok(chain.record(block)?.needs.first().copied())
 }
 
+/// That layout itself.
+pub(super) fn layout_for(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Result<Arc<Layout>> {
+    layout(
+        chain,
+        layout_of(chain, block)?.ok_or_else(|| chain.undecodable(block, "it has no layout"))?,
+        decoder,
+    )
+}
+
 /// A block's note. Its tally is followed by the columns that had errors before they were written, if there are any.
 pub(super) fn note(tally: &Tally, carried: &[&String]) -> Vec<u8> {
     if carried.is_empty() { tally.to_note() } else { to_bytes(&(tally, carried)) }
@@ -104,11 +114,7 @@ fn add_kept(
     decoder: &mut Decoder,
     is_absent: impl Fn(&u64) -> bool,
 ) -> Result<()> {
-    layout(
-        chain,
-        layout_of(chain, block)?.ok_or_else(|| chain.undecodable(block, "it has no layout"))?,
-        decoder,
-    )?;
+    layout_for(chain, block, decoder)?;
     let mut lineage = Vec::new();
     let mut next = Some(block.0);
     while let Some(id) = next.filter(&is_absent) {
@@ -146,18 +152,25 @@ pub(super) fn whole(chain: &Chain, block: RecordId, decoder: &mut Decoder) -> Re
     Ok(decoder.rows(block.0).map_err(|error| chain.undecodable(block, error))?)
 }
 
-/// A segment's rows, in its block's layout.
-pub(super) fn rows(chain: &Chain, segment: &Segment, decoder: &mut Decoder) -> Result<RecordBatch> {
+/// A segment's rows as its block has them, without any corrections.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub rows: RecordBatch,
+    /// Those that were deleted and have been purged. They have no values.
+    pub purged: Vec<Range<usize>>,
+}
+
+pub(super) fn part(chain: &Chain, segment: &Segment, decoder: &mut Decoder) -> Result<Part> {
     part_of(&whole(chain, segment.record, decoder)?, chain, segment)
 }
 
-/// As [`rows`], for a segment that may be a remnant. The values that link into lost blocks are missing. It gives
+/// As [`part`], for a segment that may be a remnant. The values that link into lost blocks are missing. It gives
 /// `None` if the block's layout is lost, or one that it carries on from.
-pub(super) fn remaining_rows(
+pub(super) fn remaining_part(
     chain: &Chain,
     segment: &Segment,
     decoder: &mut Decoder,
-) -> Result<Option<RecordBatch>> {
+) -> Result<Option<Part>> {
     let (mut lost, mut sound) = (Vec::new(), Vec::new());
     for &need in &chain.record(segment.record)?.needs {
         if chain.is_lost(need)? {
@@ -167,7 +180,7 @@ pub(super) fn remaining_rows(
         }
     }
     if lost.is_empty() {
-        return rows(chain, segment, decoder).map(Some);
+        return part(chain, segment, decoder).map(Some);
     }
     // A decoder of its own holds all of them at once.
     let mut own = Decoder::default();
@@ -193,8 +206,7 @@ pub(crate) struct Segments {
 }
 
 impl Segments {
-    /// A segment's rows, in its block's layout.
-    pub fn read(&mut self, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
+    pub fn part(&mut self, chain: &Chain, segment: &Segment) -> Result<Part> {
         let (record, block) = match self.block.take().filter(|(record, _)| *record == segment.record) {
             Some(same) => same,
             None => (segment.record, whole(chain, segment.record, &mut self.decoder)?),
@@ -203,10 +215,11 @@ impl Segments {
     }
 }
 
-pub(super) fn part_of(block: &BlockRows, chain: &Chain, segment: &Segment) -> Result<RecordBatch> {
-    Ok(block
+pub(super) fn part_of(block: &BlockRows, chain: &Chain, segment: &Segment) -> Result<Part> {
+    let rows = block
         .slice(segment.offset, segment.items)
-        .map_err(|error| chain.undecodable(segment.record, error))?)
+        .map_err(|error| chain.undecodable(segment.record, error))?;
+    Ok(Part { rows, purged: block.purged(segment.offset, segment.items) })
 }
 
 /// The layouts that a chain has, so that streams which are alike share one record.

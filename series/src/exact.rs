@@ -6,12 +6,13 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema};
 use arrow_select::concat::concat_batches;
 use ripplestream_errors::{Error, Result, StoreError};
-use ripplestream_store::{Chain, Layer, RecordId, Segment, Transaction};
+use ripplestream_store::{Chain, Layer, RecordId, Segment, Stream, Transaction};
 use ripplestream_streams::exact::{EXACT, Layered};
 use ripplestream_streams::tally::Tally;
 use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice, Style};
 
-use super::blocks::{self, BLOCK, Layouts};
+use super::blocks::{self, BLOCK, Layouts, Part};
+use super::correction::Corrected;
 use super::{Bounds, Form, Streamlets};
 
 /// A long part is cut into pieces of about this many rows, so that a time range takes little else with it.
@@ -151,6 +152,17 @@ pub(super) fn restore(
     Ok(concat_batches(view.schema_ref(), &restored)?)
 }
 
+/// Fails if an edit has put values within a bound, since those have no exact layer.
+pub(super) fn require_exact(corrected: &Corrected, stream: &Stream) -> Result<()> {
+    match corrected.bounds.first() {
+        Some((column, _)) => Err(Error::Data(format!(
+            "some of column {column:?} of stream {:?} was written without --keep-exact, so its originals are gone",
+            stream.name()
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// The rows of the view that one piece is for, with their original values.
 pub(super) fn restore_piece(
     chain: &Chain,
@@ -158,7 +170,7 @@ pub(super) fn restore_piece(
     piece: &Segment,
     decoder: &mut Decoder,
 ) -> Result<RecordBatch> {
-    let originals = blocks::rows(chain, piece, decoder).map_err(|error| match error {
+    let Part { rows: originals, .. } = blocks::part(chain, piece, decoder).map_err(|error| match error {
         // The view has been read, so what is gone is an older block that this one needs.
         Error::Store(StoreError::PrunedCommit { folder, .. }) => StoreError::NoExact(folder).into(),
         other => other,

@@ -2,15 +2,18 @@
 //!
 //! Streams share blocks, so reading them one by one would decode each block again for every stream.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use ripplestream_errors::{Result, unless_lost};
-use ripplestream_store::{Chain, Commit, RecordId, StreamId};
+use ripplestream_store::{Chain, Commit, RecordId, Segment, Stream, StreamId};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_streams::tally::Tally;
 use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, Representative, Reuse};
 
+use super::blocks::Part;
+use super::correction::Corrections;
 use super::{ROWS, blocks, exact};
 
 /// Consecutive rows of one stream.
@@ -37,12 +40,16 @@ struct Block {
 
 pub(crate) struct Inspector<'a> {
     chain: &'a Chain,
+    corrections: HashMap<StreamId, Corrections>,
     decoder: Decoder,
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(chain: &'a Chain) -> Self {
-        Self { chain, decoder: Decoder::default() }
+    /// It applies the corrections of these streams.
+    pub fn new<'s>(chain: &'a Chain, streams: impl Iterator<Item = &'s Stream>) -> Result<Self> {
+        let corrections =
+            streams.map(|stream| Ok((stream.id(), Corrections::of(stream)?))).collect::<Result<_>>()?;
+        Ok(Self { chain, corrections, decoder: Decoder::default() })
     }
 
     /// Hands over what a commit added to the streams that are wanted, each stream's rows in order.
@@ -60,14 +67,25 @@ impl<'a> Inspector<'a> {
                     Some(same) => same,
                     None => self.block(layered.view.record)?,
                 };
-                let stored = blocks::part_of(&block.rows, self.chain, &layered.view)?;
-                let mut row = block.rows.place(layered.view.offset, layered.view.items)?;
+                let stored = blocks::part_of(&block.rows, self.chain, &layered.view)?.rows;
+                let mut offset = layered.view.offset;
                 for (stored, original) in self.with_originals(stored, &layered, block.is_altered)? {
                     let Block { record, layout, reuse: Reuse { streamlets, columns }, .. } = &block;
+                    let piece = Segment { offset, items: stored.num_rows() as u64, ..layered.view };
+                    offset += piece.items;
+                    let correct = |rows| {
+                        let part = Part { rows, purged: block.rows.purged(piece.offset, piece.items) };
+                        self.corrections
+                            .get(&own[0].0)
+                            .unwrap_or(&Corrections::default())
+                            .apply(self.chain, &piece, part)?
+                            .remaining()
+                    };
+                    let (stored, original) = (correct(stored)?, original.map(correct).transpose()?);
+                    let row = block.rows.place(piece.offset) as usize;
                     let [from, to] = [row, row + stored.num_rows()]
                         .map(|row| streamlets.partition_point(|link| link.0 < row));
                     let links = streamlets[from..to].iter().map(|link| (link.0 - row, link.1)).collect();
-                    row += stored.num_rows();
                     each(
                         own[0].0,
                         Piece { block: *record, layout, stored, original, links, repeats: columns },

@@ -7,17 +7,20 @@ use std::path::Path;
 use maud::Markup;
 use ripplestream_errors::Result;
 use ripplestream_settings::Options;
-use ripplestream_store::{Chain, Observer, RecordId, Remains, Segment, Stream, Transaction};
+use ripplestream_store::{Chain, Observer, RecordId, Remains, Stream, Transaction};
 use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text, uncompressed};
-use ripplestream_streams::messages::{MessageReader, Refusal, Restored, Topic};
+use ripplestream_streams::messages::{MessageReader, Refusal, Topic};
 use ripplestream_streams::report::Section;
 use ripplestream_streams::tune::{Subject, Sweep};
-use ripplestream_streams::{Export, Exported, Kind, Lines, Nouns, Replace};
+use ripplestream_streams::{Export, Exported, Kind, Lines, Merged, Nouns, Replace, StreamStats};
 use ripplestream_timeseries::table::{self, Format, Table};
 
-use crate::blocks::Segments;
 use crate::redact::{Redaction, redact};
-use crate::{ExportOptions, KIND, NOUNS, Selection, export, ingest, ledger, message, reader, report, tune};
+use crate::relayed::Relayed;
+use crate::{
+    ExportOptions, KIND, NOUNS, Selection, export, figures, follow, ingest, ledger, message, reader, report,
+    tune,
+};
 
 const EXTENSIONS: [&str; 7] = ["csv", "jsonl", "lp", "ndjson", "parquet", "tsv", "xlsx"];
 /// How Parquet starts, and text in UTF-16.
@@ -64,7 +67,7 @@ impl Kind for Series {
         again: bool,
         options: &dyn Options,
         observer: &dyn Observer,
-    ) -> Result<()> {
+    ) -> Result<Merged> {
         ingest::ingest(transaction, feeds, again, &options.get(), observer)
     }
 
@@ -79,7 +82,7 @@ impl Kind for Series {
     }
 
     fn message_reader(&self) -> Option<Box<dyn MessageReader + '_>> {
-        Some(Box::new(Segments::default()))
+        Some(Box::new(Relayed::default()))
     }
 
     fn export_options<'a>(&self, options: &'a dyn Options) -> Option<&'a dyn Options> {
@@ -88,6 +91,23 @@ impl Kind for Series {
 
     fn export(&self, stream: Stream, request: &Export, observer: &dyn Observer) -> Result<Exported> {
         Ok(request.done(export::export(stream, request, observer)?, NOUNS.item))
+    }
+
+    fn export_together(
+        &self,
+        streams: &[(String, Stream)],
+        request: &Export,
+        observer: &dyn Observer,
+    ) -> Result<Exported> {
+        Ok(request.done(export::export_together(streams, request, observer)?, NOUNS.item))
+    }
+
+    fn follow_corrections(&self, new: &Stream, offsets: &Range<u64>, lines: Lines) -> Result<()> {
+        follow::revisions(new, offsets)?.iter().try_for_each(|revision| lines(&revision.to_json_lines()?))
+    }
+
+    fn amend(&self, stream: &Stream, stats: &mut StreamStats) -> Result<()> {
+        figures::amend(stream, stats)
     }
 
     fn follow(&self, new: Stream, _: Range<u64>, lines: Lines) -> Result<()> {
@@ -125,11 +145,5 @@ impl Kind for Series {
 
     fn forget(&self, stream: &Stream) -> Result<()> {
         ledger::forget(stream)
-    }
-}
-
-impl MessageReader for Segments {
-    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Restored>> {
-        message::restore(&Segments::read(self, stream.chain(), segment)?)
     }
 }

@@ -25,25 +25,30 @@ mod aligned;
 mod appender;
 mod blocks;
 mod changes;
+mod correction;
+mod description;
 mod dictionary;
 mod exact;
 mod export;
+mod figures;
+mod follow;
 mod ingest;
 mod inspect;
-mod keys;
 mod kind;
 mod ledger;
+mod merge;
 mod message;
-mod notices;
+mod offsets;
 mod options;
 mod partition;
 mod periods;
 mod reader;
 mod redact;
+mod relayed;
 mod replaced;
 mod report;
-mod spool;
 mod stretches;
+mod times;
 mod track;
 mod tune;
 mod writer;
@@ -57,8 +62,10 @@ use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Input, Observer, Store};
 use ripplestream_streams::{Mode, Nouns, Stats, commit};
 use ripplestream_timeseries::block::Layout;
-use ripplestream_timeseries::schema::with_time;
+use ripplestream_timeseries::schema::{time_column, with_time};
 
+use self::description::Description;
+use self::merge::{Counts, Merger};
 use self::writer::Writer;
 
 pub use arrow_array;
@@ -66,14 +73,17 @@ pub use arrow_schema;
 pub use ripplestream_settings::Effort;
 pub use ripplestream_timeseries::block::Form;
 pub use ripplestream_timeseries::summary::Period;
-pub use ripplestream_timeseries::table::{DateOrder, ReadOptions, TimeUnit};
+pub use ripplestream_timeseries::table::{DateOrder, Format, ReadOptions, TimeUnit};
 pub use ripplestream_timeseries::{
     Bound, Bounds, DedupOptions, Deduplicated, Streamlets, Transform, Value, dedup_series,
 };
 
 pub use self::appender::append;
+pub use self::correction::delete::{DeleteOptions, delete};
 pub use self::export::ExportOptions;
+pub use self::follow::{Revision, revisions, runs};
 pub use self::kind::Series;
+pub use self::merge::OnConflict;
 pub use self::message::measurements;
 pub use self::options::{BoundChooser, Options};
 pub use self::partition::{Partition, PartitionRows, Scan};
@@ -103,19 +113,39 @@ pub fn write(
 ) -> Result<Stats> {
     let mut transaction = store.begin()?;
     let mut writer = Writer::new(&mut transaction, options)?;
-    let target = writer.open(stream, mode, &Arc::new(with_time(schema)), None)?;
+    let schema = Arc::new(with_time(schema));
+    let is_merged = mode == Mode::Merge;
+    if is_merged && time_column(&schema).is_none() {
+        return Err(Error::Usage("rows are merged by their times, and these have none; append them".into()));
+    } else if !is_merged && (options.on_conflict.is_some() || options.refill) {
+        return Err(Error::Usage(r#"--on-conflict and --refill apply only with mode "merge""#.into()));
+    }
+    let target = writer.open(stream, if is_merged { Mode::Append } else { mode }, &schema, None)?;
+    writer.describe(target, &Description::of_table(&schema))?;
+    let mut counts = Counts::default();
+    let mut merger = Merger::new(&mut counts);
     let mut input = Input { bytes: 0, digest: None, items: 0 };
     for rows in batches {
         let rows = rows?;
         input.bytes += writer::size(&rows) as u64;
         input.items += rows.num_rows() as u64;
-        writer.push(target, &rows)?;
+        if is_merged { merger.push(&mut writer, target, &rows) } else { writer.push(target, &rows) }?;
         observer.step(rows.num_rows() as u64)?;
     }
-    writer.add_input(target, input)?;
+    merger.end_input(&mut writer)?;
+    drop(merger);
+    let added = writer.track(target).new_rows();
+    let bytes = (u128::from(input.bytes) * u128::from(added)).checked_div(input.items.into());
+    writer.add_input(
+        target,
+        Input { bytes: bytes.map_or(input.bytes, |it| it as u64), items: added, ..input },
+    )?;
     writer.finish()?;
+    writer.tell(observer);
     drop(writer);
-    Ok(commit(transaction)?.of(NOUNS))
+    let mut stats = commit(transaction)?.of(NOUNS);
+    stats.merged = counts.tell(observer);
+    Ok(stats)
 }
 
 /// Writes whole streams in one commit, as ingesting their tables would.

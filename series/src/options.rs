@@ -2,11 +2,13 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow_schema::Schema;
-use ripplestream_settings::Effort;
+use ripplestream_settings::{Effort, Fault, Given, Value};
 use ripplestream_timeseries::block::Form;
 use ripplestream_timeseries::summary::Period;
 use ripplestream_timeseries::table::ReadOptions;
 use ripplestream_timeseries::{Bounds, Streamlets};
+
+use super::OnConflict;
 
 /// How series are stored. The default is lossless.
 #[derive(Clone, Debug, Default, ripplestream_settings::Options)]
@@ -17,6 +19,20 @@ pub struct Options {
     /// and a bare E the only one. The default is 0, which is lossless.
     #[option(value = "[COLUMN=]E", with = Bounds::read, many, signed)]
     pub error: Bounds,
+    /// Use the bounds that the stream was last written with, for the columns that `error` does not name.
+    pub reuse_bounds: bool,
+    /// What to do with a row that has the time of a stored one and other values: `replace` the stored values, `keep`
+    /// them, or `append` the row too. Without it, such a row is refused.
+    #[option(value = "CHOICE")]
+    pub on_conflict: Option<OnConflict>,
+    /// Store rows and values for times that were deleted. Otherwise they are skipped.
+    pub refill: bool,
+    /// The unit of a column. The stream keeps it.
+    #[option(key = "unit", value = "COLUMN=UNIT", set = add_units, many)]
+    pub units: Vec<(String, String)>,
+    /// A tag for the stream to keep. One without a value is taken off.
+    #[option(key = "tag", value = "NAME=VALUE", set = add_tags, many)]
+    pub tags: Vec<(String, String)>,
     /// A value that means "missing", such as -200. It stays exact, and summaries leave it out.
     #[option(value = "VALUE", signed)]
     pub missing: Vec<f64>,
@@ -39,8 +55,8 @@ pub struct Options {
     /// Also keep the originals of whatever a bound, a preset or a plugin changes, in the exact layer.
     #[option(heading = "Options")]
     pub keep_exact: bool,
-    /// Split a long table into a stream NAME/KEY for each value of this column.
-    #[option(value = "COLUMN", heading = "Tables")]
+    /// Split a long table into a stream NAME/KEY for each value of this column, or NAME/KEY/KEY for several columns.
+    #[option(value = "COLUMN,...", heading = "Tables", with = joined, many)]
     pub key: Option<String>,
     /// When ingesting: what a table leaves ambiguous.
     #[option(flatten)]
@@ -48,6 +64,35 @@ pub struct Options {
     /// Takes the place of `error`, for a writer whose bounds differ between streams or change as it runs.
     #[option(skip)]
     pub chooser: Option<Arc<dyn BoundChooser>>,
+}
+
+fn joined(given: Given) -> ripplestream_settings::Result<String> {
+    Ok(given.items().map(Given::text).collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
+fn add_units(options: &mut Options, given: Given) -> ripplestream_settings::Result<()> {
+    pairs(given).map(|pairs| options.units.extend(pairs))
+}
+
+fn add_tags(options: &mut Options, given: Given) -> ripplestream_settings::Result<()> {
+    pairs(given).map(|pairs| options.tags.extend(pairs))
+}
+
+/// Reads a map, or texts such as `floor=2`.
+fn pairs(given: Given) -> ripplestream_settings::Result<Vec<(String, String)>> {
+    let mut pairs = Vec::new();
+    for item in given.items() {
+        if let Value::Map(entries) = item.value {
+            for (name, value) in entries {
+                pairs.push((name.clone(), value.given().text()?.into()));
+            }
+        } else {
+            let pair = item.text()?.split_once('=').filter(|(name, _)| !name.trim().is_empty());
+            let (name, value) = pair.ok_or_else(|| Fault::new("give a name, = and a value"))?;
+            pairs.push((name.trim().into(), value.trim().into()));
+        }
+    }
+    Ok(pairs)
 }
 
 /// Gives each stream its bounds as rows are written to it.

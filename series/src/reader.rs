@@ -1,6 +1,6 @@
 //! Reading a stream's rows and summaries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -10,11 +10,14 @@ use ripplestream_store::{RecordId, Segment, Store, Stream};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_timeseries::block::Decoder;
 use ripplestream_timeseries::schema::{conform, find_column, principal, unify};
-use ripplestream_timeseries::summary;
+use ripplestream_timeseries::summary::{self, APPROXIMATE};
 use ripplestream_timeseries::table::TimeRange;
 
+use super::correction::{Corrected, Corrections};
+use super::description::Description;
 use super::periods::Summaries;
-use super::{KIND, ROWS, SUMMARIES, blocks, exact};
+use super::stretches::bounds_of;
+use super::{Bound, KIND, ROWS, SUMMARIES, blocks, exact};
 
 /// Which rows and columns to read. The default is all.
 #[derive(Clone, Debug, Default)]
@@ -45,6 +48,7 @@ impl Selection {
 pub struct Rows {
     stream: Stream,
     segments: std::vec::IntoIter<Layered>,
+    corrections: Corrections,
     decoder: Decoder,
     /// The schema of the whole stream, and of the columns that were asked for.
     whole: SchemaRef,
@@ -81,7 +85,7 @@ fn is_in(range: Option<&TimeRange>, segment: &Segment) -> bool {
 
 /// Reads a stream's exact summaries, without decoding its values: a row for each period that starts in
 /// the time range, with `start`, and `COLUMN_count`, `COLUMN_sum`, `COLUMN_min` and `COLUMN_max` for each
-/// numeric column.
+/// numeric column. If a correction has left any period's figures only within a bound, the column `approximate` marks it.
 pub fn read_summary(store: &Store, stream: &str, selection: &Selection) -> Result<RecordBatch> {
     summary_of(store.stream(stream)?, selection)
 }
@@ -98,7 +102,8 @@ pub(super) fn summary_of(stream: Stream, selection: &Selection) -> Result<Record
             .resolve(names.iter().copied())?
             .into_iter()
             .flat_map(|it| summary::figures_of(names[it]));
-        own.columns = ["start".into()].into_iter().chain(figures).collect();
+        let mark = schema.column_with_name(APPROXIMATE).map(|_| APPROXIMATE.into());
+        own.columns = ["start".into()].into_iter().chain(figures).chain(mark).collect();
     }
     let partials = Rows::new(stream, SUMMARIES, &own)?;
     Ok(summary::merge(&partials.schema(), &partials.collect::<Result<Vec<_>>>()?)?)
@@ -141,6 +146,8 @@ impl Rows {
         let last = blocks::last_schema(&stream, track, &mut decoder)?;
         let range = TimeRange::new(&last, selection.from.as_deref(), selection.to.as_deref())?;
         let (segments, whole) = survey(&stream, track, range.as_ref(), last, &mut decoder)?;
+        let whole = if track == ROWS { Description::of(&stream)?.on(&whole) } else { whole };
+        let corrections = Corrections::of(&stream)?;
 
         let mut columns: Vec<usize> =
             if selection.columns.is_empty() { (0..whole.fields().len()).collect() } else { Vec::new() };
@@ -156,7 +163,9 @@ impl Rows {
             columns.extend(new);
         }
         if columns.len() < whole.fields().len() {
-            let time = range.iter().flat_map(TimeRange::columns);
+            let deleted = corrections.deletions().next().map(|it| TimeRange::between(&whole, it.interval));
+            let deleted = deleted.transpose()?.flatten();
+            let time = range.iter().chain(&deleted).flat_map(TimeRange::columns);
             decoder.restrict_to(
                 columns.iter().copied().chain(time).map(|column| whole.field(column).name().clone()),
             );
@@ -164,6 +173,7 @@ impl Rows {
         Ok(Self {
             stream,
             segments: segments.into_iter(),
+            corrections,
             decoder,
             schema: Arc::new(whole.project(&columns)?),
             whole,
@@ -178,16 +188,45 @@ impl Rows {
         self.schema.clone()
     }
 
-    fn read(&mut self, layered: Layered) -> Result<RecordBatch> {
+    /// The different bounds that each column has in the rows that are still to come.
+    pub(super) fn bounds(&mut self) -> Result<BTreeMap<String, Vec<Bound>>> {
+        let mut all = BTreeMap::<String, Vec<Bound>>::new();
+        for Layered { view, .. } in
+            self.segments.as_slice().iter().filter(|it| !self.is_exact && it.view.items > 0)
+        {
+            let own =
+                unless_lost(bounds_of(self.stream.chain(), view, &self.corrections, &mut self.decoder))?;
+            for (column, bound) in own.into_iter().flatten() {
+                let known = all.entry(column).or_default();
+                known.extend((!known.contains(&bound)).then_some(bound));
+            }
+        }
+        Ok(all)
+    }
+
+    /// The next segment's rows, with every column and the deleted ones too.
+    pub(super) fn next_segment(&mut self) -> Option<Result<Corrected>> {
+        self.segments.next().map(|layered| self.read(&layered))
+    }
+
+    fn read(&mut self, layered: &Layered) -> Result<Corrected> {
         let chain = self.stream.chain();
-        let Some(mut rows) = blocks::remaining_rows(chain, &layered.view, &mut self.decoder)? else {
-            return Ok(RecordBatch::new_empty(self.schema()));
+        let Some(mut part) = blocks::remaining_part(chain, &layered.view, &mut self.decoder)? else {
+            let rows = RecordBatch::new_empty(self.whole.clone());
+            return Ok(Corrected { rows, is_deleted: Vec::new(), bounds: Vec::new() });
         };
         if self.is_exact && layered.needs_exact(&self.stream)? {
             let is_wanted = |piece: &Segment| is_in(self.range.as_ref(), piece);
-            rows = exact::restore(chain, &rows, &layered, is_wanted, &mut self.decoder)?;
+            part.rows = exact::restore(chain, &part.rows, layered, is_wanted, &mut self.decoder)?;
         }
-        let rows = conform(&rows, &self.whole)?;
+        let corrected = self.corrections.apply(chain, &layered.view, part)?;
+        if self.is_exact {
+            exact::require_exact(&corrected, &self.stream)?;
+        }
+        Ok(Corrected { rows: conform(&corrected.rows, &self.whole)?, ..corrected })
+    }
+
+    fn select(&self, rows: RecordBatch) -> Result<RecordBatch> {
         let rows = match &self.range {
             Some(range) => range.filter(&rows)?,
             None => rows,
@@ -200,7 +239,7 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.segments.next().map(|segment| self.read(segment))
+        self.next_segment().map(|corrected| self.select(corrected?.remaining()?))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -7,15 +7,16 @@
 use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::DataType;
 use ripplestream_errors::{Result, unless_lost};
 use ripplestream_store::{Segment, Stream};
 use ripplestream_streams::tally::Tally;
 use ripplestream_timeseries::block::Decoder;
-use ripplestream_timeseries::schema::time_column;
 
+use super::blocks::Part;
+use super::times::{NANOSECONDS, times};
 use super::{Bound, KIND, ROWS, blocks};
 
 /// So many changes are judged together, so that old rows are found among new ones.
@@ -158,7 +159,10 @@ impl Replaced {
         let chain = self.stream.chain();
         let overlaps = |(from, to): (i64, i64)| i128::from(from) <= last && first <= i128::from(to);
         for segment in self.segments.iter().filter(|segment| segment.seconds.is_some_and(overlaps)) {
-            let Some(rows) = unless_lost(blocks::rows(chain, segment, &mut self.decoder))? else { continue };
+            let Some(Part { rows, .. }) = unless_lost(blocks::part(chain, segment, &mut self.decoder))?
+            else {
+                continue;
+            };
             let times = times(&rows)?.unwrap_or_default();
             let errors = Tally::of(chain, segment.record)?.errors;
             for ((name, changes), order) in compared.iter().zip(&orders) {
@@ -192,7 +196,9 @@ impl Replaced {
         let room = MAX_LEVELS / self.columns.len();
         let mut reader = blocks::Segments::default();
         for segment in &self.segments {
-            let Some(rows) = unless_lost(reader.read(self.stream.chain(), segment))? else { continue };
+            let Some(Part { rows, .. }) = unless_lost(reader.part(self.stream.chain(), segment))? else {
+                continue;
+            };
             for (name, column) in &mut self.columns {
                 let changes =
                     column.changes_in(&numbers(rows.column_by_name(name))?.unwrap_or_default(), None);
@@ -287,22 +293,4 @@ fn numbers(array: Option<&ArrayRef>) -> Result<Option<Vec<f64>>> {
     let Some(array) = array.filter(|array| array.data_type().is_numeric()) else { return Ok(None) };
     let numbers = arrow_cast::cast(array, &DataType::Float64)?;
     Ok(Some(numbers.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect()))
-}
-
-const NANOSECONDS: i128 = 1_000_000_000;
-
-/// Each row's time in nanoseconds.
-fn times(rows: &RecordBatch) -> Result<Option<Vec<Option<i128>>>> {
-    let Some(array) = time_column(rows.schema_ref()).map(|column| rows.column(column)) else {
-        return Ok(None);
-    };
-    let unit = match array.data_type() {
-        DataType::Timestamp(TimeUnit::Second, _) => NANOSECONDS,
-        DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
-        DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000,
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
-        _ => 86_400 * NANOSECONDS,
-    };
-    let counts = arrow_cast::cast(array, &DataType::Int64)?;
-    Ok(Some(counts.as_primitive::<Int64Type>().iter().map(|count| Some(i128::from(count?) * unit)).collect()))
 }

@@ -1,17 +1,18 @@
 //! Which bounds each stretch of a series has. A block's layout records them.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 
-use jiff::Timestamp;
 use ripplestream_errors::Result;
-use ripplestream_store::Store;
+use ripplestream_store::{Chain, Segment, Store};
 use ripplestream_streams::tally::Tally;
-use ripplestream_timeseries::block::Layout;
-use ripplestream_timeseries::schema::time_column;
+use ripplestream_timeseries::block::Decoder;
 use serde::{Serialize, Serializer};
 
+use super::correction::Corrections;
+use super::correction::record::Correction;
+use super::offsets::with_offsets;
+use super::times::{self, Seconds};
 use super::{Bound, KIND, ROWS, blocks};
 
 /// Consecutive rows that were stored with the same bounds. It displays as one line.
@@ -41,69 +42,54 @@ fn as_text<S: Serializer>(
 pub fn stretches(store: &Store, stream: &str) -> Result<Vec<BoundStretch>> {
     let stream = store.stream(stream)?;
     stream.require_kind(KIND)?;
-    let (chain, mut layouts, mut has_zone) = (stream.chain(), HashMap::new(), false);
-    let mut all = Vec::<(BoundStretch, Option<(i64, i64)>)>::new();
-    let (mut offsets, mut part) = stream.since(None)?;
-    while !offsets.is_empty() {
-        let mut first_row = offsets.start;
-        for segment in part.track(ROWS) {
-            let segment = segment?;
-            let Some(record) = blocks::layout_of(chain, segment.record)?.filter(|_| segment.items > 0) else {
-                continue;
-            };
-            if let Entry::Vacant(unknown) = layouts.entry(record) {
-                let layout = Layout::from_bytes(&chain.read(record)?)
-                    .map_err(|error| chain.undecodable(record, error))?;
-                let schema = layout.schema();
-                has_zone |= time_column(&schema).is_some_and(|time| {
-                    matches!(schema.field(time).data_type(), arrow_schema::DataType::Timestamp(_, Some(_)))
-                });
-                unknown.insert(BTreeMap::from_iter(
-                    layout.bounds().map(|(name, bound)| (name.to_owned(), bound)),
-                ));
+    let (chain, mut decoder) = (stream.chain(), Decoder::default());
+    let corrections = Corrections::of(&stream)?;
+    let mut all = Vec::<(BoundStretch, Option<Seconds>)>::new();
+    for (first_row, segment) in with_offsets(&stream)? {
+        let bounds = bounds_of(chain, &segment, &corrections, &mut decoder)?;
+        match all
+            .last_mut()
+            .filter(|(last, _)| last.bounds == bounds && last.first_row + last.rows == first_row)
+        {
+            Some((last, seconds)) => {
+                last.rows += segment.items;
+                *seconds = times::union(*seconds, segment.seconds);
             }
-            let mut bounds = layouts[&record].clone();
-            for column in blocks::carried_errors(chain, segment.record)? {
-                let errors = Tally::of(chain, segment.record)?.errors.into_iter();
-                bounds.extend(
-                    errors
-                        .filter(|(name, _)| *name == column)
-                        .map(|(name, error)| (name, Bound::Absolute(error))),
-                );
-            }
-            match all
-                .last_mut()
-                .filter(|(last, _)| last.bounds == bounds && last.first_row + last.rows == first_row)
-            {
-                Some((last, seconds)) => {
-                    last.rows += segment.items;
-                    *seconds = seconds
-                        .iter()
-                        .chain(&segment.seconds)
-                        .copied()
-                        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-                }
-                None => all.push((
-                    BoundStretch { first_row, rows: segment.items, times: None, bounds },
-                    segment.seconds,
-                )),
-            }
-            first_row += segment.items;
+            None => all.push((
+                BoundStretch { first_row, rows: segment.items, times: None, bounds },
+                segment.seconds,
+            )),
         }
-        // A replica has a gap where the edge dropped what it could not push.
-        (offsets, part) = match stream.since(Some(offsets.end)) {
-            Err(ripplestream_errors::StoreError::PrunedOffset { next, .. }) => stream.since(Some(next))?,
-            rest => rest?,
-        };
     }
-    let spell = |second| {
-        Some(Timestamp::from_second(second).ok()?.to_string().replace('Z', if has_zone { "Z" } else { "" }))
-    };
-    let finish = |(stretch, seconds): (_, Option<(i64, i64)>)| BoundStretch {
-        times: seconds.and_then(|(first, last)| spell(first).zip(spell(last))),
+    let has_zone = !all.is_empty() && times::has_zone(&*blocks::last_schema(&stream, ROWS, &mut decoder)?);
+    let finish = |(stretch, seconds): (_, Option<Seconds>)| BoundStretch {
+        times: seconds.and_then(|seconds| times::spelled(seconds, has_zone)),
         ..stretch
     };
     Ok(all.into_iter().map(finish).collect())
+}
+
+/// The bound of each of a segment's columns that has one.
+pub(crate) fn bounds_of(
+    chain: &Chain,
+    segment: &Segment,
+    corrections: &Corrections,
+    decoder: &mut Decoder,
+) -> Result<BTreeMap<String, Bound>> {
+    let layout = blocks::layout_for(chain, segment.record, decoder)?;
+    let mut bounds = BTreeMap::from_iter(layout.bounds().map(|(name, bound)| (name.to_owned(), bound)));
+    let carried = blocks::carried_errors(chain, segment.record)?;
+    let errors =
+        Tally::of(chain, segment.record)?.errors.into_iter().filter(|(name, _)| carried.contains(name));
+    bounds.extend(errors.map(|(name, error)| (name, Bound::Absolute(error))));
+    for &record in corrections.of_block(segment.record) {
+        if Tally::of(chain, record)?.altered
+            && let Correction::Edit(edit) = Correction::read(chain, record)?
+        {
+            bounds.extend(edit.bounds);
+        }
+    }
+    Ok(bounds)
 }
 
 impl fmt::Display for BoundStretch {

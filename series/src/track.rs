@@ -1,12 +1,13 @@
 //! The rows of one track on their way into blocks.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
 use ripplestream_errors::{Error, Result};
-use ripplestream_store::{RecordId, StreamId};
+use ripplestream_store::{RecordId, Segment, StreamId};
 use ripplestream_timeseries::Balance;
 use ripplestream_timeseries::block::Slice;
 
@@ -33,14 +34,50 @@ pub(super) struct Track {
     pub sentinels: Vec<f64>,
     /// What its rows leave to each column that has a bound, or nothing if totals need not hold.
     pub balances: Vec<Balance>,
-    /// The least and greatest second that was stored before, and whether new rows fall between them.
-    pub covered: Option<(i64, i64)>,
-    pub overlaps: bool,
+    /// The number of columns that it had before this write.
+    pub old_columns: usize,
+    /// The segments that this write has appended.
+    pub written: Vec<Segment>,
     /// What the stream held before, if it is being replaced and was not exact.
     pub replaced: Option<Box<Replaced>>,
 }
 
 impl Track {
+    /// The number of rows that this write has added. The methods below count rows from the first of those.
+    pub fn new_rows(&self) -> u64 {
+        self.written.iter().map(|segment| segment.items).sum::<u64>() + self.waiting_rows as u64
+    }
+
+    /// Those rows, by the segments and the waiting batches that they are in.
+    pub fn pieces(&self) -> Vec<Range<u64>> {
+        let waiting = self.waiting.iter().map(|rows| rows.num_rows() as u64);
+        let lengths = self.written.iter().map(|segment| segment.items).chain(waiting);
+        lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end)).collect()
+    }
+
+    /// The segment of a row and its place in that, unless it is waiting.
+    pub fn segment_of(&self, mut row: u64) -> Option<(Segment, u64)> {
+        for segment in &self.written {
+            if row < segment.items {
+                return Some((*segment, row));
+            }
+            row -= segment.items;
+        }
+        None
+    }
+
+    /// Some rows of one waiting batch.
+    pub fn waiting_among(&self, rows: &Range<u64>) -> RecordBatch {
+        let mut start = (rows.start + self.waiting_rows as u64 - self.new_rows()) as usize;
+        for batch in &self.waiting {
+            if start < batch.num_rows() {
+                return batch.slice(start, (rows.end - rows.start) as usize);
+            }
+            start -= batch.num_rows();
+        }
+        RecordBatch::new_empty(self.schema.clone())
+    }
+
     /// Takes up to a block's worth of the waiting rows.
     pub fn take_slice(&mut self) -> Slice {
         let mut rows = Vec::new();

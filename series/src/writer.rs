@@ -9,21 +9,23 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use ripplestream_errors::{Error, Result, unless_lost};
-use ripplestream_store::{Input, RecordId, Segment, StreamId, Transaction};
+use ripplestream_store::{Input, Observer, RecordId, Segment, StreamId, Transaction};
 use ripplestream_streams::Mode;
 use ripplestream_streams::tally::Tally;
+use ripplestream_streams::text::count;
 use ripplestream_timeseries::Balance;
 use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice, Style};
 use ripplestream_timeseries::schema::{conform, unify};
 use ripplestream_timeseries::summary::{Period, period_of, summarize};
 
-use super::blocks::{self, BLOCK, Layouts};
+use super::blocks::{self, BLOCK, Layouts, Segments};
+use super::description::{Description, Descriptions};
 use super::dictionary::{Dictionary, Reach};
 use super::ledger::{self, Entry, Ledger};
 use super::periods::Summaries;
 use super::replaced::Replaced;
 use super::track::Track;
-use super::{Bounds, Effort, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
+use super::{Bound, Bounds, Effort, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
 
 /// Past this much, everything that waits is written.
 const MAX_WAITING_BYTES: usize = 40 << 20;
@@ -38,10 +40,15 @@ pub(super) struct Target(usize);
 
 pub(super) struct Writer<'t, 'a> {
     pub transaction: &'t mut Transaction<'a>,
-    options: &'t Options,
+    pub options: &'t Options,
     /// Recalling stops once its blocks have this many rows, of any stream.
     pub recalled_rows: u64,
     pub decoder: Decoder,
+    /// For reading back what streams hold.
+    pub segments: Segments,
+    descriptions: Descriptions,
+    /// The streams that get no bounds by default, with those that they had.
+    unbounded: Vec<(String, Bounds)>,
     layouts: Layouts,
     ledger: Ledger,
     tracks: Vec<Track>,
@@ -67,6 +74,9 @@ impl<'t, 'a> Writer<'t, 'a> {
             options,
             recalled_rows: u64::MAX,
             decoder,
+            segments: Segments::default(),
+            descriptions: Descriptions::default(),
+            unbounded: Vec::new(),
             layouts,
             tracks: Vec::new(),
             due: Vec::new(),
@@ -146,12 +156,93 @@ impl<'t, 'a> Writer<'t, 'a> {
         Ok(self.transaction.add_input(self.tracks[target.0].stream, input)?)
     }
 
-    /// The streams whose new rows reach into the stretch of time that they held before.
-    pub fn overlapping(&self) -> impl Iterator<Item = &str> {
-        self.tracks
-            .iter()
-            .filter(|track| track.overlaps && track.number == ROWS)
-            .map(|track| track.name.as_str())
+    pub fn track(&self, target: Target) -> &Track {
+        &self.tracks[target.0]
+    }
+
+    /// Gives a stream what its table says of it, and the units and tags of the options.
+    pub fn describe(&mut self, target: Target, table: &Description) -> Result<()> {
+        let Track { name, schema, .. } = &self.tracks[target.0];
+        self.descriptions.change(self.transaction, name, |own| {
+            own.add(table, schema, self.options)?;
+            own.set(schema, self.options)
+        })
+    }
+
+    /// Gives a stream the tags of the options, and their units for the columns that it has.
+    pub fn label(&mut self, target: Target) -> Result<()> {
+        if self.options.units.is_empty() && self.options.tags.is_empty() {
+            return Ok(());
+        }
+        let Track { name, schema, .. } = &self.tracks[target.0];
+        let mut own = self.options.clone();
+        own.units.retain(|(column, _)| schema.column_with_name(column).is_some());
+        self.descriptions.change(self.transaction, name, |description| description.set(schema, &own))
+    }
+
+    /// Pins a stream's layouts now, and not with its next block.
+    pub fn pin_layouts(&mut self, target: Target) -> Result<()> {
+        for Target(index) in [target].into_iter().chain(self.tracks[target.0].summary.map(|(_, own)| own)) {
+            let track = &mut self.tracks[index];
+            if !std::mem::replace(&mut track.has_layout, true) {
+                self.transaction.pin(track.stream, track.number, track.layout)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The bound under which a column that this write adds may be filled in for stored rows. What those values leave to
+    /// the next rows is not kept, so these assume the worst.
+    pub fn bound_of_new_column(&mut self, target: Target, column: usize) -> Option<Bound> {
+        let track = &mut self.tracks[target.0];
+        let layout = self
+            .decoder
+            .layout(track.layout.0)
+            .filter(|_| column >= track.old_columns && !self.options.keep_exact)?;
+        let name = track.schema.field(column).name();
+        let (place, (_, bound)) = layout.bounds().enumerate().find(|(_, (bounded, _))| bounded == name)?;
+        track.balances.get_mut(place).into_iter().for_each(|balance| *balance = Balance::UNKNOWN);
+        Some(bound)
+    }
+
+    /// Tells of the streams that have been written without the bounds that they had.
+    pub fn tell(&self, observer: &dyn Observer) {
+        let Some((name, bounds)) = self.unbounded.first() else { return };
+        let others = match self.unbounded.len() as u64 - 1 {
+            0 => String::new(),
+            others => format!(", and likewise for {}", count(others, "other stream")),
+        };
+        observer.tell(&format!(
+            "stream {name:?} was last written with the bounds {bounds}{others}; without any, these rows are stored \
+             without loss, which takes more bytes; give --reuse-bounds to go on as before"
+        ));
+    }
+
+    /// The bounds of a stream's new rows, where the options choose them. `last` is the layout that it has.
+    fn bounds(&mut self, name: &str, last: Option<&Layout>, schema: &SchemaRef) -> Result<Bounds> {
+        let Options { error, reuse_bounds, streamlets, .. } = self.options;
+        let named =
+            |layout: &Layout| Vec::from_iter(layout.bounds().map(|(name, bound)| (name.to_owned(), bound)));
+        let Some(mut earlier) = last.map(named) else { return Ok(error.clone()) };
+        let is_lossless = named(&Layout::new(schema, error, &[], streamlets)?).is_empty();
+        if is_lossless || *reuse_bounds {
+            self.descriptions.change(self.transaction, name, |own| {
+                if earlier.is_empty() {
+                    earlier.clone_from(&own.bounds);
+                } else if !reuse_bounds {
+                    own.bounds.clone_from(&earlier);
+                }
+                Ok(())
+            })?;
+        }
+        let with = |bounds: Bounds, (column, bound): &(String, Bound)| bounds.with(column, *bound);
+        let earlier = earlier.iter().fold(Bounds::default(), with);
+        if *reuse_bounds && error.bare().is_none() && error.named().iter().all(|(column, _)| column != "*") {
+            return Ok(error.named().iter().fold(earlier, with));
+        } else if *error == Bounds::default() && earlier != Bounds::default() {
+            self.unbounded.push((name.into(), earlier));
+        }
+        Ok(error.clone())
     }
 
     /// Writes all that is waiting.
@@ -159,7 +250,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         self.write_waiting().map(|()| self.ledger.save())
     }
 
-    fn write_waiting(&mut self) -> Result<()> {
+    pub fn write_waiting(&mut self) -> Result<()> {
         let mut due = std::mem::take(&mut self.due);
         due.sort_by_key(|&index| (self.tracks[index].layout, self.tracks[index].stream));
         due.dedup();
@@ -214,23 +305,28 @@ impl<'t, 'a> Writer<'t, 'a> {
                 unless_lost(rows)?.map(|rows| conform(&rows, &schema)).transpose()?;
             }
         }
-        let covered = found.seconds(number);
-        let chooser = self.options.chooser.as_ref().filter(|_| number == ROWS);
-        let chosen = chooser.map(|chooser| chooser.bounds(found.name(), &schema));
+        let own_name = found.name().to_owned();
+        drop(found);
+        let bounds = match &self.options.chooser {
+            _ if number != ROWS => Bounds::default(),
+            Some(chooser) => chooser.bounds(&own_name, &schema),
+            None => self.bounds(name, stored.as_ref().map(|(_, layout)| &**layout), &schema)?,
+        };
+        let found = self.transaction.stream(name).expect("it was there just now");
 
-        let Options { error, missing, streamlets, .. } = self.options;
+        let Options { missing, streamlets, .. } = self.options;
         let sentinels = match &stored {
             Some((_, layout)) if missing.is_empty() => layout.sentinels(),
             _ => missing.clone(),
         };
         let layout = match number {
-            ROWS => Layout::new(&schema, chosen.as_ref().unwrap_or(error), &sentinels, streamlets)?,
+            ROWS => Layout::new(&schema, &bounds, &sentinels, streamlets)?,
             _ => Layout::new(&schema, &Bounds::default(), &[], streamlets)?,
         };
         let block_rows = layout.block_rows();
         let held = layout.bounds().map(|(column, _)| column).filter(|_| !self.options.pointwise);
         let balances = self.ledger.balances(&found, held);
-        let name_in_ledger = ledger::hash(found.name());
+        let name_in_ledger = ledger::hash(own_name);
         drop(found);
         let record = self.layouts.record(layout, self.transaction, &mut self.decoder)?;
         // Thousands of streams may have one schema.
@@ -261,8 +357,8 @@ impl<'t, 'a> Writer<'t, 'a> {
             summary: None,
             sentinels,
             balances,
-            covered,
-            overlaps: false,
+            old_columns: stored.map_or(0, |(_, layout)| layout.schema().fields().len()),
+            written: Vec::new(),
             replaced: None,
         });
         Ok(Target(self.tracks.len() - 1))
@@ -314,8 +410,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             if !track.has_layout {
                 self.transaction.pin(track.stream, track.number, track.layout)?;
             }
-            track.overlaps |=
-                seconds.zip(track.covered).is_some_and(|(new, old)| new.0 < old.1 && old.0 < new.1);
+            track.written.push(segment);
             track.has_layout = true;
             offset += segment.items;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::bookmark::{Holder, Witness};
 use crate::disk::{Disk, RealDisk};
 use crate::files::index::{UNKNOWN, fingerprint};
-use crate::{Bookmark, Chain, Error, Result, Store, Stream};
+use crate::{Bookmark, CORRECTIONS, Chain, Error, Result, Store, Stream};
 
 /// Reads a stream as it grows, by whole commits, while a writer or a transfer goes on.
 ///
@@ -34,6 +34,8 @@ pub struct Follower {
     given: Option<Bookmark>,
     /// The [`recounts`] that its offset allows for, unless that is as of whenever it starts.
     recounts: Option<u32>,
+    /// The last commit whose corrections it has been told of, if that is known.
+    told: Option<u64>,
 }
 
 impl Follower {
@@ -50,6 +52,7 @@ impl Follower {
             stream: None,
             given: None,
             recounts: None,
+            told: None,
         }
     }
 
@@ -69,7 +72,8 @@ impl Follower {
         Self { consumer: Some(consumer.into()), ..self }
     }
 
-    /// The new items, with their offsets, or nothing if there are none yet. It never waits.
+    /// The new items, with their offsets, or nothing if there are none yet. It never waits. The offsets are empty
+    /// if only [corrections](Stream::new_corrections) have arrived.
     ///
     /// Polling again says that the last items have been dealt with, as [`save`](Self::save) does. After
     /// [`Error::PrunedOffset`] it goes on from the next item that is there.
@@ -84,11 +88,22 @@ impl Follower {
             }
             found => found?,
         };
+        let new = new.told_up_to(self.told.unwrap_or_else(|| self.surely_told(&stream)));
         self.offset = Some(offsets.end);
+        self.told = Some(stream.chain().commits());
         // Before a gap, the later commits have not been read.
         let commit = if offsets.end < stream.items() { 0 } else { stream.chain().commits() };
         self.given = Some(Bookmark { commit, position: offsets.end });
-        Ok((!offsets.is_empty()).then_some((offsets, new)))
+        let has_news = !offsets.is_empty() || new.new_corrections().next().is_some();
+        Ok(has_news.then_some((offsets, new)))
+    }
+
+    /// A follower that has only an offset got its last item with the corrections of that item's commit.
+    fn surely_told(&self, stream: &Stream) -> u64 {
+        match self.offset {
+            Some(offset @ 1..) if stream.has_track(CORRECTIONS) => stream.commit_of(offset - 1),
+            _ => stream.chain().commits(),
+        }
     }
 
     /// Notes, under the consumer's name, that all items so far have been dealt with.
@@ -156,6 +171,7 @@ impl Follower {
         }
         if let Some(saved) = saved {
             self.offset = Some(saved.bookmark.position);
+            self.told = Some(saved.bookmark.commit).filter(|commit| *commit > 0);
             self.recounts = Some(u32::from_be_bytes(saved.witness.fingerprint));
         } else {
             let first = self.offset.map_or_else(|| stream.first_offset(), |offset| Ok(Some(offset)))?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::error::if_readable;
 use crate::files::Mark;
-use crate::{Chain, Commit, Layer, RecordId, Result, Segment, StreamId};
+use crate::{CORRECTIONS, Chain, Commit, Layer, RecordId, Result, Segment, StreamId};
 
 /// Starts the name of an empty file that says that this copy is not to keep a retired stream. It is hidden, so
 /// that it reaches no replica.
@@ -27,16 +27,23 @@ impl Chain {
         self.index.is_live(stream) || self.archived.values().any(|archived| *archived == stream)
     }
 
-    /// Whether a record may hold items of a stream that has been removed. A writer builds on no such record, since
-    /// any copy may purge it. If the record's commit has been pruned, or is of format 1, any removal counts.
+    /// Whether a record may hold items that have been removed, deleted or replaced. A writer builds on no such
+    /// record, since any copy may purge it. If the record's commit has been pruned, or is of format 1, any stream counts.
     pub fn may_hold_removed(&self, id: RecordId) -> Result<bool> {
-        if self.index.names.len() == self.index.streams.len() {
+        let has_lost_items = |stream| !self.index.is_live(stream) || self.is_corrected_since(stream, id);
+        if !(0..self.index.streams.len()).map(StreamId).any(has_lost_items) {
             return Ok(false);
         } else if !self.runs.shows(id.commit()) {
             return Ok(true);
         }
         let commit = self.commit(id.commit())?;
-        Ok(commit.is_format_1 || commit.streams_in(id).any(|stream| !self.index.is_live(stream)))
+        Ok(commit.is_format_1 || commit.streams_in(id).any(has_lost_items))
+    }
+
+    /// Whether a stream has a correction that is late enough to concern a record.
+    pub(crate) fn is_corrected_since(&self, stream: StreamId, id: RecordId) -> bool {
+        let commits = self.index.streams.get(stream.0).and_then(|state| state.track(CORRECTIONS).commits);
+        commits.is_some_and(|(_, last)| last >= id.commit())
     }
 
     /// Whether upkeep must leave a stream's records alone.

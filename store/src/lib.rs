@@ -67,5 +67,8 @@ pub use verify::Verification;
 
 /// The version of the format that this library writes, and the newest that it reads.
 pub const FORMAT_VERSION: u8 = 2;
+/// The track whose items replace or delete earlier ones, in a stream of any kind. Followers are told of them, and a
+/// [purge](Store::purge) has the kind take out what they hide.
+pub const CORRECTIONS: u8 = 3;
 /// The most bytes that one record may hold.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;

@@ -14,7 +14,8 @@ impl RecordId {
         (index < 1 << Self::INDEX_BITS).then(|| Self((commit - 1) << Self::INDEX_BITS | index as u64))
     }
 
-    pub(crate) fn commit(self) -> u64 {
+    /// The number of the commit that put it.
+    pub fn commit(self) -> u64 {
         (self.0 >> Self::INDEX_BITS) + 1
     }
 

@@ -175,6 +175,12 @@ impl Store {
         transaction.commit().map(|_| stream)
     }
 
+    /// A stream that may be changed from here. That takes its writer, in the copy that it writes to.
+    pub fn own_stream(&self, name: &str) -> Result<Stream> {
+        let stream = self.stream(name)?;
+        self.require_own(&stream).map(|()| stream)
+    }
+
     /// The last of this writer's retired streams that had this name.
     fn retired_stream(&self, name: &str) -> Option<Stream> {
         let chain = self.chains.get(self.writer()?)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use crate::error::repeatable;
 use crate::files::index::StreamState;
 use crate::holes::Remnants;
-use crate::{Chain, Error, Input, RecordId, Result, Segment, StreamId};
+use crate::{CORRECTIONS, Chain, Error, Input, RecordId, Result, Segment, StreamId};
 
 const ALL_COMMITS: RangeInclusive<u64> = 1..=u64::MAX;
 
@@ -28,6 +28,8 @@ pub struct Stream {
     taken: usize,
     seconds: Option<(i64, i64)>,
     remnants: Remnants,
+    /// For a follower, the last commit whose corrections it has been told of.
+    told: u64,
 }
 
 impl Stream {
@@ -40,6 +42,7 @@ impl Stream {
             taken: usize::MAX,
             seconds: None,
             remnants: Remnants::Hidden,
+            told: u64::MAX,
         }
     }
 
@@ -103,6 +106,11 @@ impl Stream {
         self.state().track(0).items
     }
 
+    /// The number of items that have ever been appended to a track.
+    pub fn items_on(&self, track: u8) -> u64 {
+        self.state().track(track).items
+    }
+
     /// Whether anything has ever been appended to a track.
     pub fn has_track(&self, track: u8) -> bool {
         self.state().track(track).commits.is_some()
@@ -130,6 +138,55 @@ impl Stream {
     pub fn track(&self, track: u8) -> impl DoubleEndedIterator<Item = Result<Segment>> + Send + use<> {
         let segments = self.segments_in(self.state().track(track).commits);
         segments.filter(move |segment| segment.as_ref().map_or(true, |segment| segment.track == track))
+    }
+
+    /// The [`CORRECTIONS`] that may concern its items, in order. For a part of a stream, they include later ones.
+    pub fn corrections(&self) -> impl Iterator<Item = Result<Segment>> + use<> {
+        self.corrections_from(*self.commits.start())
+    }
+
+    /// The corrections that a [`Follower`](crate::Follower) has not been told of before it got this part.
+    pub fn new_corrections(&self) -> impl Iterator<Item = Result<Segment>> + use<> {
+        self.corrections_from(self.told.saturating_add(1))
+    }
+
+    fn corrections_from(&self, commit: u64) -> impl Iterator<Item = Result<Segment>> + use<> {
+        Self { commits: commit..=u64::MAX, ..self.whole() }.track(CORRECTIONS)
+    }
+
+    /// The stream that this is a part of.
+    #[must_use]
+    pub fn whole(&self) -> Self {
+        Self::new(&self.chain, self.id)
+    }
+
+    /// What one commit appended to it.
+    #[must_use]
+    pub fn in_commit(&self, commit: u64) -> Self {
+        Self { commits: commit..=commit, ..self.whole() }
+    }
+
+    /// The same part, for a follower that knows the corrections up to a commit.
+    pub(crate) fn told_up_to(self, told: u64) -> Self {
+        Self { told, ..self }
+    }
+
+    /// The commit that appended an item, or 0 if that is not here.
+    pub(crate) fn commit_of(&self, offset: u64) -> u64 {
+        self.since(Some(offset)).map_or(0, |(_, part)| *part.commits.start())
+    }
+
+    /// Whether commits that this copy lacks may have had items of it in these seconds. It errs toward yes.
+    pub fn may_lack(&self, (from, to): (i64, i64)) -> bool {
+        let track = self.state().track(0);
+        let (Some((first, last)), Some((least, greatest))) = (track.commits, track.seconds) else {
+            return false;
+        };
+        let (seconds, times) = ((from.max(least), to.min(greatest)), self.chain.index.times.get(self.kind()));
+        let absent = std::iter::once(1..self.chain.runs.floor()).chain(self.chain.gaps());
+        let mut own = absent.flat_map(|commits| commits.start.max(first)..commits.end.min(last + 1));
+        seconds.0 <= seconds.1
+            && own.any(|commit| times.is_none_or(|times| times.may_overlap(commit, seconds)))
     }
 
     /// What has ever been written to the stream and can be recognised by its digest, in order.

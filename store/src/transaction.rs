@@ -81,6 +81,11 @@ impl<'a> Transaction<'a> {
         Some(Stream::new(&self.chain, *id))
     }
 
+    /// A stream as it was before this transaction, unless it is new. Holding it costs a change nothing.
+    pub fn stream_before(&self, stream: StreamId) -> Option<Stream> {
+        (stream.0 < self.committed.index.streams.len()).then(|| Stream::new(self.committed, stream))
+    }
+
     /// All of the writer's streams, with the changes so far.
     pub fn streams(&self) -> impl Iterator<Item = Stream> {
         self.chain.index.names.values().map(|&id| Stream::new(&self.chain, id))

@@ -12,7 +12,7 @@ use crate::inputs::{Claim, Feed};
 use crate::messages::{MessageReader, Refusal, Topic};
 use crate::report::{Section, Unit};
 use crate::tune::{Subject, Sweep};
-use crate::{Figures, Nouns};
+use crate::{Merged, Nouns, StreamStats};
 
 /// Takes whole lines of text.
 pub type Lines<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -80,8 +80,8 @@ pub trait Kind: Send + Sync {
         again: bool,
         options: &dyn Options,
         observer: &dyn Observer,
-    ) -> Result<()> {
-        if feeds.is_empty() { Ok(()) } else { Err(refusal(self.name(), "ingested")) }
+    ) -> Result<Merged> {
+        if feeds.is_empty() { Ok(Merged::default()) } else { Err(refusal(self.name(), "ingested")) }
     }
 
     /// How a write with these options could have saved more.
@@ -116,6 +116,21 @@ pub trait Kind: Send + Sync {
         Err(refusal(self.name(), "exported"))
     }
 
+    /// Writes several of its streams to one file.
+    fn export_together(
+        &self,
+        streams: &[(String, Stream)],
+        export: &Export,
+        observer: &dyn Observer,
+    ) -> Result<Exported> {
+        Err(refusal(self.name(), "exported together"))
+    }
+
+    /// Spells as JSON Lines how the items before the `offsets` have been corrected, for `follow`.
+    fn follow_corrections(&self, new: &Stream, offsets: &Range<u64>, lines: Lines) -> Result<()> {
+        Ok(())
+    }
+
     /// Spells what is new in a stream as JSON Lines, for `follow`. By default that is one line with the offsets.
     fn follow(&self, new: Stream, offsets: Range<u64>, lines: Lines) -> Result<()> {
         let line = serde_json::json!({ "offset": offsets.start, "items": offsets.end - offsets.start });
@@ -143,14 +158,16 @@ pub trait Kind: Send + Sync {
     }
 
     /// Adds to a stream's figures what its commits do not say.
-    fn amend(&self, stream: &Stream, figures: &mut Figures) {}
+    fn amend(&self, stream: &Stream, stats: &mut StreamStats) -> Result<()> {
+        Ok(())
+    }
 
     /// Deletes what it keeps outside the store of a stream that is about to be removed.
     fn forget(&self, stream: &Stream) -> Result<()> {
         Ok(())
     }
 
-    /// Purges removed streams from the records that they share with others, as [`Redactor`](ripplestream_store::Redactor)
+    /// Purges removed streams from the records that they share with others, and what corrections hide, as [`Redactor`](ripplestream_store::Redactor)
     /// describes. A kind whose records each belong to one stream has nothing to do.
     fn redact(&self, chain: &Chain, records: &BTreeMap<RecordId, Remains>, replace: Replace) -> Result<bool> {
         Ok(true)
@@ -164,7 +181,7 @@ fn refusal(kind: &str, done: &str) -> Error {
 /// What an export is asked for.
 #[derive(Clone, Copy)]
 pub struct Export<'a> {
-    /// The file or folder to write.
+    /// The file or folder to write. For a series, `-` is standard output.
     pub path: &'a Path,
     /// Whether it may be overwritten.
     pub force: bool,

@@ -27,6 +27,6 @@ pub use deviation::Deviation;
 pub use kind::{Export, Exported, Kind, Lines, Replace};
 pub use kinds::Kinds;
 pub use shortfall::{gaps, shortfall};
-pub use stats::{Figures, Nouns, Stats, StreamStats, Total};
+pub use stats::{Figures, Merged, Nouns, Stats, StreamStats, Total};
 pub use sums::Sums;
 pub use write::{Mode, commit};

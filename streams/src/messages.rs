@@ -99,8 +99,8 @@ pub fn open_topic(transaction: &mut Transaction, topic: &str, kind: &str) -> Res
 
 /// Spells stored items as messages. It may keep what it has decoded, since it sees only one chain.
 pub trait MessageReader {
-    /// A message for each item of a segment.
-    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Restored>>;
+    /// A message for each item of a segment, unless it has been deleted. A correction gives one for each item that it changes.
+    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Option<Restored>>>;
 }
 
 /// A stored item as a message.

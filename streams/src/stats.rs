@@ -17,11 +17,34 @@ pub struct Stats {
     pub total: Figures,
     /// Each stream.
     pub streams: Vec<StreamStats>,
+    /// What a write did with items that their streams had already.
+    #[serde(flatten)]
+    pub merged: Merged,
     /// How a write could have saved more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
     #[serde(skip)]
     nouns: Nouns,
+}
+
+/// What a write did with items whose times their streams had already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Merged {
+    /// Those that it left out, as repeats, as deleted, or in favour of the stored ones.
+    pub skipped: u64,
+    /// Those that had other values than the stored ones.
+    pub conflicts: u64,
+    /// The stored items that it changed.
+    pub corrected: u64,
+}
+
+impl std::ops::AddAssign for Merged {
+    fn add_assign(&mut self, other: Self) {
+        self.skipped += other.skipped;
+        self.conflicts += other.conflicts;
+        self.corrected += other.corrected;
+    }
 }
 
 /// What figures call the things that they count.
@@ -40,7 +63,7 @@ impl Default for Nouns {
 }
 
 /// One stream's figures. Where streams share a record, its links and bytes are divided by their rows.
-#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct StreamStats {
     /// The stream's name, without the writer's.
@@ -51,6 +74,16 @@ pub struct StreamStats {
     pub kind: String,
     /// The number of items that it has had and that are not here, because they were pruned or lost.
     pub pruned: u64,
+    /// The number that were deleted. Its `items` leaves those out too.
+    pub deleted: u64,
+    /// The least time of a series in ISO 8601, rounded down to the second.
+    pub first_time: Option<String>,
+    /// The greatest.
+    pub last_time: Option<String>,
+    /// The unit of each column that has one.
+    pub units: BTreeMap<String, String>,
+    /// Its tags.
+    pub tags: BTreeMap<String, String>,
     /// Its `bytes_stored` leaves out the commit files.
     #[serde(flatten)]
     pub figures: Figures,
@@ -79,6 +112,9 @@ pub struct Figures {
     pub totals: BTreeMap<String, Total>,
     /// Whether the original values, frames and files of footage can be read back from the store.
     pub recoverable: bool,
+    /// The least and greatest second of the items, as their kind counts them.
+    #[serde(skip)]
+    pub seconds: Option<(i64, i64)>,
 }
 
 /// How far a column's total has moved.
@@ -124,17 +160,25 @@ impl Default for Figures {
             worst_error,
             totals: BTreeMap::new(),
             recoverable: true,
+            seconds: None,
         }
     }
 }
 
-impl Stats {
-    /// Adds a stream, which has had so many items besides.
-    pub fn add(&mut self, stream: &Stream, figures: Figures, pruned: u64) {
-        self.total.add(&figures);
+impl StreamStats {
+    /// Those of a stream that has had nothing besides these figures.
+    pub fn new(stream: &Stream, figures: Figures) -> Self {
         let (name, writer, kind) =
             (stream.name().into(), stream.chain().writer().into(), stream.kind().into());
-        self.streams.push(StreamStats { name, writer, kind, pruned, figures });
+        Self { name, writer, kind, figures, ..Self::default() }
+    }
+}
+
+impl Stats {
+    /// Adds a stream.
+    pub fn add(&mut self, stream: StreamStats) {
+        self.total.add(&stream.figures);
+        self.streams.push(stream);
     }
 
     /// The same figures, of items that are called so.
@@ -155,6 +199,7 @@ impl std::iter::Sum for Stats {
         writes.fold(Self::default(), |mut sum, write| {
             sum.total.add(&write.total);
             sum.streams.extend(write.streams);
+            sum.merged += write.merged;
             sum.nouns = write.nouns;
             sum.advice = sum.advice.or(write.advice);
             sum
@@ -171,6 +216,8 @@ impl Figures {
         self.bytes_stored += other.bytes_stored;
         self.bytes_exact += other.bytes_exact;
         self.recoverable &= other.recoverable;
+        self.seconds =
+            self.seconds.into_iter().chain(other.seconds).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         for (name, error) in &other.worst_error {
             // A total is known only if it is for each part.
             let is_known = !self.worst_error.contains_key(name) || self.totals.contains_key(name);
@@ -240,6 +287,9 @@ impl fmt::Display for Stats {
         }
         if let pruned @ 1.. = self.streams.iter().map(|stream| stream.pruned).sum() {
             write!(f, "\n  pruned       {}", count(pruned, item))?;
+        }
+        if let deleted @ 1.. = self.streams.iter().map(|stream| stream.deleted).sum() {
+            write!(f, "\n  deleted      {}", count(deleted, item))?;
         }
         writeln!(f, "\n  worst error  {}", self.total.describe_errors())?;
         if !self.total.totals.is_empty() {

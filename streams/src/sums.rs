@@ -75,11 +75,11 @@ impl Sums {
                 figures.items += segment.items;
                 figures.decided += share(tally.decided);
                 figures.linked += share(tally.linked);
-                figures.add(&changes(tally, segment.items));
+                figures.add(&Figures { seconds: segment.seconds, ..changes(tally, segment.items) });
                 figures.recoverable &= !altered.remove(stream);
                 altered.extend(tally.altered.then_some(*stream));
             } else if tally.altered {
-                // An input whose file was not kept.
+                // An input whose file was not kept, or a correction within a bound.
                 tally.errors.iter().for_each(|(name, error)| figures.add_error(name, *error));
                 figures.recoverable = false;
             }

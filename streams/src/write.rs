@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{StreamId, Transaction};
 
-use crate::{Stats, Sums, cache};
+use crate::{Stats, StreamStats, Sums, cache};
 
 /// What a write does with a stream that already exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub enum Mode {
     /// Remove it and start again, in one commit. Rows that were read from it keep their errors, which count toward
     /// those of the new stream.
     Replace,
+    /// Add only what it does not hold yet. Only a series with times can.
+    Merge,
 }
 
 impl Mode {
@@ -26,6 +28,9 @@ impl Mode {
     pub fn open(self, transaction: &mut Transaction, name: &str, kind: &str) -> Result<StreamId> {
         let existing = transaction.stream(name).map(|stream| (stream.id(), stream.name().to_owned()));
         match (self, existing) {
+            (Self::Merge, _) => {
+                Err(Error::Usage(format!("streams of {kind} cannot be merged; append to it")))
+            }
             (Self::Create, Some(_)) => {
                 let advice = r#"write with mode "append" to add to it, or "replace" to start it again"#;
                 Err(Error::Usage(format!("stream {name:?} exists; {advice}")))
@@ -47,8 +52,11 @@ impl FromStr for Mode {
         match name {
             "create" => Ok(Self::Create),
             "append" => Ok(Self::Append),
+            "merge" => Ok(Self::Merge),
             "replace" => Ok(Self::Replace),
-            _ => Err(Error::Usage(format!("{name:?} is not a mode; choose create, append or replace"))),
+            _ => {
+                Err(Error::Usage(format!("{name:?} is not a mode; choose create, append, merge or replace")))
+            }
         }
     }
 }
@@ -61,7 +69,7 @@ pub fn commit(transaction: Transaction) -> Result<Stats> {
     transaction
         .streams()
         .filter(|stream| sums.has(stream))
-        .for_each(|stream| stats.add(&stream, sums.of(&stream), 0));
+        .for_each(|stream| stats.add(StreamStats::new(&stream, sums.of(&stream))));
     stats.total.bytes_stored = transaction.commit()?.bytes_added;
     Ok(stats)
 }

@@ -1,5 +1,6 @@
 //! The types that a column can have, and their words.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -9,6 +10,7 @@ use arrow_array::{
 };
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::bound::Fitness;
@@ -177,7 +179,7 @@ impl ColumnType {
     }
 
     /// Appends a word for each row of an array of this type, whether or not the row has a value.
-    /// Text has no words of its own.
+    /// Text has no words of its own, and the word of a decimal that 64 bits do not hold is only a hash.
     pub fn extend_words(&self, words: &mut Vec<i64>, array: &dyn Array) -> Result<()> {
         fn extend<T: ArrowPrimitiveType<Native: Value>>(words: &mut Vec<i64>, array: &dyn Array) {
             words.extend(
@@ -188,14 +190,11 @@ impl ColumnType {
             Self::Null | Self::Text => words.resize(words.len() + array.len(), 0),
             Self::Boolean => words.extend(array.as_boolean().values().iter().map(i64::from)),
             Self::Decimal(..) => {
-                for value in array.as_primitive::<Decimal128Type>() {
-                    let too_long = |_| {
-                        Error::Data(
-                            "a decimal has more than 18 digits; store its column as floats or as text".into(),
-                        )
-                    };
-                    words.push(value.unwrap_or(0).try_into().map_err(too_long)?);
-                }
+                let hashed = |value: i128| FxBuildHasher.hash_one(value) as i64;
+                let word = |value: i128| value.try_into().unwrap_or_else(|_| hashed(value));
+                words.extend(
+                    array.as_primitive::<Decimal128Type>().iter().map(|value| word(value.unwrap_or(0))),
+                );
             }
             _ => with_storage!(self, extend(words, array)),
         }

@@ -3,6 +3,7 @@
 //! - [`dedup_series`] rewrites an array in memory, by way of [`StreamletPlugin`].
 //! - [`block`] turns Arrow rows into the records of a store and back, within each column's [`Bound`].
 //! - [`table`] reads and writes the files that people have.
+//! - [`repeats`] finds the rows of a table that a stream holds already.
 //! - [`summary`] keeps exact totals beside values that are not exact.
 //!
 //! The `ripplestream` crate puts these together with a store.
@@ -16,6 +17,7 @@ mod column_type;
 mod dedup;
 mod error;
 mod plugin;
+pub mod repeats;
 mod rule;
 pub mod schema;
 pub mod summary;

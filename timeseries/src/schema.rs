@@ -24,8 +24,14 @@ pub const TEXT_OF: &str = "ripplestream.text_of";
 pub const FORM_OF: &str = "ripplestream.form_of";
 /// A field with this key names its rows, as a key or an index does. It is no measurement, so it stays exact.
 pub const LABEL: &str = "ripplestream.label";
-/// A field with this key was written with that unit in its cells.
-pub(crate) const UNIT: &str = "ripplestream.unit";
+/// A field with this key has that unit.
+pub const UNIT: &str = "ripplestream.unit";
+/// The schema of rows that are read has the stream's tags under this key, as a JSON object.
+pub const TAGS: &str = "ripplestream.tags";
+/// It has a data frame's `attrs` under this one, which is where pandas looks for them in Parquet.
+pub const ATTRS: &str = "PANDAS_ATTRS";
+/// An exported field with this key was stored within those bounds, such as `0.5` or `0.5, 2%`.
+pub const BOUND: &str = "ripplestream.bound";
 /// The schema's metadata gives under this key the order in which the stream's last table spelled its dates, if that was open.
 pub(crate) const DATE_ORDER: &str = "ripplestream.date_order";
 
@@ -76,7 +82,9 @@ pub fn with_label(schema: &Schema, column: &str) -> Result<SchemaRef> {
 pub(crate) fn own_metadata<'a>(
     all: impl IntoIterator<Item = (&'a String, &'a String)>,
 ) -> Vec<(String, String)> {
-    let own = all.into_iter().filter(|(key, _)| key.starts_with(PREFIX));
+    let own = all
+        .into_iter()
+        .filter(|(key, _)| key.starts_with(PREFIX) && ![TAGS, BOUND, UNIT].contains(&key.as_str()));
     let mut pairs: Vec<_> = own.map(|(key, value)| (key.clone(), value.clone())).collect();
     pairs.sort();
     pairs
@@ -95,15 +103,26 @@ pub(crate) fn field(
 /// New columns go at the end. A column's type widens where both fit in a wider one, and otherwise the
 /// table is refused. Names that differ only in letter case are the same column.
 pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
+    if let Some((stored, time)) = stored.zip(stored.and_then(time_column))
+        && !places(stored, table).contains(&Some(time))
+    {
+        return Err(Error::Data(format!(
+            "the stream's time is in column {:?}, and this table has no such column",
+            stored.field(time).name()
+        )));
+    }
+    widen(stored, table)
+}
+
+/// As [`unify`], for columns that need not include the time.
+pub fn widened(stored: &Schema, columns: &Schema) -> Result<SchemaRef> {
+    widen(Some(stored), columns)
+}
+
+fn widen(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
     let mut fields: Vec<Field> =
         stored.iter().flat_map(|stored| stored.fields()).map(|field| (**field).clone()).collect();
     let places = stored.map(|stored| places(stored, table)).unwrap_or_default();
-    if let Some(time) = stored.and_then(time_column).filter(|&time| !places.contains(&Some(time))) {
-        return Err(Error::Data(format!(
-            "the stream's time is in column {:?}, and this table has no such column",
-            fields[time].name()
-        )));
-    }
     for (column, new) in table.fields().iter().enumerate() {
         let column_type = ColumnType::of(new.name(), new.data_type())?;
         match places.get(column).copied().flatten() {
@@ -116,13 +135,6 @@ pub fn unify(stored: Option<&Schema>, table: &Schema) -> Result<SchemaRef> {
                         describe(old)
                     ))
                 };
-                if let Some((here, there)) = new.metadata().get(UNIT).zip(fields[place].metadata().get(UNIT))
-                    && here != there
-                {
-                    return Err(Error::Data(format!(
-                        "column {name:?} is in {here} here, and in {there} in the stream"
-                    )));
-                }
                 let column_type = widest(ColumnType::of(name, old)?, column_type).ok_or_else(conflict)?;
                 fields[place].set_data_type(column_type.data_type());
             }

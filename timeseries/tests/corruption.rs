@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use ripplestream_timeseries::block::{Decoder, Encoder, Form, Layout, Redactor, Slice, Style};
+use ripplestream_timeseries::block::{Decoder, Encoder, Form, Layout, Redactor, Remaining, Slice, Style};
 use ripplestream_timeseries::{Balance, Bound, Bounds, Result, Streamlets};
 
 #[test]
@@ -55,7 +55,8 @@ fn no_cut_and_no_flipped_bit_makes_the_decoder_panic() {
     let slice = Slice { rows: vec![rows.clone()], balances: vec![Balance::NEW; 2] };
     decoder.load(2, &encoder.encode(&[slice.clone(), slice]).unwrap().bytes).unwrap();
     let second = 200..400;
-    let bytes = Redactor::default().redact(&decoder, 2, std::slice::from_ref(&second)).unwrap().unwrap();
+    let remaining = Remaining { rows: vec![second], ..Remaining::default() };
+    let bytes = Redactor::default().redact(&decoder, 2, &remaining).unwrap().unwrap();
     let mut decode = |bytes: &[u8]| decoder.load(2, bytes).and_then(|()| decoder.rows(2)?.slice(200, 200));
     assert_eq!(decode(&bytes).unwrap().column(0), rows.column(0));
     spoil(&bytes, decode);

@@ -19,6 +19,7 @@ use walkdir::WalkDir;
 use super::config::Inlet;
 use super::metrics::SOURCE_UP;
 use super::names::Names;
+use super::renames::{Content, Renames};
 use super::signal::{Retry, Signal, lock};
 use super::{Shared, frames};
 
@@ -56,6 +57,7 @@ pub(super) struct Find {
     pub length: Option<u64>,
     key: String,
     version: Version,
+    content: Option<Content>,
 }
 
 pub(super) struct Watch {
@@ -66,6 +68,7 @@ pub(super) struct Watch {
     own: Vec<PathBuf>,
     /// By path within the folder. It is saved, so that a restart does not read every file again.
     done: BTreeMap<String, Version>,
+    renames: Renames,
     saved_at: PathBuf,
     is_saved: bool,
     pending: BTreeMap<String, Pending>,
@@ -84,6 +87,7 @@ impl Watch {
             stream: source.options.stream.clone(),
             own: shared.config.push.iter().map(PathBuf::from).chain([shared.config.store.clone()]).collect(),
             done: frames::load(&saved_at)?.pop().unwrap_or_default(),
+            renames: Renames::open(saved_at.with_extension("contents"))?,
             saved_at,
             is_saved: true,
             pending: BTreeMap::new(),
@@ -100,10 +104,14 @@ impl Watch {
         }
     }
 
-    /// Gives a file a stream that no other folder has, unless the user has named one.
+    /// Gives a file the stream that it had under another name, or one that no other folder has, unless the user has
+    /// named one.
     pub fn set_apart(&self, find: &mut Find, names: &mut Names) -> Result<()> {
         if self.stream.is_none() {
-            find.stream = names.claim(&self.folder, &find.stream);
+            find.content = self.renames.recognise(&find.key, &find.path, find.length);
+            let earlier =
+                find.content.as_ref().map(|content| content.stream.clone()).filter(|name| !name.is_empty());
+            find.stream = earlier.unwrap_or_else(|| names.claim(&self.folder, &find.stream));
         }
         names.save()
     }
@@ -169,8 +177,15 @@ impl Watch {
             };
             let kind = kind_of(path);
             let stream = self.stream_of(relative, kind.as_ref().ok().and_then(Option::as_deref));
-            let offer =
-                |kind, length| Find { path: path.into(), stream, kind, length, key: key.clone(), version };
+            let offer = |kind, length| Find {
+                path: path.into(),
+                stream,
+                kind,
+                length,
+                key: key.clone(),
+                version,
+                content: None,
+            };
             match kind {
                 Ok(None) if state.since.elapsed() > SETTLE => _ = done.insert(key.clone(), version),
                 Ok(None) => {}
@@ -183,6 +198,9 @@ impl Watch {
                 Err(_) => finds.push(offer(None, None)),
             }
             pending.insert(key, state);
+        }
+        if !finds.is_empty() {
+            self.renames.review(&self.folder, |key| pending.contains_key(key) || !done.contains_key(key));
         }
         self.is_saved &= done == self.done;
         (self.done, self.pending) = (done, pending);
@@ -199,6 +217,9 @@ impl Watch {
 
     /// Notes that a file has been stored, or is of no use as it is.
     pub fn finish(&mut self, find: Find, is_stored: bool) {
+        if let Some(content) = find.content.filter(|_| is_stored) {
+            self.renames.note(find.key.clone(), content.in_stream(find.stream));
+        }
         match self.pending.get_mut(&find.key) {
             Some(state) if !is_stored => state.has_failed = true,
             Some(state) if find.length.is_some_and(|length| length < find.version.0) => {
@@ -212,6 +233,7 @@ impl Watch {
     }
 
     pub fn save(&mut self) -> Result<()> {
+        self.renames.save()?;
         if !self.is_saved {
             frames::replace(&self.saved_at, &self.done)?;
             self.is_saved = true;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ripplestream_brokers::Gap;
 use ripplestream_errors::{At, Error, Result};
+use ripplestream_series::OnConflict;
 use ripplestream_store::Store;
 use ripplestream_streams::Stats;
 use tracing::{error, info, warn};
@@ -17,7 +18,8 @@ use super::folder::{Find, Reader, Told, Watch};
 use super::gaps::{self, Found};
 use super::log::{self, Batch, Sealed};
 use super::metrics::{
-    BYTES_IN, BYTES_STORED, DUPLICATES, FAULTS, LINK_RATE, MESSAGES, REJECTED, SOURCE_UP, WORST_ERROR,
+    BYTES_IN, BYTES_STORED, CONFLICTS, DUPLICATES, FAULTS, LINK_RATE, MESSAGES, REJECTED, SKIPPED, SOURCE_UP,
+    WORST_ERROR,
 };
 use super::names::Names;
 use super::rejected::{self, Rejected};
@@ -274,6 +276,7 @@ impl Keeper {
         options.stream = Some(find.stream.clone());
         options.include = Vec::new();
         options.kind = find.kind.clone();
+        options.series.on_conflict.get_or_insert(OnConflict::Append);
         let copy = find.copy_into(&self.shared.folder)?;
         let path = copy.as_deref().unwrap_or(&find.path);
         let reader = Reader { read: path, shown: &find.path, told, stop: &self.shared.stop };
@@ -285,6 +288,8 @@ impl Keeper {
         })?;
         self.shared.metrics.add(MESSAGES, &source.name, 1);
         self.shared.metrics.add(BYTES_IN, &source.name, stats.total.bytes_in);
+        self.shared.metrics.add(SKIPPED, &source.name, stats.merged.skipped);
+        self.shared.metrics.add(CONFLICTS, &source.name, stats.merged.conflicts);
         Ok(stats)
     }
 

@@ -22,6 +22,7 @@ mod metrics;
 mod names;
 mod overlap;
 mod rejected;
+mod renames;
 mod report;
 mod room;
 mod shared;

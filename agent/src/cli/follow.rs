@@ -1,4 +1,5 @@
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -26,6 +27,9 @@ pub(super) struct Follow {
     /// Keep the place in the store under this name, and go on from there; prune then waits for it
     #[arg(long, value_name = "NAME")]
     consumer: Option<String>,
+    /// Also print how earlier rows have been replaced or deleted. Otherwise a notice says so
+    #[arg(long)]
+    corrections: bool,
     /// Stop at the end of what is there now
     #[arg(long)]
     once: bool,
@@ -42,7 +46,7 @@ impl Follow {
         let mut follower = Follower::new(&self.store, &self.stream);
         follower = self.offset.into_iter().fold(follower, Follower::from);
         follower = self.consumer.iter().fold(follower, |follower, name| follower.named(name));
-        match self.pass_on(engine, follower) {
+        match self.pass_on(engine, follower, terminal) {
             // A reader that has seen enough, such as `head`, is no failure.
             Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {}
             outcome => outcome?,
@@ -50,11 +54,20 @@ impl Follow {
         Ok(Reply::new(String::new(), &()))
     }
 
-    fn pass_on(&self, engine: &Engine, mut follower: Follower) -> Result<()> {
+    fn pass_on(&self, engine: &Engine, mut follower: Follower, terminal: &Terminal) -> Result<()> {
         let output = Path::new("standard output");
         let mut reader = self.consumer.as_ref().map(|_| Reader::new()).transpose().at(output)?;
-        let print =
-            |offsets, new: Stream, lines: Lines| engine.kinds().of(new.kind()).follow(new, offsets, lines);
+        let print = |offsets: Range<u64>, new: Stream, lines: Lines| {
+            let (kind, mut is_corrected) = (engine.kinds().of(new.kind()), false);
+            kind.follow_corrections(&new, &offsets, &mut |text| {
+                is_corrected = true;
+                if self.corrections { lines(text) } else { Ok(()) }
+            })?;
+            if is_corrected && !self.corrections {
+                terminal.tell("some earlier rows have been replaced or deleted; --corrections prints which");
+            }
+            if offsets.is_empty() { Ok(()) } else { kind.follow(new, offsets, lines) }
+        };
         loop {
             match (follower.poll()?, &mut reader) {
                 (Some((offsets, new)), Some(reader)) => {

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use ripplestream_engine::Engine;
 use ripplestream_errors::{Result, Spelling};
+use ripplestream_streams::text::count;
 
 use super::Writer;
 use super::flags::Flags;
@@ -28,8 +29,11 @@ impl Ingest {
         let mut stats =
             self.writer.write(&self.store, |store| engine.ingest(store, &self.inputs, &options, terminal))?;
         stats.advice = stats.advice.map(|advice| Spelling::Flag.of(&advice));
-        let text =
-            if stats.streams.is_empty() { "nothing new to store".into() } else { format!("stored {stats}") };
+        let text = match (stats.total.items, stats.merged.corrected) {
+            (0, 0) if stats.streams.is_empty() || stats.merged.skipped > 0 => "nothing new to store".into(),
+            (0, corrected @ 1..) => format!("corrected {}", count(corrected, stats.nouns().item)),
+            _ => format!("stored {stats}"),
+        };
         Ok(Reply::new(text, &stats))
     }
 }

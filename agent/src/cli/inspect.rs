@@ -1,5 +1,6 @@
 //! The commands that only look at a store: `stats` and `verify`.
 
+use std::ops::Range;
 use std::path::Path;
 
 use ripplestream_engine::Engine;
@@ -10,26 +11,60 @@ use ripplestream_streams::text::{count, grouped, percent, size};
 
 use super::terminal::{Reply, Terminal};
 
+const HEADER: [&str; 9] =
+    ["stream", "kind", "items", "linked", "in", "stored", "first", "last", "worst error"];
+/// The columns that are set to the right.
+const NUMBERS: Range<usize> = 2..6;
+
 pub(super) fn stats(engine: &Engine, path: &Path, terminal: &Terminal) -> Result<Reply> {
     let store = terminal.open(path)?;
     let stats = engine.stats(&store)?;
     if stats.streams.is_empty() {
         return Ok(Reply::new("the store has no streams".into(), &stats));
     }
-    let row = |(name, StreamStats { kind, figures, .. }): (String, &StreamStats)| {
-        let linked = percent(figures.linked_share());
-        let (bytes_in, stored) = (size(figures.bytes_in), size(figures.bytes_stored));
-        [name, kind.clone(), grouped(figures.items), linked, bytes_in, stored, figures.describe_errors()]
-    };
-    let header = ["stream", "kind", "items", "linked", "in", "stored", "worst error"].map(String::from);
-    let names = store.streams().map(|stream| store.short_name(&stream));
-    let rows: Vec<[String; 7]> = [header].into_iter().chain(names.zip(&stats.streams).map(row)).collect();
-    let [a, b, c, d, e, f] =
-        std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
-    let line = |[name, kind, items, linked, bytes_in, stored, errors]: &[String; 7]| {
-        format!("{name:a$}  {kind:b$}  {items:>c$}  {linked:>d$}  {bytes_in:>e$}  {stored:>f$}  {errors}\n")
-    };
-    Ok(Reply::new(format!("{}\n{stats}", rows.iter().map(line).collect::<String>()), &stats))
+    let names = Vec::from_iter(store.streams().map(|stream| store.short_name(&stream)));
+    let mut rows = vec![HEADER.map(String::from)];
+    rows.extend(names.iter().zip(&stats.streams).map(|(name, stream)| cells(name, stream)));
+    let widths: [usize; HEADER.len()] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let is_shown = |&column: &usize| rows[1..].iter().any(|row| !row[column].is_empty());
+    let columns = Vec::from_iter((0..HEADER.len()).filter(is_shown));
+    let mut text = String::new();
+    for row in &rows {
+        let padded = |&column: &usize| match (&row[column], widths[column]) {
+            (cell, width) if NUMBERS.contains(&column) => format!("{cell:>width$}"),
+            (cell, width) => format!("{cell:width$}"),
+        };
+        text += columns.iter().map(padded).collect::<Vec<_>>().join("  ").trim_end();
+        text += "\n";
+    }
+    if let [only] = &stats.streams[..] {
+        for (what, pairs) in
+            [("units", &only.units), ("tags", &only.tags)].into_iter().filter(|it| !it.1.is_empty())
+        {
+            let pairs =
+                pairs.iter().map(|(name, value)| format!("{}={}", name.escape_debug(), value.escape_debug()));
+            text += &format!("  {what}: {}\n", pairs.collect::<Vec<_>>().join(", "));
+        }
+    }
+    Ok(Reply::new(format!("{text}\n{stats}"), &stats))
+}
+
+fn cells(
+    name: &str,
+    StreamStats { kind, figures, first_time, last_time, .. }: &StreamStats,
+) -> [String; HEADER.len()] {
+    [
+        name.into(),
+        kind.clone(),
+        grouped(figures.items),
+        percent(figures.linked_share()),
+        size(figures.bytes_in),
+        size(figures.bytes_stored),
+        first_time.clone().unwrap_or_default(),
+        last_time.clone().unwrap_or_default(),
+        figures.describe_errors(),
+    ]
 }
 
 pub(super) fn verify(path: &Path, repair: bool, terminal: &Terminal) -> Result<Reply> {

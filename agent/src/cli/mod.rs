@@ -56,7 +56,7 @@ struct Cli {
 enum Command {
     /// Add tables, videos, a plugin's items or folders to a store
     Ingest(Box<ingest::Ingest>),
-    /// Write a stream to a file or folder
+    /// Write streams to a file, a folder or standard output
     Export(Box<export::Export>),
     /// Show what each stream holds, costs and has lost
     Stats {
@@ -75,6 +75,8 @@ enum Command {
         #[arg(long)]
         repair: bool,
     },
+    /// Delete the rows of a time range from a series, or some of their values
+    Delete(upkeep::Delete),
     /// Remove a stream from this copy of a store, and delete its bytes
     Remove(upkeep::Remove),
     /// Send a replica what it lacks
@@ -103,7 +105,7 @@ enum Command {
     Restore(snapshot::Restore),
     /// Delete old commits from this copy of a store
     Prune(upkeep::Prune),
-    /// Gather small commits into few files, and purge what replaced and removed streams have left
+    /// Gather small commits into few files, and purge what has been deleted, replaced or removed
     Compact {
         /// The store's folder
         store: PathBuf,
@@ -203,11 +205,12 @@ pub fn run_loading(
     };
     let reply = match cli.command {
         Command::Ingest(ingest) => ingest.run(engine, &terminal),
-        Command::Export(export) => export.run(engine, &terminal),
+        Command::Export(export) => export.run(engine, cli.json, &terminal),
         Command::Stats { store } => inspect::stats(engine, &store, &terminal),
         Command::Tune(tune) => tune.run(engine, &terminal),
         Command::Report(report) => report.run(engine, &terminal),
         Command::Verify { store, repair } => inspect::verify(&store, repair, &terminal),
+        Command::Delete(delete) => delete.run(&terminal),
         Command::Remove(remove) => remove.run(engine, &terminal),
         Command::Push(push) => push.run(engine, &terminal),
         Command::Pull(pull) => pull.run(engine, &terminal),

@@ -1,10 +1,11 @@
-//! The commands that change one copy of a store: `prune`, `remove`, `compact` and `rename`.
+//! The commands that change what a store has: `prune`, `delete`, `remove`, `compact` and `rename`.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ripplestream_engine::{Engine, Retention};
 use ripplestream_errors::{Result, Spelling};
+use ripplestream_series::DeleteOptions;
 use ripplestream_store::Store;
 use ripplestream_streams::text::{count, size};
 use serde_json::json;
@@ -40,6 +41,43 @@ impl Prune {
         );
         pruned.held_back.iter().for_each(|reason| text += &format!("\nkept more, because {reason}"));
         Ok(Reply::new(text, &pruned))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Delete {
+    /// The store's folder
+    store: PathBuf,
+    /// The series
+    #[arg(long, value_name = "NAME")]
+    stream: String,
+    #[command(flatten)]
+    flags: Flags<DeleteOptions>,
+    #[command(flatten)]
+    writer: Writer,
+}
+
+impl Delete {
+    pub fn run(self, terminal: &Terminal) -> Result<Reply> {
+        let options = self.flags.options()?;
+        // Opening it to write would create it.
+        Store::open(&self.store)?.stream(&self.stream)?;
+        let rows = ripplestream_series::delete(
+            &mut self.writer.open(&self.store)?,
+            &self.stream,
+            &options,
+            terminal,
+        )?;
+        let values = if options.columns.is_empty() { "" } else { "values of " };
+        let text = match rows {
+            0 => "this copy has nothing to delete in that range".into(),
+            _ => format!(
+                "deleted {values}{} from {}; replicas follow at the next push, and `compact` purges the bytes",
+                count(rows, "row"),
+                self.stream
+            ),
+        };
+        Ok(Reply::new(text, &json!({ "deleted": rows })))
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use ripplestream_brokers::Outgoing;
 use ripplestream_engine::Engine;
 use ripplestream_errors::{Error, Result};
-use ripplestream_store::{Chain, Commit, Observer, Segment, Store, Stream, StreamId};
+use ripplestream_store::{CORRECTIONS, Chain, Commit, Observer, Segment, Store, Stream, StreamId};
 use ripplestream_streams::messages::MessageReader;
 use tracing::warn;
 
@@ -214,6 +214,7 @@ impl<'a> Relay<'a> {
             let (place, retain) = (&blake3::hash(topic.as_bytes()).to_hex()[..8], self.options.retain);
             let latest = latest.entry(stream.id()).or_insert(None);
             for (row, message) in (segment.offset..).zip(reader.read(stream, segment)?) {
+                let Some(message) = message else { continue };
                 *latest = message.time.max(*latest);
                 let id = Some(format!("{chain:x}-{:x}-{row:x}-{place}", segment.record.0));
                 messages.push((
@@ -240,8 +241,10 @@ type Wanted = BTreeMap<StreamId, (u64, Stream)>;
 /// What is left to publish of a commit's rows, in groups that fit in memory.
 fn groups<'a>(commit: &Commit, streams: &'a Wanted) -> Vec<Vec<(&'a Stream, Segment)>> {
     let (mut groups, mut rows) = (Vec::<Vec<_>>::new(), MERGED_ROWS);
-    for (id, segment) in
-        commit.segments().iter().filter(|(_, segment)| segment.track == 0 && segment.items > 0)
+    for (id, segment) in commit
+        .segments()
+        .iter()
+        .filter(|(_, segment)| [0, CORRECTIONS].contains(&segment.track) && segment.items > 0)
     {
         let Some((_, stream)) = streams.get(id).filter(|(last, _)| *last < commit.number()) else { continue };
         match groups.last_mut().filter(|_| rows < MERGED_ROWS) {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use ripplestream_brokers::matches_stars;
 use ripplestream_errors::Result;
-use ripplestream_store::{Bookmark, Chain, Stream, StreamId};
+use ripplestream_store::{Bookmark, CORRECTIONS, Chain, Stream, StreamId};
 
 use crate::agent::REPORT_STREAMS;
 
@@ -136,7 +136,12 @@ pub(super) struct Counted(u64);
 
 impl Counted {
     pub fn of<'a>(streams: impl Iterator<Item = &'a Stream>) -> Self {
-        Self(hash(streams.map(Stream::name).collect::<Vec<_>>().join("\n").as_bytes()))
+        // A deletion changes which messages there are.
+        let name = |stream: &Stream| match stream.items_on(CORRECTIONS) {
+            0 => stream.name().to_owned(),
+            corrections => format!("{}\t{corrections}", stream.name()),
+        };
+        Self(hash(streams.map(name).collect::<Vec<_>>().join("\n").as_bytes()))
     }
 }
 

@@ -59,3 +59,31 @@ fn folders_with_a_file_of_one_name_stay_apart_and_the_first_keeps_its_stream() {
     let values = ["data", "b/data", "x/b/data"].map(|stream| desk.column("core", stream, "value"));
     assert_eq!(values, [vec![1, 4], vec![2], vec![3]]);
 }
+
+#[test]
+fn a_rotated_log_goes_on_in_its_stream_and_a_conflict_is_kept() {
+    let desk = Desk::new();
+    fs::create_dir_all(desk.path("in")).unwrap();
+    desk.configure("[[source]]\nfolder = \"in\"");
+    let table = |seconds: &[u32]| {
+        seconds
+            .iter()
+            .fold("time,value\n".to_owned(), |text, it| format!("{text}2026-01-01T00:00:0{},{it}\n", it % 10))
+    };
+    fs::write(desk.path("in/log.csv"), table(&[0, 1])).unwrap();
+    desk.run_agent_until("log", 2);
+
+    // It got one more row before it was rotated, and the new log repeats that.
+    fs::write(desk.path("in/log.csv.1"), table(&[0, 1, 2])).unwrap();
+    fs::write(desk.path("in/log.csv"), table(&[2, 3])).unwrap();
+    desk.run_agent_until("log", 4);
+
+    fs::write(desk.path("in/old.csv.zst"), zstd::encode_all(table(&[0, 1, 2, 4]).as_bytes(), 0).unwrap())
+        .unwrap();
+    fs::rename(desk.path("in/log.csv"), desk.path("in/log.csv.1")).unwrap();
+    fs::write(desk.path("in/log.csv"), table(&[13, 5])).unwrap();
+    desk.run_agent_until("log", 7);
+
+    assert_eq!(desk.column("core", "log", "value"), [0, 1, 2, 3, 13, 5, 4]);
+    assert_eq!(desk.run("stats core")["streams"].as_array().unwrap().len(), 1);
+}

@@ -220,3 +220,23 @@ fn any_objects_come_back() {
     desk.run("export core --stream 0 -o rows.parquet");
     desk.run("export core --stream 0 --summary -o hours.csv");
 }
+
+#[test]
+fn a_replaced_row_is_published_again_and_a_deleted_one_never() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::mqtt(&desk) else { return };
+    let (mut application, topic) = (hub.listen(hub.filter()), hub.topic("a"));
+    let ingest = |rows: &str| {
+        fs::write(desk.path("table.csv"), format!("time,value\n{rows}")).unwrap();
+        desk.run(&format!("ingest store table.csv --stream {topic} --on-conflict replace"));
+    };
+    ingest("2026-01-01,1\n2026-01-02,2\n2026-01-03,3\n");
+    desk.run(&format!("delete store --stream {topic} --from 2026-01-02 --to 2026-01-03"));
+    assert_eq!(desk.run(&format!("relay store {} --once", hub.url))["published"], 2);
+    ingest("2026-01-03,30\n");
+    assert_eq!(desk.run(&format!("relay store {} --once", hub.url))["published"], 1);
+    let values = texts(&take(&mut *application, 3))
+        .into_iter()
+        .map(|text| text.parse::<Value>().unwrap()["value"].clone());
+    assert_eq!(values.collect::<Vec<_>>(), [1, 3, 30]);
+}

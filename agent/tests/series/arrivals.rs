@@ -111,7 +111,7 @@ fn line_protocol_has_a_column_for_each_tag_and_field() {
     assert_eq!(
         through(lines, "").0,
         "time,measurement,room,floor,temp,hum,note,open\n\
-         2024-03-13T07:00:00.000000000Z,air,lab 1,01,21.0,40,1.10,\n\
+         2024-03-13T07:00:00.000000000Z,air,lab 1,01,21.0,40,\"1.10\",\n\
          2024-03-13T07:01:00.000000000Z,air,hall,,,,,true\n"
     );
     refused("air temp=1 1\nair temp 2\n", "", &["line 2", "line protocol"]);

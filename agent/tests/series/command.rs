@@ -120,14 +120,10 @@ fn a_line_that_is_still_being_written_waits() {
 }
 
 #[test]
-fn an_append_that_repeats_a_time_is_noted_and_one_without_the_time_is_refused() {
+fn an_append_without_the_time_is_refused() {
     let desk = Desk::new();
     desk.save("day.csv", DAY);
     desk.run("ingest store day.csv");
-    desk.save("day.csv", "time,speed,count\n2024-01-01T00:10:00,54,3\n");
-    assert_eq!(notices(&desk.run("ingest store day.csv")), "");
-    desk.save("day.csv", "time,speed,count\n2024-01-01T00:05:00,52,2\n2024-01-01T00:15:00,52,2\n");
-    assert!(notices(&desk.run("ingest store day.csv")).contains("twice"));
     desk.save("day.csv", DAY.replace("time", "stamp"));
     desk.refuses("ingest store day.csv", 1, &["day.csv", "\"time\""]);
 }

@@ -7,9 +7,14 @@ mod cases;
 mod command;
 #[path = "../common/mod.rs"]
 mod common;
+mod corrections;
 mod damage;
+mod descriptions;
+mod exports;
+mod histories;
 mod items;
 mod limits;
+mod merging;
 mod options;
 mod origins;
 #[path = "../common/plugin.rs"]

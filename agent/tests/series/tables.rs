@@ -129,7 +129,7 @@ fn no_row_is_dropped_in_silence() {
 #[test]
 fn what_python_writes_as_json_is_read_and_a_stray_line_is_named() {
     let lines = "{\"v\": NaN, \"s\": \"\\\" NaN\"}\n{\"v\": -Infinity, \"s\": \"\"}\n{\"v\": 1.5}\n";
-    assert_eq!(through(lines, "").0, "v,s\nNaN,\"\"\" NaN\"\n-inf,\n1.5,\n");
+    assert_eq!(through(lines, "").0, "v,s\nNaN,\"\"\" NaN\"\n-inf,\"\"\n1.5,\n");
     refused(format!("// readings\n{lines}"), "", &["line 1", "JSON"]);
     refused("n,s\n1,a\n2,b\0c\n3,d\n", "", &["line 3", "NUL"]);
 }
@@ -203,7 +203,7 @@ fn other_files_settle_only_what_they_can() {
 
 #[test]
 fn a_column_can_be_kept_as_text() {
-    assert_eq!(through("fw,v\n1.10,1.10\n", "--text FW").0, "fw,v\n1.10,1.1\n");
+    assert_eq!(through("fw,v\n1.10,1.10\n", "--text FW").0, "fw,v\n\"1.10\",1.1\n");
     refused("fw,v\n1.10,1.10\n", "--text firmware", &["no column \"firmware\""]);
 }
 

@@ -9,7 +9,6 @@ use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use globset::Glob;
 use maud::Markup;
 use ripplestream_errors::{At, Error, Result};
 use ripplestream_settings::Options;
@@ -23,6 +22,7 @@ use serde::Serialize;
 
 use self::savings::Savings;
 use crate::Engine;
+use crate::patterns::matching;
 
 /// The page lists so many streams, and shows so many in detail. The largest come first.
 const LISTED: usize = 2000;
@@ -136,11 +136,7 @@ impl Engine {
         let (all, streams) = (self.stats(store)?, store.streams().collect::<Vec<_>>());
         let mut is_chosen = vec![patterns.is_empty(); streams.len()];
         for pattern in patterns {
-            let glob = Glob::new(pattern).ok().map(|glob| glob.compile_matcher());
-            let matches =
-                |name: &str| name == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(name));
-            let found: Vec<bool> =
-                streams.iter().map(|it| matches(it.name()) || matches(&it.full_name())).collect();
+            let found = matching(pattern, &streams);
             if !found.contains(&true) {
                 store.stream(pattern)?;
             }
@@ -148,7 +144,7 @@ impl Engine {
         }
         let (mut entries, mut totals) = (Vec::new(), Stats::default());
         for ((stream, own), _) in streams.into_iter().zip(all.streams).zip(is_chosen).filter(|it| it.1) {
-            totals.add(&stream, own.figures.clone(), own.pruned);
+            totals.add(own.clone());
             let name = store.short_name(&stream);
             let section = Section { stream, figures: own.figures, pruned: own.pruned, span: Span::default() };
             entries.push(Entry { section, name, savings: Savings::default(), detail: None });

@@ -9,7 +9,7 @@ import pyarrow as pa
 from .._errors import UsageError
 from . import arrays, arrow, frames, polars
 from .frames import from_arrow as to_frame
-from .notes import NOTE, index_columns, kind_of, note_of
+from .notes import NOTE, attrs_metadata, index_columns, kind_of, note_of
 
 __all__ = ["from_arrow", "index_columns", "kind_of", "table_kind", "to_arrow", "to_frame"]
 
@@ -20,6 +20,8 @@ _NOUNS = {"array": "an array", "records": "a structured array", "series": "a pan
 def to_arrow(data: Any, stored: pa.Schema | None) -> pa.Table | pa.RecordBatchReader:
     """The rows to write. `stored` is the schema of the stream that they are appended to."""
     rows = _convert(data, stored)
+    if isinstance(data, pd.Series | pd.DataFrame) and data.attrs:
+        rows = arrow.with_schema(rows, rows.schema.with_metadata(rows.schema.metadata | attrs_metadata(data.attrs)))
     if isinstance(rows, pa.Table):
         # Ctrl-C is noticed between batches.
         rows = pa.Table.from_batches(rows.to_batches(1 << 18), rows.schema)

@@ -15,6 +15,7 @@ from .notes import (
     TIME,
     Column,
     Note,
+    attrs_of,
     categories_of,
     category_note,
     convert,
@@ -133,6 +134,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
         with suppress(ValueError):
             if freq := note_of(table.schema).get("freq"):
                 frame.index.freq = freq
+    frame.attrs = attrs_of(table.schema)
     return frame
 
 

@@ -5,15 +5,17 @@ Notes are stored, so `docs/series-format.md` lists them.
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from .._errors import DataError
+from .._errors import DataError, warn
 
 NOTE = b"ripplestream.python"
 TIME = b"ripplestream.time"
+_ATTRS = b"PANDAS_ATTRS"
 _LABEL = b"ripplestream.label"
 _MOST_CATEGORIES = 1000
 
@@ -31,6 +33,33 @@ def metadata_for(note: Note) -> dict[bytes, str]:
     kept = {key: value for key, value in note.items() if value or key == "label"}
     metadata = {NOTE: json.dumps(kept, separators=(",", ":"))} if kept else {}
     return metadata | ({_LABEL: ""} if note.get("index") or note.get("dtype") == "category" else {})
+
+
+def attrs_metadata(attrs: Mapping[Any, Any]) -> dict[bytes, str]:
+    """Leaves out, with a notice, the entries that JSON cannot hold."""
+    kept = {}
+    for key, value in attrs.items():
+        try:
+            json.dumps({key: value}, default=_plain)
+        except (TypeError, ValueError):
+            warn([f"attrs[{key!r}] is not stored, because JSON cannot hold it"])
+        else:
+            kept[key] = value
+    return {_ATTRS: json.dumps(kept, default=_plain)}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.number | np.bool_) and isinstance(plain := value.item(), int | float):
+        return plain
+    raise TypeError
+
+
+def attrs_of(schema: pa.Schema) -> dict[Any, Any]:
+    """A Parquet file may have brought anything under that key."""
+    try:
+        return dict(json.loads((schema.metadata or {}).get(_ATTRS, "{}")))
+    except (TypeError, ValueError):
+        return {}
 
 
 def kind_of(schema: pa.Schema) -> str:

@@ -1,6 +1,7 @@
 //! Reading a partition.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::{Int64Builder, StringBuilder};
@@ -16,6 +17,7 @@ use ripplestream_timeseries::summary;
 
 use super::{Member, Members, Partition};
 use crate::blocks::Segments;
+use crate::correction::Corrections;
 use crate::exact;
 
 const BATCH_ROWS: usize = 1 << 16;
@@ -33,13 +35,14 @@ pub struct PartitionRows {
     rows: u64,
     pieces: VecDeque<Piece>,
     blocks: Segments,
+    corrections: HashMap<StreamId, Corrections>,
     exact_decoder: Decoder,
 }
 
-/// Consecutive rows of a stream.
+/// Some rows of a stream, and the runs of their offsets.
 struct Piece {
     stream: StreamId,
-    offset: Option<u64>,
+    offsets: Option<Vec<Range<u64>>>,
     rows: RecordBatch,
 }
 
@@ -59,7 +62,9 @@ impl Partition {
         let members = self.scan.members(streams.iter().filter(is_own))?;
         let offsets =
             members.iter().filter_map(|(id, member)| Some((*id, self.streams[member.stream.name()]?)));
+        let corrections = members.iter().map(|(id, member)| Ok((*id, Corrections::of(&member.stream)?)));
         Ok(PartitionRows {
+            corrections: corrections.collect::<Result<_>>()?,
             offsets: offsets.collect(),
             next_commit: (*self.commits.start()).max(1),
             partition: self,
@@ -112,11 +117,21 @@ impl PartitionRows {
             }
             self.rows += view.items;
             let chain = member.stream.chain();
-            let mut rows = self.blocks.read(chain, &view)?;
+            let mut part = self.blocks.part(chain, &view)?;
             if scan.exact && layered.needs_exact(&member.stream)? {
-                rows = exact::restore(chain, &rows, &layered, is_wanted, &mut self.exact_decoder)?;
+                part.rows = exact::restore(chain, &part.rows, &layered, is_wanted, &mut self.exact_decoder)?;
             }
-            return Ok(Some(Piece { stream: id, offset, rows }));
+            let corrected = self.corrections[&id].apply(chain, &view, part)?;
+            if scan.exact {
+                exact::require_exact(&corrected, &member.stream)?;
+            }
+            let offsets = offset
+                .map(|first| corrected.runs().into_iter().map(move |run| first + run.start..first + run.end));
+            return Ok(Some(Piece {
+                stream: id,
+                offsets: offsets.map(Vec::from_iter),
+                rows: corrected.remaining()?,
+            }));
         }
         Ok(None)
     }
@@ -134,7 +149,7 @@ impl PartitionRows {
         }
         for (stream, partials) in partials {
             let rows = summary::merge(&self.members[&stream].schema, &partials)?;
-            self.pieces.push_back(Piece { stream, offset: None, rows });
+            self.pieces.push_back(Piece { stream, offsets: None, rows });
         }
         Ok(())
     }
@@ -160,11 +175,12 @@ impl PartitionRows {
 
     fn labelled(&self, pieces: &[Piece]) -> Result<RecordBatch> {
         let (mut names, mut offsets) = (StringBuilder::new(), Int64Builder::new());
-        for Piece { stream, offset, rows } in pieces {
+        for Piece { stream, offsets: runs, rows } in pieces {
             let Member { stream, .. } = &self.members[stream];
-            for row in 0..rows.num_rows() as u64 {
+            let mut own = runs.iter().flatten().cloned().flatten();
+            for _ in 0..rows.num_rows() {
                 names.append_value(stream.name());
-                offsets.append_option(offset.map(|offset| (offset + row) as i64));
+                offsets.append_option(own.next().map(|offset| offset as i64));
             }
         }
         let own = concat_batches(pieces[0].rows.schema_ref(), pieces.iter().map(|piece| &piece.rows))?;

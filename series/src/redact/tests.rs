@@ -141,7 +141,11 @@ impl Copy {
         let mut all = Vec::new();
         for commit in chain.commits_after(after).map(|commit| commit.unwrap()) {
             let live = commit.segments().iter().filter(|(stream, _)| chain.has_stream(*stream));
-            all.extend(live.map(|(_, segment)| blocks::rows(chain, segment, &mut decoder).ok()));
+            all.extend(
+                live.map(|(_, segment)| {
+                    blocks::part(chain, segment, &mut decoder).ok().map(|part| part.rows)
+                }),
+            );
         }
         all
     }
@@ -164,7 +168,7 @@ impl Copy {
     fn links(&self) -> Vec<(usize, Vec<u64>)> {
         let chain = self.chain();
         let mut links = Vec::new();
-        let mut inspector = Inspector::new(chain);
+        let mut inspector = Inspector::new(chain, [].into_iter()).unwrap();
         for commit in chain.commits_after(0) {
             let gather = |_, piece: crate::inspect::Piece| {
                 links.extend(piece.links.iter().map(|link| (piece.block, *link)));
@@ -301,8 +305,8 @@ fn what_remains_is_the_same_bytes_whatever_the_removed_stream_held() {
         let redacted = copy.with(&redactions.iter().cloned().collect());
         for commit in chain.commits_after(0) {
             for (stream, segment) in commit.unwrap().segments() {
-                let rows = blocks::rows(redacted.chain(), segment, &mut Decoder::default());
-                assert_eq!(rows.is_ok(), chain.has_stream(*stream));
+                let rows = blocks::part(redacted.chain(), segment, &mut Decoder::default()).unwrap();
+                assert_eq!(rows.purged.is_empty(), chain.has_stream(*stream));
             }
         }
         redactions

@@ -50,7 +50,8 @@ pub(crate) fn describe(chain: &Chain, sections: &[&Section], observer: &dyn Obse
         .iter()
         .map(|section| Ok((section.stream.id(), Detail::new(section)?)))
         .collect::<Result<_>>()?;
-    let (mut inspector, wanted) = (Inspector::new(chain), BTreeSet::from_iter(details.keys().copied()));
+    let mut inspector = Inspector::new(chain, sections.iter().map(|section| &section.stream))?;
+    let wanted = BTreeSet::from_iter(details.keys().copied());
     for commit in chain.commits_after(0).take_while(|_| !wanted.is_empty()) {
         inspector.visit(
             &*commit?,

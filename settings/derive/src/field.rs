@@ -61,6 +61,7 @@ impl<'a> Field<'a> {
         let (arity, is_set) = match self.outer.as_str() {
             "bool" => (quote!(Switch), quote!(self.#name)),
             "Vec" => (quote!(Many), quote!(!self.#name.is_empty())),
+            "Option" if attributes.many => (quote!(Many), quote!(self.#name.is_some())),
             "Option" => (quote!(One), quote!(self.#name.is_some())),
             _ if attributes.many => (quote!(Many), quote!(false)),
             _ => (quote!(One), quote!(false)),

@@ -1,4 +1,4 @@
-//! Deleting the bytes of removed streams from the packs and records that they share with others.
+//! Deleting the bytes of removed streams, and of what corrections hide, from the packs and records that they share with others.
 //!
 //! The records that stay get files of their own, and the packs go.
 
@@ -13,9 +13,9 @@ use crate::files::{Mark, Name};
 use crate::holes::Remnants;
 use crate::outbox::Outbox;
 use crate::shelf::Shelf;
-use crate::{Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
+use crate::{CORRECTIONS, Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
 
-/// Starts the name of an empty file that says how many streams this copy has been purged of.
+/// Starts the name of an empty file that says how many streams and corrections this copy has been purged of.
 const DONE: &str = ".purged~";
 
 /// What is to stay of one record.
@@ -27,7 +27,7 @@ pub struct Remains {
     pub is_dirty: bool,
 }
 
-/// Takes removed streams' items out of records that other streams need. Only a kind of stream knows how.
+/// Takes removed, deleted and replaced items out of records that are still needed. Only a kind of stream knows how.
 pub trait Redactor {
     /// Calls `replace` with new bytes for some of the `records`, which are all that the streams of a `kind` need.
     /// It goes from the newest to the oldest. Returns false if something had to be left for another time.
@@ -44,8 +44,8 @@ pub trait Redactor {
 }
 
 impl Store {
-    /// Deletes from this copy all that only removed streams had, but for their names. Returns the bytes freed.
-    /// The commits stay the same, so nothing is replicated again.
+    /// Deletes from this copy all that only removed streams had, but for their names, and what corrections hide.
+    /// Returns the bytes freed. The commits stay the same, so nothing is replicated again.
     pub fn purge(&mut self, redactor: &dyn Redactor, observer: &dyn Observer) -> Result<u64> {
         self.despite_damage(observer, |store| {
             store.refresh()?;
@@ -76,9 +76,15 @@ fn gone(chain: &Chain) -> Vec<usize> {
     (0..chain.index.streams.len()).filter(|number| !chain.keeps(StreamId(*number))).collect()
 }
 
+/// The number of those, and of all corrections. It only grows.
+fn causes(chain: &Chain) -> u64 {
+    let corrections = chain.index.streams.iter().map(|stream| stream.track(CORRECTIONS).items);
+    gone(chain).len() as u64 + corrections.sum::<u64>()
+}
+
 /// A writer of format 1 would go on building on what is purged.
 fn is_due(chain: &Chain) -> bool {
-    let count = gone(chain).len();
+    let count = causes(chain);
     count > 0
         && chain.index.additions.is_some()
         && !chain.shelf.listing().hidden.contains(&format!("{DONE}{count}"))
@@ -132,10 +138,10 @@ fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Res
     keep_spares(chain, |id| survey.needed.contains(&id) && !purge.saved.contains(&id))?;
     if is_complete {
         forget_purges(&chain.shelf)?;
-        chain.put_hidden(format!("{DONE}{}", purge.gone.len()))?;
+        chain.put_hidden(format!("{DONE}{}", causes(chain)))?;
     } else {
         observer.tell(&format!(
-            "some rows of a removed stream of {:?} stay until the damage near them is repaired or pruned",
+            "some removed or deleted rows of {:?} stay until the damage near them is repaired or pruned",
             chain.writer
         ));
     }
@@ -210,14 +216,15 @@ impl Survey {
     }
 }
 
-/// Whether a record whose commit is not here may have items of a stream that this copy does not keep. The writer
+/// Whether a record whose commit is not here may have items that this copy is not to keep. The writer
 /// [builds on no such record](Chain::may_hold_removed), whether or not it still has the commit.
 fn is_pruned_and_dirty(chain: &Chain, id: RecordId) -> Result<bool> {
     if chain.runs.shows(id.commit()) {
         return Ok(false);
     }
     let streams = if_readable(chain.shelf.streams_in(id))?.flatten();
-    Ok(streams.is_none_or(|streams| streams.into_iter().any(|stream| !chain.keeps(StreamId(stream)))))
+    let has_lost_items = |stream| !chain.keeps(stream) || chain.is_corrected_since(stream, id);
+    Ok(streams.is_none_or(|streams| streams.into_iter().map(StreamId).any(has_lost_items)))
 }
 
 impl Remains {

@@ -85,8 +85,8 @@ impl<P: ItemPlugin> Kind for Items<P> {
         again: bool,
         options: &dyn Options,
         observer: &dyn Observer,
-    ) -> Result<()> {
-        ingest::files(&self.0, transaction, feeds, again, options, observer)
+    ) -> Result<crate::Merged> {
+        ingest::files(&self.0, transaction, feeds, again, options, observer).map(|()| Default::default())
     }
 
     fn append_messages(
@@ -140,10 +140,10 @@ impl<P: ItemPlugin> Kind for Items<P> {
 }
 
 impl<P: ItemPlugin> MessageReader for &Items<P> {
-    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Restored>> {
+    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Option<Restored>>> {
         let restore = |entry: super::Entry<reader::Encoded>| {
             let payload = json::line(&self.0, &entry.holding(decode_item(&entry.item)?))?.into();
-            Ok(Restored { time: entry.time.map(|time| time.nanoseconds), key: None, payload })
+            Ok(Some(Restored { time: entry.time.map(|time| time.nanoseconds), key: None, payload }))
         };
         reader::stored(stream.chain(), segment)?.into_iter().map(restore).collect()
     }

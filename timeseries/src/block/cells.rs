@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_array::types::Decimal128Type;
+use arrow_array::{Array, ArrayRef, Decimal128Array, StringArray};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use rustc_hash::FxHashMap;
 
@@ -24,7 +25,7 @@ pub(super) struct Cells {
 pub(super) struct Frame {
     /// Whether each row has a value, unless all have.
     pub present: Option<Vec<bool>>,
-    /// For text: the distinct values, whose places are the words.
+    /// For text, and for decimals that no word holds: the distinct values, whose places are the words.
     pub texts: Vec<String>,
 }
 
@@ -47,6 +48,14 @@ impl Cells {
                 last = Some((text, place));
                 words.push(place);
             }
+        } else if let Some(decimals) = long_decimals(arrays()) {
+            let mut places = FxHashMap::default();
+            words.extend(decimals.map(|decimal| {
+                *places.entry(decimal).or_insert_with(|| {
+                    frame.texts.push(decimal.to_string());
+                    frame.texts.len() as i64 - 1
+                })
+            }));
         } else {
             arrays().try_for_each(|array| column_type.extend_words(&mut words, array))?;
         }
@@ -58,7 +67,7 @@ impl Cells {
                     None => present.resize(present.len() + array.len(), true),
                 }
             }
-            if *column_type != ColumnType::Text {
+            if *column_type != ColumnType::Text && frame.texts.is_empty() {
                 let mut flags = present.iter();
                 words.retain(|_| flags.next() == Some(&true));
             }
@@ -66,6 +75,16 @@ impl Cells {
         }
         Ok(Self { words, frame })
     }
+}
+
+/// The values of a column of decimals, without their point, if 64 bits do not hold them all.
+fn long_decimals<'a>(
+    arrays: impl Iterator<Item = &'a ArrayRef> + Clone,
+) -> Option<impl Iterator<Item = i128>> {
+    let decimals = arrays
+        .filter_map(|array| array.as_primitive_opt::<Decimal128Type>())
+        .flat_map(|own| (0..own.len()).filter(|&row| own.is_valid(row)).map(|row| own.value(row)));
+    decimals.clone().any(|decimal| i64::try_from(decimal).is_err()).then_some(decimals)
 }
 
 impl Frame {
@@ -88,7 +107,7 @@ impl Frame {
             words = present.iter().map(|&flag| if flag { values.next().unwrap_or(0) } else { 0 }).collect();
         }
         let nulls = self.present.as_deref().map(NullBuffer::from);
-        if *column_type != ColumnType::Text {
+        if *column_type != ColumnType::Text && self.texts.is_empty() {
             return column_type.array(words, nulls);
         }
         let text = |(row, &place): (usize, &i64)| match self.texts.get(place as usize) {
@@ -96,6 +115,14 @@ impl Frame {
             text => text.map(|text| Some(text.as_str())).ok_or(Error::Corrupt("a text is out of range")),
         };
         let texts = words.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?;
+        if let ColumnType::Decimal(..) = column_type {
+            let decimals = texts.into_iter().map(|text| text.map(str::parse::<i128>).transpose());
+            let decimals: Decimal128Array = decimals
+                .collect::<std::result::Result<_, _>>()
+                .map_err(|_| Error::Corrupt("a decimal is no number"))?;
+            return Ok(Arc::new(decimals.with_data_type(column_type.data_type())));
+        }
+        ensure(*column_type == ColumnType::Text, "a column of numbers has texts")?;
         ensure(
             texts.iter().flatten().map(|text| text.len()).sum::<usize>() < 1 << 31,
             "it has too much text",

@@ -70,7 +70,9 @@ impl ColumnCoder<'_> {
         });
         let values = Box::new(Values {
             present: frame.present.as_deref().map(Integers::of_flags),
-            texts: self.is_text.then(|| Texts::encode(&frame.texts).map(|texts| (0, texts))).transpose()?,
+            texts: (self.is_text || !frame.texts.is_empty())
+                .then(|| Texts::encode(&frame.texts).map(|texts| (0, texts)))
+                .transpose()?,
             runs: Run::encode(&runs),
             coarse,
             fine,

@@ -20,6 +20,7 @@ mod redact;
 mod relations;
 mod reuse;
 mod rows;
+mod sieve;
 mod stored;
 
 use arrow_array::RecordBatch;
@@ -33,6 +34,7 @@ pub use self::layout::Layout;
 pub use self::redact::Redactor;
 pub use self::reuse::{Representative, Reuse};
 pub use self::rows::BlockRows;
+pub use self::sieve::Remaining;
 
 /// Parts with fewer rows than this are worth gathering into one block.
 pub const SMALL_PART: usize = 4096;

@@ -1,4 +1,4 @@
-//! Purging some streams' parts out of a block, while the other rows and all links to it read the same.
+//! Purging some rows and values out of a block, while the others and all links to it read the same.
 //!
 //! The redacted form is a block of the remaining rows. Kept values of purged rows stay only where a remaining row
 //! links to them, and a table says which offset each kept value had, since links go on naming that.
@@ -14,6 +14,7 @@ use super::cells::Frame;
 use super::format::{Block, Column, Linkable, Move, Origin, Run, Texts, Values};
 use super::layout::Layout;
 use super::plan::push;
+use super::sieve::{Remaining, Sieve, of_values};
 use super::stored::{Kept, Stored, StoredColumn, coarse_parts, spans};
 use crate::coding::{Integers, Job, Lattice, Part, Patch, Patches, recode};
 use crate::column_type::ColumnType;
@@ -30,14 +31,15 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// Keeps what a loaded block links to in other blocks, from the parts that have any of these rows.
-    pub fn keep_links(&mut self, decoder: &Decoder, record: u64, rows: &[Range<u64>]) -> Result<()> {
+    /// Keeps what a loaded block links to in other blocks, from what remains of it.
+    pub fn keep_links(&mut self, decoder: &Decoder, record: u64, remaining: &Remaining) -> Result<()> {
         self.linked.split_off(&(record + 1));
         let block = decoder.block(record)?;
-        let remaining = block.parts_among(rows);
+        let layout = decoder.layout(block.layout).ok_or(Error::Corrupt("its layout is absent"))?;
+        let sieve = Sieve::new(block, layout, remaining);
         for column in 0..block.columns.len() {
             let Some(kept) = block.kept(column) else { continue };
-            for (origin, from) in pieces(kept, &block.parts, &remaining) {
+            for (origin, from) in pieces(kept, &of_values(kept, &sieve.cells(column))) {
                 let Origin::Link { block: source @ 1.., .. } = origin else { continue };
                 let source = block.sources.get(source - 1).ok_or(Error::Corrupt("a link leads nowhere"))?;
                 let end = self.linked.entry(*source).or_default().entry((column, from.start)).or_default();
@@ -47,39 +49,37 @@ impl Redactor {
         Ok(())
     }
 
-    /// The bytes of a loaded block with only the parts that have any of its `remaining` rows, and the values whose
-    /// links have been kept. It gives `None` if the block is like that already.
+    /// The bytes of a loaded block with only what is `remaining`, and the values whose links have been kept.
+    /// It gives `None` if the block is like that already.
     ///
     /// The result carries on from no other block.
     pub fn redact(
         &mut self,
         decoder: &Decoder,
         record: u64,
-        remaining: &[Range<u64>],
+        remaining: &Remaining,
     ) -> Result<Option<Vec<u8>>> {
         let block = decoder.block(record)?;
         let layout = decoder.layout(block.layout).ok_or(Error::Corrupt("its layout is absent"))?;
-        let stays = block.parts_among(remaining);
-        let rows: Vec<usize> =
-            block.parts.iter().zip(&stays).map(|(&rows, &stays)| if stays { rows } else { 0 }).collect();
+        let sieve = Sieve::new(block, layout, remaining);
         let linked = self.linked.remove(&record).unwrap_or_default();
-        let redaction = Redaction { block, layout, stays, rows, linked };
+        let redaction = Redaction { block, layout, rows: sieve.rows(), sieve, linked };
 
         let columns = (0..block.columns.len()).into_par_iter().map(|column| redaction.sift(column));
         let sifted = columns.collect::<Result<Vec<_>>>()?;
-        let is_current = |sifted: &Sifted| sifted.places.len() == sifted.kept.words.len();
+        let is_current =
+            |sifted: &Sifted| !sifted.loses_values && sifted.places.len() == sifted.kept.words.len();
         if block.is_redacted() && redaction.rows == block.parts && sifted.iter().flatten().all(is_current) {
             return Ok(None);
         }
         let bytes = redaction.encode(&sifted)?;
-        check(&decoder.decode(&bytes, true)?, &sifted, layout)?;
+        check(&decoder.decode(&bytes, true)?, &sifted)?;
         Ok(Some(bytes))
     }
 }
 
-/// The runs of the parts that stay, each with the offsets of the kept values that it takes.
-fn pieces(kept: &Kept, rows: &[usize], stays: &[bool]) -> Vec<(Origin, Range<usize>)> {
-    let values = each_repeated(stays, &kept.frame.lengths(rows));
+/// The runs of the `values` that stay, each with the offsets of the kept values that it takes.
+fn pieces(kept: &Kept, values: &[bool]) -> Vec<(Origin, Range<usize>)> {
     let mut pieces = Vec::new();
     for ((span, origin), mut offset) in spans(&kept.runs).zip(kept.offsets()) {
         for stretch in values[span].chunk_by(|a, b| a == b) {
@@ -93,16 +93,12 @@ fn pieces(kept: &Kept, rows: &[usize], stays: &[bool]) -> Vec<(Origin, Range<usi
     pieces
 }
 
-fn each_repeated(flags: &[bool], times: &[usize]) -> Vec<bool> {
-    flags.iter().zip(times).flat_map(|(&flag, &times)| std::iter::repeat_n(flag, times)).collect()
-}
-
 /// What is to stay of one block.
 struct Redaction<'a> {
     block: &'a Stored,
     layout: &'a Layout,
-    /// For each part, whether it stays, and the rows that it then has.
-    stays: Vec<bool>,
+    sieve: Sieve<'a>,
+    /// The rows that each part will have.
     rows: Vec<usize>,
     linked: Stretches,
 }
@@ -119,16 +115,19 @@ struct Sifted<'a> {
     /// How many at the end of the coarse values, and of the fine ones, are there only because they are linked to.
     borrowed: [usize; 2],
     is_linked: bool,
+    loses_values: bool,
 }
 
 impl<'a> Redaction<'a> {
     fn sift(&self, column: usize) -> Result<Option<Sifted<'a>>> {
         let Some(kept) = self.block.kept(column) else { return Ok(None) };
+        let cells = self.sieve.cells(column);
+        let values = of_values(kept, &cells);
         let mut runs = Vec::new();
         let mut is_own = vec![false; kept.words.len()];
         let mut links: Vec<Range<usize>> =
             self.linked.range((column, 0)..(column + 1, 0)).map(|(&(_, start), &end)| start..end).collect();
-        for (origin, from) in pieces(kept, &self.block.parts, &self.stays) {
+        for (origin, from) in pieces(kept, &values) {
             match origin {
                 Origin::Link { block, .. } => {
                     push(&mut runs, Origin::Link { block, offset: from.start }, from.len());
@@ -155,36 +154,34 @@ impl<'a> Redaction<'a> {
         let (coarse_length, borrowed_coarse) = add(0..kept.coarse_length);
         let (_, borrowed_fine) = add(kept.coarse_length..kept.words.len());
 
-        let present = kept.frame.present.as_ref().map(|flags| {
-            let rows = flags.iter().zip(each_repeated(&self.stays, &self.block.parts));
-            rows.filter(|(_, stays)| *stays).map(|(&flag, _)| flag).collect::<Vec<_>>()
-        });
+        let had = |row: usize| kept.frame.present.as_ref().is_none_or(|flags| flags[row]);
+        let rows = (0..cells.len()).filter(|&row| self.sieve.stays[row]);
+        let present: Vec<bool> = rows.map(|row| cells[row] && had(row)).collect();
+        let (lengths, stays): (Vec<usize>, Vec<bool>) =
+            values.chunk_by(|a, b| a == b).map(|run| (run.len(), run[0])).unzip();
         Ok(Some(Sifted {
             kept,
-            present: present.filter(|flags| flags.contains(&false)),
+            present: Some(present).filter(|flags| flags.contains(&false)),
             runs,
-            patches: remaining_patches(&kept.patches, &kept.frame.lengths(&self.block.parts), &self.stays),
+            patches: remaining_patches(&kept.patches, &lengths, &stays),
             places,
             coarse_length,
             borrowed: [borrowed_coarse, borrowed_fine],
             is_linked: !links.is_empty(),
+            loses_values: stays.contains(&false),
         }))
     }
 
     fn encode(&self, sifted: &[Option<Sifted>]) -> Result<Vec<u8>> {
-        let Self { block, stays, .. } = self;
+        let Self { block, sieve, .. } = self;
         let column =
             |(index, (stored, sifted)): (usize, (&StoredColumn, &Option<Sifted>))| match (stored, sifted) {
                 (StoredColumn::Same(other), _) => Ok(Column::Same(*other)),
                 (_, sifted) => self.column(index, sifted.as_ref().expect("a column of its own is sifted")),
             };
-        let parts = block.offsets().zip(stays).map(|(offsets, &stays)| {
-            let rows = (offsets.end - offsets.start) as i64;
-            if stays { rows } else { -rows }
-        });
         let redacted = Block {
             layout: block.layout,
-            parts: Integers::encode(&parts.collect::<Vec<_>>()),
+            parts: Integers::encode(&sieve.parts),
             parent: None,
             sources: block.sources.clone(),
             columns: block.columns.par_iter().zip(sifted).enumerate().map(column).collect::<Result<_>>()?,
@@ -193,10 +190,10 @@ impl<'a> Redaction<'a> {
     }
 
     fn column(&self, index: usize, sifted: &Sifted<'a>) -> Result<Column> {
-        let Sifted { kept, present, runs, patches, places, coarse_length, borrowed, is_linked } = sifted;
+        let Sifted { kept, present, runs, patches, places, coarse_length, borrowed, is_linked, .. } = sifted;
         let described = &self.layout.columns[index];
         let mut words: Vec<i64> = places.iter().map(|&place| kept.words[place]).collect();
-        let is_text = described.column_type == ColumnType::Text;
+        let is_text = described.column_type == ColumnType::Text || !kept.frame.texts.is_empty();
         let texts =
             is_text.then(|| Texts::encode(&texts_in_use(&mut words, &kept.frame.texts)?)).transpose()?;
         let lengths = Frame { present: present.clone(), texts: Vec::new() }.lengths(&self.rows);
@@ -229,7 +226,7 @@ impl<'a> Redaction<'a> {
     }
 }
 
-/// What some patches have in the parts that stay, at the places that those will have.
+/// What some patches have in the stretches that stay, at the places that those will have.
 fn remaining_patches(patches: &[Patch], lengths: &[usize], stays: &[bool]) -> Vec<Patch> {
     let (mut remaining, mut start, mut purged) = (Vec::new(), 0, 0);
     for (&length, &stays) in lengths.iter().zip(stays) {
@@ -267,18 +264,16 @@ pub(super) fn redacted_parts(runs: &[Run], lengths: &[usize], borrowed: usize) -
 }
 
 /// Holds the new form against the old, since it may become the only copy.
-fn check(redacted: &Stored, sifted: &[Option<Sifted>], layout: &Layout) -> Result<()> {
+fn check(redacted: &Stored, sifted: &[Option<Sifted>]) -> Result<()> {
     let is_same = |(column, sifted): (usize, &Option<Sifted>)| {
         let (Some(new), Some(Sifted { kept: old, places, present, patches, .. })) =
             (redacted.kept(column), sifted)
         else {
             return redacted.kept(column).is_none() && sifted.is_none();
         };
-        let same_value = |(&word, &place): (&i64, &usize)| match layout.columns[column].column_type {
-            ColumnType::Text => {
-                new.frame.texts.get(word as usize) == old.frame.texts.get(old.words[place] as usize)
-            }
-            _ => word == old.words[place],
+        let same_value = |(&word, &place): (&i64, &usize)| match old.frame.texts.is_empty() {
+            false => new.frame.texts.get(word as usize) == old.frame.texts.get(old.words[place] as usize),
+            true => word == old.words[place],
         };
         new.frame.present == *present
             && new.patches == *patches

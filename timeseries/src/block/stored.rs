@@ -79,19 +79,6 @@ impl Stored {
         })
     }
 
-    /// For each part, whether it has not been purged, and has any of these rows or none at all.
-    pub fn parts_among(&self, rows: &[Range<u64>]) -> Vec<bool> {
-        let offsets: Vec<Range<u64>> = self.offsets().collect();
-        let mut among: Vec<bool> = offsets.iter().map(Range::is_empty).collect();
-        for rows in rows.iter().filter(|rows| !rows.is_empty()) {
-            let first = offsets.partition_point(|part| part.end <= rows.start);
-            for part in (first..offsets.len()).take_while(|&part| offsets[part].start < rows.end) {
-                among[part] = self.purged_rows(part) == 0;
-            }
-        }
-        among
-    }
-
     pub fn bytes(&self) -> usize {
         let bytes = |kept: &Kept| {
             let snapshot = kept.snapshot.as_ref().map_or(0, Snapshot::bytes);

@@ -8,7 +8,8 @@ mod period;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Decimal128Array, RecordBatch};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, Decimal128Array, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{Field, Schema, SchemaRef};
 use jiff::tz::TimeZone;
@@ -17,12 +18,14 @@ pub use self::period::Period;
 use self::period::Starts;
 use crate::column_type::ColumnType;
 use crate::rule::{Domain, Rule};
-use crate::schema::{OFFSET_OF, TIME, companion, field, is_measured, principal, time_column};
+use crate::schema::{LABEL, OFFSET_OF, TIME, companion, field, is_measured, time_column};
 use crate::table::time_zone;
 use crate::{Bound, Error, Result};
 
 /// The summary table's metadata gives the period under this key.
 pub const PERIOD: &str = "ripplestream.period";
+/// The column that marks the periods whose figures a correction had to take from values that a bound had moved.
+pub const APPROXIMATE: &str = "approximate";
 /// What is stored of each column. A float's sum is held to 106 bits, as the sum and what rounding left out.
 const STORED: [&str; 5] = ["count", "sum", "rest", "min", "max"];
 
@@ -140,6 +143,38 @@ fn table(
     Ok(RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, metadata)), arrays)?)
 }
 
+/// A number for the period of each row, which is its start on the local clock. The first is row `first_row` of its stream.
+pub fn periods_of_rows(rows: &RecordBatch, first_row: u64, period: Period) -> Result<Vec<Option<i64>>> {
+    Ok(starts(rows, first_row, period)?.1.iter().map(local).collect())
+}
+
+/// The same number for each of some partial summaries.
+pub fn periods_of_partials(partials: &RecordBatch) -> Result<Vec<Option<i64>>> {
+    Ok(starts_of_partials(partials)?.iter().map(local).collect())
+}
+
+/// A day on which the clocks change has rows of two offsets, and one local start.
+fn local((start, offset): &Start) -> Option<i64> {
+    start.map(|start| start.saturating_add(offset.unwrap_or(0)))
+}
+
+fn starts_of_partials(partials: &RecordBatch) -> Result<Vec<Start>> {
+    let schema = partials.schema_ref();
+    let starts = optional_words(&kind_of(schema.field(0))?, partials.column(0))?;
+    let own = companion(schema, OFFSET_OF, "start");
+    let offsets = own.map(|own| optional_words(&ColumnType::I32, partials.column(own))).transpose()?;
+    Ok(starts.zip(offsets.into_iter().flatten().chain(std::iter::repeat(None))).collect())
+}
+
+/// Summaries with the column [`APPROXIMATE`].
+pub fn marked(summaries: &RecordBatch, is_approximate: BooleanArray) -> Result<RecordBatch> {
+    let (schema, mut columns, _) = summaries.clone().into_parts();
+    let mark = field(APPROXIMATE, &ColumnType::Boolean, [(LABEL.into(), String::new())]);
+    let fields = Vec::from_iter(schema.fields().iter().cloned().chain([Arc::new(mark)]));
+    columns.push(Arc::new(is_approximate));
+    Ok(RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone())), columns)?)
+}
+
 /// The type of the starts of some rows' periods, each row's start, and whether those have offsets.
 fn starts(rows: &RecordBatch, first_row: u64, period: Period) -> Result<(ColumnType, Vec<Start>, bool)> {
     if let Period::Rows(_) = period {
@@ -180,7 +215,26 @@ pub fn summarize(
     period: Period,
     sentinels: &[f64],
 ) -> Result<RecordBatch> {
-    let (start_kind, starts, has_offsets) = starts(rows, first_row, period)?;
+    partials(rows, starts(rows, first_row, period)?, period, sentinels)
+}
+
+/// As [`summarize`], for rows whose periods have these [numbers](periods_of_rows), which take the place of the starts.
+pub fn summarize_in(
+    rows: &RecordBatch,
+    periods: &[Option<i64>],
+    period: Period,
+    sentinels: &[f64],
+) -> Result<RecordBatch> {
+    let starts = periods.iter().map(|&number| (number, None)).collect();
+    partials(rows, (ColumnType::I64, starts, false), period, sentinels)
+}
+
+fn partials(
+    rows: &RecordBatch,
+    (start_kind, starts, has_offsets): (ColumnType, Vec<Start>, bool),
+    period: Period,
+    sentinels: &[f64],
+) -> Result<RecordBatch> {
     // Each row's partial summary. A new one starts with each period, and before any sum would overflow.
     let mut columns = Vec::new();
     for (field, array) in rows.schema_ref().fields().iter().zip(rows.columns()) {
@@ -238,13 +292,8 @@ pub fn period_of(schema: &Schema) -> Result<Period> {
 pub fn merge(schema: &SchemaRef, partials: &[RecordBatch]) -> Result<RecordBatch> {
     let partials = arrow_select::concat::concat_batches(schema, partials)?;
     let start_kind = kind_of(schema.field(0))?;
-    let starts: Vec<Option<i64>> = optional_words(&start_kind, partials.column(0))?.collect();
-    let own = companion(schema, OFFSET_OF, "start");
-    let offsets = own.map(|own| optional_words(&ColumnType::I32, partials.column(own))).transpose()?;
-    let starts: Vec<Start> =
-        starts.into_iter().zip(offsets.into_iter().flatten().chain(std::iter::repeat(None))).collect();
-    // A day on which the clocks change has rows of two offsets. It starts where the first of them says.
-    let local = |(start, offset): &Start| start.map(|start| start.saturating_add(offset.unwrap_or(0)));
+    let starts = starts_of_partials(&partials)?;
+    // A period starts where the first of its rows says.
     let mut periods = BTreeMap::<Option<i64>, Start>::new();
     for start in &starts {
         periods.entry(local(start)).or_insert(*start);
@@ -253,12 +302,8 @@ pub fn merge(schema: &SchemaRef, partials: &[RecordBatch]) -> Result<RecordBatch
     let places: Vec<usize> =
         starts.iter().map(|start| keys.partition_point(|key| *key < local(start))).collect();
 
-    let figures = schema
-        .fields()
-        .iter()
-        .zip(partials.columns())
-        .skip(1)
-        .filter(|(field, _)| principal(field).is_none());
+    let figures =
+        schema.fields().iter().zip(partials.columns()).skip(1).filter(|(field, _)| is_measured(field));
     let mut columns = Vec::new();
     for own in Vec::from_iter(figures).as_chunks::<{ STORED.len() }>().0 {
         let (column_type, mut totals) = (kind_of(own[3].0)?, vec![Total::default(); periods.len()]);
@@ -277,12 +322,19 @@ pub fn merge(schema: &SchemaRef, partials: &[RecordBatch]) -> Result<RecordBatch
         }
         columns.push((own[0].0.name().strip_suffix("_count").unwrap_or_default(), column_type, totals));
     }
-    table((&start_kind, periods, own.is_some()), period_of(schema)?, columns, &["count", "sum", "min", "max"])
+    let starts = (&start_kind, periods, companion(schema, OFFSET_OF, "start").is_some());
+    let merged = table(starts, period_of(schema)?, columns, &["count", "sum", "min", "max"])?;
+    let Some(marks) = partials.column_by_name(APPROXIMATE).and_then(|marks| marks.as_boolean_opt()) else {
+        return Ok(merged);
+    };
+    let mut is_approximate = vec![false; merged.num_rows()];
+    places.iter().zip(marks).for_each(|(&place, mark)| is_approximate[place] |= mark == Some(true));
+    marked(&merged, is_approximate.into())
 }
 
 /// The names of the columns that a table of partial summaries has figures of.
 pub fn summarised(schema: &Schema) -> impl Iterator<Item = &str> + Clone {
-    let figures = schema.fields().iter().skip(1).filter(|field| principal(field).is_none());
+    let figures = schema.fields().iter().skip(1).filter(|field| is_measured(field));
     figures.step_by(STORED.len()).map(|field| field.name().strip_suffix("_count").unwrap_or_default())
 }
 

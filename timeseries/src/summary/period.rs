@@ -72,12 +72,22 @@ impl Period {
         }
     }
 
-    pub(super) fn is_local(self) -> bool {
+    /// More seconds than lie between any two times of one period.
+    pub fn reach(self) -> i64 {
+        match self {
+            Self::Seconds(seconds) => seconds.into(),
+            Self::Days(days) => (i64::from(days) + 2) * DAY,
+            Self::Months(months) => (31 * i64::from(months) + 2) * DAY,
+            Self::Rows(_) => i64::MAX,
+        }
+    }
+
+    pub(crate) fn is_local(self) -> bool {
         matches!(self, Self::Days(_) | Self::Months(_))
     }
 
     /// The second at which the period of a second starts. A time that the calendar lacks is in none.
-    pub(super) fn start(self, second: i64, zone: &TimeZone) -> Option<i64> {
+    pub(crate) fn start(self, second: i64, zone: &TimeZone) -> Option<i64> {
         let floor = |count: i64, size: u32| count.saturating_sub(count.rem_euclid(size.into()));
         let date = || Some(zone.to_datetime(Timestamp::from_second(second).ok()?).date());
         let first = match self {

@@ -65,7 +65,8 @@ pub(super) fn next_batch(
     let (mut count, start) = (0, rows.records.bytes());
     while count < most_rows && rows.records.bytes() - start < BATCH_BYTES && rows.advance()? {
         for column in &mut columns {
-            if column.add(&|column| rows.cell(column)).is_none() {
+            let is_text = matches!(column.reading.parse, Parse::Text { .. });
+            if column.add(&|column| if is_text { rows.text(column) } else { rows.cell(column) }).is_none() {
                 return Err(at_line(rows.line(), column.misfit(rows.cell(column.reading.column))));
             }
         }
@@ -182,7 +183,7 @@ impl<'a> Column<'a> {
     }
 
     fn number(&mut self, cell: &[u8], mark: u8) -> Option<i64> {
-        let cell = if self.reading.unit.is_some() { split_unit(cell)?.0 } else { cell };
+        let cell = if self.reading.has_unit_in_cells { split_unit(cell)?.0 } else { cell };
         match (Numeral::scan(cell, mark), &self.reading.column_type) {
             (Some(numeral), ColumnType::F64) => numeral.float(&mut self.scratch).map(Value::word),
             (None, ColumnType::F64) => non_finite(cell).map(Value::word),

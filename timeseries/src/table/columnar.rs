@@ -17,7 +17,7 @@ use super::{Batches, Context, Digests, Progress, ReadOptions, build};
 use crate::Result;
 use crate::bound::find_column;
 use crate::column_type::ColumnType;
-use crate::schema::{TIME, is_time, own_metadata, time_column};
+use crate::schema::{ATTRS, TAGS, TIME, is_time, own_metadata, time_column};
 
 /// A file that has been read through.
 #[derive(Debug)]
@@ -81,6 +81,10 @@ impl Parquet {
         Ok(Self { schema, spelled, survey: Survey { rows: digests.rows, ..survey } })
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.schema.fields().iter().map(|field| field.name().as_str())
+    }
+
     pub fn schema(&self, context: &Context) -> Result<(SchemaRef, Vec<String>)> {
         self.timed(context).map(|timed| (timed.schema, timed.notices))
     }
@@ -110,8 +114,11 @@ impl Parquet {
                 .for_each(|reading| replace(&mut fields, reading, &self.spelled, reading.fields().collect()));
         }
         let others = own_metadata(self.schema.metadata()).into_iter().filter(|(key, _)| key != TIME);
-        let metadata: HashMap<String, String> =
-            others.chain(recipe.time.map(|name| (TIME.into(), name))).collect();
+        let described = [TAGS, ATTRS].map(|key| Some((key.into(), self.schema.metadata().get(key)?.clone())));
+        let metadata: HashMap<String, String> = others
+            .chain(described.into_iter().flatten())
+            .chain(recipe.time.map(|name| (TIME.into(), name)))
+            .collect();
         Ok(Timed {
             schema: Arc::new(Schema::new_with_metadata(fields, metadata)),
             reading,

@@ -18,6 +18,8 @@ pub(super) struct Dialect {
     /// The number of records before the data, and the lines among them that are not the header.
     pub preamble: usize,
     pub passed_over: Vec<u64>,
+    /// What the line below the header gives as the unit of each column.
+    pub units: Vec<Option<String>>,
     /// Whether each row starts with its time, so that last lines that start with a word are a footer.
     pub may_have_footer: bool,
     /// Whether the first lines hold numbers or times, in as many cells each. Prose does not.

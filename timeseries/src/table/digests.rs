@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+/// A line that was cut off is recognised if it had no more bytes than this.
+const LONGEST_CUT: usize = 1 << 14;
+
 /// Digests of a table's first rows. They are of the cells, so quoting and line ends make no difference.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Digests {
@@ -58,6 +61,25 @@ impl Digests {
         if self.is_cut {
             self.record(self.rows - 1, self.ends[0]);
         }
+    }
+
+    /// The digests that one more row would give, were it cut off at each of its first bytes. Its cells have these
+    /// `lengths` without the spaces around them.
+    pub fn when_cut(&self, lengths: &[usize], record: &csv::ByteRecord) -> Vec<[u8; 8]> {
+        let mut before = self.hasher.clone();
+        before.update(&self.pending);
+        let (mut digests, mut start) = (Vec::new(), 0);
+        for (column, cell) in record.iter().enumerate().take(lengths.len()) {
+            for end in (0..cell.len()).take_while(|end| start + end < LONGEST_CUT) {
+                let mut cut = vec![0; lengths.len()];
+                cut.iter_mut().zip(&lengths[..column]).for_each(|(cut, whole)| *cut = *whole as u8);
+                cut[column] = cell[..end].trim_ascii().len() as u8;
+                let hash = before.clone().update(&cut).update(&record.as_slice()[..start + end]).finalize();
+                digests.push(std::array::from_fn(|index| hash.as_bytes()[index]));
+            }
+            start += cell.len();
+        }
+        digests
     }
 
     fn record(&mut self, rows: u64, end: usize) {

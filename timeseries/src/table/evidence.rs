@@ -34,6 +34,8 @@ pub(super) struct Evidence {
     pub booleans: u64,
     /// Cells that are strings in JSON.
     pub quoted: u64,
+    /// Whether the quotes of a CSV file say that it is text.
+    pub is_marked_as_text: bool,
     pub numbers: Numbers,
     pub times: Times,
     /// The first different cells that are not numbers, and how many cells are numbers but for a unit.

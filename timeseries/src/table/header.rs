@@ -51,6 +51,9 @@ impl Dialect {
             Some(_) => above.iter().filter(below).take(MAX_UNIT_LINES).take_while(is_units).count(),
             None => above.iter().take_while(is_title).count(),
         };
+        if let Some(line) = above.iter().find(below).filter(|_| header.is_some() && skipped > 0) {
+            self.units = line.cells.iter().map(|cell| unit(cell)).collect();
+        }
         let start = content.iter().filter(below).nth(skipped).map(|line| line.index);
         self.preamble = start.or(sample.lines.last().map(|line| line.index + 1)).unwrap_or(0);
         let is_passed_over = |line: &&Line| {
@@ -71,6 +74,18 @@ impl Dialect {
         });
         Ok(())
     }
+}
+
+/// The unit in a cell below the header. A line there may give types or descriptions instead.
+fn unit(cell: &str) -> Option<String> {
+    const TYPES: [&str; 8] = ["", "-", "double", "float", "int", "integer", "long", "number"];
+    let cell = cell.trim();
+    let inner = |(open, close)| cell.strip_prefix(open)?.strip_suffix(close);
+    let unit = [('[', ']'), ('(', ')')].into_iter().find_map(inner).unwrap_or(cell).trim();
+    let is_unit = unit.len() <= 16
+        && !unit.contains(char::REPLACEMENT_CHARACTER)
+        && !TYPES.contains(&&*unit.to_lowercase());
+    is_unit.then(|| unit.into())
 }
 
 /// What the body of a table has in each column.

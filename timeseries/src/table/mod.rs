@@ -15,6 +15,7 @@ mod int96;
 mod json;
 mod options;
 mod pages;
+mod quotes;
 mod range;
 mod recipe;
 mod records;
@@ -35,19 +36,19 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use ripplestream_cells::is_time_name;
 pub use ripplestream_cells::{DateOrder, TimeUnit, parse_time};
 
-pub use self::arrival::is_packed;
+pub use self::arrival::{is_packed, unpack};
 use self::columnar::Parquet;
 use self::dialect::Dialect;
 use self::digests::Digests;
 pub use self::options::ReadOptions;
-pub use self::range::TimeRange;
 pub(crate) use self::range::time_zone;
+pub use self::range::{Interval, TimeRange};
 use self::recipe::Recipe;
 use self::records::Extent;
 use self::rows::Rows;
 use self::survey::{Survey, SurveyedColumn};
-pub use self::write::{Format, write, write_json_lines};
-use crate::schema::{DATE_ORDER, time_column};
+pub use self::write::{Format, spell, write, write_json_lines};
+use crate::schema::{DATE_ORDER, find_column, time_column};
 use crate::{Bounds, Result};
 
 /// Hears of each run of bytes that has been read, and stops the reading by failing.
@@ -126,6 +127,15 @@ impl Table {
         matches!(&self.content, Content::Text(survey) if survey.columns.is_empty())
     }
 
+    /// Whether it has a column of this name, in any letter case.
+    pub fn has_column(&self, name: &str) -> bool {
+        let names: Vec<&str> = match &self.content {
+            Content::Text(survey) => survey.columns.iter().map(|column| column.name.as_str()).collect(),
+            Content::Parquet(parquet) => parquet.names().collect(),
+        };
+        find_column(names.into_iter(), name).is_ok()
+    }
+
     /// Whether the file ends in the middle of a line, as a log does while it is being written.
     pub fn is_cut(&self) -> bool {
         self.is_cut
@@ -135,6 +145,14 @@ impl Table {
     /// for, for all the rows, and if the table [is cut](Self::is_cut) for all but the last.
     pub fn digest(&self, rows: u64) -> Option<[u8; 8]> {
         self.digests.get(&rows).copied()
+    }
+
+    /// The digests that the first `rows` rows would have, were the last of them cut off at each of its bytes.
+    pub fn digests_when_cut(&self, rows: u64) -> Result<Vec<[u8; 8]>> {
+        match &self.content {
+            Content::Text(survey) if !survey.dialect.is_json => survey.digests_when_cut(&self.extent, rows),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// The schema that the rows will have, and what the user should know about how they are read.
@@ -189,6 +207,7 @@ pub fn starts_as_parquet(head: &[u8]) -> bool {
 enum Expected {
     Numbers,
     Text,
+    Booleans,
 }
 
 /// What the rest of a run says about how to read one stream's tables.
@@ -243,13 +262,17 @@ impl Context {
             marks: recipe::proven_marks(tables.clone().flat_map(Table::text_columns)),
             ..self.clone()
         };
-        for SurveyedColumn { name, evidence, .. } in
-            tables.flat_map(Table::text_columns).filter(|column| column.evidence.values() > 0)
+        for SurveyedColumn { name, evidence, .. } in tables
+            .flat_map(Table::text_columns)
+            .filter(|column| column.evidence.values() > 0 || column.evidence.is_marked_as_text)
         {
             // A file with nothing but `unavailable`, times or booleans in a column does not make it text.
             let is_undecided =
                 evidence.words.len() <= evidence::FEW_WORDS || evidence.booleans == evidence.values();
             match recipe::why_text(evidence) {
+                _ if evidence.is_marked_as_text => {
+                    _ = context.expected.insert(name.to_lowercase(), Expected::Text)
+                }
                 None => _ = context.expected.entry(name.to_lowercase()).or_insert(Expected::Numbers),
                 Some(reason) if reason.is_empty() && is_undecided => {}
                 Some(_) if evidence.is_quoted() && is_time_name(name) => {}
@@ -260,6 +283,7 @@ impl Context {
         for field in stored.iter().flat_map(|schema| schema.fields()) {
             let expected = match field.data_type() {
                 DataType::Utf8 => Expected::Text,
+                DataType::Boolean => Expected::Booleans,
                 number if number.is_integer() || number.is_floating() => Expected::Numbers,
                 _ => continue,
             };

@@ -7,9 +7,11 @@ use arrow_schema::Schema;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use ripplestream_cells::{Clock, Day, Stamp, Zone};
+use serde::{Deserialize, Serialize};
 
 use crate::column_type::ColumnType;
 use crate::schema::{OFFSET_OF, companion, time_column};
+use crate::summary::Period;
 use crate::{Error, Result};
 
 /// Whole seconds and nanoseconds since 1970.
@@ -27,7 +29,11 @@ pub struct TimeRange {
     ends: [End; 2],
 }
 
-#[derive(Clone, Copy, Debug)]
+/// The two ends of a [`TimeRange`], apart from any schema. A deletion stores them, so their fields are part of the format.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Interval([End; 2]);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct End {
     time: Instant,
     /// Whether it is a time on each row's own clock, as that row's offset gives it.
@@ -37,6 +43,13 @@ struct End {
 impl End {
     fn at(self, offset: i64) -> Instant {
         (self.time.0.saturating_sub(if self.is_local { offset } else { 0 }), self.time.1)
+    }
+}
+
+impl Interval {
+    /// The whole seconds that it may reach into.
+    pub fn seconds(self) -> (i64, i64) {
+        (self.0[0].at(DAY).0, self.0[1].at(-DAY).0)
     }
 }
 
@@ -66,6 +79,34 @@ impl TimeRange {
         Ok(Some(Self { column, column_type, offsets, ends }))
     }
 
+    /// Its ends.
+    pub fn interval(&self) -> Interval {
+        Interval(self.ends)
+    }
+
+    /// The range between these ends, unless the schema has no time column.
+    pub fn between(schema: &Schema, Interval(ends): Interval) -> Result<Option<Self>> {
+        let Some(column) = time_column(schema) else { return Ok(None) };
+        let field = schema.field(column);
+        let column_type = ColumnType::of(field.name(), field.data_type())?;
+        Ok(Some(Self { column, column_type, offsets: companion(schema, OFFSET_OF, field.name()), ends }))
+    }
+
+    /// Whether each of its ends is open, or is where a period starts.
+    pub fn has_whole(&self, period: Period) -> bool {
+        let zone = match &self.column_type {
+            ColumnType::Timestamp(_, Some(name)) if self.offsets.is_none() => time_zone(name),
+            _ => Some(TimeZone::UTC),
+        };
+        let starts_one = |End { time: (second, nanosecond), is_local }: End| {
+            let is_on_its_clock = is_local == (period.is_local() && self.offsets.is_some());
+            let start = zone.as_ref().and_then(|zone| period.start(second, zone));
+            [i64::MIN, i64::MAX].contains(&second)
+                || (is_on_its_clock && nanosecond == 0 && start == Some(second))
+        };
+        !matches!(period, Period::Rows(_)) && self.ends.into_iter().all(starts_one)
+    }
+
     /// The places of the columns that it looks at.
     pub fn columns(&self) -> impl Iterator<Item = usize> {
         [self.column].into_iter().chain(self.offsets)
@@ -79,11 +120,17 @@ impl TimeRange {
 
     /// The whole seconds that the range may reach into.
     pub fn seconds(&self) -> std::ops::RangeInclusive<i64> {
-        self.ends[0].at(DAY).0..=self.ends[1].at(-DAY).0
+        let (first, last) = self.interval().seconds();
+        first..=last
     }
 
     /// The rows that are in the range, in their order.
     pub fn filter(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        Ok(arrow_select::filter::filter_record_batch(rows, &BooleanArray::from(self.contains(rows)?))?)
+    }
+
+    /// Whether each row is in the range.
+    pub fn contains(&self, rows: &RecordBatch) -> Result<Vec<bool>> {
         let times = rows.column(self.column);
         let offsets = self.offsets.and_then(|offsets| rows.column(offsets).as_primitive_opt::<Int32Type>());
         let is_inside = |(row, word)| {
@@ -94,8 +141,7 @@ impl TimeRange {
             times.is_valid(row)
                 && self.column_type.instant(word).is_some_and(|time| (from..to).contains(&time))
         };
-        let mask: Vec<bool> = self.column_type.words(times)?.into_iter().enumerate().map(is_inside).collect();
-        Ok(arrow_select::filter::filter_record_batch(rows, &BooleanArray::from(mask))?)
+        Ok(self.column_type.words(times)?.into_iter().enumerate().map(is_inside).collect())
     }
 }
 

@@ -18,8 +18,9 @@ pub(super) struct Reading {
     pub name: String,
     pub column_type: ColumnType,
     pub parse: Parse,
-    /// What follows the number in each cell.
+    /// What follows the number in each cell, or stands below the header.
     pub unit: Option<String>,
+    pub has_unit_in_cells: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,12 +66,15 @@ impl Recipe {
                 let measured = without_unit(column, context)?;
                 let (column_type, parse) =
                     recipe.read_as(measured.as_ref().map_or(column, |it| &it.0), survey, context)?;
+                let stated = survey.dialect.units.get(index).cloned().flatten();
+                let stated = stated.filter(|_| matches!(parse, Parse::Number { .. }));
                 recipe.readings.push(Reading {
                     column: index,
                     name: column.name.clone(),
                     column_type,
                     parse,
-                    unit: measured.map(|(_, unit)| unit),
+                    has_unit_in_cells: measured.is_some(),
+                    unit: measured.map(|(_, unit)| unit).or(stated),
                 });
             }
         }
@@ -86,14 +90,17 @@ impl Recipe {
     ) -> Result<(ColumnType, Parse)> {
         let (name, evidence, expected) = (&column.name, &column.evidence, context.expected(&column.name));
         let (values, reason) = (evidence.values(), why_text(evidence));
-        let reason = match (expected, reason) {
+        let may_be_boolean = expected == Some(Expected::Booleans) || !evidence.is_quoted();
+        let reason = match (expected.filter(|expected| *expected != Expected::Booleans), reason) {
             _ if context.options.is_text(name) => String::new(),
             (Some(Expected::Text), None) if values > 0 => "it is text elsewhere in the stream".into(),
             (Some(Expected::Text), reason) => reason.unwrap_or_default(),
             (None, _) if values == 0 && evidence.is_quoted() => String::new(),
             _ if values == 0 => return Ok((ColumnType::Null, Parse::Nothing)),
             _ if evidence.has_only_placeholders() => return self.read_as_numbers(column, survey, context),
-            (None, _) if evidence.booleans == values => return Ok((ColumnType::Boolean, Parse::Boolean)),
+            (None, _) if evidence.booleans == values && may_be_boolean => {
+                return Ok((ColumnType::Boolean, Parse::Boolean));
+            }
             (None, Some(reason)) => reason,
             (_, Some(reason))
                 if is_too_great(evidence)
@@ -188,7 +195,10 @@ pub(super) fn why_text(evidence: &Evidence) -> Option<String> {
     let shown = |example: &Seen| {
         example.as_deref().map_or(String::new(), |Example { line, text }| format!("{text:?} on line {line}"))
     };
-    if 2 * evidence.with_units > evidence.values() {
+    if evidence.is_marked_as_text {
+        let reason = "its numbers are in quotes; give it an error bound to read it as numbers";
+        Some(if 2 * count > evidence.values() { reason.into() } else { String::new() })
+    } else if 2 * evidence.with_units > evidence.values() {
         let has_one = evidence
             .measured
             .as_ref()

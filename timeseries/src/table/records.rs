@@ -70,6 +70,7 @@ impl Records {
             line_end: None,
             is_cut: false,
             is_exhausted: false,
+            recent: Recent::default(),
         };
         let mut builder = csv::ReaderBuilder::new();
         builder
@@ -89,6 +90,7 @@ impl Records {
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
         let line_before = self.reader.position().line();
+        self.reader.get_mut().recent.record_start = self.reader.position().byte();
         let found = self.reader.read_byte_record(&mut self.record).map_err(|error| match error.kind() {
             csv::ErrorKind::Io(cause) if cause.kind() == ErrorKind::InvalidData => {
                 at_line(self.first_line(line_before), cause)
@@ -112,6 +114,13 @@ impl Records {
             ));
         }
         Ok(found)
+    }
+
+    /// The text from the record on as it was written, unless that is known to have no quotes.
+    #[inline]
+    pub fn with_quotes(&self) -> Option<&[u8]> {
+        let Recent { bytes, start, record_start, has_quotes } = &self.reader.get_ref().recent;
+        has_quotes.then(|| &bytes[(record_start - start) as usize..])
     }
 
     /// The line on which the record ends.
@@ -163,6 +172,26 @@ struct Text {
     line_end: Option<LineEnd>,
     is_cut: bool,
     is_exhausted: bool,
+    recent: Recent,
+}
+
+/// What has been handed on since the start of the current record, and a little more.
+#[derive(Default)]
+struct Recent {
+    bytes: Vec<u8>,
+    /// Where those start in the text, and where the record does.
+    start: u64,
+    record_start: u64,
+    has_quotes: bool,
+}
+
+impl Recent {
+    fn extend(&mut self, bytes: &[u8]) {
+        self.bytes.drain(..(self.record_start - self.start) as usize);
+        self.start = self.record_start;
+        self.bytes.extend_from_slice(bytes);
+        self.has_quotes = self.bytes.contains(&b'"');
+    }
 }
 
 impl Text {
@@ -228,6 +257,7 @@ impl Read for Text {
         }
         self.last = read.last().copied().unwrap_or(self.last);
         self.record_bytes += length;
+        self.recent.extend(read);
         Ok(length)
     }
 }

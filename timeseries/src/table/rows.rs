@@ -6,9 +6,9 @@ use csv::ByteRecord;
 use ripplestream_cells::{Stamp, unescaped};
 
 use super::dialect::Dialect;
-use super::json;
-use super::records::{Extent, NOT_UTF8, Records, at_line};
+use super::records::{Extent, NO_DELIMITER, NOT_UTF8, Records, at_line};
 use super::sample::{Class, is_rule};
+use super::{json, quotes};
 use crate::{MAX_COLUMNS, Result};
 
 /// How often something happened, and on which line first.
@@ -52,16 +52,22 @@ pub(super) struct Rows {
     header: Vec<String>,
     width: usize,
     json_cells: ByteRecord,
-    /// For each of those, whether it was a string.
+    /// For each of those, whether it was a string. In CSV, whether each cell has quotes that it does not need.
     are_quoted: Vec<bool>,
+    /// Whether such quotes may say that a cell is text.
+    heeds_quotes: bool,
     pub oddities: Oddities,
 }
 
 impl Rows {
     pub fn open(extent: &Extent, dialect: &Dialect) -> Result<Self> {
         let mut records = Records::open(extent, dialect.delimiter, !dialect.is_json)?;
+        let mut heeds_quotes =
+            dialect.header.is_some() && [b',', b'\t', NO_DELIMITER].contains(&dialect.delimiter);
         for _ in 0..dialect.preamble {
             records.advance()?;
+            let written = records.with_quotes().unwrap_or_default();
+            heeds_quotes &= !quotes::needless(&records.record, written, dialect.delimiter).any(|is| is);
         }
         let mut rows = Self {
             records,
@@ -74,6 +80,7 @@ impl Rows {
             width: 0,
             json_cells: ByteRecord::new(),
             are_quoted: Vec::new(),
+            heeds_quotes,
             oddities: Oddities::default(),
         };
         if let Some(header) = &dialect.header {
@@ -87,6 +94,16 @@ impl Rows {
     pub fn advance(&mut self) -> Result<bool> {
         while self.records.advance()? {
             if self.is_ordinary() || self.is_row()? {
+                if self.heeds_quotes {
+                    self.are_quoted.clear();
+                    if let Some(written) = self.records.with_quotes() {
+                        self.are_quoted.extend(quotes::needless(
+                            &self.records.record,
+                            written,
+                            self.dialect.delimiter,
+                        ));
+                    }
+                }
                 return Ok(true);
             }
         }
@@ -104,6 +121,12 @@ impl Rows {
         Some(if self.dialect.is_padded { unpad(cell) } else { cell }).filter(|cell| !cell.is_empty())
     }
 
+    /// The same for a column of text, where quotes tell an empty cell from a missing one.
+    pub fn text(&self, column: usize) -> Option<&[u8]> {
+        self.cell(column).or_else(|| (self.width > 1 && self.is_quoted(column)).then_some(b""))
+    }
+
+    #[inline]
     pub fn is_quoted(&self, column: usize) -> bool {
         self.places.get(column).and_then(|&place| self.are_quoted.get(place)) == Some(&true)
     }

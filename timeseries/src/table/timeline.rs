@@ -37,7 +37,14 @@ pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context)
     if let Some(column) = packed_dates(survey, context).filter(|_| candidates.is_empty()) {
         let name = survey.columns[column].name.clone();
         let (column_type, parse) = (ColumnType::Date, Parse::Time(TimeReading::Packed));
-        recipe.readings.push(Reading { column, name: name.clone(), column_type, parse, unit: None });
+        recipe.readings.push(Reading {
+            column,
+            name: name.clone(),
+            column_type,
+            parse,
+            unit: None,
+            has_unit_in_cells: false,
+        });
         recipe.time = Some(name);
         return Ok(vec![column]);
     }
@@ -75,6 +82,7 @@ pub(super) fn add_times(recipe: &mut Recipe, survey: &Survey, context: &Context)
                     column_type,
                     parse: Parse::Time(reading),
                     unit: None,
+                    has_unit_in_cells: false,
                 });
             }
             Err(error) if is_chosen => return Err(error),

@@ -19,7 +19,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::{int96, pages};
-use crate::schema::{conform, unify};
+use crate::schema::{ATTRS, TAGS, UNIT, conform, unify};
 use crate::{Error, Result};
 
 /// A file may unpack to this much, and to so many times its size more. A value counts as 8 bytes and its text.
@@ -54,7 +54,7 @@ impl Unpacker {
             check_stated_size(stated.metadata(), limit)?;
             pages::check(&file, stated.metadata())?;
             let types = int96::fitted(&file, &stated)?;
-            let schema = unify(None, &types)?;
+            let schema = described(&*unify(None, &types)?, &types);
 
             let mut rows = (BATCH_VALUES / schema.fields().len()).max(16);
             for group in stated.metadata().row_groups() {
@@ -113,6 +113,23 @@ impl Iterator for Unpacker {
     fn next(&mut self) -> Option<Self::Item> {
         guarded(|| self.read()).transpose()
     }
+}
+
+/// The schema in which a file is stored, with the units, tags and `attrs` of its `own`.
+fn described(stored: &Schema, own: &Schema) -> SchemaRef {
+    let field = |(stored, own): (&Arc<Field>, &Arc<Field>)| {
+        let mut field = Field::clone(stored);
+        field.metadata_mut().extend(own.metadata().get(UNIT).map(|unit| (UNIT.to_owned(), unit.clone())));
+        field
+    };
+    let mut metadata = stored.metadata().clone();
+    metadata.extend(
+        [TAGS, ATTRS].into_iter().filter_map(|key| Some((key.to_owned(), own.metadata().get(key)?.clone()))),
+    );
+    Arc::new(Schema::new_with_metadata(
+        Vec::from_iter(stored.fields().iter().zip(own.fields()).map(field)),
+        metadata,
+    ))
 }
 
 /// The parquet crate panics on some damaged files.

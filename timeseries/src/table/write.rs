@@ -1,8 +1,10 @@
 //! Writing rows as CSV, TSV, JSON Lines or Parquet.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -14,13 +16,17 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use ripplestream_cells::is_formula;
 
+use super::quotes::write_cell;
 use super::range::time_zone;
 use crate::column_type::ColumnType;
 use crate::rule::Value;
-use crate::schema::{OFFSET_OF, TEXT_OF, companion, conform, is_time, principal};
+use crate::schema::{
+    ATTRS, BOUND, LABEL, OFFSET_OF, TAGS, TEXT_OF, UNIT, companion, conform, is_time, principal,
+};
 use crate::{Error, Result};
 
 /// A format in which a table can be written.
@@ -39,15 +45,22 @@ pub enum Format {
 impl Format {
     /// The format that a file's extension asks for.
     pub fn of(path: &Path) -> Result<Self> {
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        let advice = "a series is written to a .csv, .tsv, .jsonl or .parquet file";
+        let extension = path.extension().unwrap_or_default().to_string_lossy();
+        extension.parse().map_err(|_| Error::Usage(format!("{}: {advice}", path.display())))
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_lowercase().as_str() {
             "csv" => Ok(Self::Csv),
             "tsv" => Ok(Self::Tsv),
             "jsonl" | "ndjson" => Ok(Self::JsonLines),
             "parquet" => Ok(Self::Parquet),
-            _ => Err(Error::Usage(format!(
-                "{}: a series is written to a .csv, .tsv, .jsonl or .parquet file",
-                path.display()
-            ))),
+            _ => Err(Error::Usage(format!("{name:?} is not a format; choose csv, tsv, jsonl or parquet"))),
         }
     }
 }
@@ -99,6 +112,18 @@ fn parquet(
             .set_column_encoding(time.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
     }
     let mut writer = ArrowWriter::try_new(output, schema.clone(), Some(properties.build()))?;
+    // Readers that do not use Arrow's schema find these in the file's own metadata.
+    let of_file =
+        [TAGS, ATTRS].into_iter().filter_map(|key| Some((key, schema.metadata().get(key)?.clone())));
+    let of_columns = [BOUND, UNIT].into_iter().filter_map(|key| {
+        let values =
+            schema.fields().iter().filter_map(|field| Some((field.name(), field.metadata().get(key)?)));
+        let values: BTreeMap<_, _> = values.collect();
+        (!values.is_empty()).then(|| (key, serde_json::json!(values).to_string()))
+    });
+    of_file
+        .chain(of_columns)
+        .for_each(|(key, json)| writer.append_key_value_metadata(KeyValue::new(key.into(), json)));
     for rows in batches {
         writer.write(&conform(&rows, &schema)?)?;
         if writer.memory_size() > 64 << 20 {
@@ -107,6 +132,11 @@ fn parquet(
     }
     writer.close()?;
     Ok(())
+}
+
+/// A data frame's index and categories are labels too, and have a note of their own.
+fn is_key(field: &Field) -> bool {
+    field.metadata().contains_key(LABEL) && field.metadata().len() == 1
 }
 
 /// The columns that get cells of their own.
@@ -124,26 +154,31 @@ fn delimited(
     schema: &Schema,
     batches: impl Iterator<Item = RecordBatch>,
 ) -> Result<()> {
-    let mut writer =
-        csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(output);
-    let names = shown(schema).map(|(_, field)| {
-        if is_formula(field.name()) { format!("'{}", field.name()) } else { field.name().clone() }
-    });
-    writer.write_record(names).map_err(io::Error::from)?;
+    let mut output = BufWriter::with_capacity(1 << 16, output);
+    let width = shown(schema).count();
+    let mut write = |column: usize, cell: &str, is_text: bool| {
+        // An empty line would be no row.
+        write_cell(&mut output, cell, delimiter, is_text || (width == 1 && cell.is_empty()))?;
+        output.write_all(&[if column + 1 == width { b'\n' } else { delimiter }])
+    };
+    for (column, (_, field)) in shown(schema).enumerate() {
+        let mark = if is_formula(field.name()) { "'" } else { "" };
+        write(column, &format!("{mark}{}", field.name()), false)?;
+    }
     let mut cell = String::new();
     for rows in batches {
         let columns = Cells::of(&rows)?;
         for row in 0..rows.num_rows() {
-            for column in &columns {
-                if column.spell(row, &mut cell)? == Spelled::Text && is_formula(&cell) {
+            for (place, column) in columns.iter().enumerate() {
+                let is_word = column.spell(row, &mut cell)? == Spelled::Text;
+                if is_word && is_formula(&cell) {
                     cell.insert(0, '\'');
                 }
-                writer.write_field(&cell).map_err(io::Error::from)?;
+                write(place, &cell, is_word && column.is_text)?;
             }
-            writer.write_record(None::<&[u8]>).map_err(io::Error::from)?;
         }
     }
-    Ok(writer.flush()?)
+    Ok(output.flush()?)
 }
 
 /// Writes each row as a JSON object on a line of its own.
@@ -176,6 +211,19 @@ pub fn write_json_lines(
     Ok(output.flush()?)
 }
 
+/// One cell as CSV has it, without any quotes. A column of offsets or stray words gives the cell that it goes into.
+pub fn spell(rows: &RecordBatch, column: usize, row: usize) -> Result<String> {
+    let (schema, row) = (rows.schema_ref(), rows.slice(row, 1));
+    let name = principal(schema.field(column)).unwrap_or(schema.field(column).name());
+    let mut cell = String::new();
+    for (cells, _) in
+        Cells::of(&row)?.iter().zip(shown(schema)).filter(|(_, (_, field))| field.name() == name)
+    {
+        cells.spell(0, &mut cell)?;
+    }
+    Ok(cell)
+}
+
 #[derive(PartialEq)]
 enum Spelled {
     Missing,
@@ -189,6 +237,8 @@ enum Spelled {
 /// One column of one batch, ready to be spelled.
 struct Cells<'a> {
     column_type: ColumnType,
+    /// Whether it holds text that is no key. A key is text because `--key` says so, however it is quoted.
+    is_text: bool,
     array: &'a dyn Array,
     words: Vec<i64>,
     /// Its stray words, and its own if it is text.
@@ -222,6 +272,7 @@ impl<'a> Cells<'a> {
                 } else {
                     None
                 },
+                is_text: column_type == ColumnType::Text && !is_key(field),
                 column_type,
                 array,
             })

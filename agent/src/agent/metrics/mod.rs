@@ -31,6 +31,13 @@ pub(super) const DUPLICATES: Counter =
     Counter("duplicate_messages_total", SOURCE, "Messages that had come before.");
 pub(super) const REJECTED: Counter =
     Counter("rejected_messages_total", SOURCE, "Messages, files or recordings kept aside.");
+pub(super) const SKIPPED: Counter =
+    Counter("skipped_rows_total", SOURCE, "Rows of files that were stored or deleted already.");
+pub(super) const CONFLICTS: Counter = Counter(
+    "conflicting_rows_total",
+    SOURCE,
+    "Rows of files with the time of a stored row, and other values.",
+);
 pub(super) const GAPS: Counter = Counter("gaps_total", SOURCE, "Places where messages are lost, or may be.");
 pub(super) const LOST: Counter =
     Counter("lost_messages_total", SOURCE, "The messages in those, where that is known.");
@@ -69,7 +76,7 @@ impl Metrics {
         let metrics = Self::default();
         for source in sources {
             metrics.set(SOURCE_UP, source, 0.0);
-            for counter in [MESSAGES, BYTES_IN, DUPLICATES, REJECTED, GAPS, LOST] {
+            for counter in [MESSAGES, BYTES_IN, DUPLICATES, REJECTED, SKIPPED, CONFLICTS, GAPS, LOST] {
                 metrics.add(counter, source, 0);
             }
         }

@@ -4,6 +4,7 @@ mod anomalies;
 mod arrays;
 mod cases;
 mod columns;
+mod overlap;
 mod table;
 mod table1;
 
@@ -46,6 +47,8 @@ enum Part {
     Scale,
     /// The traffic table, appended an hour at a time
     Appends,
+    /// A file that overlaps its stream, beside a first ingest of it
+    Overlap,
     /// What coding columns from each other saves
     Columns,
     /// Reading summaries, beside reading the rows
@@ -87,6 +90,7 @@ fn main() -> Result<ExitCode> {
             Part::Table => table::whole(&mut bench),
             Part::Scale => table::scale(&mut bench),
             Part::Appends => table::appends(&mut bench),
+            Part::Overlap => overlap::measure(&mut bench),
             Part::Table1 => table1::measure(&mut bench),
             Part::Anomalies => anomalies::measure(&mut bench),
         }?;

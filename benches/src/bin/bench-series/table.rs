@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::cases::files;
 
 const TRAFFIC: &str = "data/citypulse-traffic";
-const BOUNDS: &str =
+pub const BOUNDS: &str =
     "--error vehicleCount=1 --error avgSpeed=2 --error avgMeasuredTime=5 --error medianMeasuredTime=5";
 
 /// Ingests into a new store, and adds `seconds` to the summary: the least of some runs.

@@ -39,6 +39,16 @@ pub(super) fn open(path: &Path, options: &ReadOptions, progress: Progress) -> Re
     Extent::temporary(temporary(|output| convert(&mut extent.text()?, output, progress))?, None)
 }
 
+/// Writes what a file of gzip or zstd unpacks to, within the limit on that. Returns false for any other file.
+pub fn unpack(path: &Path, output: &mut impl Write) -> Result<bool> {
+    let head = head_of(&Extent::of(path, None)?)?;
+    let is_compressed = is_packed(&head) && !packed::is_zip(&head);
+    if is_compressed {
+        packed::unpack(path, output, &|_| Ok(()))?;
+    }
+    Ok(is_compressed)
+}
+
 /// Enough of the start for a first line, as text if it has a byte-order mark.
 fn head_of(extent: &Extent) -> Result<Vec<u8>> {
     let mut head = Vec::new();

@@ -1,0 +1,61 @@
+//! A series' rows as messages, for the relay.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use ripplestream_errors::{Result, unless_lost};
+use ripplestream_store::{CORRECTIONS, Segment, Stream, StreamId};
+use ripplestream_streams::messages::{MessageReader, Restored};
+
+use super::blocks::Segments;
+use super::correction::record::Correction;
+use super::correction::{Corrected, Corrections};
+use super::{ROWS, message};
+
+#[derive(Default)]
+pub(super) struct Relayed {
+    blocks: Segments,
+    corrections: HashMap<StreamId, Corrections>,
+}
+
+impl Relayed {
+    fn corrected(&mut self, stream: &Stream, segment: &Segment) -> Result<Corrected> {
+        let corrections = match self.corrections.entry(stream.id()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(Corrections::of(stream)?),
+        };
+        corrections.apply(stream.chain(), segment, self.blocks.part(stream.chain(), segment)?)
+    }
+
+    /// The rows of earlier commits that an edit changes, as they are now. No message says that a row is deleted.
+    fn edited(&mut self, stream: &Stream, correction: &Segment) -> Result<Vec<Option<Restored>>> {
+        let Correction::Edit(edit) = Correction::read(stream.chain(), correction.record)? else {
+            return Ok(Vec::new());
+        };
+        let (mut messages, commit) = (Vec::new(), edit.block.commit());
+        for segment in stream.in_commit(commit).track(ROWS).filter(|_| commit < correction.record.commit()) {
+            let Some(segment) = unless_lost(segment)?.filter(|segment| segment.record == edit.block) else {
+                continue;
+            };
+            let mut all = self.read(stream, &segment)?;
+            let rows = edit.rows.numbers().filter_map(|offset| offset.checked_sub(segment.offset));
+            messages.extend(rows.filter_map(|row| all.get_mut(row as usize).map(Option::take)));
+        }
+        Ok(messages)
+    }
+}
+
+impl MessageReader for Relayed {
+    fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Option<Restored>>> {
+        if segment.track == CORRECTIONS {
+            return self.edited(stream, segment);
+        }
+        let corrected = self.corrected(stream, segment)?;
+        let mut messages = message::restore(&corrected.remaining()?)?.into_iter();
+        Ok(corrected
+            .is_deleted
+            .iter()
+            .map(|&is_deleted| if is_deleted { None } else { messages.next() })
+            .collect())
+    }
+}

@@ -1,0 +1,298 @@
+//! Finding which of a table's rows a stream holds already.
+//!
+//! A new row is compared with the held rows of its time. Each of those stands for at most one new row, so rows that
+//! repeat inside a table stay.
+
+mod pairing;
+mod words;
+
+use arrow_array::{RecordBatch, UInt32Array};
+use arrow_schema::{DataType, Field};
+use rustc_hash::FxHashSet;
+
+use self::pairing::{Key, pair};
+use self::words::{Texts, Words};
+use crate::column_type::ColumnType;
+use crate::rule::Rule;
+use crate::schema::{TEXT_OF, companion, principal, time_column};
+use crate::{Bound, Error, Result};
+
+/// Text in a column with one of these words in its name says where a row comes from.
+const SOURCES: [&str; 16] = [
+    "channel",
+    "device",
+    "entity",
+    "host",
+    "location",
+    "machine",
+    "measurement",
+    "meter",
+    "name",
+    "node",
+    "room",
+    "sensor",
+    "serial",
+    "site",
+    "station",
+    "topic",
+];
+
+/// What a new row is to a stream. The numbers are those of held rows, in the order in which they were added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// No held row stands for it.
+    New,
+    /// That row has all its values.
+    Held(usize),
+    /// That row lacks some of its values, and has the rest.
+    Fills(usize),
+    /// That row has its time and other values.
+    Conflicts(usize),
+    /// The same where many rows share each time, and that row alone has its text and identifiers.
+    Rivals(usize),
+    /// The same where nothing says that the two rows are of one source.
+    Joins(usize),
+}
+
+/// How some held rows were stored.
+pub struct Precision {
+    /// The bound of each column.
+    pub bounds: Vec<Bound>,
+    /// The values that mean "missing".
+    pub sentinels: Vec<f64>,
+}
+
+/// Some new rows, and the held rows of their times. All have one schema, with a time column.
+pub struct Comparison {
+    columns: Vec<Column>,
+    time: usize,
+    texts: Texts,
+    new: Words,
+    held: Words,
+    /// For each held row, its place in `rules`.
+    rules_of: Vec<u32>,
+    rules: Vec<Vec<Rule>>,
+    /// The different times of the new rows in order, and how many held rows have each.
+    times: Vec<i64>,
+    held_at: Vec<u32>,
+    /// Each column that says where every new row comes from, and its words.
+    sources: Vec<(usize, FxHashSet<i64>)>,
+}
+
+struct Column {
+    column_type: ColumnType,
+    /// The other column of its cells, if numbers and stray words share those. Otherwise it is itself.
+    partner: usize,
+    /// The time and what only says how it was spelled are not.
+    is_compared: bool,
+}
+
+/// How a new cell compares with a held one.
+#[derive(Clone, Copy, PartialEq)]
+enum Likeness {
+    Absent,
+    Same,
+    Fills,
+    Differs,
+}
+
+/// Whether a column tells one sensor's rows from another's.
+fn names_a_source(field: &Field) -> bool {
+    let name = field.name();
+    let lower = name.to_lowercase();
+    let is_id = lower.rsplit(|c: char| !c.is_alphanumeric()).next() == Some("id")
+        || (name.contains(char::is_lowercase) && (name.ends_with("ID") || name.ends_with("Id")));
+    match field.data_type() {
+        _ if principal(field).is_some() => false,
+        DataType::Utf8 => is_id || SOURCES.iter().any(|word| lower.contains(word)),
+        other => is_id && other.is_integer(),
+    }
+}
+
+impl Comparison {
+    /// Of these new rows, with no held ones yet.
+    pub fn new(rows: &RecordBatch) -> Result<Self> {
+        let schema = rows.schema_ref();
+        let time =
+            time_column(schema).ok_or_else(|| Error::Usage("rows are merged by their times".into()))?;
+        let mut columns = Vec::new();
+        for (place, field) in schema.fields().iter().enumerate() {
+            let owner = field.metadata().get(TEXT_OF).and_then(|name| schema.index_of(name).ok());
+            columns.push(Column {
+                column_type: ColumnType::of(field.name(), field.data_type())?,
+                partner: owner.or_else(|| companion(schema, TEXT_OF, field.name())).unwrap_or(place),
+                is_compared: place != time && (owner.is_some() || principal(field).is_none()),
+            });
+        }
+        let mut texts = Texts::default();
+        texts.learn(rows);
+        let mut new = Words::default();
+        new.extend(rows, &columns, &texts)?;
+
+        let mut times = new.column(time).to_vec();
+        times.sort_unstable();
+        times.dedup();
+        let sources = (0..columns.len())
+            .filter(|&column| names_a_source(schema.field(column)) && new.is_full(column))
+            .map(|column| (column, new.column(column).iter().copied().collect()))
+            .collect();
+        let held_at = vec![0; times.len()];
+        let (held, rules_of, rules) = Default::default();
+        Ok(Self { columns, time, texts, new, held, rules_of, rules, times, held_at, sources })
+    }
+
+    /// Adds the rows that could stand for a new one, of those that are `is_free`. Returns their places.
+    pub fn add_held(
+        &mut self,
+        rows: &RecordBatch,
+        is_free: impl Fn(usize) -> bool,
+        precision: &Precision,
+    ) -> Result<Vec<u32>> {
+        let words = |column: usize| self.texts.words(&self.columns[column].column_type, rows.column(column));
+        let mut taken = Vec::new();
+        for (row, time) in words(self.time)?.iter().enumerate().filter(|(row, _)| is_free(*row)) {
+            if let Ok(place) = self.times.binary_search(time) {
+                self.held_at[place] += 1;
+                taken.push(row as u32);
+            }
+        }
+        for (column, wanted) in &self.sources {
+            let (own, nulls) = (words(*column)?, rows.column(*column).logical_nulls());
+            let is_unknown = |row: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+            taken.retain(|&row| is_unknown(row as usize) || wanted.contains(&own[row as usize]));
+        }
+        if !taken.is_empty() {
+            let rows = arrow_select::take::take_record_batch(rows, &UInt32Array::from(taken.clone()))?;
+            self.held.extend(&rows, &self.columns, &self.texts)?;
+            self.rules_of.resize(self.held.rows(), self.rules.len() as u32);
+            let rule = |(column, bound): (&Column, &Bound)| {
+                Rule::new(column.column_type.domain(), *bound, &precision.sentinels)
+            };
+            self.rules.push(self.columns.iter().zip(&precision.bounds).map(rule).collect());
+        }
+        Ok(taken)
+    }
+
+    /// The verdict on each new row. `may_be_joined` says that the held rows may be another sensor's, though each
+    /// time has only one.
+    pub fn verdicts(&self, may_be_joined: bool) -> Vec<Verdict> {
+        let mut verdicts = vec![Verdict::New; self.new.rows()];
+        if self.held.rows() == 0 {
+            return verdicts;
+        }
+        let shared_times = self.held_at.iter().filter(|&&rows| rows > 0).count();
+        let is_long = 2 * self.new.rows() > 3 * self.times.len();
+        let is_joined = 2 * self.held_at.iter().filter(|&&rows| rows > 1).count() > shared_times;
+        let is_crowded = is_long || is_joined;
+
+        let mut is_taken = vec![false; self.held.rows()];
+        let exact = Vec::from_iter((0..self.columns.len()).filter(|&column| self.is_exact(column)));
+        let [new, held] = self.keys(&exact, &verdicts, &is_taken);
+        pair(&new, &held, &mut is_taken, |new, held| {
+            verdicts[new] = self.agreement(new, held, is_crowded);
+            verdicts[new] != Verdict::New
+        });
+        let agreeing = verdicts.iter().filter(|verdict| **verdict != Verdict::New).count();
+
+        let sources = self.sources.iter().map(|(column, _)| *column);
+        let sources = Vec::from_iter(sources.filter(|&column| self.held.is_full(column)));
+        let is_text = |column: usize| self.columns[column].column_type == ColumnType::Text;
+        let labels = Vec::from_iter(exact.iter().copied().filter(|&it| is_text(it) || sources.contains(&it)));
+        if is_crowded && !sources.is_empty() && agreeing < verdicts.len() {
+            let [new, held] = self.keys(&labels, &verdicts, &vec![false; is_taken.len()]);
+            let alone = Vec::from_iter(
+                held.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() == 1).map(|same| same[0]),
+            );
+            pair(&new, &alone, &mut is_taken, |new, held| {
+                verdicts[new] = Verdict::Rivals(held);
+                true
+            });
+        }
+        let [new, held] = self.keys(&sources, &verdicts, &is_taken);
+        let mut differing = 0;
+        pair(&new, &held, &mut is_taken, |new, held| {
+            let is_unsure = is_crowded || !self.new.has(self.time, new);
+            verdicts[new] = if is_unsure { Verdict::Joins(held) } else { Verdict::Conflicts(held) };
+            differing += 1;
+            true
+        });
+
+        // Two sensors agree now and then by chance, and so do two logs in the second where one ends and one starts.
+        let is_chance = match (is_long, is_joined) {
+            (true, _) => shared_times == 1 && labels.is_empty() && differing > 0,
+            (false, true) => 100 * differing > agreeing,
+            (false, false) => may_be_joined && 10 * differing > agreeing,
+        };
+        if is_chance && sources.is_empty() {
+            verdicts.fill(Verdict::New);
+        }
+        verdicts
+    }
+
+    /// The columns in which a new row has a value that a held one has not.
+    pub fn changes(&self, new: usize, held: usize) -> impl Iterator<Item = usize> {
+        let is_changed = move |&column: &usize| {
+            matches!(self.likeness(column, new, held), Likeness::Fills | Likeness::Differs)
+        };
+        (0..self.columns.len()).filter(is_changed)
+    }
+
+    /// The first column in which the values of two rows disagree.
+    pub fn disagreement(&self, new: usize, held: usize) -> Option<usize> {
+        (0..self.columns.len()).find(|&column| self.likeness(column, new, held) == Likeness::Differs)
+    }
+
+    /// Whether a new row has a value that is near the held one, and not equal to it. A copy of what was read has none.
+    pub fn is_finer(&self, new: usize, held: usize) -> bool {
+        (0..self.columns.len()).any(|column| {
+            self.new.column(column)[new] != self.held.column(column)[held]
+                && self.likeness(column, new, held) == Likeness::Same
+        })
+    }
+
+    /// Whether two rows that agree must have the same word in a column.
+    fn is_exact(&self, column: usize) -> bool {
+        self.columns[column].is_compared
+            && self.rules.iter().all(|rules| rules[column].bound.is_exact())
+            && self.new.is_full(column)
+            && self.held.is_full(column)
+    }
+
+    /// Those of the new rows without a verdict, and of the held rows that are not taken.
+    fn keys(&self, columns: &[usize], verdicts: &[Verdict], is_taken: &[bool]) -> [Vec<Key>; 2] {
+        let open = (0..verdicts.len()).filter(|&row| verdicts[row] == Verdict::New);
+        let free = (0..is_taken.len()).filter(|&row| !is_taken[row]);
+        [self.new.keys(open, self.time, columns), self.held.keys(free, self.time, columns)]
+    }
+
+    fn agreement(&self, new: usize, held: usize, is_crowded: bool) -> Verdict {
+        let (mut fills, mut shares) = (false, false);
+        for column in 0..self.columns.len() {
+            match self.likeness(column, new, held) {
+                Likeness::Differs => return Verdict::New,
+                Likeness::Fills => fills = true,
+                Likeness::Same => shares = true,
+                Likeness::Absent => {}
+            }
+        }
+        match fills {
+            false => Verdict::Held(held),
+            // Nothing tells which of the rows of its time it would fill.
+            true if is_crowded && !shares => Verdict::New,
+            true => Verdict::Fills(held),
+        }
+    }
+
+    fn likeness(&self, column: usize, new: usize, held: usize) -> Likeness {
+        let Column { partner, is_compared, .. } = self.columns[column];
+        let (is_new, is_held) = (self.new.has(column, new), self.held.has(column, held));
+        if !is_compared || !(is_new || self.new.has(partner, new)) {
+            return Likeness::Absent;
+        } else if !(is_held || self.held.has(partner, held)) {
+            return Likeness::Fills;
+        }
+        let rule = &self.rules[self.rules_of[held] as usize][column];
+        let is_near = || rule.allows(self.new.column(column)[new], self.held.column(column)[held]);
+        if is_new == is_held && (!is_new || is_near()) { Likeness::Same } else { Likeness::Differs }
+    }
+}

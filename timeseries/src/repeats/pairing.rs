@@ -1,0 +1,39 @@
+//! Pairing new rows with held ones that have the same key.
+
+/// Among very many rows of one key, each new row gets this many tries on average.
+const TRIES: usize = 1024;
+
+/// A row's time and a hash of some of its values, and then its place.
+pub(super) type Key = ((i64, u64), usize);
+
+/// Offers each new row the free held rows of its key, until it `accepts` one. Both lists are in order.
+///
+/// The search starts after the last row that was accepted, since a table mostly repeats rows in their order.
+pub(super) fn pair(
+    new: &[Key],
+    mut held: &[Key],
+    is_taken: &mut [bool],
+    mut accepts: impl FnMut(usize, usize) -> bool,
+) {
+    for group in new.chunk_by(|a, b| a.0 == b.0) {
+        let key = group[0].0;
+        held = &held[held.iter().take_while(|other| other.0 < key).count()..];
+        let candidates = &held[..held.iter().take_while(|other| other.0 == key).count()];
+        let (mut start, mut free, mut tries) = (0, candidates.len(), candidates.len());
+        for &(_, row) in group {
+            tries += TRIES;
+            for place in (start..candidates.len()).chain(0..start) {
+                if free == 0 || tries == 0 {
+                    break;
+                }
+                tries -= 1;
+                let (_, other) = candidates[place];
+                if !is_taken[other] && accepts(row, other) {
+                    is_taken[other] = true;
+                    (start, free) = (place + 1, free - 1);
+                    break;
+                }
+            }
+        }
+    }
+}
