@@ -18,11 +18,13 @@ pub mod units;
 pub use requests::{Requests, request};
 #[cfg(feature = "cluster")]
 pub use ripplestream_cluster as cluster;
+#[cfg(feature = "video")]
+pub use ripplestream_engine::find;
 pub use ripplestream_engine::writer::{claim_writer, default_writer, open_to_write};
 pub use ripplestream_engine::{
     Engine, ExportOptions, IngestOptions, Planned, Pulling, Pushing, Reach, ReportOptions, Reported,
-    Retention, Stretch, TransferOptions, compact, export, ingest, ingest_planned, plan_ingest, pull, push,
-    remove, report, stats, tune,
+    Retention, SearchOptions, Stretch, TransferOptions, compact, export, ingest, ingest_planned, plan_ingest,
+    pull, push, remove, report, similar, stats, tune, unusual,
 };
 pub use ripplestream_errors::{Error, ErrorKind, Result, Spelling, StoreError, without_secrets};
 #[cfg(feature = "video")]
@@ -33,6 +35,7 @@ pub use ripplestream_store::{
     Bookmark, Chain, Compacted, Exact, Follower, Observer, Problem, PruneOptions, Pruned, PullOptions,
     PushOptions, Repaired, Replica, Store, Stream, Transferred, Unreplicated, Verification,
 };
+pub use ripplestream_streams::search::{Like, Match, Matches, When};
 pub use ripplestream_streams::{
     Exported, Figures, Merged, Mode, Stats, StreamStats, Total, items, shortfall, snapshot,
 };
@@ -44,3 +47,8 @@ pub use {ripplestream_store as store, ripplestream_streams as streams};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/plugins.md")]
 struct PluginGuide;
+
+/// So does that of the page on models.
+#[cfg(all(doctest, feature = "video"))]
+#[doc = include_str!("../../docs/models.md")]
+struct ModelGuide;

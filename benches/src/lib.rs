@@ -65,9 +65,9 @@ impl Bench {
             .sum()
     }
 
-    /// Deletes the store, the cache and the peers' output.
+    /// Deletes the store, the peers' output, and all of the cache but the models.
     pub fn clear(&self) -> Result<()> {
-        let folders = ["store", "cache", "out"].map(|name| self.path(name));
+        let folders = ["store", "cache/dictionaries", "out"].map(|name| self.path(name));
         Ok(folders.iter().filter(|folder| folder.exists()).try_for_each(fs::remove_dir_all)?)
     }
 
@@ -103,7 +103,7 @@ impl Bench {
     pub fn python(&self, script: &str, arguments: &str) -> Result<Value> {
         let mut command = Command::new("python3");
         command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(script));
-        command.env("ORT_DISABLE_TELEMETRY", "1");
+        command.env("ORT_DISABLE_TELEMETRY", "1").env("RIPPLESTREAM_CACHE", "cache");
         Ok(serde_json::from_slice(&self.run(command, arguments)?.stdout)?)
     }
 

@@ -4,9 +4,12 @@ use std::path::Path;
 
 use ripplestream_errors::Result;
 use ripplestream_store::{Compacted, Observer, PullOptions, PushOptions, Replica, Store, Transferred};
+use ripplestream_streams::search::{Like, Matches};
 use ripplestream_streams::{Exported, Stats};
 
-use crate::{Engine, ExportOptions, IngestOptions, Planned, Reach, ReportOptions, Reported, Stretch};
+use crate::{
+    Engine, ExportOptions, IngestOptions, Planned, Reach, ReportOptions, Reported, SearchOptions, Stretch,
+};
 
 /// [`Engine::ingest`], with the built-in kinds.
 pub fn ingest(
@@ -47,6 +50,28 @@ pub fn export(
     observer: &dyn Observer,
 ) -> Result<Exported> {
     Engine::default().export(store, stream, output, options, observer)
+}
+
+/// [`Engine::similar`], with the built-in kinds.
+pub fn similar(
+    store: &Store,
+    streams: &str,
+    like: &Like,
+    options: &SearchOptions,
+    observer: &dyn Observer,
+) -> Result<Matches> {
+    Engine::default().similar(store, streams, like, options, observer)
+}
+
+/// [`Engine::unusual`], with the built-in kinds.
+pub fn unusual(
+    store: &Store,
+    streams: &str,
+    window: usize,
+    options: &SearchOptions,
+    observer: &dyn Observer,
+) -> Result<Matches> {
+    Engine::default().unusual(store, streams, window, options, observer)
 }
 
 /// [`Engine::stats`], with the built-in kinds.

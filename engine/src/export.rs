@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use ripplestream_errors::{Error, Result, StoreError};
+use ripplestream_errors::{Error, Result};
 use ripplestream_series::Series;
 use ripplestream_settings::Options;
 use ripplestream_store::{Observer, Store, Stream};
@@ -8,7 +8,7 @@ use ripplestream_streams::output::refuse_inside;
 use ripplestream_streams::{Export, Exported, Kind, gaps};
 
 use crate::Engine;
-use crate::patterns::matching;
+use crate::patterns::named;
 
 /// What an export writes.
 #[derive(Clone, Debug, Default, Options)]
@@ -80,17 +80,9 @@ impl Engine {
 
 /// The stream of a name, or else the series that match it, each after its name; and whether it was taken as a glob.
 fn choose(store: &Store, name: &str) -> Result<(Vec<(String, Stream)>, bool)> {
-    let absent = match store.stream(name) {
-        Err(absent @ StoreError::NoStream { .. }) => absent,
-        found => return Ok(found.map(|stream| (vec![(stream.name().into(), stream)], false))?),
-    };
-    let all: Vec<Stream> = store.streams().collect();
-    let mut streams =
-        Vec::from_iter(matching(name, &all).into_iter().zip(all).filter_map(|(is, it)| is.then_some(it)));
-    if streams.iter().any(|stream| Series.holds(stream)) {
-        streams.retain(|stream| Series.holds(stream));
-    } else if streams.is_empty() {
-        return Err(absent.into());
+    let mut streams = named(store, name)?;
+    if streams.iter().any(|(_, stream)| Series.holds(stream)) {
+        streams.retain(|(_, stream)| Series.holds(stream));
     }
-    Ok((streams.into_iter().map(|stream| (store.short_name(&stream), stream)).collect(), true))
+    Ok((streams, store.stream(name).is_err()))
 }

@@ -13,6 +13,7 @@ mod planned;
 mod removal;
 mod report;
 mod retention;
+mod search;
 mod stats;
 mod transfer;
 pub mod tune;
@@ -24,7 +25,7 @@ use ripplestream_errors::Result;
 use ripplestream_streams::{Kind, Kinds};
 
 pub use self::builtin::{
-    compact, export, ingest, ingest_planned, plan_ingest, pull, push, remove, report, stats,
+    compact, export, ingest, ingest_planned, plan_ingest, pull, push, remove, report, similar, stats, unusual,
 };
 pub use self::exact::Stretch;
 pub use self::export::ExportOptions;
@@ -33,6 +34,9 @@ pub use self::planned::Planned;
 pub use self::removal::Reach;
 pub use self::report::{ReportOptions, Reported};
 pub use self::retention::Retention;
+pub use self::search::SearchOptions;
+#[cfg(feature = "video")]
+pub use self::search::find;
 pub use self::transfer::{Pulling, Pushing, TransferOptions};
 
 /// The kinds of stream that a program knows, and what it can do with them. The default has the built-in ones.

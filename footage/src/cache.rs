@@ -5,22 +5,20 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use ripplestream_errors::Result;
 use ripplestream_store::Stream;
-use ripplestream_streams::cache::{self, prefix, short_hash};
+use ripplestream_streams::cache::{self, prefix, read_value, short_hash, write_entry};
 use ripplestream_streams::tally::to_bytes;
 use ripplestream_video::Representative;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::KIND;
-use super::records::{Digest, digest, reels_of};
+use super::records::{Digest, reels_of};
 
 /// Goes into the files' names. Raise it when a representative's fields or their meaning change.
-const VERSION: u8 = 3;
+const VERSION: u8 = 4;
 
 /// A representative, after its reel's digest and its number in the reel.
 pub(super) type Cached<R = Representative> = (Digest, usize, R);
@@ -54,8 +52,8 @@ impl Cache {
         entries: impl Iterator<Item = Cached<&'a Representative>>,
     ) -> io::Result<()> {
         cache::save(&self.path(stream), |file| {
-            write(file, &newest_reel)?;
-            entries.map(Some).chain([None]).try_for_each(|entry| write(file, &entry))
+            write_entry(file, &to_bytes(&newest_reel))?;
+            entries.map(Some).chain([None]).try_for_each(|entry| write_entry(file, &to_bytes(&entry)))
         })?;
         cache::trim(&self.folder)
     }
@@ -78,30 +76,14 @@ pub(super) fn forget(root: Option<&Path>, stream: &Stream) -> Result<()> {
         Entries::open(path).is_none_or(|(_, mut entries)| entries.any(is_its))
     };
     cache::forget(root, stream, |name, path| {
-        !name.contains('-') || (name.starts_with(&chain) && may_have_pictures(path))
+        !name.contains('-') || (name.starts_with(&chain) && !cache::is_index(name) && may_have_pictures(path))
     })
-}
-
-fn write(file: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    let bytes = to_bytes(value);
-    [&(bytes.len() as u64).to_le_bytes()[..], &digest(&bytes), &bytes]
-        .iter()
-        .try_for_each(|part| file.write_all(part))
 }
 
 impl Entries {
     fn open(path: &Path) -> Option<(Digest, Self)> {
-        let mut entries = Self(BufReader::new(File::open(path).ok()?));
-        Some((entries.read().ok()?, entries))
-    }
-
-    fn read<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let (mut length, mut expected, mut bytes) = ([0; 8], Digest::default(), Vec::new());
-        self.0.read_exact(&mut length)?;
-        self.0.read_exact(&mut expected)?;
-        self.0.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
-        let value = (digest(&bytes) == expected).then(|| postcard::from_bytes(&bytes).ok()).flatten();
-        value.ok_or_else(|| io::ErrorKind::InvalidData.into())
+        let mut file = BufReader::new(File::open(path).ok()?);
+        Some((read_value(&mut file).ok()?, Self(file)))
     }
 }
 
@@ -109,6 +91,6 @@ impl Iterator for Entries {
     type Item = io::Result<Cached>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read().transpose()
+        read_value(&mut self.0).transpose()
     }
 }

@@ -9,7 +9,7 @@ use ripplestream_video::is_image;
 
 use crate::Video;
 
-const IMAGES: &[&str] =
+pub(crate) const IMAGES: &[&str] =
     &["bmp", "jfif", "jpe", "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp"];
 const VIDEOS: &[&str] = &[
     "264", "3gp", "asf", "avi", "flv", "h264", "h265", "hevc", "m2ts", "m4v", "mjpeg", "mjpg", "mkv", "mov",

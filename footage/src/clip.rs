@@ -6,10 +6,11 @@ use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Input, Observer, Store};
 use ripplestream_streams::inputs::{Feed, Source, bytes_of};
 use ripplestream_streams::{Deviation, Figures};
-use ripplestream_video::{Detector, Difference, Picture};
+use ripplestream_video::{Difference, Picture};
 
 use super::files::Provenance;
 use super::footage::{Limit, Origin, Recording};
+use super::models::Models;
 use super::run::Run;
 use super::writer::Writer;
 use super::{Annotation, Footage, Frames, Options};
@@ -24,7 +25,7 @@ pub(crate) struct Clips {
     clips: Vec<Clip>,
     /// The size of all of the recordings, whole, if that is known.
     bytes_in: Option<u64>,
-    detector: OnceLock<Detector>,
+    models: OnceLock<Models>,
 }
 
 struct Clip {
@@ -49,11 +50,7 @@ impl Clips {
         let stride = (all.len() as u64).div_ceil((frames / CLIP_FRAMES).max(1)).max(1) as usize;
         let frames = frames / all.len().div_ceil(stride).max(1) as u64;
         let clip = |(stream, source)| Clip::new(stream, Content::Source(source), None, frames);
-        Self {
-            clips: all.into_iter().step_by(stride).map(clip).collect(),
-            bytes_in,
-            detector: OnceLock::new(),
-        }
+        Self { clips: all.into_iter().step_by(stride).map(clip).collect(), bytes_in, models: OnceLock::new() }
     }
 
     /// The first frames of one recording.
@@ -84,7 +81,7 @@ impl Clips {
         Ok(Self {
             clips: vec![Clip::new("sample".into(), content, annotations, frames)],
             bytes_in,
-            detector: OnceLock::new(),
+            models: OnceLock::new(),
         })
     }
 
@@ -102,9 +99,12 @@ impl Clips {
 
     /// Writes them to a new store, in one commit.
     pub fn write(&self, store: &mut Store, options: &Options, observer: &dyn Observer) -> Result<Figures> {
-        let detector = self.detector.get_or_init(|| Detector::new(options.detector.clone()).remembering());
+        let models = self.models.get_or_init(|| {
+            let models = options.models();
+            Models { detector: models.detector.remembering(), ..models }
+        });
         let mut transaction = store.begin()?;
-        let run = Run { detector: detector.clone(), ..Run::new(&transaction, options, observer)? };
+        let run = Run { models: models.clone(), ..Run::new(&transaction, options, observer)? };
         for clip in &self.clips {
             let mut writer = Writer::open(&mut transaction, &clip.stream, None, &run)?;
             writer.timeline.is_in_order = true;

@@ -2,7 +2,7 @@
 
 use ripplestream_errors::Result;
 use ripplestream_store::Observer;
-use ripplestream_video::{Analyser, Detector, Matcher};
+use ripplestream_video::Matcher;
 use similarity_core::Decision;
 
 use super::footage::Recording;
@@ -27,8 +27,7 @@ pub fn dedup(footage: Footage, options: &Options, observer: &dyn Observer) -> Re
     footage.read(options, observer, |Recording { mut frames, .. }| {
         let mut result = Deduplicated::default();
         let Some(first) = frames.next().transpose()? else { return Ok(result) };
-        let detector = Detector::new(options.detector.clone());
-        let analyser = Analyser::new(&options.rule, &detector, &first, &|text| observer.tell(text))?;
+        let analyser = options.analyser(&options.models(), &first, observer)?;
         let mut matcher = Matcher::new(&options.rule, options.memory);
         let mut kept = Vec::new();
         let frames = [Ok(first)].into_iter().chain(frames);

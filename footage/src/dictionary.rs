@@ -121,7 +121,7 @@ impl Dictionary {
             }
             let frames = frames.map_while(|frame| run.recall.tolerate(frame)).map(Ok::<_, Error>);
             let (mut latest, mut bytes, mut is_full) = (VecDeque::new(), 0, false);
-            for (picture, analysed) in analyser.analyse_ahead(frames, |_| true).enumerate() {
+            for (picture, analysed) in analyser.recall_ahead(frames).enumerate() {
                 run.observer.step(0)?;
                 let Some(features) = analysed?.1 else { continue };
                 let (mut representative, size) = self.matcher.represent(&features);
@@ -155,7 +155,7 @@ fn frames_of<'a>(
     let mut objects = found.into_iter().flat_map(|found| found.objects);
     let mut player = Player::new(pictures);
     let frames = (0..label.frames.len()).map_while(move |number| match player.picture(number, |_, _| ()) {
-        Ok(picture) => analyser.recall(picture, objects.next()).map(Ok),
+        Ok(picture) => analyser.recall(picture, objects.next().flatten()).map(Ok),
         Err(error) => Some(Err(Error::from(chain.undecodable(reel, error)))),
     });
     Ok((label, frames))

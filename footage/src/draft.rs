@@ -4,7 +4,9 @@ use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Chain, RecordId, Transaction};
 use ripplestream_streams::tally::{Tally, to_bytes};
 use ripplestream_video::source::{Snippet, Timestamp};
-use ripplestream_video::{Analyser, Changes, Features, Frame, Identity, Object, Recorded, Recorder, Reel};
+use ripplestream_video::{
+    Analyser, Changes, Features, Frame, Identity, Recorded, Recorder, Reel, Shape, Sighting, Spot,
+};
 use similarity_core::{Decision, Id};
 
 use super::Options;
@@ -12,6 +14,7 @@ use super::dictionary::Dictionary;
 use super::key::Lender;
 use super::recall::Recall;
 use super::records::{Digest, Entry, Found, Place, ReelLabel, SnippetRecord};
+use super::routes::Routes;
 use super::timeline::later;
 use super::verbatim::Verbatim;
 
@@ -34,23 +37,26 @@ pub(super) struct SnippetDraft {
 /// Where a snippet's pictures come from.
 pub(super) enum Pictures {
     /// The source repeats an earlier snippet's bytes, so each frame shows what that one's did.
-    Repeated(Vec<Place>, Tally),
+    Repeated(Vec<(Place, Option<Shape>)>, Tally),
     New(Box<New>),
     Verbatim(Box<Verbatim>),
 }
 
 /// What has been found out about a frame: enough to compare it, or only to know an exact duplicate.
 pub(super) enum Measure {
-    Features(Features),
+    /// With where it is on an earlier trip.
+    Features(Features, Option<Spot>),
     Identity(Identity),
 }
 
 pub(super) struct New {
     recorder: Recorder,
     analyser: Analyser,
-    /// Each frame's representative.
-    ids: Vec<Id>,
-    /// With the objects of every frame.
+    /// Each frame's representative, unless it shows another trip's picture.
+    ids: Vec<Option<Id>>,
+    /// Each frame's, if the rule looks at objects.
+    sightings: Vec<Sighting>,
+    /// It has no objects until the reel is stored.
     found: Found,
     /// Whether a kept frame comes back as it was given.
     is_lossless: bool,
@@ -59,9 +65,11 @@ pub(super) struct New {
 
 impl Pictures {
     pub fn repeating(chain: &Chain, earlier: RecordId) -> Result<Self> {
-        let places =
-            SnippetRecord::read(chain, earlier)?.frames.into_iter().map(|frame| frame.place).collect();
-        Ok(Self::Repeated(places, Tally::of(chain, earlier)?))
+        let frames = SnippetRecord::read(chain, earlier)?.frames;
+        Ok(Self::Repeated(
+            frames.iter().map(|frame| (frame.place, frame.shape)).collect(),
+            Tally::of(chain, earlier)?,
+        ))
     }
 
     /// Whether they can be other than the source's.
@@ -87,6 +95,7 @@ impl Pictures {
             recorder: Recorder::new(snippet, analyser, options.coding(), lender.and_then(Lender::key)),
             analyser: analyser.clone(),
             ids: Vec::new(),
+            sightings: Vec::new(),
             found,
             is_lossless: options.coding().is_lossless(&options.rule) && snippet.packets.is_none(),
             source_bytes: 0,
@@ -112,18 +121,17 @@ impl SnippetDraft {
         frame: &Frame,
         measure: Option<Measure>,
         dictionary: Option<&mut Dictionary>,
+        routes: Option<&mut Routes>,
         recall: &Recall,
     ) -> Result<&Entry> {
         let position = self.snippet.frames.len();
-        let (place, is_link) = match (&mut self.pictures, measure, dictionary) {
+        let ((place, shape), is_link) = match (&mut self.pictures, measure, dictionary) {
             (Pictures::Repeated(places, _), ..) if position < places.len() => (places[position], true),
-            (Pictures::New(new), Some(Measure::Features(features)), Some(dictionary)) => {
-                let is_link =
-                    new.add(frame, features, dictionary, recall).map_err(|error| error.at(frame))?;
-                (UNPLACED, is_link)
-            }
+            (Pictures::New(new), Some(Measure::Features(features, spot)), Some(dictionary)) => new
+                .add(frame, features, dictionary, routes.zip(spot), recall)
+                .map_err(|error| error.at(frame))?,
             (Pictures::Verbatim(verbatim), Some(Measure::Identity(identity)), _) => {
-                verbatim.add(frame, identity, recall)?
+                verbatim.add(frame, identity, recall).map(|(place, is_link)| ((place, None), is_link))?
             }
             _ => {
                 return Err(Error::Data(format!(
@@ -140,6 +148,7 @@ impl SnippetDraft {
             date: self.first_date.map(|date| later(date, frame.time - start)),
             name: name.map(|name| name.to_string_lossy().into_owned()),
             place,
+            shape,
             is_link,
         });
         Ok(self.snippet.last())
@@ -175,19 +184,27 @@ impl SnippetDraft {
 }
 
 impl New {
-    /// Returns whether the frame became a link.
+    /// Returns the frame's place and shape, if it shows another trip's picture, and whether it became a link.
     fn add(
         &mut self,
         frame: &Frame,
         mut features: Features,
         dictionary: &mut Dictionary,
+        on_route: Option<(&mut Routes, Spot)>,
         recall: &Recall,
-    ) -> ripplestream_video::Result<bool> {
+    ) -> ripplestream_video::Result<((Place, Option<Shape>), bool)> {
         features.time = frame.time;
+        self.sightings.extend(features.sighting.clone());
+        self.source_bytes += frame.bytes;
         let is_sound = |id| dictionary.places.get(&id).is_none_or(|place| recall.is_sound(place.reel));
-        dictionary.matcher.vet(&mut features, &self.analyser, is_sound)?;
-        if features.is_unconfirmed() {
-            self.found.key = UNCONFIRMED;
+        // A representative that passes the checks of one trip is the better likeness.
+        let has_match = dictionary.matcher.vet(&mut features, &self.analyser, is_sound)?;
+        if let Some((routes, spot)) = on_route.filter(|_| !has_match)
+            && let Some(link) = routes.link(spot, frame, &features, &self.analyser, recall)?
+        {
+            self.recorder.pass_over(link.change);
+            self.ids.push(None);
+            return Ok(((link.place, link.shape), true));
         }
         let next_id = dictionary.matcher.next_id();
         let decision = self.recorder.offer(
@@ -196,10 +213,8 @@ impl New {
             &mut dictionary.matcher,
             &mut dictionary.background,
         )?;
-        self.ids.push(if let Decision::Link(id) = decision { id } else { next_id });
-        self.found.objects.extend(features.objects);
-        self.source_bytes += frame.bytes;
-        Ok(decision != Decision::Keep)
+        self.ids.push(Some(if let Decision::Link(id) = decision { id } else { next_id }));
+        Ok(((UNPLACED, None), decision != Decision::Keep))
     }
 
     /// Puts the cheapest reel and gives every frame its place. Returns a tally with only the losses set.
@@ -213,7 +228,7 @@ impl New {
         let kept: Vec<bool> = frames.iter().map(|frame| !frame.is_link).collect();
         let (reel, borrows_key, changes, is_exact) = match self.recorder.finish(&mut dictionary.matcher)? {
             Recorded::Source(reel) => {
-                frames.iter_mut().for_each(|frame| frame.is_link = false);
+                frames.iter_mut().for_each(|frame| (frame.is_link, frame.shape) = (false, None));
                 (Some(reel), false, Changes::default(), true)
             }
             Recorded::Kept { reel, uses_key, changes } => {
@@ -224,8 +239,11 @@ impl New {
         };
         let stored: Vec<usize> = (0..frames.len()).filter(|&i| !frames[i].is_link).collect();
         if let Some(reel) = reel {
-            let objects: Vec<Vec<Object>> =
-                stored.iter().filter_map(|&i| self.found.objects.get(i).cloned()).collect();
+            let sightings = || stored.iter().filter_map(|&i| self.sightings.get(i));
+            let objects = Vec::from_iter(sightings().map(Sighting::objects));
+            if sightings().any(Sighting::is_hearsay) {
+                self.found.key = UNCONFIRMED;
+            }
             // The model can find its objects again, so they must not make the store larger than the source.
             let room = (self.source_bytes + self.source_bytes / 200).saturating_sub(reel.bytes() as u64);
             let fits = self.analyser.has_callers_objects() || to_bytes(&objects).len() as u64 <= room;
@@ -235,11 +253,11 @@ impl New {
             let reel = put_reel(label, &reel, &mut dictionary.lender, &self.analyser, transaction)?;
             for (picture, &i) in stored.iter().enumerate() {
                 frames[i].place = Place { reel, picture };
-                dictionary.places.extend(kept[i].then_some((self.ids[i], frames[i].place)));
+                dictionary.places.extend(self.ids[i].filter(|_| kept[i]).map(|id| (id, frames[i].place)));
             }
         }
         for (frame, id) in frames.iter_mut().zip(&self.ids).filter(|(frame, _)| frame.is_link) {
-            frame.place = dictionary.places[id];
+            frame.place = id.map_or(frame.place, |id| dictionary.places[&id]);
         }
         dictionary.forget_evicted();
 

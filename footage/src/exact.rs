@@ -97,7 +97,7 @@ pub(super) fn restore(chain: &Chain, frames: &mut [Entry], exact: &[Segment]) ->
     for frame in frames.iter_mut().filter(|frame| needs_original(frame)) {
         let lost = || Error::Data(format!("the original of frame {} is not in the store", frame.number));
         frame.place = *places.get(&frame.number).ok_or_else(lost)?;
-        frame.is_link = false;
+        (frame.is_link, frame.shape) = (false, None);
     }
     Ok(())
 }

@@ -96,8 +96,11 @@ impl Inspection {
         let [mut shown, mut originals] = [(); 2].map(|()| Pictures::new(stream.clone()));
         shown.expect(frames.iter().map(|frame| frame.place));
         for (frame, restored) in frames.iter().zip(restored) {
-            let representative = Representative::at(frame.place, &mut shown)?;
+            let mut representative = Representative::at(frame.place, &mut shown)?;
             let original = originals.get(restored.place)?.picture;
+            if let Some(shape) = frame.shape {
+                representative.picture = representative.picture.in_shape(shape)?;
+            }
             let difference = Difference::between(&original, &representative.picture, &[])?;
             let rival = self.worst.iter().position(|other| other.representative.place == frame.place);
             if rival.is_none_or(|rival| self.worst[rival].difference.worst < difference.worst) {

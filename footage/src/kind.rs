@@ -8,6 +8,7 @@ use ripplestream_settings::Options;
 use ripplestream_store::{Chain, Observer, RecordId, Stream, Transaction};
 use ripplestream_streams::inputs::{Claim, Feed};
 use ripplestream_streams::report::{Section, Unit};
+use ripplestream_streams::search::{Like, Matches, Question, Search};
 use ripplestream_streams::tune::{Subject, Sweep};
 use ripplestream_streams::{Export, Exported, Kind, Merged, Nouns, StreamStats};
 
@@ -43,7 +44,8 @@ impl Kind for Video {
 
     fn check(&self, options: &dyn Options) -> Result<()> {
         let options: crate::Options = options.get();
-        options.detector.iter().try_for_each(|model| model.metadata().map(drop).at(model))?;
+        let models = options.detector.iter().chain(options.embedder.iter().filter(|model| *model != "gist"));
+        models.into_iter().try_for_each(|model| model.metadata().map(drop).at(model))?;
         options.check()
     }
 
@@ -70,6 +72,14 @@ impl Kind for Video {
         let options: ExportOptions = request.options.get();
         let noun = if options.files { "file" } else { NOUNS.item };
         Ok(request.done(export::export(stream, request, &options, observer)?, noun))
+    }
+
+    fn answers(&self, question: Question) -> bool {
+        !matches!(question, Question::Similar(Like::Values(..)))
+    }
+
+    fn search(&self, search: &Search, observer: &dyn Observer) -> Result<Matches> {
+        crate::search::search(search, observer)
     }
 
     fn exact_records(&self, stream: &Stream, from: Option<&str>, to: Option<&str>) -> Result<Vec<RecordId>> {

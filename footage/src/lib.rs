@@ -26,6 +26,7 @@ mod dates;
 mod dedup;
 mod dictionary;
 mod draft;
+mod duplicates;
 mod exact;
 mod export;
 mod files;
@@ -35,6 +36,7 @@ mod held;
 mod inspect;
 mod key;
 mod kind;
+mod models;
 #[cfg(feature = "cluster")]
 mod offload;
 mod options;
@@ -43,9 +45,12 @@ mod read;
 mod recall;
 mod records;
 mod report;
+mod routes;
 mod run;
+mod search;
 mod sifted;
 mod stages;
+mod survey;
 mod timeline;
 mod tune;
 mod verbatim;
@@ -54,13 +59,19 @@ mod writer;
 
 pub use annotations::Annotation;
 pub use dedup::{Deduplicated, dedup};
+pub use duplicates::{Duplicate, Duplicates, DuplicatesOptions, find_duplicates};
 pub use footage::Footage;
 pub use kind::Video;
+pub use models::Plugins;
 #[cfg(feature = "cluster")]
 pub use offload::worker;
 pub use options::{ExportOptions, Options};
 pub use read::{Frames, StoredFrame};
-pub use ripplestream_video::{Camera, Effort, Mask, Object, Picture, Preset, Rule, Standard, use_runtime};
+pub use ripplestream_video::{
+    Answer, Camera, Detect, Detector, Effort, Embed, Embedder, Embedding, Mask, Object, Picture, Preset,
+    RgbImage, Rule, Standard, use_runtime,
+};
+pub use search::{Event, FindOptions, SearchOptions, find};
 pub use stages::{Stages, time_stages};
 pub use tune::sample_of_footage;
 pub use write::{append_piece, write};
@@ -86,11 +97,12 @@ fn analysed<'a>(
     observer: &'a dyn Observer,
 ) -> Result<Analysed<'a>> {
     #[cfg(feature = "cluster")]
-    if options.cluster.is_some() && !analyser.rests_on_workers() {
+    if let Some(server) = &options.cluster {
+        if let Some(measurer) = analyser.measurer()? {
+            let sketches = analyser.sketch_ahead(frames, is_wanted);
+            return Ok(Box::new(offload::Offload::start(sketches, measurer, server, options, observer)?));
+        }
         observer.tell("the cluster is not used, since these settings need neither GIST nor the detector");
-    } else if let Some(server) = &options.cluster {
-        let sketches = analyser.sketch_ahead(frames, is_wanted);
-        return Ok(Box::new(offload::Offload::start(sketches, analyser, server, options, observer)?));
     }
     Ok(Box::new(analyser.analyse_ahead(frames, is_wanted)))
 }

@@ -10,10 +10,11 @@ use ripplestream_cluster::{Outcome, Pipeline, Policy, Server, Task, TaskHosts, W
 use ripplestream_errors::{Error, Result};
 use ripplestream_settings::{Fault, Given, Value};
 use ripplestream_store::Observer;
-use ripplestream_video::{Analyser, Detector, Features, Frame, Measurer, Request, Sketch};
+use ripplestream_video::{Detector, Features, Frame, Measurer, Request, Sketch};
 use serde_json::json;
 
 use super::Options;
+use super::models::Told;
 
 /// The frames that are waiting for their signatures may have this many pixels between them.
 const PIXELS_IN_FLIGHT: usize = 64 << 20;
@@ -27,15 +28,13 @@ const POLL: Duration = Duration::from_millis(50);
 ///
 /// `detector` is as in [`Options::detector`].
 pub fn worker(detector: Option<std::path::PathBuf>, observer: &dyn Observer) -> Result<Worker> {
-    let (detector, notice) = (Detector::new(detector), |text: &str| observer.tell(text));
-    let mut measurers = vec![Measurer::new(None, &notice)?];
-    match Measurer::new(Some(&detector), &notice) {
-        Err(error) if !detector.is_named() => notice(&format!("this worker cannot detect objects: {error}")),
+    let (detector, told) = (Detector::new(detector), Told(observer));
+    let mut measurers = vec![Measurer::new(None, &told)?];
+    match Measurer::new(Some(&detector), &told) {
+        Err(error) if !detector.is_named() => {
+            observer.tell(&format!("this worker cannot detect objects: {error}"))
+        }
         measurer => measurers.push(measurer?),
-    }
-    // A model that cannot run shows now, and not at each frame.
-    if measurers.len() > 1 {
-        detector.detect(&super::Picture::from_rgb(1, 1, vec![0; 3])?, 1.0, &notice)?;
     }
     let mut worker = Worker::new(measurers.iter().cloned().map(task));
     worker.properties.insert("models".into(), measurers.iter().filter_map(Measurer::model).collect());
@@ -73,10 +72,10 @@ pub(crate) fn plan(given: Given) -> ripplestream_settings::Result<TaskHosts> {
 }
 
 fn task(measurer: Measurer) -> Task {
-    let (name, version) = (measurer.name(), measurer.version());
+    let (name, version, judge) = (measurer.name(), measurer.version(), measurer.clone());
     Task::new(name, move |request| Ok(Some(measurer.measure(&Request::decode(request)?)?)))
         .version(&version)
-        .check(|request, reply| Ok(reply.is_some_and(|reply| Measurer::is_sound(request, reply))))
+        .check(move |request, reply| Ok(reply.is_some_and(|reply| judge.is_sound(request, reply))))
 }
 
 /// The last recording's pipeline, which spares the next one the round trips of joining.
@@ -116,12 +115,11 @@ pub(super) struct Offload<'a, I> {
 impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
     pub fn start(
         sketches: I,
-        analyser: &Analyser,
+        measurer: Measurer,
         server: &Server,
         options: &Options,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
-        let measurer = analyser.measurer()?;
         let (policies, plan, standby) = (&options.policies, &options.plan, options.standby.clone());
         let settings = (server.clone(), policies.clone(), plan.clone(), measurer.name(), measurer.version());
         let joined = match standby.swap(None).filter(|joined| joined.settings == settings) {
@@ -186,7 +184,7 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
     fn send_next(&mut self) -> Result<bool> {
         let Some((frame, sketch)) = self.sketches.next().transpose()? else { return Ok(false) };
         let request = sketch.as_ref().and_then(|sketch| sketch.request.clone());
-        let id = request.map(|request| self.joined.pipeline.submit(request)).transpose()?;
+        let id = request.map(|request| self.joined.pipeline.submit(request.to_vec())).transpose()?;
         self.waiting.push_back((frame, sketch, id));
         Ok(true)
     }
@@ -203,7 +201,7 @@ impl<'a, I: Iterator<Item = Result<(Frame, Option<Sketch>)>>> Offload<'a, I> {
     /// No frame may be lost, so one that the cluster fails on is measured here.
     fn reply(&self, outcome: Outcome, frame: &Frame) -> Result<Vec<u8>> {
         match outcome.output {
-            Ok(reply) => reply.ok_or_else(|| Error::Data(format!("{frame}: it has no signature"))),
+            Ok(reply) => reply.ok_or_else(|| Error::Data(format!("{frame}: the worker gave no answer"))),
             Err(failure) => {
                 let reply = self.measurer.measure(&Request::decode(&failure.input)?)?;
                 self.observer.tell(&format!("cluster: {frame} was measured here, after {failure}"));

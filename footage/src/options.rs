@@ -2,8 +2,10 @@ use std::path::PathBuf;
 
 use ripplestream_errors::{Error, Result};
 use ripplestream_settings::Given;
-use ripplestream_video::{Coding, Effort, Preset, Ratio, Rule, Standard};
+use ripplestream_store::Observer;
+use ripplestream_video::{Analyser, Coding, Effort, Frame, Preset, Ratio, Rule, Standard};
 
+use super::models::{Models, Plugins, Told};
 #[cfg(feature = "cluster")]
 use super::offload;
 use super::timeline::Moment;
@@ -23,9 +25,17 @@ pub struct Options {
     /// When one frame may stand in for another.
     #[option(flatten)]
     pub rule: Rule,
-    /// An SSD-MobileNet model. By default `RIPPLESTREAM_DETECTOR` names it, or else it is downloaded.
-    #[option(value = "MODEL.onnx", heading = "Objects in video")]
+    /// An SSD-MobileNet in ONNX, or the .toml description of another model. By default `RIPPLESTREAM_DETECTOR` names
+    /// it, or else it is downloaded.
+    #[option(value = "MODEL", heading = "Objects in video")]
     pub detector: Option<PathBuf>,
+    /// The .toml description of an embedding model, or a folder with DINOv2's weights. It recognises places, and
+    /// under other presets it takes the place of GIST.
+    #[option(value = "MODEL")]
+    pub embedder: Option<PathBuf>,
+    /// Models of your own.
+    #[option(skip)]
+    pub plugins: Plugins,
     /// The quality of what changes in a video under a preset, as x264's constant rate factor from 0 (lossless) to 51.
     /// The default is 28. One that is too coarse for the block limit is lowered.
     #[option(set = Self::read_crf)]
@@ -92,6 +102,8 @@ impl Default for Options {
         Self {
             rule: Rule::default(),
             detector: None,
+            embedder: None,
+            plugins: Plugins::default(),
             crf: DEFAULT_CRF,
             codec: Standard::default(),
             effort: Effort::default(),
@@ -156,6 +168,13 @@ impl Options {
         self.period()?;
         self.start()?;
         self.time_pattern.as_deref().map(super::dates::check_pattern).transpose()?;
+        let compares_signatures =
+            matches!(self.rule.preset, Preset::Semantic | Preset::Places) || self.rule.threshold.is_some();
+        if self.embedder.is_some() && !compares_signatures {
+            return Err(Error::Usage(
+                "--embedder needs --preset=places, --preset=semantic or --threshold".into(),
+            ));
+        }
         if self.codec != Standard::default() {
             if self.is_exact() {
                 return Err(Error::Usage(
@@ -170,6 +189,25 @@ impl Options {
             return Err(Error::Usage("a policy, a plan or --trust-workers needs --cluster".into()));
         }
         check_crf(self.crf)
+    }
+
+    pub(crate) fn models(&self) -> Models {
+        Models {
+            detector: self.plugins.detector_or(&self.detector),
+            embedder: self.plugins.embedder_or(&self.embedder),
+        }
+    }
+
+    /// The analyser for a recording that starts with this frame.
+    pub(crate) fn analyser(
+        &self,
+        models: &Models,
+        first: &Frame,
+        observer: &dyn Observer,
+    ) -> Result<Analyser> {
+        let is_chosen = self.embedder.is_some() || self.plugins.embedder.is_some();
+        let signer = (is_chosen && self.rule.preset != Preset::Places).then_some(&models.embedder);
+        Ok(Analyser::new(&self.rule, &models.detector, signer, first, &Told(observer))?)
     }
 
     /// How the frames that a preset keeps are coded.
@@ -199,9 +237,9 @@ pub struct ExportOptions {
     pub files: bool,
     /// Write only the representatives to a folder, with the frames that each stands for and its objects.
     pub representatives: bool,
-    /// Find the objects of representatives that were stored without any. By default the model that
-    /// `RIPPLESTREAM_DETECTOR` names does, if it names one.
-    #[option(value = "MODEL.onnx")]
+    /// Find the objects of representatives that were stored without any. By default the ingest's own detector does,
+    /// or else the model that `RIPPLESTREAM_DETECTOR` names.
+    #[option(value = "MODEL")]
     pub detector: Option<PathBuf>,
     /// In a video file, fade from each replaced run into the picture after it.
     pub smooth: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ripplestream_errors::Result;
 use ripplestream_store::{RecordId, Stream};
-use ripplestream_video::{Picture, Player};
+use ripplestream_video::{Picture, Player, Shape};
 
 use super::records::{Place, ReelLabel};
 
@@ -52,6 +52,17 @@ impl Pictures {
         }
         self.last = Some((place, shown.clone()));
         Ok(shown)
+    }
+
+    /// As [`get`](Self::get), made to fit a frame's own shape if it has one.
+    pub fn get_as(&mut self, place: Place, shape: Option<Shape>) -> Result<Shown> {
+        let shown = self.get(place)?;
+        let Some(shape) = shape else { return Ok(shown) };
+        let fitted = shown.picture.in_shape(shape);
+        Ok(Shown {
+            picture: fitted.map_err(|error| self.stream.chain().undecodable(place.reel, error))?,
+            ..shown
+        })
     }
 
     fn decode(&mut self, Place { reel, picture }: Place) -> Result<Shown> {

@@ -181,7 +181,7 @@ impl Frames {
             self.waiting = snippet.frames.into();
         }
         let Some(entry) = self.waiting.pop_front() else { return Ok(None) };
-        self.pictures.get(entry.place).map(|shown| Some((entry, shown)))
+        self.pictures.get_as(entry.place, entry.shape).map(|shown| Some((entry, shown)))
     }
 }
 

@@ -9,7 +9,7 @@ use ripplestream_store::{Observer, PushOptions, Replica, Store};
 use ripplestream_streams::inputs::bytes_of;
 use ripplestream_streams::{Mode, Stats};
 use ripplestream_video::source::Snippet;
-use ripplestream_video::{Analyser, Background, Detector, Features, Matcher, Picture, Recorder, SECOND};
+use ripplestream_video::{Analyser, Background, Features, Matcher, Picture, Recorder, SECOND};
 use similarity_core::Decision;
 
 use super::footage::{Origin, Recording};
@@ -81,10 +81,10 @@ fn time_decisions(
 ) -> Result<(Stages, Sample)> {
     let (mut frames, rule) = (recording.frames, &options.rule);
     let first = frames.next().transpose()?.ok_or_else(|| Error::Data("there are no frames".into()))?;
-    let detector = Detector::new(options.detector.clone());
-    let analyser = Analyser::new(rule, &detector, &first, &|_| ())?;
     // This also loads the model, which is no part of a frame's cost.
-    let detects = analyser.analyse(&first)?.objects.is_some() && first.objects.is_none();
+    let models = options.models();
+    let (analyser, detector) = (options.analyser(&models, &first, observer)?, &models.detector);
+    let detects = analyser.analyse(&first)?.sighting.is_some() && first.objects.is_none();
     let snippet =
         Snippet { packets: None, ..first.opens.clone().expect("a recording starts with a snippet") };
     let mut sample = Sample { analyser, snippet, frames: Vec::new() };
@@ -100,7 +100,7 @@ fn time_decisions(
         let picture = std::mem::replace(&mut frame.picture, rgb);
         if detects {
             let least = (rule.score - rule.score_margin).max(0.1);
-            frame.objects = Some(timed(&mut detect, || detector.detect(&frame.picture, least, &|_| ()))?);
+            frame.objects = Some(timed(&mut detect, || detector.detect(&frame.picture, least))?);
         }
         let features = timed(&mut gist, || sample.analyser.analyse(&frame))?;
         let is_kept = timed(&mut look_up, || matcher.offer(&features)) == Decision::Keep;

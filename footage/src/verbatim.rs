@@ -45,7 +45,7 @@ impl Verbatim {
             self.lossless.add(&frame.picture).map_err(|error| error.at(frame))?;
             self.digests.push(digest);
         }
-        self.found.objects.extend(identity.objects);
+        self.found.objects.extend(identity.objects.map(Some));
         self.pictures += 1;
         Ok((Place { picture: self.pictures - 1, ..UNPLACED }, false))
     }

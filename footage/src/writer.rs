@@ -7,15 +7,17 @@ use globset::Glob;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Input, RecordId, Stream, StreamId, Transaction};
 use ripplestream_video::source::{Snippet, Timestamp};
-use ripplestream_video::{Analyser, Frame, SECOND};
+use ripplestream_video::{Analyser, Frame, Preset, SECOND};
 
 use super::dictionary::Dictionary;
 use super::draft::{Pictures, SnippetDraft, UNPLACED};
 use super::exact::Originals;
 use super::files::{Carrier, extent};
 use super::footage::{Anchor, Recording};
+use super::models::remember_detector;
 use super::recall::Recall;
 use super::records::{Digest, Entry, FILES, InputRecord, SnippetRecord, SoundRef, Span};
+use super::routes::Routes;
 use super::run::Run;
 use super::timeline::{self, Timeline};
 use super::{Footage, KIND};
@@ -32,6 +34,8 @@ pub(super) struct Writer<'a, 't> {
     shared: Vec<String>,
     /// Restored when a frame first needs it.
     dictionary: Option<Dictionary>,
+    /// Under `places`, the trips of the shared streams, once there has been a frame.
+    routes: Option<Routes>,
 }
 
 /// What has been stored of a recording.
@@ -77,6 +81,7 @@ impl<'a, 't> Writer<'a, 't> {
             name,
             since,
             dictionary: None,
+            routes: None,
         };
         if !run.options.is_exact() {
             run.recall.clear();
@@ -112,7 +117,11 @@ impl<'a, 't> Writer<'a, 't> {
         let mut appended = Appended { other_tracks, ..Appended::default() };
         let Some(first) = frames.next().transpose()? else { return Ok(appended) };
         let run @ &Run { options, observer, ref recall, .. } = self.run;
-        let analyser = Analyser::new(&options.rule, &run.detector, &first, &|text| observer.tell(text))?;
+        let analyser = options.analyser(&run.models, &first, observer)?;
+        remember_detector(options.cache.as_deref(), &analyser);
+        if self.routes.is_none() && options.rule.preset == Preset::Places && !self.shared.is_empty() {
+            self.routes = Some(Routes::of(&self.streams()[..self.shared.len()], run)?);
+        }
         let (start, date) = self.place(anchor, first.time)?;
         self.dictionary.iter_mut().for_each(|dictionary| dictionary.matcher.start_recording());
         let shift = start.saturating_sub(first.time);
@@ -131,7 +140,8 @@ impl<'a, 't> Writer<'a, 't> {
         };
 
         let mut open = None;
-        for measured in run.measured(&analyser, [Ok(first)].into_iter().chain(frames), is_wanted)? {
+        let frames = [Ok(first)].into_iter().chain(frames);
+        for measured in run.measured(&analyser, frames, is_wanted, self.routes.as_ref())? {
             let (mut frame, measure) = measured?;
             frame.time = frame.time.saturating_add(shift);
             if let Some(snippet) = frame.opens.take() {
@@ -155,7 +165,7 @@ impl<'a, 't> Writer<'a, 't> {
                 });
             }
             let Open { draft, originals, .. } = open.as_mut().expect("a recording starts with a snippet");
-            let entry = draft.add(&frame, measure, self.dictionary.as_mut(), recall)?;
+            let entry = draft.add(&frame, measure, self.dictionary.as_mut(), self.routes.as_mut(), recall)?;
             if let Some(originals) = originals {
                 originals.add(&frame, entry, self.transaction)?;
             }
@@ -269,7 +279,16 @@ fn last_frame(stream: &Stream, recall: &Recall) -> Option<Entry> {
     pinned.and_then(|mut snippet| snippet.frames.pop()).or_else(|| {
         let second = stream.seconds(0).map_or(0, |(_, last)| last);
         let time = second.saturating_mul(SECOND).saturating_add(SECOND - 1);
-        Some(Entry { number, time, duration: 1, date: None, name: None, place: UNPLACED, is_link: false })
+        Some(Entry {
+            number,
+            time,
+            duration: 1,
+            date: None,
+            name: None,
+            place: UNPLACED,
+            shape: None,
+            is_link: false,
+        })
     })
 }
 

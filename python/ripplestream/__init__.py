@@ -1,11 +1,13 @@
 """Semantic deduplication of time series and video, within a limit that you set.
 
 `dedup_series` rewrites an array in memory, and `dedup_frames` finds the frames that others can stand in for.
-A `Store` keeps streams on disk and reads them back, and a `Plugin` teaches it another kind of item.
+`find_duplicates` finds edited copies in sets of images. A `Store` keeps streams on disk, reads them back and
+searches them, and a `Plugin` teaches it another kind of item.
 """
 
 from . import _telemetry, cluster, datasets, placement  # noqa: F401
 from ._dedup import DeduplicatedSeries, dedup_series
+from ._duplicates import find_duplicates
 from ._errors import ClusterError, DataError, Error, Notice, StoreError, StreamNotFoundError, UsageError
 from ._items import Entry, check_plugin
 from ._native import __version__
@@ -45,6 +47,7 @@ __all__ = [
     "datasets",
     "dedup_frames",
     "dedup_series",
+    "find_duplicates",
     "placement",
     "plan",
     "profile",

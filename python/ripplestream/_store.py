@@ -13,6 +13,7 @@ from ._items import Items
 from ._options import Bounds, ExportOptions, IngestOptions, Mode, Time, VideoOptions, time_text
 from ._plugin import Plugins, checked
 from ._replication import PathLike, Replication
+from ._search import Search
 from ._stats import Stats
 from ._store_series import Series
 from ._video import Detections, Footage, Preset, annotations_of, origin_of
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 
-class Store(Series, Items, Replication):
+class Store(Series, Search, Items, Replication):
     """A folder of named, append-only streams. Each write is one commit, which is whole or absent.
 
     >>> import numpy as np

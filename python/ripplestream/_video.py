@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .cluster import Policies
     from .placement import Plan
 
-Preset = Literal["guarded", "semantic"]
+Preset = Literal["guarded", "semantic", "places"]
 Mask = tuple[int, int, int, int]
 """X, Y, width and height, in pixels from the upright frame's top left corner."""
 
@@ -45,12 +45,14 @@ class FrameOptions(TypedDict, total=False):
     mask: Mask | Iterable[Mask]
     max_age: float
     detector: str | os.PathLike[str]
+    embedder: str | os.PathLike[str]
     annotations: str | os.PathLike[str]
     embedding_model: str
     score: float
     score_margin: float
     classes: str | Iterable[str]
     match_counts: bool
+    box_overlap: float
     always_keep: str | Iterable[str]
     fps: float
     skip_bad: bool
@@ -163,16 +165,16 @@ class _Arrays(Iterator[NDArray[np.uint8]]):
 
     def __next__(self) -> NDArray[np.uint8]:
         number, frame = next(self.frames)
-        return _pixels(frame, number)
+        return pixels(frame, f"frame {number}")
 
 
-def _pixels(frame: ArrayLike, number: int) -> NDArray[np.uint8]:
+def pixels(frame: ArrayLike, name: str) -> NDArray[np.uint8]:
     # Other modes of a Pillow image can have three channels too.
     if getattr(frame, "mode", "RGB") != "RGB":
-        raise DataError(f'frame {number} is not an RGB image; pass image.convert("RGB")')
+        raise DataError(f'{name} is not an RGB image; pass image.convert("RGB")')
     array = np.asarray(frame)
     if array.dtype != np.uint8 or array.shape[2:] != (3,):
-        raise DataError(f"frame {number} must be HxWx3 uint8 RGB, not {array.dtype} of shape {array.shape}")
+        raise DataError(f"{name} must be HxWx3 uint8 RGB, not {array.dtype} of shape {array.shape}")
     return np.ascontiguousarray(array)
 
 
@@ -230,6 +232,6 @@ def _seconds(time: float) -> float:
 
 _CONVERTERS: dict[str, Any] = {"detections": _objects, "embeddings": _embedding, "times": _seconds}
 
-# The detector loads this interpreter's ONNX Runtime itself, and only when it is needed.
+# A model loads this interpreter's ONNX Runtime itself, and only when it is needed.
 if (_runtime := find_spec("onnxruntime")) and _runtime.origin:
     _native.use_runtime(os.path.dirname(_runtime.origin))

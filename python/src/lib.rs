@@ -11,6 +11,7 @@ mod placement;
 mod plugin;
 mod replica;
 mod scan;
+mod search;
 mod series;
 mod store;
 mod text;
@@ -57,6 +58,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
     module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
+    search::add_to(module)?;
     text::add_to(module)?;
     cluster::add_to(module)?;
     datasets::add_to(module)?;

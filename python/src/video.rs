@@ -62,7 +62,7 @@ fn pull<T>(
     })
 }
 
-fn picture(array: Bound<PyAny>) -> PyResult<Picture> {
+pub fn picture(array: Bound<PyAny>) -> PyResult<Picture> {
     let array: PyReadonlyArray3<u8> = array.extract()?;
     let (height, width, _) = array.as_array().dim();
     let [width, height] = [width, height].map(|side| side.try_into().unwrap_or(u32::MAX));

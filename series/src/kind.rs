@@ -11,6 +11,7 @@ use ripplestream_store::{Chain, Observer, RecordId, Remains, Stream, Transaction
 use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text, uncompressed};
 use ripplestream_streams::messages::{MessageReader, Refusal, Topic};
 use ripplestream_streams::report::Section;
+use ripplestream_streams::search::{Like, Matches, Question, Search};
 use ripplestream_streams::tune::{Subject, Sweep};
 use ripplestream_streams::{Export, Exported, Kind, Lines, Merged, Nouns, Replace, StreamStats};
 use ripplestream_timeseries::table::{self, Format, Table};
@@ -132,7 +133,21 @@ impl Kind for Series {
         report::describe(chain, sections, observer)
     }
 
+    fn answers(&self, question: Question) -> bool {
+        match question {
+            Question::Similar(Like::File(path)) => self.claim(path).is_ok_and(|claim| claim.is_some()),
+            Question::Similar(like) => matches!(like, Like::Values(..)),
+            Question::Unusual(_) => true,
+        }
+    }
+
+    fn search(&self, search: &Search, observer: &dyn Observer) -> Result<Matches> {
+        crate::search::search(search, observer)
+    }
+
     fn redact(&self, chain: &Chain, records: &BTreeMap<RecordId, Remains>, replace: Replace) -> Result<bool> {
+        // They hold the values that are about to be purged.
+        ripplestream_streams::cache::forget_indexes(chain, KIND)?;
         let mut is_complete = true;
         for redaction in redact(chain, records)? {
             match redaction? {

@@ -47,6 +47,7 @@ mod redact;
 mod relayed;
 mod replaced;
 mod report;
+mod search;
 mod stretches;
 mod times;
 mod track;
@@ -88,6 +89,7 @@ pub use self::message::measurements;
 pub use self::options::{BoundChooser, Options};
 pub use self::partition::{Partition, PartitionRows, Scan};
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
+pub use self::search::{SearchOptions, values_at};
 pub use self::stretches::{BoundStretch, stretches};
 pub use self::tune::sample_of_rows;
 

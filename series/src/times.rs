@@ -55,8 +55,15 @@ pub(crate) fn has_zone(schema: &Schema) -> bool {
 
 /// Both in ISO 8601: in UTC if the stream's times have a zone.
 pub(crate) fn spelled((first, last): Seconds, has_zone: bool) -> Option<(String, String)> {
-    let spell = |second| {
-        Some(Timestamp::from_second(second).ok()?.to_string().replace('Z', if has_zone { "Z" } else { "" }))
-    };
+    let spell = |second: i64| in_iso(i128::from(second) * NANOSECONDS, has_zone);
     spell(first).zip(spell(last))
+}
+
+pub(crate) fn in_iso(nanoseconds: i128, has_zone: bool) -> Option<String> {
+    Some(
+        Timestamp::from_nanosecond(nanoseconds)
+            .ok()?
+            .to_string()
+            .replace('Z', if has_zone { "Z" } else { "" }),
+    )
 }

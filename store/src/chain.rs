@@ -53,6 +53,14 @@ impl Chain {
         self.index.head
     }
 
+    /// What [`head`](Self::head) was once a commit had been made, if that commit is here.
+    pub fn head_at(&self, commit: u64) -> Option<[u8; 16]> {
+        if commit == self.commits() {
+            return Some(self.head());
+        }
+        self.commit(self.runs.within(commit..=commit).next()?).ok().map(|commit| commit.digest)
+    }
+
     /// The number of the last commit that can be read.
     pub fn commits(&self) -> u64 {
         self.index.commits

@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::inputs::{Claim, Feed};
 use crate::messages::{MessageReader, Refusal, Topic};
 use crate::report::{Section, Unit};
+use crate::search::{Matches, Question, Search};
 use crate::tune::{Subject, Sweep};
 use crate::{Merged, Nouns, StreamStats};
 
@@ -124,6 +125,16 @@ pub trait Kind: Send + Sync {
         observer: &dyn Observer,
     ) -> Result<Exported> {
         Err(refusal(self.name(), "exported together"))
+    }
+
+    /// Whether a question is one for its streams. Of the kinds that a glob takes in, the first that says so is searched.
+    fn answers(&self, question: Question) -> bool {
+        false
+    }
+
+    /// Ranks the stretches or the items of some of its streams.
+    fn search(&self, search: &Search, observer: &dyn Observer) -> Result<Matches> {
+        Err(refusal(self.name(), "searched"))
     }
 
     /// Spells as JSON Lines how the items before the `offsets` have been corrected, for `follow`.

@@ -14,6 +14,7 @@ mod kinds;
 pub mod messages;
 pub mod output;
 pub mod report;
+pub mod search;
 mod shortfall;
 pub mod snapshot;
 mod stats;

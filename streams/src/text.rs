@@ -33,6 +33,18 @@ pub fn short(number: f64, digits: usize) -> String {
     }
 }
 
+/// Lines of cells in columns, two spaces apart. The columns for which `is_left` is false are aligned to the right.
+pub fn aligned(table: &[Vec<String>], is_left: impl Fn(usize) -> bool) -> Vec<String> {
+    let width = |place: usize| table.iter().filter_map(|line| Some(line.get(place)?.chars().count())).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let pad = |(place, (text, &width)): (usize, (&String, &usize))| {
+        if is_left(place) { format!("{text:<width$}") } else { format!("{text:>width$}") }
+    };
+    let line =
+        |cells: &Vec<String>| Vec::from_iter(cells.iter().zip(&widths).enumerate().map(pad)).join("  ");
+    table.iter().map(|cells| line(cells).trim_end().into()).collect()
+}
+
 /// "1 row", "1,200 rows".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })

@@ -20,6 +20,7 @@ mod plugin;
 pub mod repeats;
 mod rule;
 pub mod schema;
+pub mod search;
 pub mod summary;
 pub mod table;
 mod transform;

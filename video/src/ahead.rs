@@ -9,11 +9,24 @@ use crate::{Analyser, Error, Frame, Result};
 const PIXELS_IN_FLIGHT: usize = 12 << 20;
 
 /// Yields the frames in order, each with what `work` made of it if it was wanted.
-pub(crate) fn ahead<T: Send + 'static, E: From<Error>>(
+pub(crate) fn on_wanted<T: Send + 'static, E: From<Error>>(
     analyser: &Analyser,
     frames: impl Iterator<Item = std::result::Result<Frame, E>>,
     mut is_wanted: impl FnMut(&Frame) -> bool,
     work: fn(&Analyser, &Frame) -> Result<T>,
+) -> impl Iterator<Item = std::result::Result<(Frame, Option<T>), E>> {
+    let frames = frames.map(move |next| next.map(|frame| (is_wanted(&frame).then_some(()), frame)));
+    let (frames, analyser) =
+        (frames.map(|next| next.map(|(wanted, frame)| (frame, wanted))), analyser.clone());
+    ahead(frames, |()| true, move |frame, ()| work(&analyser, frame))
+}
+
+/// Yields the frames in order, each with what `work` made of its load if it has one. A load that is not `is_heavy` is
+/// dealt with on the caller's thread, and no frame is read ahead for it.
+pub(crate) fn ahead<L: Send + 'static, T: Send + 'static, E: From<Error>>(
+    frames: impl Iterator<Item = std::result::Result<(Frame, Option<L>), E>>,
+    is_heavy: impl Fn(&L) -> bool,
+    work: impl Fn(&Frame, L) -> Result<T> + Clone + Send + 'static,
 ) -> impl Iterator<Item = std::result::Result<(Frame, Option<T>), E>> {
     let mut frames = frames.fuse();
     let mut in_flight = InFlight(VecDeque::new());
@@ -22,17 +35,27 @@ pub(crate) fn ahead<T: Send + 'static, E: From<Error>>(
         while in_flight.0.len() < window
             && let Some(next) = frames.next()
         {
-            let frame = match next {
-                Ok(frame) => frame,
+            let (frame, load) = match next {
+                Ok(next) => next,
                 Err(error) => return Some(Err(error)),
             };
-            window = (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, 2 * rayon::current_num_threads());
-            let (sender, receiver) = mpsc::sync_channel(1);
-            let analyser = is_wanted(&frame).then(|| analyser.clone());
-            rayon::spawn_fifo(move || {
-                let made = analyser.map(|analyser| work(&analyser, &frame)).transpose();
+            let is_heavy = load.as_ref().is_some_and(&is_heavy);
+            window = match is_heavy || !in_flight.0.is_empty() {
+                true => {
+                    (PIXELS_IN_FLIGHT / frame.picture.pixels()).clamp(2, 2 * rayon::current_num_threads())
+                }
+                false => 1,
+            };
+            let ((sender, receiver), work) = (mpsc::sync_channel(1), work.clone());
+            let task = move || {
+                let made = load.map(|load| work(&frame, load)).transpose();
                 let _ = sender.send(made.map(|made| (frame, made)));
-            });
+            };
+            if is_heavy {
+                rayon::spawn_fifo(task)
+            } else {
+                task()
+            }
             in_flight.0.push_back(receiver);
         }
         Some(in_flight.next()?.map_err(E::from))

@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use image::{ImageFormat, RgbImage};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::ahead::ahead;
+use crate::ahead::{ahead, on_wanted};
 use crate::blocks::Blocks;
+use crate::forecast::forecast;
 use crate::lossless::hash_pixels;
 use crate::picture::Form;
 use crate::unseen::Unseen;
 use crate::{
-    Detector, Error, Frame, Measurer, Notice, Object, Picture, Preset, Request, Result, Rule, Sketch, gist,
-    to_bytes,
+    Detector, Embedder, Error, Frame, Listener, Measurer, Object, Picture, Preset, Request, Result, Rule,
+    Shape, Sighting, Sketch, gist, to_bytes,
 };
 
 pub(crate) const UNEVEN_DETECTIONS: &str = "only some of the frames have detections";
@@ -23,7 +23,7 @@ pub struct Features {
     pub(crate) shape: Shape,
     pub(crate) blocks: Blocks,
     pub(crate) unseen: Option<Unseen>,
-    /// The encoded request, for as long as the signature and the objects are only a worker's answer to it.
+    /// The encoded request, for as long as the signature is only a worker's answer to it.
     pub(crate) unconfirmed: Option<Arc<[u8]>>,
     /// A digest of the image file.
     pub(crate) file: Option<[u8; 32]>,
@@ -33,26 +33,10 @@ pub struct Features {
     pub(crate) behind: Range<i64>,
     /// Whether it is from a video file. A link to a picture in other light would make that flicker.
     pub(crate) is_video: bool,
-    /// What is in the frame, faint detections included, if the rule looks at objects.
-    pub objects: Option<Vec<Object>>,
+    /// What is in the frame, if the rule looks at objects.
+    pub sighting: Option<Sighting>,
     /// The frame's time in its stream, in nanoseconds.
     pub time: i64,
-}
-
-/// Only frames of one shape stand in for each other, so that an exported file has the size that its labels
-/// were made for and the format that its name says.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Shape {
-    size: (u32, u32),
-    /// The image file's format. Video has none.
-    pub format: Option<String>,
-}
-
-impl Features {
-    /// Whether its signature and objects are only a worker's word.
-    pub fn is_unconfirmed(&self) -> bool {
-        self.unconfirmed.is_some()
-    }
 }
 
 /// Where a recording's objects come from.
@@ -68,9 +52,11 @@ enum Objects {
 pub struct Analyser {
     rule: Arc<Rule>,
     objects: Objects,
+    /// What makes the signatures, in place of GIST.
+    embedder: Option<Embedder>,
     /// The length of the caller's embeddings.
     embedding: Option<usize>,
-    /// Stands for the model that made them.
+    /// Stands for the model of either.
     embedding_key: Option<[u8; 8]>,
     objects_key: [u8; 8],
 }
@@ -78,8 +64,14 @@ pub struct Analyser {
 impl Analyser {
     /// An analyser for frames that bring what `first` brings: detections, an embedding, both or neither.
     ///
-    /// If the rule needs the model, this finds it or fails.
-    pub fn new(rule: &Rule, detector: &Detector, first: &Frame, notice: Notice) -> Result<Self> {
+    /// An `embedder` takes the place of GIST. If the rule needs a model, this finds it or fails.
+    pub fn new(
+        rule: &Rule,
+        detector: &Detector,
+        embedder: Option<&Embedder>,
+        first: &Frame,
+        listener: &dyn Listener,
+    ) -> Result<Self> {
         rule.check()?;
         let (width, height) = first.picture.size().map_err(|error| error.at(first))?;
         if let Some(mask) = rule.masks.iter().find(|mask| mask.x >= width || mask.y >= height) {
@@ -92,17 +84,19 @@ impl Analyser {
         let (objects, source) = match first.objects {
             Some(_) => (Objects::Caller, [1; 32]),
             None if needs_model => {
+                let model = detector.prepare(listener)?;
                 rule.classes
                     .iter()
                     .chain(&rule.always_keep)
-                    .try_for_each(|label| Detector::check_label(label))?;
-                (Objects::Model(detector.clone()), detector.prepare(notice)?)
+                    .try_for_each(|class| detector.check_class(class))?;
+                (Objects::Model(detector.clone()), model)
             }
             None => (Objects::Nowhere, [0; 32]),
         };
         let objects_key = key(&(source, rule.faint_score(), &rule.masks));
+        let embedder = embedder.filter(|_| embedding.is_none() && rule.threshold().is_some()).cloned();
         let embedding_key = match (&first.embedding, &rule.embedding_model) {
-            (None, _) => None,
+            (None, _) => embedder.as_ref().map(|it| it.prepare(listener)).transpose()?.as_ref().map(key),
             (Some(values), Some(model)) => Some(key(&(model, values.len()))),
             // A model that has no name is known only by what it makes of the first picture.
             (Some(values), None) => {
@@ -110,7 +104,7 @@ impl Analyser {
                 Some(key(&(hash_pixels(&image).as_bytes(), values)))
             }
         };
-        Ok(Self { rule: Arc::new(rule.clone()), objects, embedding, embedding_key, objects_key })
+        Ok(Self { rule: Arc::new(rule.clone()), objects, embedder, embedding, embedding_key, objects_key })
     }
 
     /// Differs between two analysers if they may find different objects in one picture.
@@ -128,7 +122,7 @@ impl Analyser {
     pub fn links_key(&self) -> Option<[u8; 8]> {
         let is_pictures_alone =
             !self.has_callers_objects() && self.embedding.is_none() && self.rule.max_age.is_none();
-        is_pictures_alone.then(|| key(&(self.objects_key, &*self.rule)))
+        is_pictures_alone.then(|| key(&(self.objects_key, self.embedding_key, &*self.rule)))
     }
 
     /// Whether the detections are the caller's own.
@@ -145,59 +139,64 @@ impl Analyser {
         is_possible.then_some(frame)
     }
 
-    /// Measures one frame.
+    /// Measures one frame. The detector is left until a decision needs it.
     pub fn analyse(&self, frame: &Frame) -> Result<Features> {
         Ok(self.measure(frame, false)?.features)
     }
 
-    /// Measures one frame, but leaves GIST and the detector to this analyser's [`measurer`](Self::measurer).
+    /// Measures one frame, and asks this analyser's [`measurer`](Self::measurer) for its objects, or else for GIST.
     pub fn sketch(&self, frame: &Frame) -> Result<Sketch> {
-        let skips_model = matches!(self.objects, Objects::Model(_)) && frame.objects.is_some();
-        self.measure(frame, self.embedding.is_none() && !skips_model)
+        let Sketch { features, request } = self.measure(frame, self.offloads_gist())?;
+        Ok(Sketch { request: request.or_else(|| features.sighting.as_ref()?.request()), features })
     }
 
-    /// What answers the requests of its sketches.
-    pub fn measurer(&self) -> Result<Measurer> {
-        Measurer::new(self.detector(), &|_| ())
+    /// What answers the requests of its sketches, unless there is nothing to ask.
+    pub fn measurer(&self) -> Result<Option<Measurer>> {
+        let has_requests = self.offloads_gist() || self.detector().is_some();
+        has_requests.then(|| Measurer::new(self.detector(), &())).transpose()
     }
 
-    fn measure(&self, frame: &Frame, defers: bool) -> Result<Sketch> {
-        let image = self.masked(&frame.picture).map_err(|error| error.at(frame))?;
-        let least_score = matches!(self.objects, Objects::Model(_)).then(|| self.rule.faint_score());
-        let request = defers.then(|| Request::encode(&image, least_score));
-        let objects = match (&self.objects, &frame.objects) {
-            (Objects::Model(_), None) if defers => None,
+    /// Beside a detector GIST is cheap, and it tells which frames need none.
+    fn offloads_gist(&self) -> bool {
+        self.rule.threshold().is_some() && self.embedding_key.is_none() && self.detector().is_none()
+    }
+
+    fn measure(&self, frame: &Frame, defers_gist: bool) -> Result<Sketch> {
+        let image = self.rule.masked(&frame.picture).map_err(|error| error.at(frame))?;
+        let sighting = match (&self.objects, &frame.objects) {
             (Objects::Nowhere, None) => None,
-            (Objects::Model(detector), None) => Some(detector.detect_in(&image, self.rule.faint_score())?),
+            (Objects::Model(detector), None) => {
+                Some(Sighting::asking(Request::for_objects(&image, detector, self.rule.faint_score())?))
+            }
             (Objects::Caller | Objects::Model(_), Some(objects)) => {
-                Some(self.checked_objects(objects).map_err(|error| error.at(frame))?)
+                Some(Sighting::of(self.checked_objects(objects).map_err(|error| error.at(frame))?))
             }
             _ => return Err(Error::Footage(UNEVEN_DETECTIONS.into()).at(frame)),
         };
-        let signature = match self.checked_embedding(frame).map_err(|error| error.at(frame))? {
-            None => self.rule.threshold().filter(|_| !defers).map(|_| gist::of_image(&image)),
-            embedding => embedding,
-        };
-        let format = match &frame.picture.form {
-            Form::File(_, format) => Some(ImageFormat::to_mime_type(format).into()),
-            _ => None,
-        };
+        let signature =
+            match (self.checked_embedding(frame).map_err(|error| error.at(frame))?, &self.embedder) {
+                (Some(embedding), _) => embedding,
+                (None, Some(embedder)) => embedder.embed(&image)?.content,
+                (None, None) if self.rule.threshold().is_some() && !defers_gist => gist::of_image(&image),
+                (None, None) => Vec::new(),
+            };
         let features = Features {
-            shape: Shape { size: image.dimensions(), format },
+            shape: frame.picture.shape().map_err(|error| error.at(frame))?,
             blocks: Blocks::of(&image),
             unseen: frame.picture.unseen(&self.rule.masks).map_err(|error| error.at(frame))?,
             unconfirmed: None,
             file: frame.picture.file().map(|file| blake3::hash(file).into()),
-            signature: signature.unwrap_or_default(),
+            signature,
             behind: 0..0,
             is_video: matches!(frame.picture.form, Form::Decoded(_)),
-            objects,
+            sighting,
             time: frame.time,
         };
-        Ok(Sketch { features, request })
+        Ok(Sketch { features, request: defers_gist.then(|| Request::for_signature(&image).into()) })
     }
 
-    /// Analyses frames ahead of the caller, on rayon's threads, and yields them in order.
+    /// Analyses frames ahead of the caller, on rayon's threads, and yields them in order. The detector is run
+    /// there too, on the frames that a decision is likely to need it for.
     ///
     /// `frames` is read on the caller's thread. Those for which `is_wanted` is false pass unanalysed.
     pub fn analyse_ahead<E: From<Error>>(
@@ -205,39 +204,47 @@ impl Analyser {
         frames: impl Iterator<Item = std::result::Result<Frame, E>>,
         is_wanted: impl FnMut(&Frame) -> bool,
     ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Features>), E>> {
-        ahead(self, frames, is_wanted, Self::analyse)
+        let sketches = on_wanted(self, frames, is_wanted, |this, frame| this.measure(frame, false));
+        let (detector, has_work) = (self.detector().cloned(), |it: &Sketch| it.request.is_some());
+        ahead(forecast(self, sketches), has_work, move |_, Sketch { features, request }| {
+            if let Some((sighting, _)) = features.sighting.as_ref().zip(request) {
+                sighting.settle(detector.as_ref())?;
+            }
+            Ok(features)
+        })
     }
 
-    /// As [`analyse_ahead`](Self::analyse_ahead), for [`sketch`](Self::sketch).
+    /// As [`analyse_ahead`](Self::analyse_ahead), with what a [`measurer`](Self::measurer) can do left as requests.
     pub fn sketch_ahead<E: From<Error>>(
         &self,
         frames: impl Iterator<Item = std::result::Result<Frame, E>>,
         is_wanted: impl FnMut(&Frame) -> bool,
     ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Sketch>), E>> {
-        ahead(self, frames, is_wanted, Self::sketch)
+        forecast(
+            self,
+            on_wanted(self, frames, is_wanted, |this, frame| this.measure(frame, this.offloads_gist())),
+        )
     }
 
-    /// Whether a link rests on anything that a worker measures.
-    pub fn rests_on_workers(&self) -> bool {
-        self.rule.threshold().is_some() || self.detector().is_some()
+    /// As [`analyse_ahead`](Self::analyse_ahead), for frames that nothing is decided about. No detector runs.
+    pub fn recall_ahead<E: From<Error>>(
+        &self,
+        frames: impl Iterator<Item = std::result::Result<Frame, E>>,
+    ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Features>), E>> {
+        on_wanted(self, frames, |_| true, Self::analyse)
     }
 
     pub(crate) fn rule(&self) -> &Rule {
         &self.rule
     }
 
-    pub(crate) fn detector(&self) -> Option<&Detector> {
+    /// The detector, if the rule needs one.
+    pub fn detector(&self) -> Option<&Detector> {
         if let Objects::Model(detector) = &self.objects { Some(detector) } else { None }
     }
 
     pub(crate) fn blocks(&self, picture: &Picture) -> Result<Blocks> {
-        Ok(Blocks::of(&*self.masked(picture)?))
-    }
-
-    fn masked(&self, picture: &Picture) -> Result<Arc<RgbImage>> {
-        let mut image = picture.to_rgb()?;
-        self.rule.masks.iter().for_each(|mask| mask.paint(Arc::make_mut(&mut image)));
-        Ok(image)
+        Ok(Blocks::of(&*self.rule.masked(picture)?))
     }
 
     pub(crate) fn checked_objects(&self, objects: &[Object]) -> Result<Vec<Object>> {

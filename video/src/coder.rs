@@ -90,7 +90,8 @@ impl Coder {
         let is_other = self.open.as_ref().is_some_and(|(encoding, _)| encoding.layout != layout);
         let checked = if is_other { self.flush()? } else { self.send_waiting()? };
         let open = self.open.take().map_or_else(|| self.start(layout, &frame.blocks), Ok)?;
-        let objects = frame.objects.iter().flatten().filter(|object| self.analyser.rule().counts(object));
+        let objects = frame.sighting.as_ref().and_then(|sighting| sighting.objects());
+        let objects = objects.iter().flatten().filter(|object| self.analyser.rule().counts(object));
         let (_, regions) = self.open.insert(open);
         let (offsets, demand) = regions.next(&frame.blocks, &Vec::from_iter(objects), background);
         let raster = raster.convert(&layout)?;

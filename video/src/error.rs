@@ -15,9 +15,13 @@ pub enum Error {
     #[error("{0}")]
     Footage(String),
 
-    /// The model or ONNX Runtime cannot be found, loaded or run.
+    /// A model or ONNX Runtime cannot be found, loaded or run.
     #[error("{0}")]
-    Detector(String),
+    Model(String),
+
+    /// The caller stopped a download.
+    #[error("cancelled")]
+    Cancelled,
 }
 
 impl Error {
@@ -50,6 +54,7 @@ impl From<Error> for ripplestream_errors::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Setting(message) => Self::Usage(message),
+            Error::Cancelled => Self::Cancelled,
             other => Self::Data(other.to_string()),
         }
     }

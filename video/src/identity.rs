@@ -1,6 +1,6 @@
 //! Knowing a frame's exact duplicates.
 
-use crate::ahead::ahead;
+use crate::ahead::on_wanted;
 use crate::analyser::UNEVEN_DETECTIONS;
 use crate::lossless::hash_pixels;
 use crate::picture::Form;
@@ -22,7 +22,9 @@ impl Analyser {
         frames: impl Iterator<Item = std::result::Result<Frame, E>>,
         is_wanted: impl FnMut(&Frame) -> bool,
     ) -> impl Iterator<Item = std::result::Result<(Frame, Option<Identity>), E>> {
-        ahead(self, frames, is_wanted, |this, frame| this.identify(frame).map_err(|error| error.at(frame)))
+        on_wanted(self, frames, is_wanted, |this, frame| {
+            this.identify(frame).map_err(|error| error.at(frame))
+        })
     }
 
     fn identify(&self, frame: &Frame) -> Result<Identity> {

@@ -3,6 +3,7 @@
 use similarity_core::{Decision, Deduplicator, Eviction, Id, Plugin, Unmatched, Verdict};
 
 use crate::playback::Playback;
+use crate::plugin::deciding;
 use crate::{Analyser, Features, FramePlugin, Representative, Request, Result, Rule};
 
 /// A representative that has stood in for this many frames shows a scene, and not a moment of movement.
@@ -37,7 +38,13 @@ impl Matcher {
     /// As [`offer`](Self::offer). If the representative that suits the frame `is_unfit`, the frame takes its place.
     pub(crate) fn offer_replacing(&mut self, frame: &Features, is_unfit: impl Fn(Id) -> bool) -> Decision {
         let decision = self.deduplicator.offer_weighing(self.next_id, frame, Unmatched::Remember, |found| {
-            if is_unfit(found.id) { Verdict::Replace } else { Verdict::Take }
+            if deciding(frame, found.representative).any(|sighting| sighting.request().is_some()) {
+                Verdict::Refuse
+            } else if is_unfit(found.id) {
+                Verdict::Replace
+            } else {
+                Verdict::Take
+            }
         });
         match decision {
             Decision::Keep => self.next_id += 1,
@@ -62,40 +69,36 @@ impl Matcher {
         self.deduplicator.last_error().map_or(0.0, |change| change as f32)
     }
 
-    /// Makes sure of the link that [`offer`](Self::offer) is about to make for a frame, if it will make one.
+    /// Makes sure of the link that [`offer`](Self::offer) is about to make for a frame. Returns whether it will make one.
     ///
-    /// A representative that is not `is_usable` leaves the dictionary. What a worker has said of either picture is
-    /// measured again here, so that a wrong answer can cost bytes and never cause a link.
+    /// A representative that is not `is_usable` leaves the dictionary. The detector runs on either picture if it has not
+    /// yet. What a worker has said of one is measured again here, so that a wrong answer can cost bytes and never cause a link.
     pub fn vet(
         &mut self,
         frame: &mut Features,
         analyser: &Analyser,
         mut is_usable: impl FnMut(Id) -> bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         if analyser.rule().block_limit().is_none() {
             frame.behind = self.playback.behind(frame);
         }
-        let measure = |request: &[u8]| Request::decode(request)?.answer(analyser.detector());
         while let Some(id) = self.deduplicator.find(frame) {
             if !is_usable(id) {
                 self.deduplicator.forget(id);
-            } else if !analyser.rests_on_workers() {
-                break;
-            } else if let Some(request) = frame.unconfirmed.take() {
-                let (signature, objects) = measure(&request)?;
-                frame.signature = signature;
-                frame.objects = objects.or(frame.objects.take());
-            } else if let Some(kept) = self.representative_mut(id)
-                && let Some(request) = kept.unconfirmed.take()
-            {
-                let (signature, objects) = measure(&request)?;
-                kept.signature = signature;
-                kept.objects = objects.or(kept.objects.take());
+                continue;
+            }
+            let Some(kept) = self.representative_mut(id) else { break };
+            if let Some(request) = frame.unconfirmed.take() {
+                frame.signature = Request::decode(&request)?.signature()?;
+            } else if let Some(request) = kept.unconfirmed.take() {
+                kept.signature = Request::decode(&request)?.signature()?;
+            } else if let Some(open) = deciding(frame, kept).find(|sighting| sighting.request().is_some()) {
+                open.settle(analyser.detector())?;
             } else {
-                break;
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// What the dictionary would hold of a frame, and about how many bytes that would take.

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Rule;
 
+/// A model gives at most so many for one frame.
+pub(crate) const MAX_OBJECTS: usize = 100;
+
 /// Something that a detector found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +35,13 @@ pub(crate) fn is_same_class(a: &str, b: &str) -> bool {
     a.trim().eq_ignore_ascii_case(b.trim())
 }
 
+/// The share of two boxes' union that both cover.
+pub(crate) fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
+    let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
+    let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
+    if a == b { 1.0 } else { shared / (area(a) + area(b) - shared).max(f32::MIN_POSITIVE) }
+}
+
 impl Rule {
     /// Whether two frames have the same object set.
     ///
@@ -39,6 +49,18 @@ impl Rule {
     /// Unlike hysteresis over time, this depends on the two frames alone, however far apart they are.
     pub(crate) fn same_objects(&self, a: &[Object], b: &[Object]) -> bool {
         self.are_among(a, b) && self.are_among(b, a)
+    }
+
+    /// Whether each object that counts in one frame is at about the same place in the other.
+    pub(crate) fn same_boxes(&self, a: &[Object], b: &[Object]) -> bool {
+        let stays = |object: &Object, those: &[Object]| {
+            let is_near = |other: &Object| {
+                object.bounds.zip(other.bounds).is_none_or(|(a, b)| overlap(a, b) >= self.box_overlap())
+            };
+            those.iter().any(|other| other.is(&object.label) && is_near(other))
+        };
+        let all_stay = |these: &[Object], those| these.iter().all(|it| !self.counts(it) || stays(it, those));
+        all_stay(a, b) && all_stay(b, a)
     }
 
     fn are_among(&self, these: &[Object], those: &[Object]) -> bool {

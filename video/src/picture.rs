@@ -80,8 +80,10 @@ impl Picture {
         }
     }
 
-    fn of_image(image: RgbImage) -> Self {
-        Self { size: image.dimensions(), form: Form::Rgb(Arc::new(image)) }
+    /// Takes the pixels of a picture that has been decoded.
+    pub fn of_image(image: impl Into<Arc<RgbImage>>) -> Self {
+        let image = image.into();
+        Self { size: image.dimensions(), form: Form::Rgb(image) }
     }
 
     pub(crate) fn of_raster(raster: Raster) -> Self {
@@ -140,12 +142,10 @@ impl Picture {
 
     /// A JPEG of the picture that fits in a square of this side.
     pub fn to_thumbnail(&self, side: u32) -> Result<Vec<u8>> {
-        let (image, mut jpeg) = (self.to_rgb()?, Vec::new());
+        let image = self.to_rgb()?;
         let longest = image.width().max(image.height()).max(side);
         let [width, height] = [image.width(), image.height()].map(|length| (length * side / longest).max(1));
-        let encoder = JpegEncoder::new_with_quality(&mut jpeg, 85);
-        resize(&image, width, height).write_with_encoder(encoder).context("a JPEG cannot be made")?;
-        Ok(jpeg)
+        to_jpeg(&resize(&image, width, height), 85)
     }
 
     pub(crate) fn to_raster(&self) -> Result<Arc<Raster>> {
@@ -165,6 +165,14 @@ pub(crate) fn check_size(width: u32, height: u32) -> Result<()> {
         return Err(Error::Footage(format!("a frame of {width}x{height} is past the limit of {limit}")));
     }
     Ok(())
+}
+
+pub(crate) fn to_jpeg(image: &RgbImage, quality: u8) -> Result<Vec<u8>> {
+    let mut jpeg = Vec::new();
+    image
+        .write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, quality))
+        .context("a JPEG cannot be made")?;
+    Ok(jpeg)
 }
 
 /// Stretches an image to a size, with every source pixel counted.

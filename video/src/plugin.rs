@@ -5,11 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use similarity_core::{HnswIndex, Plugin};
 
-use crate::analyser::Shape;
 use crate::blocks::{Blocks, Means};
 use crate::noise::{stands_out, stands_out_in_any_light};
 use crate::unseen::Unseen;
-use crate::{Features, Object, Rule, SECOND};
+use crate::{Features, Rule, SECOND, Shape, Sighting};
 
 /// Judges frames under a rule.
 pub struct FramePlugin(pub Rule);
@@ -17,10 +16,10 @@ pub struct FramePlugin(pub Rule);
 /// What the dictionary holds of a kept frame.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Representative {
-    shape: Shape,
+    pub(crate) shape: Shape,
     pub(crate) signature: Vec<f32>,
-    pub(crate) objects: Option<Vec<Object>>,
-    /// The encoded request, for as long as the signature and the objects are only a worker's answer to it.
+    pub(crate) sighting: Option<Sighting>,
+    /// The encoded request, for as long as the signature is only a worker's answer to it.
     pub(crate) unconfirmed: Option<Arc<[u8]>>,
     unseen: Option<Unseen>,
     /// From the best copy at hand, which links are checked against.
@@ -49,28 +48,17 @@ impl Plugin for FramePlugin {
         self.search_key(&frame.signature, &frame.blocks)
     }
 
+    /// Objects that have not been looked for yet count as agreeing. A [`Matcher`](crate::Matcher) links only once they have.
     fn accept(&self, frame: &Features, kept: &Representative) -> bool {
         let rule = &self.0;
-        let is_recent = |seconds: f64| {
-            kept.time
-                .is_some_and(|time| (frame.time - time).abs() <= (seconds * SECOND as f64).round() as i64)
-        };
-        let objects_agree = match (&frame.objects, &kept.objects) {
-            (Some(seen), Some(kept)) => !rule.must_keep(seen) && rule.same_objects(seen, kept),
+        let objects_agree = match (&frame.sighting, &kept.sighting) {
+            (Some(seen), Some(kept)) => seen.objects().is_none_or(|seen| {
+                let agree = |kept: Vec<_>| rule.same_objects(&seen, &kept) && rule.same_boxes(&seen, &kept);
+                !rule.must_keep(&seen) && kept.objects().is_none_or(agree)
+            }),
             (seen, _) => seen.is_none(),
         };
-        let unseen_agrees = match (&frame.unseen, &kept.unseen) {
-            (Some(seen), Some(kept)) => seen.is_within(kept, rule.coding_limit()),
-            (seen, kept) => seen.is_none() && kept.is_none(),
-        };
-        let goes_back = kept.time.is_some_and(|time| frame.behind.contains(&time));
-        let checks_picture = rule.block_limit().is_some() || goes_back;
-        frame.shape == kept.shape
-            && unseen_agrees
-            && rule.max_age.is_none_or(is_recent)
-            && objects_agree
-            && rule.threshold().is_none_or(|limit| distance(&frame.signature, &kept.signature) <= limit)
-            && (!checks_picture || looks_the_same(frame, kept, rule))
+        objects_agree && self.pictures_agree(frame, kept)
     }
 
     /// The greatest change to the mean of any 8x8 block, out of 255.
@@ -80,9 +68,9 @@ impl Plugin for FramePlugin {
 
     fn keep(&self, frame: &Features) -> Representative {
         Representative {
-            shape: frame.shape.clone(),
+            shape: frame.shape,
             signature: frame.signature.clone(),
-            objects: frame.objects.clone(),
+            sighting: frame.sighting.clone(),
             blocks: frame.blocks.clone(),
             unconfirmed: frame.unconfirmed.clone(),
             unseen: frame.unseen.clone(),
@@ -95,18 +83,37 @@ impl Plugin for FramePlugin {
 
     fn heap_bytes(&self, kept: &Representative) -> usize {
         // A frame of video gets its stored means later.
-        let stored = if kept.shape.format.is_some() { 0 } else { kept.blocks.means.bytes() };
-        let objects = kept.objects.iter().flatten().map(|object| size_of::<Object>() + object.label.len());
+        let stored = if kept.shape.file.is_some() { 0 } else { kept.blocks.means.bytes() };
         kept.blocks.bytes()
             + stored
             + size_of_val(&*kept.signature)
-            + objects.sum::<usize>()
+            + kept.sighting.as_ref().map_or(0, Sighting::bytes)
             + kept.unseen.as_ref().map_or(0, Unseen::bytes)
             + kept.unconfirmed.as_ref().map_or(0, |request| request.len())
     }
 }
 
 impl FramePlugin {
+    /// Every check but those of the objects.
+    pub(crate) fn pictures_agree(&self, frame: &Features, kept: &Representative) -> bool {
+        let rule = &self.0;
+        let is_recent = |seconds: f64| {
+            kept.time
+                .is_some_and(|time| (frame.time - time).abs() <= (seconds * SECOND as f64).round() as i64)
+        };
+        let unseen_agrees = match (&frame.unseen, &kept.unseen) {
+            (Some(seen), Some(kept)) => seen.is_within(kept, rule.coding_limit()),
+            (seen, kept) => seen.is_none() && kept.is_none(),
+        };
+        let goes_back = kept.time.is_some_and(|time| frame.behind.contains(&time));
+        let checks_picture = rule.block_limit().is_some() || goes_back;
+        frame.shape == kept.shape
+            && unseen_agrees
+            && rule.max_age.is_none_or(is_recent)
+            && rule.threshold().is_none_or(|limit| distance(&frame.signature, &kept.signature) <= limit)
+            && (!checks_picture || looks_the_same(frame, kept, rule))
+    }
+
     /// What representatives are looked up by. Where no signature decides, an outline finds better candidates, and sooner.
     pub(crate) fn search_key(&self, signature: &[f32], blocks: &Blocks) -> Vec<f64> {
         match self.0.threshold() {
@@ -116,8 +123,17 @@ impl FramePlugin {
     }
 }
 
+/// The sightings that a link between two frames rests on. One that they share agrees with itself, whatever it holds.
+pub(crate) fn deciding<'a>(
+    frame: &'a Features,
+    kept: &'a Representative,
+) -> impl Iterator<Item = &'a Sighting> {
+    let both = frame.sighting.as_ref().zip(kept.sighting.as_ref());
+    both.filter(|(seen, kept)| !seen.is_shared_with(kept)).into_iter().flat_map(<[_; 2]>::from)
+}
+
 /// The picture check: no block has passed the limit, and nothing stands out from the noise.
-fn looks_the_same(frame: &Features, kept: &Representative, rule: &Rule) -> bool {
+pub(crate) fn looks_the_same(frame: &Features, kept: &Representative, rule: &Rule) -> bool {
     let limit = rule.coding_limit();
     let differs = || {
         if frame.is_video {

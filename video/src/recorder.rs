@@ -90,6 +90,13 @@ impl Recorder {
         Ok(decision)
     }
 
+    /// Notes a frame that shows another trip's picture, and how much that changes it.
+    pub fn pass_over(&mut self, change: f32) {
+        self.changes.has_substitutes = true;
+        self.changes.link = self.changes.link.max(change);
+        self.changes.total = self.changes.total.max(change);
+    }
+
     /// Ends the snippet.
     pub fn finish(mut self, matcher: &mut Matcher) -> Result<Recorded> {
         if !self.is_source_cheaper() {

@@ -2,72 +2,80 @@
 //!
 //! The layouts of requests and replies are in `docs/cluster-protocol.md`, and [`Measurer::version`] covers them.
 
-use image::RgbImage;
+use std::sync::Arc;
 
-use crate::detector::{MAX_OBJECTS, SIDE};
-use crate::picture::resize;
-use crate::{Detector, Error, Features, Notice, Object, Result, gist, to_bytes};
+use image::RgbImage;
+use serde::{Deserialize, Serialize};
+
+use crate::objects::MAX_OBJECTS;
+use crate::picture::{resize, to_jpeg};
+use crate::{Detector, Error, Features, Listener, Object, Picture, Result, gist, to_bytes};
 
 const GIST_SIDE: u32 = gist::SIDE as u32;
+/// With colour at full resolution, the detector finds as much in such a JPEG as in the pixels.
+const JPEG_QUALITY: u8 = 86;
 
-/// A frame squeezed to the sizes that GIST and the detector would squeeze it to, so that the answer is the same as
-/// from the whole frame.
-pub struct Request {
-    for_gist: RgbImage,
-    /// With the least score that is wanted.
-    for_detector: Option<(f32, RgbImage)>,
+/// A frame that has been shrunk for GIST or for the detector. This machine's own detector sees the same, so the
+/// answer does not depend on who gives it.
+#[derive(Serialize, Deserialize)]
+pub struct Request<'a>(#[serde(borrow)] Question<'a>);
+
+#[derive(Serialize, Deserialize)]
+enum Question<'a> {
+    Signature { packed: &'a [u8] },
+    Objects { least_score: f32, jpeg: &'a [u8] },
 }
 
-/// Answers requests: with GIST, and if it has a detector, with objects too.
+/// Answers requests: for objects if it has a detector, and otherwise for GIST.
 #[derive(Clone)]
 pub struct Measurer(Option<(Detector, [u8; 32])>);
 
 /// A frame's features, less those that a [`Measurer`] is to find.
 pub struct Sketch {
     pub(crate) features: Features,
-    /// The encoded [`Request`], unless the features are whole.
-    pub request: Option<Vec<u8>>,
+    /// The encoded [`Request`], unless the features will do as they are.
+    pub request: Option<Arc<[u8]>>,
 }
 
-type Reply = (Vec<f32>, Option<Vec<Object>>);
+impl<'a> Request<'a> {
+    pub(crate) fn for_signature(image: &RgbImage) -> Vec<u8> {
+        to_bytes(&Question::Signature { packed: &pack(&resize(image, GIST_SIDE, GIST_SIDE)) })
+    }
 
-impl Request {
-    /// Squeezes a frame and packs it without loss, which halves even a busy street. On Wi-Fi the bytes set the frame
-    /// rate.
-    pub(crate) fn encode(image: &RgbImage, least_score: Option<f32>) -> Vec<u8> {
-        let squeeze = |side| pack(&resize(image, side, side));
-        to_bytes(&rayon::join(|| squeeze(GIST_SIDE), || least_score.map(|score| (score, squeeze(SIDE)))))
+    pub(crate) fn for_objects(image: &RgbImage, detector: &Detector, least_score: f32) -> Result<Vec<u8>> {
+        let (width, height) = detector.model(&())?.view(image.dimensions());
+        crate::picture::check_size(width, height)?;
+        let jpeg = &to_jpeg(&resize(image, width, height), JPEG_QUALITY)?;
+        Ok(to_bytes(&Question::Objects { least_score, jpeg }))
     }
 
     /// Reads what a [`Sketch`] asks.
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let unpacked = |(for_gist, for_detector): Packed| {
-            let for_detector = match for_detector {
-                Some((score, packed)) => Some((score, unpack(packed, SIDE)?)),
-                None => None,
-            };
-            Some(Self { for_gist: unpack(for_gist, GIST_SIDE)?, for_detector })
-        };
-        let request = postcard::from_bytes(bytes).ok().and_then(unpacked);
-        request.ok_or_else(|| Error::Footage("this is not a request for a frame's signature".into()))
+    pub fn decode(bytes: &'a [u8]) -> Result<Self> {
+        postcard::from_bytes(bytes).map_err(|_| not_for("a frame"))
     }
 
-    pub(crate) fn answer(&self, detector: Option<&Detector>) -> Result<Reply> {
-        let objects = match (detector, &self.for_detector) {
-            (Some(detector), Some((score, square))) => Some(detector.detect_in(square, *score)?),
-            (None, Some(_)) => return Err(Error::Footage("this request needs a detector".into())),
-            (_, None) => None,
+    pub(crate) fn signature(&self) -> Result<Vec<f32>> {
+        let square =
+            if let Question::Signature { packed } = self.0 { unpack(packed, GIST_SIDE) } else { None };
+        Ok(gist::of_image(&square.ok_or_else(|| not_for("a signature"))?))
+    }
+
+    pub(crate) fn objects(&self, detector: Option<&Detector>) -> Result<Vec<Object>> {
+        let (&Question::Objects { least_score, jpeg }, Some(detector)) = (&self.0, detector) else {
+            return Err(not_for("this detector"));
         };
-        Ok((gist::of_image(&self.for_gist), objects))
+        detector.detect(&Picture::from_file(jpeg.into())?, least_score)
     }
 }
 
-type Packed<'a> = (&'a [u8], Option<(f32, &'a [u8])>);
+fn not_for(what: &str) -> Error {
+    Error::Footage(format!("this is not a request for {what}"))
+}
 
 impl Measurer {
     /// Finds the model and the runtime, if there is a detector, or fails.
-    pub fn new(detector: Option<&Detector>, notice: Notice) -> Result<Self> {
-        detector.map(|detector| Ok((detector.clone(), detector.prepare(notice)?))).transpose().map(Self)
+    pub fn new(detector: Option<&Detector>, listener: &dyn Listener) -> Result<Self> {
+        detector.map(|detector| Ok((detector.clone(), detector.prepare(listener)?))).transpose().map(Self)
     }
 
     /// `detect` or `gist`, as in a profile.
@@ -75,7 +83,7 @@ impl Measurer {
         if self.0.is_some() { "detect" } else { "gist" }
     }
 
-    /// The start of the model's BLAKE3 digest.
+    /// The start of the digest of the model's fingerprint.
     pub fn model(&self) -> Option<String> {
         self.0.as_ref().map(|(_, digest)| blake3::Hash::from(*digest).to_hex()[..16].into())
     }
@@ -87,30 +95,34 @@ impl Measurer {
 
     /// Returns the encoded reply.
     pub fn measure(&self, request: &Request) -> Result<Vec<u8>> {
-        Ok(to_bytes(&request.answer(self.0.as_ref().map(|(detector, _)| detector))?))
+        Ok(match &self.0 {
+            Some((detector, _)) => to_bytes(&request.objects(Some(detector))?),
+            None => to_bytes(&request.signature()?),
+        })
     }
 
     /// Whether a reply has the form and the ranges of a true one. That does not show that it is true.
-    pub fn is_sound(request: &[u8], reply: &[u8]) -> bool {
-        let Ok((_, asked)) = postcard::from_bytes::<Packed>(request) else { return false };
-        let Ok(((signature, objects), [])) = postcard::take_from_bytes::<Reply>(reply) else { return false };
+    pub fn is_sound(&self, request: &[u8], reply: &[u8]) -> bool {
         let is_share = |value: &f32| (0.0..=1.001).contains(value);
-        let length: f32 = signature.iter().map(|value| value * value).sum();
-        let are_objects_sound = match (asked, objects) {
-            (Some((least_score, _)), Some(objects)) => {
+        match (Request::decode(request).map(|request| request.0), &self.0) {
+            (Ok(Question::Signature { .. }), None) => {
+                let Ok((signature, [])) = postcard::take_from_bytes::<Vec<f32>>(reply) else { return false };
+                let length: f32 = signature.iter().map(|value| value * value).sum();
+                signature.len() == gist::LENGTH
+                    && signature.iter().all(is_share)
+                    && (length == 0.0 || (length - 1.0).abs() < 1e-3)
+            }
+            (Ok(Question::Objects { least_score, .. }), Some((detector, _))) => {
+                let Ok((objects, [])) = postcard::take_from_bytes::<Vec<Object>>(reply) else { return false };
                 let is_sound = |object: &Object| {
                     (least_score..=1.0).contains(&object.score)
-                        && object.bounds.is_some_and(|bounds| bounds.iter().all(is_share))
-                        && Detector::is_label(&object.label)
+                        && object.bounds.iter().flatten().all(is_share)
+                        && detector.model(&()).is_ok_and(|model| model.classes().contains(&object.label))
                 };
                 objects.len() <= MAX_OBJECTS && objects.iter().all(is_sound)
             }
-            (asked, given) => asked.is_none() && given.is_none(),
-        };
-        are_objects_sound
-            && signature.len() == gist::LENGTH
-            && signature.iter().all(is_share)
-            && (length == 0.0 || (length - 1.0).abs() < 1e-3)
+            _ => false,
+        }
     }
 }
 
@@ -118,12 +130,16 @@ impl Sketch {
     /// Adds the reply, if there was a request. Unless it `is_trusted`, [`Matcher::vet`](crate::Matcher::vet)
     /// measures the frame again before a link rests on it.
     pub fn complete(mut self, reply: Option<&[u8]>, is_trusted: bool) -> Result<Features> {
-        if let Some(reply) = reply {
-            let malformed = |_| Error::Footage("this is not a frame's signature".into());
-            let (signature, objects): Reply = postcard::from_bytes(reply).map_err(malformed)?;
-            self.features.signature = signature;
-            self.features.objects = objects.or(self.features.objects);
-            self.features.unconfirmed = self.request.filter(|_| !is_trusted).map(Into::into);
+        let Some((request, reply)) = self.request.zip(reply) else { return Ok(self.features) };
+        let malformed = |_| Error::Footage("this is not a reply about a frame".into());
+        match (Request::decode(&request)?.0, &self.features.sighting) {
+            (Question::Objects { .. }, Some(sighting)) => {
+                sighting.hear(postcard::from_bytes(reply).map_err(malformed)?, is_trusted);
+            }
+            _ => {
+                self.features.signature = postcard::from_bytes(reply).map_err(malformed)?;
+                self.features.unconfirmed = (!is_trusted).then_some(request);
+            }
         }
         Ok(self.features)
     }
@@ -162,35 +178,53 @@ mod tests {
     use ripplestream_datasets::footage::Street;
 
     use super::*;
+    use crate::{Answer, Detect};
+
+    struct Cars(Vec<String>);
+
+    impl Detect for Cars {
+        fn fingerprint(&self) -> String {
+            "cars".into()
+        }
+
+        fn classes(&self) -> &[String] {
+            &self.0
+        }
+
+        fn detect(&self, _: &RgbImage, _: f32) -> Answer<Vec<Object>> {
+            Ok(Vec::new())
+        }
+    }
 
     #[test]
-    fn a_request_keeps_every_pixel_and_a_cut_one_is_refused() {
+    fn a_request_gives_the_signature_of_the_whole_frame_and_a_cut_one_is_refused() {
         let frame = Street::new(1, 640, 360).frame(50);
-        let bytes = Request::encode(&frame, Some(0.25));
-        let Request { for_gist, for_detector } = Request::decode(&bytes).unwrap();
-        assert!(
-            for_gist == resize(&frame, 128, 128) && for_detector == Some((0.25, resize(&frame, 300, 300)))
-        );
-        assert!(bytes.len() < 3 * (300 * 300 + 128 * 128) / 2);
+        let bytes = Request::for_signature(&frame);
+        assert_eq!(Request::decode(&bytes).unwrap().signature().unwrap(), gist::of_image(&frame));
+        assert!(bytes.len() < 3 * 128 * 128 / 2);
         assert!((0..bytes.len()).step_by(997).all(|length| Request::decode(&bytes[..length]).is_err()));
         for side in [127, 129] {
-            let odd: Packed = (&pack(&RgbImage::new(side, side)), None);
-            assert!(Request::decode(&to_bytes(&odd)).is_err());
+            assert!(
+                Request(Question::Signature { packed: &pack(&RgbImage::new(side, side)) })
+                    .signature()
+                    .is_err()
+            );
         }
     }
 
     #[test]
     fn only_a_reply_that_could_be_true_is_sound() {
         let frame = Street::new(1, 160, 96).frame(0);
-        let [plain, with_objects] = [None, Some(0.25)].map(|score| Request::encode(&frame, score));
-        let signature = gist::of_image(&frame);
-        let is_sound = |request: &[u8], reply: Reply| Measurer::is_sound(request, &to_bytes(&reply));
-        assert!(is_sound(&plain, (signature.clone(), None)));
-        assert!(!is_sound(&plain, (signature.clone(), Some(Vec::new()))));
-        assert!(!is_sound(&with_objects, (signature.clone(), None)));
+        let (measurer, request) = (Measurer::new(None, &()).unwrap(), Request::for_signature(&frame));
+        assert!(measurer.is_sound(&request, &to_bytes(&gist::of_image(&frame))));
         for wrong in [vec![f32::NAN; 512], vec![0.5; 512], vec![1.0]] {
-            assert!(!is_sound(&plain, (wrong, None)));
+            assert!(!measurer.is_sound(&request, &to_bytes(&wrong)));
         }
+
+        let detector = Detector::of(Cars(vec!["car".into()]));
+        let measurer = Measurer::new(Some(&detector), &()).unwrap();
+        let request = Request::for_objects(&frame, &detector, 0.25).unwrap();
+        assert!(!measurer.is_sound(&request, &to_bytes(&gist::of_image(&frame))));
         for (label, score, edge, is_true) in [
             ("car", 0.5, 1.0, true),
             ("dragon", 0.5, 1.0, false),
@@ -199,7 +233,7 @@ mod tests {
             ("car", 0.5, 7.0, false),
         ] {
             let object = Object { label: label.into(), score, bounds: Some([0.0, 0.0, edge, edge]) };
-            assert_eq!(is_sound(&with_objects, (signature.clone(), Some(vec![object]))), is_true);
+            assert_eq!(measurer.is_sound(&request, &to_bytes(&vec![object])), is_true);
         }
     }
 }

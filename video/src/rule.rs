@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use image::{Rgb, RgbImage};
 use ripplestream_settings::{Fault, Given, Options, Value};
 use serde::Serialize;
 
-use crate::{Error, Result};
+use crate::{Error, Picture, Result};
 
 /// The limit of the picture check, unless the rule has its own.
 pub(crate) const BLOCK_LIMIT: u8 = 24;
@@ -24,6 +25,9 @@ pub enum Preset {
     Guarded,
     /// The same objects, and GIST within a threshold. It can lose what the detector does not see.
     Semantic,
+    /// Frames link to the same place on another trip, whatever else differs. Within a trip, both the picture check and
+    /// GIST decide.
+    Places,
 }
 
 impl FromStr for Preset {
@@ -33,7 +37,8 @@ impl FromStr for Preset {
         match name {
             "guarded" => Ok(Self::Guarded),
             "semantic" => Ok(Self::Semantic),
-            _ => Err(Error::Setting(format!("the preset must be guarded or semantic, not {name:?}"))),
+            "places" => Ok(Self::Places),
+            _ => Err(Error::Setting(format!("the preset must be guarded, semantic or places, not {name:?}"))),
         }
     }
 }
@@ -43,8 +48,8 @@ impl FromStr for Preset {
 #[options(heading = "Video")]
 #[non_exhaustive]
 pub struct Rule {
-    /// Replace similar frames: `guarded` keeps whatever stands out from the noise, and `semantic` compares objects and GIST and saves
-    /// more. Without one, ingest keeps footage exactly, unless a check or a CRF implies `guarded`.
+    /// Replace similar frames: `guarded` keeps whatever stands out from the noise, `semantic` compares objects and GIST and saves
+    /// more, and `places` links to the same place in the streams that are shared with. Without one, ingest keeps footage exactly, unless a check or a CRF implies `guarded`.
     pub preset: Preset,
     /// How far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24 under `guarded`. The least
     /// change that counts as more than noise goes with it.
@@ -65,6 +70,10 @@ pub struct Rule {
     /// Compare how many objects there are of each class too.
     #[option(heading = "Objects in video")]
     pub match_counts: bool,
+    /// How much an object's boxes in two frames must overlap, as a share of their union. It is 0.3 under `semantic`, and
+    /// otherwise 0.
+    #[option(value = "SHARE", heading = "Objects in video")]
+    pub box_overlap: Option<f32>,
     /// Never replace a frame that shows one of these classes.
     #[option(value = "CLASS,...", commas, heading = "Objects in video")]
     pub always_keep: Vec<String>,
@@ -89,6 +98,7 @@ impl Default for Rule {
             score_margin: 0.2,
             classes: Vec::new(),
             match_counts: false,
+            box_overlap: None,
             always_keep: Vec::new(),
             masks: Vec::new(),
             max_age: None,
@@ -112,6 +122,7 @@ impl Rule {
         within("the threshold", self.threshold.map(f64::from), 2.0)?;
         within("the score", Some(self.score.into()), 1.0)?;
         within("the score margin", Some(self.score_margin.into()), 1.0)?;
+        within("the overlap of boxes", self.box_overlap.map(f64::from), 1.0)?;
         within("the maximum age", self.max_age, 1e9)
     }
 
@@ -125,6 +136,11 @@ impl Rule {
             || self.names_objects()
     }
 
+    /// A picture as the checks and the models see it.
+    pub fn masked(&self, picture: &Picture) -> Result<Arc<RgbImage>> {
+        masked(picture, &self.masks)
+    }
+
     pub(crate) fn block_limit(&self) -> Option<u8> {
         self.block_limit.or((self.preset != Preset::Semantic).then_some(BLOCK_LIMIT))
     }
@@ -135,33 +151,37 @@ impl Rule {
     }
 
     pub(crate) fn threshold(&self) -> Option<f32> {
-        self.threshold.or((self.preset == Preset::Semantic).then_some(0.15))
+        self.threshold.or(matches!(self.preset, Preset::Semantic | Preset::Places).then_some(0.15))
     }
 
-    /// A mask is text or four numbers, and there may be a list of either.
+    pub(crate) fn box_overlap(&self) -> f32 {
+        self.box_overlap.unwrap_or(if self.preset == Preset::Semantic { 0.3 } else { 0.0 })
+    }
+
     fn set_masks(&mut self, given: Given) -> ripplestream_settings::Result<()> {
-        let read = |mask: Given| {
-            let parts: Vec<&str> =
-                mask.items().map(Given::text).collect::<ripplestream_settings::Result<_>>()?;
-            parts.join(",").parse().map_err(Fault::new)
-        };
-        self.masks = if given.items().any(|item| matches!(item.value, Value::Number(_))) {
-            vec![read(given)?]
-        } else {
-            given.items().map(read).collect::<ripplestream_settings::Result<_>>()?
-        };
-        Ok(())
+        Mask::list(given).map(|masks| self.masks = masks)
     }
 
     /// Whether any setting speaks of objects.
     pub(crate) fn names_objects(&self) -> bool {
-        self.match_counts || !self.classes.is_empty() || !self.always_keep.is_empty()
+        self.compares_objects() || !self.always_keep.is_empty()
+    }
+
+    /// Whether any setting says how they are compared.
+    pub(crate) fn compares_objects(&self) -> bool {
+        self.match_counts || !self.classes.is_empty() || self.box_overlap.is_some_and(|share| share > 0.0)
     }
 
     /// The lowest score that bears on any decision. Below a tenth, a detector sees everything everywhere.
     pub(crate) fn faint_score(&self) -> f32 {
         (self.score - self.score_margin).max(self.score.min(0.1))
     }
+}
+
+pub(crate) fn masked(picture: &Picture, masks: &[Mask]) -> Result<Arc<RgbImage>> {
+    let mut image = picture.to_rgb()?;
+    masks.iter().for_each(|mask| mask.paint(Arc::make_mut(&mut image)));
+    Ok(image)
 }
 
 /// A rectangle of the upright frame, in pixels from its top left corner.
@@ -177,6 +197,19 @@ pub struct Mask {
 impl Mask {
     /// The level that it is painted in.
     pub(crate) const GREY: u8 = 128;
+
+    /// Reads an option. A mask is text or four numbers, and there may be a list of either.
+    pub fn list(given: Given) -> ripplestream_settings::Result<Vec<Self>> {
+        let read = |mask: Given| {
+            let parts: Vec<&str> =
+                mask.items().map(Given::text).collect::<ripplestream_settings::Result<_>>()?;
+            parts.join(",").parse().map_err(Fault::new)
+        };
+        if given.items().any(|item| matches!(item.value, Value::Number(_))) {
+            return Ok(vec![read(given)?]);
+        }
+        given.items().map(read).collect()
+    }
 
     /// Whether it has any pixel of a square.
     pub(crate) fn touches(&self, left: u32, top: u32, side: u32) -> bool {

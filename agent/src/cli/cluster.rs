@@ -26,8 +26,8 @@ pub(super) struct Worker {
     /// The cluster's NATS server
     #[arg(long, value_name = "URL")]
     server: String,
-    /// An SSD-MobileNet model [default: $RIPPLESTREAM_DETECTOR, or a download]
-    #[arg(long, value_name = "MODEL.onnx")]
+    /// An SSD-MobileNet in ONNX, or the .toml description of another model [default: $RIPPLESTREAM_DETECTOR, or a download]
+    #[arg(long, value_name = "MODEL")]
     detector: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags<cluster::Worker>,

@@ -8,6 +8,8 @@ mod download;
 mod export;
 mod flags;
 mod follow;
+#[cfg(feature = "video")]
+mod footage;
 mod ingest;
 mod inspect;
 mod placement;
@@ -18,6 +20,7 @@ mod relay;
 mod replicate;
 mod report;
 mod request;
+mod search;
 mod service;
 mod snapshot;
 mod terminal;
@@ -63,6 +66,16 @@ enum Command {
         /// The store's folder
         store: PathBuf,
     },
+    /// Find the stretches that are nearest to a pattern, or the frames that are nearest to an image
+    Similar(Box<search::Similar>),
+    /// Rank the stretches or frames that are least like any other
+    Unusual(Box<search::Unusual>),
+    /// List the times at which cameras saw motion, or a class such as person
+    #[cfg(feature = "video")]
+    Find(Box<footage::Find>),
+    /// Find edited copies in sets of images, and leaks from one set to another
+    #[cfg(feature = "video")]
+    Duplicates(Box<footage::Duplicates>),
     /// Try bounds on a sample of some inputs, and show what each saves and changes
     Tune(Box<tune::Tune>),
     /// Write a web page that shows what a store has saved and changed
@@ -207,6 +220,12 @@ pub fn run_loading(
         Command::Ingest(ingest) => ingest.run(engine, &terminal),
         Command::Export(export) => export.run(engine, cli.json, &terminal),
         Command::Stats { store } => inspect::stats(engine, &store, &terminal),
+        Command::Similar(similar) => similar.run(engine, &terminal),
+        Command::Unusual(unusual) => unusual.run(engine, &terminal),
+        #[cfg(feature = "video")]
+        Command::Find(find) => find.run(&terminal),
+        #[cfg(feature = "video")]
+        Command::Duplicates(duplicates) => duplicates.run(&terminal),
         Command::Tune(tune) => tune.run(engine, &terminal),
         Command::Report(report) => report.run(engine, &terminal),
         Command::Verify { store, repair } => inspect::verify(&store, repair, &terminal),

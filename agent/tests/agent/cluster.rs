@@ -106,7 +106,7 @@ fn a_slow_worker_does_not_hold_up_the_others() {
     static READ: AtomicU64 = AtomicU64::new(0);
     static READ_MEANWHILE: OnceLock<u64> = OnceLock::new();
     let Some(cluster) = Cluster::new() else { return };
-    let measurer = Measurer::new(None, &|_| ()).unwrap();
+    let measurer = Measurer::new(None, &()).unwrap();
     let version = measurer.version();
     let slow = Task::new("gist", move |request| {
         until("all frames are read", || READ.load(Relaxed) == 100);
@@ -134,9 +134,9 @@ fn a_slow_worker_does_not_hold_up_the_others() {
 fn a_worker_whose_signatures_are_all_zeros_causes_no_link() {
     static IS_DONE: OnceLock<()> = OnceLock::new();
     let Some(cluster) = Cluster::new() else { return };
-    let zeros = postcard::to_stdvec(&(vec![0f32; 512], None::<()>)).unwrap();
+    let zeros = postcard::to_stdvec(&vec![0f32; 512]).unwrap();
     let task = Task::new("gist", move |_| Ok(Some(zeros.clone())));
-    let mut liar = Worker::new([task.version(&Measurer::new(None, &|_| ()).unwrap().version())]);
+    let mut liar = Worker::new([task.version(&Measurer::new(None, &()).unwrap().version())]);
     liar.min_battery_percent = 0.0;
     let mut options = Options::default();
     options.rule.block_limit = Some(255);

@@ -24,6 +24,7 @@ mod real;
 mod related;
 mod replacing;
 mod report;
+mod search;
 mod secrets;
 mod storage;
 mod summaries;

@@ -8,6 +8,7 @@ use ripplestream_testing::detector;
 use ripplestream_video::{Analyser, Detector, Frame, Matcher, Picture};
 use similarity_core::Decision::{Keep, Link};
 
+use crate::onnx::zoo_model;
 use crate::support::*;
 
 type Seen<'a> = &'a [(&'a str, f32)];
@@ -153,45 +154,6 @@ fn semantic_never_goes_on_without_its_detector() {
     desk.refuses("ingest store 0.png --always-keep people", 2, &["people", "person"]);
 }
 
-/// A field of a protocol buffer that holds bytes.
-fn field(number: u8, bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let bytes = bytes.as_ref();
-    [&[number << 3 | 2, bytes.len() as u8 | 0x80, (bytes.len() >> 7) as u8], bytes].concat()
-}
-
-/// An ONNX model with the Model Zoo's inputs and outputs, which scores a person by the picture's mean red,
-/// a car by its green, and a dog by its blue. It counts only the first two as detections.
-fn zoo_model(suffix: &str) -> Vec<u8> {
-    let named = |name: &str| format!("{name}{suffix}");
-    let constant = |name: &str, shape: &[u8], values: &[f32]| {
-        let values: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-        field(5, [field(1, shape), vec![0x10, 1], field(8, name), field(9, values)].concat())
-    };
-    let node = |operator: &str, inputs: &[&str], output: &str, attributes: &[Vec<u8>]| {
-        let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
-        field(1, [inputs, field(2, output), field(4, operator), attributes.concat()].concat())
-    };
-    // An attribute's last field is its type: 2 is an integer, and 7 a list of them.
-    let integer = |name: &str, value: u8| field(5, [field(1, name), vec![0x18, value, 0xA0, 1, 2]].concat());
-    let axes = field(5, [field(1, "axes"), field(8, [1, 2]), vec![0xA0, 1, 7]].concat());
-    let port = |side: u8, name: &str, element: u8| {
-        field(side, [field(1, name), field(2, field(1, [8, element]))].concat())
-    };
-    let outputs = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"].map(named);
-    let graph = [
-        node("Cast", &[&named("inputs")], "levels", &[integer("to", 1)]),
-        node("ReduceMean", &["levels"], "means", &[axes, integer("keepdims", 0)]),
-        node("Div", &["means", "white"], &outputs[2], &[]),
-        constant("white", &[1], &[255.0]),
-        constant(&outputs[0], &[1, 3, 4], &[0.25, 0.5, 0.75, 1.0].repeat(3)),
-        constant(&outputs[1], &[1, 3], &[1.0, 3.0, 18.0]),
-        constant(&outputs[3], &[1], &[2.0]),
-        port(11, &named("inputs"), 2),
-        outputs.iter().flat_map(|name| port(12, name, 1)).collect(),
-    ];
-    [vec![8, 8], field(7, graph.concat()), field(8, [0x10, 12])].concat()
-}
-
 #[test]
 fn a_model_that_is_no_ssd_is_refused_with_the_cause() {
     let Some(_) = detector() else { return };
@@ -216,9 +178,9 @@ fn no_link_rests_on_what_a_worker_says_of_either_frame() {
     // A person, nothing, a car, and the car again. The worker sees nothing in any of them.
     let frames = [[200, 0, 0], [0, 0, 0], [0, 200, 0], [0, 200, 0]]
         .map(|colour| Frame::new(Picture::from_rgb(64, 48, flat(colour).into_raw()).unwrap()));
-    let blind = postcard::to_stdvec(&(vec![0f32; 512], Some(Vec::<Object>::new()))).unwrap();
+    let blind = postcard::to_stdvec(&Vec::<Object>::new()).unwrap();
     let analyser =
-        Analyser::new(&rule, &Detector::new(Some(desk.path("zoo.onnx"))), &frames[0], &|_| ()).unwrap();
+        Analyser::new(&rule, &Detector::new(Some(desk.path("zoo.onnx"))), None, &frames[0], &()).unwrap();
     let decisions = |is_trusted| {
         let mut matcher = Matcher::new(&rule, 1 << 20);
         frames.each_ref().map(|frame| {

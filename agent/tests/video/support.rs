@@ -98,6 +98,14 @@ impl Desk {
         fs::write(self.path("store").join(name), Vec::from_iter(bytes.iter().map(|byte| !byte))).unwrap();
     }
 
+    /// A desk whose cache has the models that all tests share, so that only the first one downloads them.
+    pub fn with_models() -> Self {
+        let (desk, shared) = (Self::new(), PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("models"));
+        [&shared, &desk.path("cache")].map(fs::create_dir_all).into_iter().for_each(Result::unwrap);
+        desk.link("cache/models", &shared);
+        desk
+    }
+
     /// The preset `guarded`, with the desk's own cache.
     pub fn options(&self) -> Options {
         let mut options = Options::default();

@@ -1,14 +1,11 @@
 //! The page around the charts: the totals, the table of streams, and a section for each.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
-use ripplestream_streams::report::Section;
+use maud::{Markup, html};
+use ripplestream_streams::report::{Section, page};
 use ripplestream_streams::text::{count, grouped, percent, saved, size};
 use ripplestream_streams::{Figures, Nouns, Stats};
 
 use super::Entry;
-
-/// Even text that slipped through could then neither run nor load anything.
-const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 
 pub(super) fn render<'a>(
     title: &str,
@@ -18,39 +15,27 @@ pub(super) fn render<'a>(
 ) -> Markup {
     let Figures { items, bytes_in, bytes_stored, bytes_exact, .. } = &stats.total;
     let Nouns { item, unit } = stats.nouns();
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                link rel="icon" href="data:,";
-                title { (title) ": RippleStream report" }
-                style { (PreEscaped(include_str!("style.css"))) }
-            }
-            body {
-                header {
-                    p.kind { "RippleStream report" }
-                    h1 { (title) }
-                    p { (count(*items, item)) " in " (count(stats.streams.len() as u64, "stream")) }
-                }
-                dl.totals {
-                    div { dt { "Input" } dd { (size(*bytes_in)) } }
-                    div { dt { "Stored" } dd { (size(bytes_stored.saturating_sub(*bytes_exact))) } }
-                    div { dt { "Saved" } dd { (saving(&stats.total)) } }
-                    div { dt { "Linked " (unit) "s" } dd { (linked(&stats.total)) } }
-                    @if *bytes_exact > 0 { div { dt { "Exact layer, besides" } dd { (size(*bytes_exact)) } } }
-                }
-                @for note in notes { p.note { "Note: " (note) "." } }
-                h2 #streams { "Streams" }
-                div.scroll { (table(entries.clone())) }
-                @for (number, entry) in entries.enumerate() {
-                    @if let Some(detail) = &entry.detail { (section(number, entry, detail)) }
-                }
-            }
+    let body = html! {
+        header {
+            p.kind { "RippleStream report" }
+            h1 { (title) }
+            p { (count(*items, item)) " in " (count(stats.streams.len() as u64, "stream")) }
         }
-    }
+        dl.totals {
+            div { dt { "Input" } dd { (size(*bytes_in)) } }
+            div { dt { "Stored" } dd { (size(bytes_stored.saturating_sub(*bytes_exact))) } }
+            div { dt { "Saved" } dd { (saving(&stats.total)) } }
+            div { dt { "Linked " (unit) "s" } dd { (linked(&stats.total)) } }
+            @if *bytes_exact > 0 { div { dt { "Exact layer, besides" } dd { (size(*bytes_exact)) } } }
+        }
+        @for note in notes { p.note { "Note: " (note) "." } }
+        h2 #streams { "Streams" }
+        div.scroll { (table(entries.clone())) }
+        @for (number, entry) in entries.enumerate() {
+            @if let Some(detail) = &entry.detail { (section(number, entry, detail)) }
+        }
+    };
+    page(&format!("{title}: RippleStream report"), body)
 }
 
 fn table<'a>(entries: impl Iterator<Item = &'a Entry>) -> Markup {

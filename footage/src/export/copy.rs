@@ -41,7 +41,8 @@ impl Plan {
         let follows =
             |a: &Slot, b: &Slot| a.place.reel == b.place.reel && a.place.picture + 1 == b.place.picture;
         let runs = Vec::from_iter(schedule.frames.chunk_by(follows));
-        if runs[1..].iter().any(|run| run[0].place.picture > 0) {
+        let are_fitted = schedule.frames.iter().any(|frame| frame.shape.is_some());
+        if are_fitted || runs[1..].iter().any(|run| run[0].place.picture > 0) {
             return Ok(None);
         }
         let (chain, can_hide) = (selection.stream.chain(), has_extension(path, &["mp4"]));

@@ -18,7 +18,7 @@ pub(super) fn write(selection: &Selection, path: &Path, observer: &dyn Observer)
     let mut previous = None;
     while let Some((frame, shown)) = frames.next_entry()? {
         let bytes = match previous.take() {
-            Some((place, bytes)) if place == frame.place => bytes,
+            Some((shown, bytes)) if shown == (frame.place, frame.shape) => bytes,
             _ => shown.picture.to_file()?,
         };
         let file = folder.add_file(&frame, shown.picture.extension(), &bytes)?;
@@ -26,7 +26,7 @@ pub(super) fn write(selection: &Selection, path: &Path, observer: &dyn Observer)
         let [origin, stream] = origin_cells(&shown, frame.place);
         let (number, replaced) = (frame.number.to_string(), frame.is_link.to_string());
         folder.add_row(&[number, file, seconds, time, replaced, origin, stream])?;
-        previous = Some((frame.place, bytes));
+        previous = Some(((frame.place, frame.shape), bytes));
         observer.step(1)?;
     }
     folder.finish()?;

@@ -46,7 +46,7 @@ fn encode(
     let settings =
         MovieOptions { crf: options.crf.unwrap_or(DEFAULT_CRF), is_exact: selection.exact, period, tick };
     let runs = Vec::from_iter(frames.chunk_by(|a, b| a.place == b.place).flat_map(|run| run.chunks(BATCH)));
-    let mut picture = pictures.get(frames[0].place)?.picture;
+    let mut picture = pictures.get_as(frames[0].place, frames[0].shape)?.picture;
     let mut movie =
         Movie::create(path, &picture, sound.tracks(chain)?, settings, &|text| observer.tell(text))?;
     for (number, run) in runs.iter().enumerate() {
@@ -54,7 +54,8 @@ fn encode(
             pictures.expect(runs[number + 1..].iter().take(BATCH).map(|run| run[0].place));
         }
         let next = runs.get(number + 1).map(|next| next[0]);
-        let following = next.map(|next| pictures.get(next.place)).transpose()?.map(|shown| shown.picture);
+        let following =
+            next.map(|next| pictures.get_as(next.place, next.shape)).transpose()?.map(|shown| shown.picture);
         sound.add(next.map_or(i64::MAX, |next| next.time), chain, &mut movie.container)?;
         let fades = options.smooth && next.is_some_and(|next| next.place != run[0].place);
         let times = Vec::from_iter(run.iter().map(|frame| (frame.time, frame.duration)));

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::folder::{Folder, origin_cells, text_cell, time_cells};
 use crate::ExportOptions;
+use crate::models::remembered_detector;
 use crate::pictures::{Pictures, Shown};
 use crate::read::Selection;
 use crate::records::{Entry, Place};
@@ -42,16 +43,23 @@ pub(super) fn write(
     let uses = uses(selection)?;
     observer.expect(uses.len() as u64);
     let detector = Detector::new(options.detector.clone());
+    let mut remembered = BTreeMap::new();
     let (mut pictures, mut coco, mut unexamined) =
         (Pictures::new(selection.stream.clone()), Coco::default(), 0);
     for (place, (frame, runs)) in &uses {
-        let shown = pictures.get(*place)?;
+        let shown = pictures.get_as(*place, frame.shape)?;
         let objects = match stored_objects(&shown, place) {
             Some(objects) => objects,
-            None if detector.is_named() => detector.detect(&shown.picture, Rule::default().score, &|_| ())?,
             None => {
-                unexamined += 1;
-                Vec::new()
+                // The ingest left its detector out wherever no decision needed it.
+                let found = shown.label.found.as_ref();
+                let of_ingest = found.filter(|_| options.detector.is_none()).and_then(|found| {
+                    remembered.entry(found.key).or_insert_with(|| remembered_detector(None, found.key)).as_ref()
+                });
+                let score = found.map_or(Rule::default().score, |found| found.score);
+                let model = of_ingest.or(detector.is_named().then_some(&detector));
+                unexamined += u64::from(model.is_none());
+                model.map_or(Ok(Vec::new()), |model| model.detect(&shown.picture, score))?
             }
         };
         let file = folder.add_file(frame, shown.picture.extension(), &shown.picture.to_file()?)?;
@@ -97,16 +105,8 @@ fn uses(selection: &Selection) -> Result<BTreeMap<Place, Uses>> {
 }
 
 fn stored_objects(shown: &Shown, place: &Place) -> Option<Vec<Object>> {
-    let found = shown.label.found.as_ref()?;
-    Some(
-        found
-            .objects
-            .get(place.picture)?
-            .iter()
-            .filter(|object| object.score >= found.score)
-            .cloned()
-            .collect(),
-    )
+    let (least, objects) = (shown.label.found.as_ref()?.score, shown.label.objects(place.picture)?);
+    Some(objects.iter().filter(|object| object.score >= least).cloned().collect())
 }
 
 /// Detections in the COCO data set's JSON layout, which training tools read.

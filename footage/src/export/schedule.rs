@@ -22,6 +22,7 @@ pub(super) struct Schedule {
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub place: Place,
+    pub shape: Option<ripplestream_video::Shape>,
     pub time: i64,
     pub duration: i64,
 }
@@ -79,7 +80,7 @@ impl Schedule {
             for frame in &snippet.frames {
                 let time = frame.time + shift;
                 frames.last_mut().into_iter().for_each(|last| last.duration = time - last.time);
-                frames.push(Slot { place: frame.place, time, duration: frame.duration });
+                frames.push(Slot { place: frame.place, shape: frame.shape, time, duration: frame.duration });
             }
             if !options.no_sound {
                 snippet.sound.iter().for_each(|own| _ = sound.tracks.entry(own.track).or_insert(*own));

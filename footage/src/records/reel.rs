@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ripplestream_errors::Result;
 use ripplestream_store::{Chain, RecordId, Transaction};
 use ripplestream_streams::tally::to_bytes;
-use ripplestream_video::{Codec, Coded, Object, Packet, Reel, Setup};
+use ripplestream_video::{Codec, Coded, Correction, Object, Packet, Reel, Setup};
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, Entry, REEL, digest, pack, steps, sums, unpack};
@@ -27,12 +27,22 @@ pub(crate) struct ReelLabel {
 
 /// The objects in each picture.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Found {
+pub(crate) struct Found<Objects = Option<Vec<Object>>> {
     /// Stands for the model and the settings that found them.
     pub key: [u8; 8],
     /// Objects that score less were too faint to count.
     pub score: f32,
-    pub objects: Vec<Vec<Object>>,
+    /// There are none for a picture that no decision needed the detector for.
+    pub objects: Vec<Objects>,
+}
+
+/// What follows the files or the packets, unless it is the default.
+#[derive(Default, Serialize, Deserialize)]
+struct Sequel {
+    borrows_key: bool,
+    corrections: BTreeMap<usize, Vec<Correction>>,
+    /// The numbers of the pictures that the detector did not look at. The table lists no objects for them.
+    unexamined: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +50,7 @@ pub(super) struct Table {
     stream: String,
     frame_steps: Vec<i64>,
     time: i64,
-    found: Option<Found>,
+    found: Option<Found<Vec<Object>>>,
     /// Image files have none.
     codec: Option<Codec>,
     /// Of each file or packet in the payload.
@@ -77,6 +87,11 @@ impl ReelLabel {
         Ok(transaction.put(REEL, &bytes, earlier, &[&digest(&bytes), digests.as_flattened()].concat())?)
     }
 
+    /// The objects that were stored with a picture, faint ones included, if it was examined.
+    pub fn objects(&self, picture: usize) -> Option<&Vec<Object>> {
+        self.found.as_ref()?.objects.get(picture)?.as_ref()
+    }
+
     /// The `digests` that a reel was put with.
     pub fn digests(note: &[u8]) -> &[Digest] {
         note.as_chunks().0.get(1..).unwrap_or_default()
@@ -95,22 +110,36 @@ impl ReelLabel {
         let setup = packets.clone().flat_map(|(number, packet)| {
             packet.setup.iter().map(move |(kind, bytes)| (number, *kind, bytes.clone()))
         });
+        let objects = self.found.iter().flat_map(|found| &found.objects).enumerate();
+        let sequel = Sequel {
+            borrows_key: self.borrows_key,
+            corrections: if let Reel::Coded(coded) = reel {
+                coded.corrections.clone()
+            } else {
+                BTreeMap::new()
+            },
+            unexamined: objects
+                .filter(|(_, objects)| objects.is_none())
+                .map(|(picture, _)| picture)
+                .collect(),
+        };
+        let listed = |Found { key, score, objects }: Found| Found {
+            key,
+            score,
+            objects: objects.into_iter().map(Option::unwrap_or_default).collect(),
+        };
         let table = Table {
             stream: self.stream,
             frame_steps: steps(self.frames.iter().map(|&frame| frame as i64)),
             time: self.time,
-            found: self.found,
+            found: self.found.map(listed),
             codec,
             sizes: pieces.iter().map(|piece| piece.len()).collect(),
             setup: setup.collect(),
             hidden: packets.filter(|(_, packet)| packet.is_hidden).map(|(number, _)| number).collect(),
         };
-        let sequel = match reel {
-            Reel::Coded(coded) if self.borrows_key || !coded.corrections.is_empty() => {
-                to_bytes(&(self.borrows_key, &coded.corrections))
-            }
-            _ => Vec::new(),
-        };
+        let is_default = !sequel.borrows_key && sequel.corrections.is_empty() && sequel.unexamined.is_empty();
+        let sequel = if is_default { Vec::new() } else { to_bytes(&sequel) };
         pack(&table, pieces.into_iter().chain([&*sequel]))
     }
 
@@ -133,18 +162,18 @@ impl ReelLabel {
 
     fn read_alone(chain: &Chain, record: RecordId) -> Result<(Self, Reel)> {
         unpack(chain, record, |table: Table, payload| {
-            let mut borrows_key = false;
-            let pieces = table.sizes.iter().map(|&size| payload.split_off(..size));
+            let pieces: Vec<&[u8]> =
+                table.sizes.iter().map(|&size| payload.split_off(..size)).collect::<Option<_>>()?;
+            let mut sequel = Sequel::default();
+            if !payload.is_empty() {
+                (sequel, *payload) = postcard::take_from_bytes(payload).ok()?;
+            }
+            let Sequel { borrows_key, corrections, unexamined } = sequel;
             let reel = match table.codec {
-                None => Reel::Files(pieces.map(|piece| piece.map(Arc::from)).collect::<Option<_>>()?),
+                None => Reel::Files(pieces.into_iter().map(Arc::from).collect()),
                 Some(codec) => {
-                    let packets =
-                        pieces.map(|piece| Some(Packet { data: piece?.into(), ..Packet::default() }));
-                    let mut packets: Vec<Packet> = packets.collect::<Option<_>>()?;
-                    let mut corrections = BTreeMap::new();
-                    if !payload.is_empty() {
-                        ((borrows_key, corrections), *payload) = postcard::take_from_bytes(payload).ok()?;
-                    }
+                    let packet = |piece: &[u8]| Packet { data: piece.into(), ..Packet::default() };
+                    let mut packets: Vec<Packet> = pieces.into_iter().map(packet).collect();
                     packets.first_mut()?.is_key = !borrows_key;
                     for number in table.hidden {
                         packets.get_mut(number)?.is_hidden = true;
@@ -156,10 +185,12 @@ impl ReelLabel {
                 }
             };
             let frames = sums(table.frame_steps).map(|frame| frame as u64).collect();
-            Some((
-                Self { stream: table.stream, frames, time: table.time, found: table.found, borrows_key },
-                reel,
-            ))
+            let found = table.found.map(|Found { key, score, objects }| {
+                let examined =
+                    |(picture, objects)| unexamined.binary_search(&picture).is_err().then_some(objects);
+                Found { key, score, objects: objects.into_iter().enumerate().map(examined).collect() }
+            });
+            Some((Self { stream: table.stream, frames, time: table.time, found, borrows_key }, reel))
         })
     }
 }

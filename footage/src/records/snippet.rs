@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use ripplestream_errors::Result;
 use ripplestream_store::{Chain, RecordId, Segment, StreamId, Transaction};
 use ripplestream_streams::tally::{Tally, to_bytes};
-use ripplestream_video::SECOND;
 use ripplestream_video::source::{Timestamp, Timing};
+use ripplestream_video::{SECOND, Shape};
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, SNIPPET, SoundRef, pack, steps, sums, unpack};
@@ -30,6 +30,8 @@ pub(crate) struct Entry {
     /// The name of the image file that it was.
     pub name: Option<String>,
     pub place: Place,
+    /// What the picture is made to fit, if it is another trip's and has another size or kind of file.
+    pub shape: Option<Shape>,
     /// Whether the picture was stored for another frame.
     pub is_link: bool,
 }
@@ -84,12 +86,14 @@ impl SnippetRecord {
             is_link: frames.clone().map(|frame| frame.is_link).collect(),
             sound: self.sound.clone(),
         };
+        let shapes = Vec::from_iter(frames.clone().map(|frame| frame.shape));
+        let sequel = if shapes.iter().any(Option::is_some) { to_bytes(&shapes) } else { Vec::new() };
         let mut needs: BTreeSet<RecordId> = frames.map(|frame| frame.place.reel).collect();
         for reel in needs.clone() {
             needs.extend(&transaction.chain().record(reel)?.needs);
         }
         needs.extend(self.sound.iter().map(|sound| sound.record));
-        let bytes = pack(&table, std::iter::empty())?;
+        let bytes = pack(&table, std::iter::once(&*sequel))?;
         let record = transaction.put(SNIPPET, &bytes, &Vec::from_iter(needs), &to_bytes(&(tally, key)))?;
         let seconds = Some((first.time.div_euclid(SECOND), last.time.div_euclid(SECOND)));
         transaction
@@ -98,7 +102,11 @@ impl SnippetRecord {
     }
 
     pub fn read(chain: &Chain, record: RecordId) -> Result<Self> {
-        unpack(chain, record, |table: Table, _| {
+        unpack(chain, record, |table: Table, payload| {
+            let mut shapes: Vec<Option<Shape>> = Vec::new();
+            if !payload.is_empty() {
+                (shapes, *payload) = postcard::take_from_bytes(payload).ok()?;
+            }
             let times: Vec<i64> = sums(table.time_steps).collect();
             let start = *times.first()?;
             let places = sums(table.reel_steps).zip(sums(table.picture_steps));
@@ -112,6 +120,7 @@ impl SnippetRecord {
                     date: table.first_date.map(|date| later(date, time - start)),
                     name: names.next(),
                     place: Place { reel: RecordId(reel as u64), picture: picture as usize },
+                    shape: shapes.get(i).copied().flatten(),
                     is_link,
                 })
             };

@@ -1,9 +1,11 @@
 //! What a kind draws its section of the report with. `maud` escapes all text that goes into it.
 
 mod chart;
+mod page;
 mod span;
 mod ticks;
 
+pub use self::page::page;
 pub use maud::{Markup, html};
 use ripplestream_store::Stream;
 

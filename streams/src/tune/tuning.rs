@@ -220,19 +220,13 @@ impl Trial {
 
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let table = self.table();
-        let width =
-            |place: usize| table.iter().filter_map(|line| Some(line.get(place)?.chars().count())).max();
-        let widths: Vec<usize> = (0..).map_while(width).collect();
-
+        let mut table = self.table();
+        let marks = Vec::from_iter(table.iter_mut().map(|line| line.remove(0)));
         writeln!(f, "{}\n", self.heading())?;
-        for line in &table {
-            let cells = line.iter().zip(&table[0]).zip(&widths).skip(1);
-            let padded = cells.map(|((text, title), width)| match title.as_str() {
-                "column" => format!("{text:<width$}"),
-                _ => format!("{text:>width$}"),
-            });
-            writeln!(f, "{:1} {}", line[0], padded.collect::<Vec<_>>().join("  ").trim_end())?;
+        for (mark, line) in
+            marks.iter().zip(crate::text::aligned(&table, |place| table[0][place] == "column"))
+        {
+            writeln!(f, "{mark:1} {line}")?;
         }
         for (number, line) in self.alternative_lines(Spelling::Flag).iter().enumerate() {
             writeln!(f, "{}{line}", if number == 0 { "\n" } else { "" })?;

@@ -17,10 +17,12 @@ const DRIVE: &str = "data/kitti/2011_09_26/2011_09_26_drive_0001_sync/image_02/d
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Decoded frames, as a camera would give them, under the preset `semantic`.
+#[derive(Clone)]
 pub struct Load {
     pictures: Vec<Picture>,
     pub options: Options,
     pub analyser: Analyser,
+    pub measurer: Measurer,
 }
 
 impl Load {
@@ -38,8 +40,9 @@ impl Load {
         options.trust_workers = true;
         let first = Frame::new(pictures.first().context("the drive has no frames")?.clone());
         let analyser =
-            Analyser::new(&options.rule, &Detector::new(options.detector.clone()), &first, &|_| ())?;
-        Ok(Self { pictures, options, analyser })
+            Analyser::new(&options.rule, &Detector::new(options.detector.clone()), None, &first, &())?;
+        let measurer = analyser.measurer()?.context("the rule needs no worker")?;
+        Ok(Self { pictures, options, analyser, measurer })
     }
 
     /// Its first 30 frames, stretched to the size of the paper's.
@@ -49,7 +52,7 @@ impl Load {
             Ok(Picture::from_rgb(1920, 1080, image.into_raw())?)
         };
         let pictures = self.pictures().take(30).map(stretch).collect::<Result<_>>()?;
-        Ok(Self { pictures, options: self.options.clone(), analyser: self.analyser.clone() })
+        Ok(Self { pictures, ..self.clone() })
     }
 
     /// The drive, again and again.
@@ -90,10 +93,10 @@ pub struct Initiator<'a> {
 impl<'a> Initiator<'a> {
     /// Waits until this many workers are mapped.
     pub fn start(load: &'a Load, server: &Server, workers: usize) -> Result<Self> {
-        let measurer = load.analyser.measurer()?;
+        let (measurer, judge) = (load.measurer.clone(), load.measurer.clone());
         let task = Task::remote(measurer.name())
             .version(&measurer.version())
-            .check(|request, reply| Ok(reply.is_some_and(|reply| Measurer::is_sound(request, reply))));
+            .check(move |request, reply| Ok(reply.is_some_and(|reply| judge.is_sound(request, reply))));
         let (pipeline, start) = (Pipeline::start(server, Workflow::new([task]))?, Instant::now());
         while pipeline.mapping().is_none_or(|mapping| mapping.tasks[measurer.name()].len() != workers) {
             ensure!(start.elapsed() < PATIENCE, "the workers did not join: {:?}", pipeline.notices());
@@ -106,10 +109,10 @@ impl<'a> Initiator<'a> {
     pub fn next(&mut self, in_flight: usize) -> Result<(Outcome, Duration)> {
         while self.away.len() < in_flight {
             let (frame, start) = (Frame::new(self.pictures.next().context("no frames")?), Instant::now());
-            let mut sketch = self.load.analyser.sketch(&frame)?;
-            let request = sketch.request.take().context("a frame needs no worker")?;
+            let sketch = self.load.analyser.sketch(&frame)?;
+            let request = sketch.request.clone().context("a frame needs no worker")?;
             self.bytes += request.len();
-            self.away.insert(self.pipeline.submit(request)?, (sketch, start));
+            self.away.insert(self.pipeline.submit(request.to_vec())?, (sketch, start));
         }
         let outcome = self.pipeline.receive(PATIENCE).context("no worker answers")?;
         let (sketch, start) = self.away.remove(&outcome.id).context("a frame came back twice")?;

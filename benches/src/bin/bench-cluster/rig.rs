@@ -71,7 +71,7 @@ pub fn act_as_device() -> Option<Result<()>> {
     let [_, _, url, name] =
         Vec::from_iter(env::args()).try_into().ok().filter(|all: &[_; 4]| all[1] == AS_DEVICE)?;
     let run = || {
-        let measurer = Measurer::new(Some(&Detector::new(None)), &|_| ())?;
+        let measurer = Measurer::new(Some(&Detector::new(None)), &())?;
         let (task, version) = (measurer.name(), measurer.version());
         let task = Task::new(task, move |request| {
             let request = Request::decode(request)?;

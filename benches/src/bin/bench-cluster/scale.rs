@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ripplestream_benches::{Bench, number};
 use ripplestream_testing::line::Shape;
-use ripplestream_video::Frame;
+use ripplestream_video::{Frame, Request};
 use serde_json::{Value, json};
 
 use crate::load::{Initiator, Load, median};
@@ -54,7 +54,10 @@ fn with_speed_ups(mut rows: Vec<Value>) -> Vec<Value> {
 fn local(load: &Load, kind: Kind) -> Result<Value> {
     let time = |picture| {
         let (frame, start) = (Frame::new(picture), Instant::now());
-        let analyse = || load.analyser.analyse(&frame);
+        let analyse = || -> Result<_> {
+            let request = load.analyser.sketch(&frame)?.request.context("a frame needs no detector")?;
+            Ok(load.measurer.measure(&Request::decode(&request)?)?)
+        };
         if kind == Kind::Emulated { paced(analyse) } else { analyse() }?;
         Ok((start.elapsed(), start.elapsed()))
     };

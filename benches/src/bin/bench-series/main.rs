@@ -5,6 +5,7 @@ mod arrays;
 mod cases;
 mod columns;
 mod overlap;
+mod search;
 mod table;
 mod table1;
 
@@ -15,7 +16,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use ripplestream_benches::{Bench, act_as_command};
 
-/// Measures series on the public data sets. The peers need a Python with pysz, pcodec, pandas and pyarrow.
+/// Measures series on the public data sets. The peers need a Python with pysz, pcodec, pandas, pyarrow and STUMPY.
 #[derive(Parser)]
 struct Arguments {
     /// What to measure [default: everything]
@@ -57,6 +58,8 @@ enum Part {
     Table1,
     /// How far NAB's labelled anomalies move
     Anomalies,
+    /// `similar` on the traffic table, and `unusual` on NAB, beside STUMPY
+    Search,
 }
 
 fn main() -> Result<ExitCode> {
@@ -91,6 +94,7 @@ fn main() -> Result<ExitCode> {
             Part::Scale => table::scale(&mut bench),
             Part::Appends => table::appends(&mut bench),
             Part::Overlap => overlap::measure(&mut bench),
+            Part::Search => search::measure(&mut bench),
             Part::Table1 => table1::measure(&mut bench),
             Part::Anomalies => anomalies::measure(&mut bench),
         }?;

@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 use crate::footage::{DRIVE, VideoBench};
 
 pub fn measure(bench: &mut Bench) -> Result<()> {
-    let kitti = ["semantic", "semantic --score-margin 0", "semantic --match-counts"];
+    let kitti =
+        ["semantic", "semantic --box-overlap 0", "semantic --box-overlap 0.5", "semantic --score-margin 0"];
     let rows = compare(bench, &format!("kitti {DRIVE}"), &format!("{DRIVE}/image_02/data"), &kitti)?;
     bench.report("lost by the tracklets of KITTI drive 0001", rows);
 

@@ -1,9 +1,11 @@
 //! Video beside its peers. `docs/video-benchmarks.md` and `docs/paper.md` have the method and the figures.
 
 mod bytes;
+mod copies;
 mod detector;
 mod encoders;
 mod footage;
+mod index;
 mod losses;
 mod quality;
 mod routes;
@@ -17,8 +19,8 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use ripplestream_benches::{Bench, act_as_command};
 
-/// Measures video on the public data sets. The peers need `ffmpeg`, and a Python with NumPy, SciPy, OpenCV
-/// and onnxruntime.
+/// Measures video on the public data sets. The peers need `ffmpeg`, and a Python with NumPy, SciPy, OpenCV,
+/// imagehash and onnxruntime.
 #[derive(Parser)]
 struct Arguments {
     /// What to measure [default: everything]
@@ -52,6 +54,10 @@ enum Part {
     Losses,
     /// Links between two trips along one route
     Routes,
+    /// Edited copies of photographs, beside pHash
+    Copies,
+    /// A query among 100,000 frames, beside a full scan
+    Index,
     /// GIST beside NumPy and SciPy
     Gist,
     /// Whole ingests beside ffmpeg and Python
@@ -77,6 +83,8 @@ fn main() -> Result<ExitCode> {
             Part::Bytes => bytes::measure(&mut bench),
             Part::Losses => losses::measure(&mut bench),
             Part::Routes => routes::measure(&mut bench),
+            Part::Copies => copies::measure(&mut bench),
+            Part::Index => index::measure(&mut bench),
             Part::Gist => speed::gist(&mut bench),
             Part::Speed => speed::ingest(&mut bench, &clip),
             Part::Memory => speed::memory(&mut bench),

@@ -1,51 +1,105 @@
 //! Links from a second trip to the first, which another process stored in another stream.
 
 use std::fs;
+use std::time::Instant;
 
 use anyhow::Result;
-use ripplestream_benches::Bench;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use ripplestream_benches::{Bench, number, percent};
 use ripplestream_video::Picture;
 use serde_json::{Value, json};
 
-use crate::footage::{CLIPS, VideoBench, X264};
+use crate::footage::{CLIPS, DRIVE, VideoBench, X264};
 
-const SETTINGS: [&str; 5] = [
-    "guarded",
-    "semantic",
-    "semantic --threshold 0.3",
-    "semantic --threshold 0.4",
-    "semantic --threshold 0.5",
-];
 /// The corridor's ground truth has its first repeated place at this frame.
-const SECOND_LAP: u64 = 40;
+const SECOND_LAP: usize = 40;
 /// On the two walks, frames this near in number show the same place.
-const SAME_PLACE: u64 = 3;
+const SAME_PLACE: usize = 3;
+/// An uneven trip goes at one of these speeds for a few frames, and then at another.
+const SPEEDS: [f64; 5] = [0.4, 0.7, 1.0, 1.5, 2.2];
+const UNEVEN_TRIPS: u64 = 3;
+
+/// Some frames of a set, by their numbers in it.
+#[derive(Clone)]
+struct Trip {
+    name: String,
+    file: fn(usize) -> String,
+    frames: Vec<usize>,
+}
+
+impl Trip {
+    fn new(name: &str, file: fn(usize) -> String, frames: impl Iterator<Item = usize>) -> Self {
+        Self { name: name.into(), file, frames: frames.collect() }
+    }
+
+    /// With frames dropped and repeated.
+    fn uneven(&self, seed: u64) -> Self {
+        let (mut rng, mut place, mut frames) = (ChaCha8Rng::seed_from_u64(seed), 0.0, Vec::new());
+        while (place as usize) < self.frames.len() {
+            let speed = SPEEDS.choose(&mut rng).copied().unwrap_or(1.0);
+            for _ in 0..rng.random_range(4..12) {
+                frames.extend(self.frames.get(place as usize));
+                place += speed;
+            }
+        }
+        Self { name: format!("{}, uneven {seed}", self.name), file: self.file, frames }
+    }
+
+    /// Stores it as a stream, and returns the summary with the frames a second.
+    fn ingest(&self, bench: &Bench, flags: &str) -> Result<Value> {
+        let _ = fs::remove_dir_all(bench.path("out"));
+        fs::create_dir(bench.path("out"))?;
+        for (number, &frame) in self.frames.iter().enumerate() {
+            bench.link(&format!("out/{number}.jpg"), &bench.path(&(self.file)(frame)))?;
+        }
+        let start = Instant::now();
+        let mut summary = bench.ours(&format!("ingest store out {flags}"))?;
+        summary["rate"] = (self.frames.len() as f64 / start.elapsed().as_secs_f64()).into();
+        Ok(summary)
+    }
+}
 
 pub fn measure(bench: &mut Bench) -> Result<()> {
-    let routes = "data/routes";
-    for (lap, frames) in [("lap1", 0..SECOND_LAP), ("lap2", SECOND_LAP..84)] {
-        fs::create_dir_all(bench.path(lap))?;
-        for name in frames.map(|frame| format!("{}.jpg", frame + 1)) {
-            fs::copy(
-                bench.path(&format!("{routes}/corridor-loop/samples/{name}")),
-                bench.path(lap).join(&name),
-            )?;
-        }
-    }
-    let truth = fs::read(bench.path(&format!("{routes}/corridor-loop/samples_GT.bmp")))?;
-    let truth = Picture::from_file(truth.into())?.to_rgb()?;
-    let is_same = |second: u64, first: u64| truth[(first as u32, (SECOND_LAP + second) as u32)][0] > 0;
-    let rows = compare(bench, "lap1", "lap2", is_same)?;
-    bench.report("corridor-loop: the second lap against the first", rows);
+    let corridor = |frame| format!("data/routes/corridor-loop/samples/{}.jpg", frame + 1);
+    let by_day = |frame| format!("data/routes/gardens-point/day_right/Image{frame:03}.jpg");
+    let by_night = |frame| format!("data/routes/gardens-point/night_right/Image{frame:03}.jpg");
+    let (day, night) = (Trip::new("day", by_day, 0..200), Trip::new("night", by_night, 0..200));
+    let (lap, again) =
+        (Trip::new("first lap", corridor, 0..SECOND_LAP), Trip::new("second lap", corridor, SECOND_LAP..84));
+    let drive = Trip::new("KITTI", |frame| format!("{DRIVE}/image_02/data/{frame:010}.jpg"), 0..108);
+    let with_uneven = |trip: &Trip| {
+        Vec::from_iter([trip.clone()].into_iter().chain((1..=UNEVEN_TRIPS).map(|it| trip.uneven(it))))
+    };
 
-    // Frames link only to frames of their own size, and the night's are smaller.
-    fs::create_dir_all(bench.path("day"))?;
-    bench.ffmpeg(&format!(
-        "-i {routes}/gardens-point/day_right/Image%03d.jpg -s 640x360 -q:v 2 day/%03d.jpg"
-    ))?;
-    let night = format!("{routes}/gardens-point/night_right");
-    let rows = compare(bench, "day", &night, |second, first| second.abs_diff(first) <= SAME_PLACE)?;
-    bench.report("gardens-point: night against day", rows);
+    let truth = fs::read(bench.path("data/routes/corridor-loop/samples_GT.bmp"))?;
+    let truth = Picture::from_file(truth.into())?.to_rgb()?;
+    let in_corridor = |second: usize, first: usize| truth[(first as u32, second as u32)][0] > 0;
+    let on_walk = |second: usize, first: usize| second.abs_diff(first) <= SAME_PLACE;
+    let nowhere = |_, _| false;
+    let rows = [
+        compare(bench, &day, &with_uneven(&night), "places", on_walk)?,
+        compare(bench, &night, std::slice::from_ref(&day), "places", on_walk)?,
+        compare(bench, &lap, &with_uneven(&again), "places", in_corridor)?,
+        compare(bench, &lap, std::slice::from_ref(&again), "semantic", in_corridor)?,
+        compare(bench, &day, &[again, drive], "places", nowhere)?,
+        compare(
+            bench,
+            &Trip::new("day, first half", by_day, 0..100),
+            &[Trip::new("night, second half", by_night, 105..200)],
+            "places",
+            nowhere,
+        )?,
+        compare(
+            bench,
+            &Trip::new("day, second half", by_day, 100..200),
+            &[Trip::new("night, first half", by_night, 0..95)],
+            "places",
+            nowhere,
+        )?,
+    ];
+    bench.report("A second trip against the first", rows.concat());
     replay(bench)
 }
 
@@ -79,29 +133,34 @@ fn replay(bench: &mut Bench) -> Result<()> {
 
 fn compare(
     bench: &Bench,
-    first: &str,
-    second: &str,
-    is_same: impl Fn(u64, u64) -> bool,
+    first: &Trip,
+    seconds: &[Trip],
+    preset: &str,
+    is_same: impl Fn(usize, usize) -> bool,
 ) -> Result<Vec<Value>> {
-    let measure = |setting: &str| {
-        bench.clear()?;
-        bench.ours(&format!("ingest store {first} --stream first --preset {setting}"))?;
-        let summary = bench
-            .ours(&format!("ingest store {second} --stream second --share-with first --preset {setting}"))?;
+    bench.clear()?;
+    first.ingest(bench, &format!("--stream first --preset {preset}"))?;
+    let measure = |(stream, second): (usize, &Trip)| {
+        let summary =
+            second.ingest(bench, &format!("--stream {stream} --share-with first --preset {preset}"))?;
         let (mut across, mut wrong) = (0, 0);
-        for frame in bench.frames("second")? {
-            let frame = frame?;
-            if let Some((_, number)) = frame.representative.filter(|(stream, _)| stream == "first") {
-                (across, wrong) = (across + 1, wrong + u64::from(!is_same(frame.number, number)));
+        for (frame, &own) in bench.frames(&stream.to_string())?.zip(&second.frames) {
+            if let Some((_, other)) = frame?.representative.filter(|(stream, _)| stream == "first") {
+                (across, wrong) =
+                    (across + 1, wrong + u32::from(!is_same(own, first.frames[other as usize])));
             }
         }
         Ok(json!({
-            "setting": setting,
+            "preset": preset,
+            "first trip": first.name,
+            "second trip": second.name,
             "frames": summary["items"],
-            "links": summary["linked"],
-            "to the first trip": across,
-            "of those, to the wrong place": wrong,
+            "linked to the first": across,
+            "%": percent(across.into(), number(&summary["items"])),
+            "to the wrong place": wrong,
+            "% of bytes saved": 100.0 - percent(number(&summary["bytes_stored"]), number(&summary["bytes_in"])),
+            "frames a second": summary["rate"],
         }))
     };
-    SETTINGS.into_iter().map(measure).collect()
+    seconds.iter().enumerate().map(measure).collect()
 }

@@ -14,7 +14,7 @@ const ADVICE: &str = "install it with `pip install onnxruntime`, or set ORT_DYLI
 
 static PACKAGE: OnceLock<PathBuf> = OnceLock::new();
 
-/// Names the folder of the `onnxruntime` Python package whose library the detector is to use, unless
+/// Names the folder of the `onnxruntime` Python package whose library the models are to use, unless
 /// `ORT_DYLIB_PATH` names another. Only the first call counts.
 pub fn use_runtime(package: PathBuf) {
     let _ = PACKAGE.set(package);
@@ -27,7 +27,7 @@ pub(super) fn environment() -> Result<&'static Environment> {
     let started = match ENVIRONMENT.get() {
         Some(started) => started,
         None => {
-            let missing = || Error::Detector(format!("the detector needs ONNX Runtime; {ADVICE}"));
+            let missing = || Error::Model(format!("a model needs ONNX Runtime; {ADVICE}"));
             let library = find_library().ok_or_else(missing)?;
             ENVIRONMENT.get_or_init(|| start(&library))
         }
@@ -37,10 +37,7 @@ pub(super) fn environment() -> Result<&'static Environment> {
 
 fn start(library: &Path) -> Result<Environment> {
     let failed = |cause: String| {
-        Error::Detector(format!(
-            "ONNX Runtime cannot be loaded from {} ({cause}); {ADVICE}",
-            library.display()
-        ))
+        Error::Model(format!("ONNX Runtime cannot be loaded from {} ({cause}); {ADVICE}", library.display()))
     };
     let builder = ort::init_from(library).map_err(|error| failed(error.to_string()))?;
     let environment = builder.with_telemetry(false).build().map_err(|error| failed(error.to_string()))?;

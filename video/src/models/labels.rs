@@ -1,4 +1,4 @@
-//! The classes of the COCO data set, which both models were trained on.
+//! The classes of the COCO data set.
 
 /// By number from 1. COCO left some numbers unused.
 const LABELS: &str = "\
@@ -11,10 +11,6 @@ const LABELS: &str = "\
     cell phone,microwave,oven,toaster,sink,refrigerator,,book,clock,vase,scissors,teddy bear,\
     hair drier,toothbrush";
 
-pub(super) fn label(class: usize) -> Option<&'static str> {
-    LABELS.split(',').nth(class.checked_sub(1)?).filter(|label| !label.is_empty())
-}
-
-pub(super) fn all() -> impl Iterator<Item = &'static str> {
-    LABELS.split(',').filter(|label| !label.is_empty())
+pub(super) fn coco() -> impl Iterator<Item = &'static str> {
+    LABELS.split(',')
 }

@@ -1,0 +1,98 @@
+//! Telling whether one picture is an edited copy of another.
+//!
+//! An embedding only says that two pictures show the same things, as two photographs of one street do. In a copy, the
+//! fine detail agrees too once it has been laid over the original. That is checked here, in brightness alone.
+
+mod align;
+mod plane;
+
+use image::RgbImage;
+
+use self::align::{Warp, refine, window_of};
+use self::plane::Plane;
+use crate::picture::resize;
+
+const SIDE: usize = 128;
+/// Pictures are laid over each other at these sizes in turn, and each with the least correlation that is worth going on from.
+const STAGES: [(usize, f32); 3] = [(16, 0.4), (32, 0.65), (64, 0.85)];
+/// They are then compared in tiles of this side. One differs if the mean square of its detail's change is above `DIFFERENT`.
+const TILE: usize = 4;
+const DIFFERENT: f32 = 0.25;
+/// This share of the tiles may differ, as under a logo or a caption.
+const OVERLAID: f32 = 0.05;
+/// A level this near to black or white may have been cut off.
+const CLIPPED: f32 = 6.0;
+
+/// A small grey copy of a picture.
+pub struct Miniature {
+    /// The picture's width over its height.
+    proportion: f32,
+    levels: Vec<u8>,
+}
+
+impl Miniature {
+    /// The length of what [`to_bytes`](Self::to_bytes) gives.
+    pub const BYTES: usize = 4 + SIDE * SIDE;
+
+    /// That of a picture of any size.
+    pub fn of(image: &RgbImage) -> Self {
+        let luma =
+            |&[r, g, b]: &[u8; 3]| ((77 * u32::from(r) + 150 * u32::from(g) + 29 * u32::from(b)) >> 8) as u8;
+        let levels = resize(image, SIDE as u32, SIDE as u32).as_chunks().0.iter().map(luma).collect();
+        Self { proportion: image.width() as f32 / image.height() as f32, levels }
+    }
+
+    /// For putting it aside.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [&self.proportion.to_le_bytes()[..], &self.levels].concat()
+    }
+
+    /// Takes what [`to_bytes`](Self::to_bytes) gave.
+    pub fn from_bytes([a, b, c, d, levels @ ..]: &[u8; Self::BYTES]) -> Self {
+        Self { proportion: f32::from_le_bytes([*a, *b, *c, *d]), levels: levels.into() }
+    }
+
+    /// Whether either is the other, or at least a quarter of it, but for its size, its colours, a mirror or a slight turn.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        if self.levels == other.levels {
+            return true;
+        }
+        let planes =
+            [self, other].map(|it| Plane::new(SIDE, it.levels.iter().map(|&level| level.into()).collect()));
+        let ratio = self.proportion / other.proportion;
+        let ways = [(&planes[1], &planes[0], ratio), (&planes[0], &planes[1], ratio.recip())];
+        let mut guesses = Vec::new();
+        for (whole, part, ratio) in ways {
+            for part in [part.clone(), part.mirrored()] {
+                let (likeness, warp) = window_of(whole, &part, ratio);
+                guesses.push((likeness, warp, whole, part));
+            }
+        }
+        guesses.sort_by(|a, b| b.0.total_cmp(&a.0));
+        guesses.iter().take(2).any(|(_, warp, whole, part)| fits(whole, part, *warp))
+    }
+}
+
+fn fits(whole: &Plane, part: &Plane, mut warp: Warp) -> bool {
+    for (side, least) in STAGES {
+        let correlation;
+        (warp, correlation) = refine(whole, part, warp, side);
+        if correlation < least {
+            return false;
+        }
+    }
+    let (side, _) = STAGES[STAGES.len() - 1];
+    let [a, b] = [whole.through(&warp, side), part.shrunk(side)];
+    let (a_detail, b_detail) = (a.detail(), b.detail());
+    let differs = |tile: &usize| {
+        let corner = tile / (side / TILE) * TILE * side + tile % (side / TILE) * TILE;
+        let places = (0..TILE * TILE).map(|place| corner + place / TILE * side + place % TILE);
+        // Brightening wipes out detail, and so do the corners of a turned picture.
+        let is_clipped = |level: f32| !(CLIPPED..255.0 - CLIPPED).contains(&level);
+        let wiped = places.clone().filter(|&at| is_clipped(a.values[at]) != is_clipped(b.values[at])).count();
+        let change: f32 = places.map(|at| (a_detail.values[at] - b_detail.values[at]).powi(2)).sum();
+        wiped < 2 && change > DIFFERENT * (TILE * TILE) as f32
+    };
+    let tiles = (side / TILE).pow(2);
+    (0..tiles).filter(differs).count() as f32 <= OVERLAID * tiles as f32
+}
