@@ -47,7 +47,8 @@ pub(crate) fn remember_detector(cache: Option<&Path>, analyser: &Analyser) {
 
 /// The detector that found the objects with this key, if this machine still has it.
 pub(crate) fn remembered_detector(cache: Option<&Path>, key: [u8; 8]) -> Option<Detector> {
-    let (file, digest): (PathBuf, [u8; 32]) = read_value(&mut File::open(note_path(cache, key)).ok()?).ok()?;
+    let (file, digest): (PathBuf, [u8; 32]) =
+        read_value(&mut File::open(note_path(cache, key)).ok()?).ok()?;
     Some(Detector::new(Some(file))).filter(|detector| detector.prepare(&()).ok() == Some(digest))
 }
 

@@ -27,8 +27,8 @@ def find_duplicates(
 ) -> pd.DataFrame:
     """Finds the images that are resized, cropped, mirrored, recoloured or recoded copies of others.
 
-    It returns a row for each copy: `file`, `duplicate_of` and `distance`. An original is the largest picture of
-    the earliest input, so with `[train, val]` a leak is a file of `val`. Nothing is stored.
+    It returns a row for each copy: `file`, `duplicate_of` and `distance`. An original is the largest picture
+    of the earliest input, so with `[train, val]` a leak is a file of `val`. Nothing is stored.
 
     Args:
         inputs: Trees of folders, images, or .txt files that list images.

@@ -62,9 +62,9 @@ class Search:
         Args:
             name: A stream, or a glob of streams.
             like: A pattern of numbers, an HxWx3 uint8 RGB image, or a file with either.
-            **options: `column` chooses among several of numbers, and is by default the name of a pandas Series.
-                `normalize=True` compares shapes, whatever their level and scale. `embedder` names another model
-                for frames, and `exhaustive=True` compares with every frame of a long stream.
+            **options: `column` chooses among several of numbers, and is by default the name of a pandas
+                Series. `normalize=True` compares shapes, whatever their level and scale. `embedder` names
+                another model for frames, and `exhaustive=True` compares with every frame of a long stream.
         """
         return self._matches(*_native.similar(self._store, name, _sought(like), {"k": k, **options}))
 
@@ -79,8 +79,8 @@ class Search:
         [5]
 
         Args:
-            window: The rows of a stretch. For footage, frames that are fewer than so many apart do not count as
-                others.
+            window: The rows of a stretch. For footage, frames that are fewer than so many apart do not
+                count as others.
         """
         if not hasattr(window, "__index__") or not 1 <= operator.index(window) < 2**63:
             raise UsageError(f"the window is a number of rows or frames, and at least 1, not {window!r}")
@@ -97,8 +97,8 @@ class Search:
     ) -> pd.DataFrame:
         """Lists the times at which cameras saw "motion", or a class such as "person".
 
-        It returns `stream`, `start` and `stop` in seconds into the stream, the number of `frames` that show it,
-        and the `date` of the start if the recording has one.
+        It returns `stream`, `start` and `stop` in seconds into the stream, the number of `frames` that show
+        it, and the `date` of the start if the recording has one.
 
         >>> frames = np.zeros((50, 48, 64, 3), np.uint8)
         >>> frames[20:22, 8:24, 8:24] = 200
@@ -138,8 +138,8 @@ class Search:
         matches = pd.DataFrame(found.pop("matches"), columns=["stream", "offset", "time", "distance"])
         if "column" in found:
             zones = {stream: self._zone(stream) for stream in matches["stream"].unique()}
-            times = zip(matches["stream"], map(pd.Timestamp, matches["time"]), strict=True)
-            matches["time"] = pd.Series([time.tz_convert(zones[it]) if time.tz else time for it, time in times])
+            rows = zip(matches["stream"], matches["time"], strict=True)
+            matches["time"] = pd.Series([_in_zone(pd.Timestamp(time), zones[it]) for it, time in rows])
         matches = matches.astype({"offset": "int64", "distance": float})
         matches.attrs = found
         return matches
@@ -147,8 +147,15 @@ class Search:
     def _zone(self, name: str) -> Any:
         import pyarrow as pa
 
-        zones = (getattr(field.type, "tz", None) for field in pa.table(_native.empty_series(self._store, name)).schema)
+        zones = (
+            getattr(field.type, "tz", None)
+            for field in pa.table(_native.empty_series(self._store, name)).schema
+        )
         return next(filter(None, zones), "UTC")
+
+
+def _in_zone(time: pd.Timestamp, zone: Any) -> pd.Timestamp:
+    return time.tz_convert(zone) if time.tzinfo else time
 
 
 def _sought(like: ArrayLike | PathLike) -> Any:

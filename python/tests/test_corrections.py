@@ -45,7 +45,9 @@ def test_a_deletion_reaches_followers_and_dask(store):
     told = []
     follower = store.follow("pump", timeout=0, on_correction=told.append)
     assert next(follower)[0] == 0
-    assert store.delete("pump", start="2026-01-01 10:00", stop=pd.Timestamp("2026-01-01 12:00", tz="CET")) == 2
+    assert (
+        store.delete("pump", start="2026-01-01 10:00", stop=pd.Timestamp("2026-01-01 12:00", tz="CET")) == 2
+    )
     store.write_series("pump", hours(48, 50), mode="append")
     assert next(follower)[0] == 48
     assert [(it.offsets, it.rows, it.columns) for it in told] == [([range(10, 12)], None, [])]
@@ -66,6 +68,10 @@ def test_attrs_units_and_tags_come_back(store, tmp_path):
     store.write_series("tank", hours(5, 6), mode="append")
     assert store.read_series("tank").attrs == {"site": "north", "gain": 0.5}
     tank = store.stats().streams[1]
-    assert (tank.units, tank.tags, tank.first_time) == ({"flow": "l/s"}, {"floor": "2"}, "2025-12-31T23:00:00Z")
+    assert (tank.units, tank.tags, tank.first_time) == (
+        {"flow": "l/s"},
+        {"floor": "2"},
+        "2025-12-31T23:00:00Z",
+    )
     store.export("tank", tmp_path / "tank.parquet")
     assert pd.read_parquet(tmp_path / "tank.parquet").attrs == {"site": "north", "gain": 0.5}

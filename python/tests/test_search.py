@@ -32,7 +32,8 @@ def test_similar_gives_what_numpy_does_on_the_values_that_are_read_back(store, n
     left = {name: np.linalg.norm(shape(it) - shape(like.to_numpy()), axis=1) for name, it in windows.items()}
 
     found = store.similar("rooms/*", like, k=6, normalize=normalize)
-    assert list(found.columns) == ["stream", "offset", "time", "distance"] and len(found) == 6
+    assert list(found.columns) == ["stream", "offset", "time", "distance"]
+    assert len(found) == 6
     for match in found.itertuples():
         assert match.distance == pytest.approx(min(map(np.min, left.values())))
         assert (match.offset, match.time) == (left[match.stream].argmin(), times[match.offset])
@@ -46,7 +47,8 @@ def test_a_pattern_is_any_row_of_numbers_and_a_series_needs_no_times(store):
     store.write_series("tank", np.array([0.0, 1, 2, 9, 0]))
     for like in [(2, 9), np.array([[2], [9]]), pl.Series("other", [2, 9]), pd.DataFrame({"a": [2, 9]})]:
         found = store.similar("tank", like, k=1)
-        assert found["offset"].tolist() == [2] and found["time"].isna().all()
+        assert found["offset"].tolist() == [2]
+        assert found["time"].isna().all()
     assert "row 2" in store.plot(found).axes[0].get_title("left")
     assert store.similar("tank", range(9)).empty
     for like in [[], [1, np.nan], ["a"], 5, np.zeros((2, 2))]:
@@ -67,7 +69,8 @@ def test_frames_are_searched_for_an_array_and_each_result_is_drawn(store):
     assert store.plot(store.similar("door", scene(1), k=1, embedder="gist")).axes[0].images
 
     events = store.find("door", "motion", gap=0)
-    assert events["frames"].tolist() == [2, 2] and events["date"].isna().all()
+    assert events["frames"].tolist() == [2, 2]
+    assert events["date"].isna().all()
     assert len(store.plot(events).axes[0].collections[0].get_paths()) == 2
     assert store.plot(store.find("door", "motion", stop=0.5)).axes
 

@@ -19,6 +19,9 @@ use super::{KIND, ROWS, SUMMARIES, periods};
 pub(super) const BLOCK: u8 = 0;
 pub(super) const LAYOUT: u8 = 1;
 
+/// Streams that were written together each have segments in a few blocks that they share. So many of those stay decoded.
+const SHARED_BLOCKS: usize = 3;
+
 /// Where the pinned layout is lost, another is sought among so many of the last blocks.
 const SOUGHT_BLOCKS: usize = 16;
 
@@ -198,20 +201,26 @@ pub(super) fn remaining_part(
     part_of(&block, chain, segment).map(Some)
 }
 
-/// Reads the segments of one chain's commits, where thousands in a row may be of one block.
+/// Reads the segments of one chain's commits, where thousands may be of the same few blocks.
 #[derive(Default)]
 pub(crate) struct Segments {
     decoder: Decoder,
-    block: Option<(RecordId, BlockRows)>,
+    /// The latest is last.
+    blocks: Vec<(RecordId, BlockRows)>,
 }
 
 impl Segments {
     pub fn part(&mut self, chain: &Chain, segment: &Segment) -> Result<Part> {
-        let (record, block) = match self.block.take().filter(|(record, _)| *record == segment.record) {
-            Some(same) => same,
+        let latest = match self.blocks.iter().rposition(|(record, _)| *record == segment.record) {
+            Some(place) => self.blocks.remove(place),
             None => (segment.record, whole(chain, segment.record, &mut self.decoder)?),
         };
-        part_of(&self.block.insert((record, block)).1, chain, segment)
+        let part = part_of(&latest.1, chain, segment);
+        // A block that is one segment will not be asked for again.
+        self.blocks.retain(|(_, block)| block.is_shared());
+        self.blocks.drain(..(self.blocks.len() + 1).saturating_sub(SHARED_BLOCKS));
+        self.blocks.push(latest);
+        part
     }
 }
 

@@ -23,6 +23,9 @@ const DEVIATIONS: u32 = 6;
 /// An edge flickers as the camera trembles and its own codec rings, by up to one part in so many of its slope.
 const EDGE: u16 = 16;
 
+/// The least change that is motion. A codec's key frames change less.
+const MOTION: u16 = 10 * LEVEL;
+
 /// A place that stands out.
 pub(crate) struct Change {
     pub place: usize,
@@ -121,6 +124,18 @@ pub(crate) fn stands_out_in_any_light(now: &Blocks, then: &Blocks, limit: u8, ma
         differs(then) && differs(&lit_like(then, now, masks))
     };
     now.grids().into_iter().zip(then.grids()).any(is_different)
+}
+
+/// Whether something has moved: more than one place stands out, by more than a trembling camera moves an edge.
+pub(crate) fn has_moved(now: &Blocks, then: &Blocks, masks: &[Mask]) -> bool {
+    now.grids().into_iter().zip(then.grids()).any(|(now, then)| {
+        let then = lit_like(then, now, masks);
+        let is_motion = |change: &Change| {
+            let slope = now.slope(change.place).max(then.slope(change.place));
+            change.size > change.noise.max(MOTION).saturating_add(slope / 2)
+        };
+        Comparison::new(now, &then, BLOCK_LIMIT).changes().filter(is_motion).nth(1).is_some()
+    })
 }
 
 fn lit_like(grid: &Grid, other: &Grid, masks: &[Mask]) -> Grid {

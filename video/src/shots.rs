@@ -1,33 +1,23 @@
 //! Following what changes from one frame to the next, without a model.
 
 use crate::blocks::Blocks;
-use crate::noise::stands_out_in_any_light;
+use crate::noise::{has_moved, stands_out_in_any_light};
 use crate::rule::{BLOCK_LIMIT, masked};
 use crate::{Mask, Picture, Result};
 
-/// Under this limit, the least change that stands out is 13 levels. A codec's key frames change less.
-const MOTION_LIMIT: u8 = 40;
-
-/// Divides pictures into shots: runs in which nothing stands out from the noise against the first.
+/// Divides pictures into shots. By default one ends where the picture check of `guarded` would keep a frame.
+#[derive(Default)]
 pub struct Shots {
-    limit: u8,
-    /// Whether the light may change by more than the limit.
-    is_in_any_light: bool,
+    ends_at_motion: bool,
     masks: Vec<Mask>,
+    /// The size and the blocks of this shot's first picture.
     first: Option<((u32, u32), Blocks)>,
-}
-
-impl Default for Shots {
-    /// A shot ends where the picture check of `guarded` would keep a frame.
-    fn default() -> Self {
-        Self { limit: BLOCK_LIMIT, is_in_any_light: false, masks: Vec::new(), first: None }
-    }
 }
 
 impl Shots {
     /// A shot ends where something has moved outside the masks.
     pub fn between_motions(masks: &[Mask]) -> Self {
-        Self { limit: MOTION_LIMIT, is_in_any_light: true, masks: masks.into(), first: None }
+        Self { ends_at_motion: true, masks: masks.into(), first: None }
     }
 
     /// Whether the next picture starts a shot.
@@ -37,14 +27,17 @@ impl Shots {
     }
 
     pub(crate) fn starts_with(&mut self, size: (u32, u32), blocks: &Blocks) -> bool {
-        let goes_on = self.first.as_ref().is_some_and(|(own, first)| {
-            *own == size
-                && (self.is_in_any_light || blocks.means.is_within(&first.means, self.limit))
-                && !stands_out_in_any_light(blocks, first, self.limit, &self.masks)
-        });
-        if !goes_on {
+        let differs = |first: &Blocks| match self.ends_at_motion {
+            true => has_moved(blocks, first, &self.masks),
+            false => {
+                !blocks.means.is_within(&first.means, BLOCK_LIMIT)
+                    || stands_out_in_any_light(blocks, first, BLOCK_LIMIT, &self.masks)
+            }
+        };
+        let starts = self.first.as_ref().is_none_or(|(own, first)| *own != size || differs(first));
+        if starts {
             self.first = Some((size, blocks.clone()));
         }
-        !goes_on
+        starts
     }
 }

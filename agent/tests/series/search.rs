@@ -78,7 +78,7 @@ fn the_index_follows_appends_corrections_and_copies_of_the_store_and_survives_da
     let nearest =
         |store: &str| found(&desk, &format!("similar {store} --column flow --like 7,8,9 --k 1"))[0].take();
     append("store", 0, &["7", "8", "5", "7"], "");
-    assert_eq!(nearest("store"), json!(["pump", 0, 4.0]));
+    assert_eq!(nearest("store"), json!(["pump", 1, 14f64.sqrt()]));
     assert!(desk.command("cp", "-a store fork").status().unwrap().success());
     append("store", 4, &["8", "6"], "");
     append("fork", 4, &["8", "7"], "");

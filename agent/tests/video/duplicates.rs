@@ -54,10 +54,13 @@ fn edited_copies_leak_and_the_next_photograph_of_the_same_path_does_not() {
             planted.insert((format!("val/{number}-{name}"), format!("train/{number}/<b>.png")));
         }
     }
+    // The corridor's second lap passes the same door, with the camera a little to the side.
+    desk.link("train/door.jpg", &routes.join("corridor-loop/samples/18.jpg"));
+    desk.link("val/door.jpg", &routes.join("corridor-loop/samples/58.jpg"));
     let found = desk.run("duplicates train val -o page.html");
     assert_eq!(pairs(&found), planted);
     assert!(
-        found["images"] == 24 && found["duplicates"][0]["is_leak"] == true && !desk.path("store").exists()
+        found["images"] == 26 && found["duplicates"][0]["is_leak"] == true && !desk.path("store").exists()
     );
     let page = fs::read_to_string(desk.path("page.html")).unwrap();
     assert!(

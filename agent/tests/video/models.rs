@@ -193,7 +193,7 @@ fn dinov2_is_downloaded_from_its_publisher_once_or_read_from_a_folder() {
     let image = RgbImage::from_fn(224, 126, |x, y| Rgb([x as u8, 2 * y as u8, (x * y) as u8]));
     let embedding = Embedder::new(Some(desk.path("weights"))).embed(&image).unwrap();
     // The class token of `transformers`' own Dinov2Model, at unit length.
-    let expected = [0.0; 4];
+    let expected = [-0.092_336, 0.025_385, -0.037_723, -0.007_652];
     assert_close(&Vec::from_iter(embedding.content[..4].iter().map(|&value| value.into())), &expected, 1e-4);
     assert_eq!(embedding.layout.len(), 12 * 384);
 

@@ -58,9 +58,9 @@ fn the_night_links_to_the_day_at_an_uneven_pace_and_no_other_route_does() {
     assert_eq!(links_to_day(&desk, "corridor"), [None; 29]);
 }
 
-/// Twelve frames of each walk, of which the day's are stored.
+/// Twenty frames of each walk, of which the day's are stored.
 fn short_walks() -> Option<Desk> {
-    const FRAMES: Range<usize> = 30..42;
+    const FRAMES: Range<usize> = 30..50;
     let desk = desk()?;
     ["day", "night"].into_iter().for_each(|light| walk(&desk, light, FRAMES));
     desk.run("ingest store day");
@@ -76,7 +76,7 @@ fn a_linked_frame_comes_back_in_its_own_size_and_format_even_once_the_first_trip
     for input in ["clip.mp4", "small"] {
         let summary =
             desk.run(&format!("ingest store {input} --preset places --share-with day --keep-exact"));
-        assert!(summary["linked"].as_u64() >= Some(9), "{summary}");
+        assert!(summary["linked"].as_u64() >= Some(15), "{summary}");
         // What is reported is what a reader gets.
         let stream = input.trim_end_matches(".mp4");
         desk.run(&format!("export store --stream {stream} --exact -o exact-{stream}"));
@@ -99,7 +99,7 @@ fn a_linked_frame_comes_back_in_its_own_size_and_format_even_once_the_first_trip
         assert_eq!((image.width(), image.height()), (301, 170));
     }
     desk.run("export store --stream clip -o out.mp4");
-    assert_eq!(Vec::from_iter(desk.play("out.mp4").iter().map(|frame| frame.dimensions())), [(320, 200); 12]);
+    assert_eq!(Vec::from_iter(desk.play("out.mp4").iter().map(|frame| frame.dimensions())), [(320, 200); 20]);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn the_checks_that_are_named_hold_across_trips_too() {
         links_to_day(&desk, stream).into_iter().flatten().count()
     };
     // This model sees a faint person in every frame, and never a dog.
-    assert!(linked("dogs", "--always-keep dog --classes dog") >= 9);
+    assert!(linked("dogs", "--always-keep dog --classes dog") >= 15);
     assert_eq!(linked("people", "--always-keep person --score 0.1"), 0);
     assert_eq!(linked("limited", "--block-limit 60"), 0);
 }

@@ -15,7 +15,7 @@ from typing import Any
 import imagehash
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-# Each is a glob, and the step between the photographs that are copied. Those half way between them are decoys.
+# Each is a glob, and the step between the photographs that are copied. Those half way between are decoys.
 SOURCES = [
     ("routes/gardens-point/day_right/*.jpg", 14),
     ("routes/gardens-point/night_right/*.jpg", 14),
@@ -33,7 +33,9 @@ def recoded(image: Image.Image) -> Image.Image:
 
 
 def cropped(image: Image.Image, *shares: float) -> Image.Image:
-    left, top, right, bottom = (round(share * side) for share, side in zip(shares, image.size * 2, strict=True))
+    left, top, right, bottom = (
+        round(share * side) for share, side in zip(shares, image.size * 2, strict=True)
+    )
     return image.crop((left, top, right, bottom))
 
 
@@ -53,7 +55,11 @@ def plant(data: Path, out: Path) -> None:
     """A file's name is its photograph's number, and then what was done to it."""
     for folder in ("originals", "copies"):
         (out / folder).mkdir(parents=True)
-    taken = [(n % 2, file) for glob, step in SOURCES for n, file in enumerate(sorted(data.glob(glob))[:: step // 2])]
+    taken = [
+        (n % 2, file)
+        for glob, step in SOURCES
+        for n, file in enumerate(sorted(data.glob(glob))[:: step // 2])
+    ]
     for number, (is_decoy, file) in enumerate(taken):
         image = Image.open(file).convert("RGB")
         image.save(out / f"originals/{number}-original.jpg", quality=95)

@@ -54,7 +54,10 @@ pub(super) fn write(
                 // The ingest left its detector out wherever no decision needed it.
                 let found = shown.label.found.as_ref();
                 let of_ingest = found.filter(|_| options.detector.is_none()).and_then(|found| {
-                    remembered.entry(found.key).or_insert_with(|| remembered_detector(None, found.key)).as_ref()
+                    remembered
+                        .entry(found.key)
+                        .or_insert_with(|| remembered_detector(None, found.key))
+                        .as_ref()
                 });
                 let score = found.map_or(Rule::default().score, |found| found.score);
                 let model = of_ingest.or(detector.is_named().then_some(&detector));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::records::Digest;
 
 /// A query reads the nearest cells until it has seen one shot in so many, and so many shots for each that is wanted.
-const SHARE: usize = 128;
+const SHARE: usize = 80;
 const CANDIDATES: usize = 64;
 /// In a cell, a shot is its number, its time and its count of frames in eight bytes each, and then its signature.
 const SHOT_HEAD: usize = 24;

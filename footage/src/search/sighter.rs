@@ -47,7 +47,8 @@ impl<'a> Sighter<'a> {
         let reels = BTreeSet::from_iter(frames.iter().map(|frame| frame.place.reel));
         let labels: BTreeMap<_, _> = reels.into_iter().map(read).collect::<Result<_>>()?;
         let looks_anew = self.is_model_chosen() || !options.masks.is_empty();
-        let stored = |Entry { place, .. }: &Entry| labels[&place.reel].objects(place.picture).filter(|_| !looks_anew);
+        let stored =
+            |Entry { place, .. }: &Entry| labels[&place.reel].objects(place.picture).filter(|_| !looks_anew);
         let mut seen = Vec::from_iter(frames.iter().map(|frame| stored(frame).is_some_and(shows)));
 
         let (numbers, rest): (Vec<usize>, Vec<Entry>) =
@@ -58,9 +59,11 @@ impl<'a> Sighter<'a> {
         let (detector, surveys) = self.model.insert(model);
         let mut rule = Rule::default();
         rule.masks = options.masks.clone();
-        let detect = |picture: &Picture| Ok(detector.detect(&Picture::of_image(rule.masked(picture)?), FAINTEST)?);
+        let detect =
+            |picture: &Picture| Ok(detector.detect(&Picture::of_image(rule.masked(picture)?), FAINTEST)?);
         let digest = digest_of(stream, rest.iter().map(|frame| frame.place))?;
-        let shots = surveys.get(digest, || survey(&rest, pictures, &mut Shots::default(), observer, detect))?;
+        let shots =
+            surveys.get(digest, || survey(&rest, pictures, &mut Shots::default(), observer, detect))?;
         for (place, number) in numbers.into_iter().enumerate() {
             seen[number] = shows(&shots[shots.partition_point(|(first, _)| *first <= place) - 1].1);
         }
@@ -79,7 +82,8 @@ impl<'a> Sighter<'a> {
     /// `key` is that of the objects that the ingest stored, if it had a detector.
     fn start(&self, key: Option<[u8; 8]>) -> Result<(Detector, Surveys<Vec<Object>>)> {
         let cache = self.options.cache.as_deref();
-        let of_ingest = key.filter(|_| !self.is_model_chosen()).and_then(|key| remembered_detector(cache, key));
+        let of_ingest =
+            key.filter(|_| !self.is_model_chosen()).and_then(|key| remembered_detector(cache, key));
         let detector = of_ingest.unwrap_or_else(|| self.detector.clone());
         let key = ("objects", detector.prepare(&Told(self.observer))?, &self.options.masks);
         self.classes.iter().try_for_each(|class| detector.check_class(class))?;

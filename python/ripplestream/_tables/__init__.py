@@ -21,7 +21,9 @@ def to_arrow(data: Any, stored: pa.Schema | None) -> pa.Table | pa.RecordBatchRe
     """The rows to write. `stored` is the schema of the stream that they are appended to."""
     rows = _convert(data, stored)
     if isinstance(data, pd.Series | pd.DataFrame) and data.attrs:
-        rows = arrow.with_schema(rows, rows.schema.with_metadata(rows.schema.metadata | attrs_metadata(data.attrs)))
+        rows = arrow.with_schema(
+            rows, rows.schema.with_metadata(rows.schema.metadata | attrs_metadata(data.attrs))
+        )
     if isinstance(rows, pa.Table):
         # Ctrl-C is noticed between batches.
         rows = pa.Table.from_batches(rows.to_batches(1 << 18), rows.schema)

@@ -110,6 +110,13 @@ impl Frame {
         if *column_type != ColumnType::Text && self.texts.is_empty() {
             return column_type.array(words, nulls);
         }
+        // A status is often the same in every row.
+        if let ([text], None, ColumnType::Text) = (&self.texts[..], &nulls, column_type)
+            && words.iter().all(|&place| place == 0)
+            && text.len().saturating_mul(words.len()) < 1 << 31
+        {
+            return Ok(Arc::new(StringArray::new_repeated(text, words.len())));
+        }
         let text = |(row, &place): (usize, &i64)| match self.texts.get(place as usize) {
             _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Ok(None),
             text => text.map(|text| Some(text.as_str())).ok_or(Error::Corrupt("a text is out of range")),

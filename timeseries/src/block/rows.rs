@@ -14,6 +14,7 @@ pub struct BlockRows {
     rows: RecordBatch,
     /// For each purged part: the offsets at which it starts and ends, and the number of purged rows up to its end.
     gaps: Vec<(u64, u64, u64)>,
+    is_shared: bool,
 }
 
 impl BlockRows {
@@ -26,7 +27,12 @@ impl BlockRows {
                 gaps.push((offsets.start, offsets.end, purged));
             }
         }
-        Self { rows, gaps }
+        Self { rows, gaps, is_shared: block.parts.len() > 1 }
+    }
+
+    /// Whether it has the rows of several streams.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
     }
 
     /// Those that it still has.

@@ -8,9 +8,10 @@ mod words;
 
 use arrow_array::{RecordBatch, UInt32Array};
 use arrow_schema::{DataType, Field};
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use self::pairing::{Key, pair};
+use self::pairing::{Key, lone_pairs, pair};
 use self::words::{Texts, Words};
 use crate::column_type::ColumnType;
 use crate::rule::Rule;
@@ -36,6 +37,9 @@ const SOURCES: [&str; 16] = [
     "station",
     "topic",
 ];
+
+/// Fewer rows than this are not worth another thread.
+const PIECE: usize = 1 << 13;
 
 /// What a new row is to a stream. The numbers are those of held rows, in the order in which they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,8 +79,8 @@ pub struct Comparison {
     /// The different times of the new rows in order, and how many held rows have each.
     times: Vec<i64>,
     held_at: Vec<u32>,
-    /// Each column that says where every new row comes from, and its words.
-    sources: Vec<(usize, FxHashSet<i64>)>,
+    /// Each column that says where every new row comes from, and its words if they are few.
+    sources: Vec<(usize, Option<FxHashSet<i64>>)>,
 }
 
 struct Column {
@@ -109,6 +113,34 @@ fn names_a_source(field: &Field) -> bool {
     }
 }
 
+/// The different ones of some words, in order.
+fn distinct(words: &[i64]) -> Vec<i64> {
+    let mut words = words.to_vec();
+    // This sort is quick on runs that are in order already, as each sensor's times are.
+    words.par_sort();
+    words.dedup();
+    words
+}
+
+/// The different ones of some words, unless there are very many, as in a column that numbers the rows.
+fn few(words: &[i64]) -> Option<FxHashSet<i64>> {
+    let mut set = FxHashSet::default();
+    words.iter().all(|&word| !set.insert(word) || set.len() < PIECE).then_some(set)
+}
+
+/// Finds times among those that are `known`, in order. The next is most often the last again, or the one after it.
+fn finder(known: &[i64]) -> impl FnMut(i64) -> Option<usize> {
+    let mut last = 0;
+    move |time| {
+        if time < *known.first()? {
+            return None;
+        }
+        let near = [last + 1, last].into_iter().find(|&place| known.get(place) == Some(&time));
+        last = near.or_else(|| known.binary_search(&time).ok())?;
+        Some(last)
+    }
+}
+
 impl Comparison {
     /// Of these new rows, with no held ones yet.
     pub fn new(rows: &RecordBatch) -> Result<Self> {
@@ -129,12 +161,10 @@ impl Comparison {
         let mut new = Words::default();
         new.extend(rows, &columns, &texts)?;
 
-        let mut times = new.column(time).to_vec();
-        times.sort_unstable();
-        times.dedup();
+        let times = distinct(new.column(time));
         let sources = (0..columns.len())
             .filter(|&column| names_a_source(schema.field(column)) && new.is_full(column))
-            .map(|column| (column, new.column(column).iter().copied().collect()))
+            .map(|column| (column, few(new.column(column))))
             .collect();
         let held_at = vec![0; times.len()];
         let (held, rules_of, rules) = Default::default();
@@ -149,20 +179,24 @@ impl Comparison {
         precision: &Precision,
     ) -> Result<Vec<u32>> {
         let words = |column: usize| self.texts.words(&self.columns[column].column_type, rows.column(column));
-        let mut taken = Vec::new();
-        for (row, time) in words(self.time)?.iter().enumerate().filter(|(row, _)| is_free(*row)) {
-            if let Ok(place) = self.times.binary_search(time) {
+        let (mut taken, mut find) = (Vec::new(), finder(&self.times));
+        for (row, &time) in words(self.time)?.iter().enumerate().filter(|(row, _)| is_free(*row)) {
+            if let Some(place) = find(time) {
                 self.held_at[place] += 1;
                 taken.push(row as u32);
             }
         }
-        for (column, wanted) in &self.sources {
+        for (column, wanted) in self.sources.iter().filter_map(|(column, few)| Some((column, few.as_ref()?)))
+        {
             let (own, nulls) = (words(*column)?, rows.column(*column).logical_nulls());
             let is_unknown = |row: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
             taken.retain(|&row| is_unknown(row as usize) || wanted.contains(&own[row as usize]));
         }
-        if !taken.is_empty() {
-            let rows = arrow_select::take::take_record_batch(rows, &UInt32Array::from(taken.clone()))?;
+        if let Some((&first, &last)) = taken.first().zip(taken.last()) {
+            let rows = match (last - first) as usize + 1 == taken.len() {
+                true => rows.slice(first as usize, taken.len()),
+                false => arrow_select::take::take_record_batch(rows, &UInt32Array::from(taken.clone()))?,
+            };
             self.held.extend(&rows, &self.columns, &self.texts)?;
             self.rules_of.resize(self.held.rows(), self.rules.len() as u32);
             let rule = |(column, bound): (&Column, &Bound)| {
@@ -187,7 +221,17 @@ impl Comparison {
 
         let mut is_taken = vec![false; self.held.rows()];
         let exact = Vec::from_iter((0..self.columns.len()).filter(|&column| self.is_exact(column)));
-        let [new, held] = self.keys(&exact, &verdicts, &is_taken);
+        let [mut new, held] = self.keys(&exact, &verdicts, &is_taken);
+        // Most rows have one candidate, and those are quickest to compare in the order of the table.
+        let lone = lone_pairs(&mut new, &held, verdicts.len());
+        verdicts.par_iter_mut().zip(&lone).enumerate().with_min_len(PIECE).for_each(
+            |(new, (verdict, held))| {
+                *verdict = held.map_or(Verdict::New, |held| self.agreement(new, held as usize, is_crowded));
+            },
+        );
+        for (verdict, held) in verdicts.iter().zip(lone) {
+            held.into_iter().for_each(|held| is_taken[held as usize] = *verdict != Verdict::New);
+        }
         pair(&new, &held, &mut is_taken, |new, held| {
             verdicts[new] = self.agreement(new, held, is_crowded);
             verdicts[new] != Verdict::New
@@ -244,8 +288,9 @@ impl Comparison {
 
     /// Whether a new row has a value that is near the held one, and not equal to it. A copy of what was read has none.
     pub fn is_finer(&self, new: usize, held: usize) -> bool {
-        (0..self.columns.len()).any(|column| {
-            self.new.column(column)[new] != self.held.column(column)[held]
+        self.rules[self.rules_of[held] as usize].iter().enumerate().any(|(column, rule)| {
+            !rule.bound.is_exact()
+                && self.new.column(column)[new] != self.held.column(column)[held]
                 && self.likeness(column, new, held) == Likeness::Same
         })
     }
@@ -258,11 +303,19 @@ impl Comparison {
             && self.held.is_full(column)
     }
 
-    /// Those of the new rows without a verdict, and of the held rows that are not taken.
+    /// Those of the new rows without a verdict whose times are held, and of the held rows that are not taken.
     fn keys(&self, columns: &[usize], verdicts: &[Verdict], is_taken: &[bool]) -> [Vec<Key>; 2] {
-        let open = (0..verdicts.len()).filter(|&row| verdicts[row] == Verdict::New);
+        let (times, mut find) = (self.new.column(self.time), finder(&self.times));
+        let is_open = |&row: &usize| {
+            verdicts[row] == Verdict::New && find(times[row]).is_some_and(|place| self.held_at[place] > 0)
+        };
+        let open = Vec::from_iter((0..verdicts.len()).filter(is_open));
+        if open.is_empty() {
+            return Default::default();
+        }
         let free = (0..is_taken.len()).filter(|&row| !is_taken[row]);
-        [self.new.keys(open, self.time, columns), self.held.keys(free, self.time, columns)]
+        let of_new = || self.new.keys(open.into_iter(), self.time, columns);
+        rayon::join(of_new, || self.held.keys(free, self.time, columns)).into()
     }
 
     fn agreement(&self, new: usize, held: usize, is_crowded: bool) -> Verdict {
@@ -292,7 +345,8 @@ impl Comparison {
             return Likeness::Fills;
         }
         let rule = &self.rules[self.rules_of[held] as usize][column];
-        let is_near = || rule.allows(self.new.column(column)[new], self.held.column(column)[held]);
+        let (own, other) = (self.new.column(column)[new], self.held.column(column)[held]);
+        let is_near = || own == other || rule.allows(own, other);
         if is_new == is_held && (!is_new || is_near()) { Likeness::Same } else { Likeness::Differs }
     }
 }

@@ -37,3 +37,20 @@ pub(super) fn pair(
         }
     }
 }
+
+/// For each of so many new rows, the held row of its key, if each is the only one with that key. Those new rows, and
+/// any without a candidate, leave the list.
+pub(super) fn lone_pairs(new: &mut Vec<Key>, held: &[Key], rows: usize) -> Vec<Option<u32>> {
+    let (mut partners, mut others) = (vec![None; rows], Vec::new());
+    let mut candidates = held.chunk_by(|a, b| a.0 == b.0).peekable();
+    for group in new.chunk_by(|a, b| a.0 == b.0) {
+        while candidates.next_if(|same| same[0].0 < group[0].0).is_some() {}
+        match (group, candidates.next_if(|same| same[0].0 == group[0].0)) {
+            ([(_, row)], Some([(_, other)])) => partners[*row] = Some(*other as u32),
+            (_, Some(_)) => others.extend(group),
+            (_, None) => {}
+        }
+    }
+    *new = others;
+    partners
+}

@@ -4,10 +4,11 @@ use std::hash::Hasher;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHasher};
 
-use super::Column;
 use super::pairing::Key;
+use super::{Column, PIECE};
 use crate::Result;
 use crate::column_type::ColumnType;
 
@@ -56,14 +57,17 @@ pub(super) struct Words(Vec<(Vec<i64>, Vec<bool>)>);
 impl Words {
     pub fn extend(&mut self, rows: &RecordBatch, columns: &[Column], texts: &Texts) -> Result<()> {
         self.0.resize_with(columns.len(), Default::default);
-        for (((words, present), array), column) in self.0.iter_mut().zip(rows.columns()).zip(columns) {
-            words.extend(texts.words(&column.column_type, array)?);
-            match array.logical_nulls() {
-                Some(nulls) => present.extend(&nulls),
-                None => present.resize(words.len(), true),
-            }
-        }
-        Ok(())
+        let each = self.0.par_iter_mut().zip(rows.columns()).zip(columns);
+        each.with_min_len(PIECE.div_ceil(rows.num_rows().max(1))).try_for_each(
+            |(((words, present), array), column)| {
+                words.extend(texts.words(&column.column_type, array)?);
+                match array.logical_nulls() {
+                    Some(nulls) => present.extend(&nulls),
+                    None => present.resize(words.len(), true),
+                }
+                Ok(())
+            },
+        )
     }
 
     pub fn rows(&self) -> usize {

@@ -13,6 +13,8 @@ pub struct Pattern<'a> {
     pub(super) values: &'a [f64],
     pub(super) normalize: bool,
     standard: Standard,
+    /// The values as they are compared.
+    pub(super) compared: Vec<f64>,
     pub(super) signature: Vec<(Range<usize>, f64)>,
 }
 
@@ -45,13 +47,13 @@ impl<'a> Pattern<'a> {
     /// There must be at least one value. With `normalize`, shapes are compared, whatever their level and scale.
     pub fn new(values: &'a [f64], normalize: bool) -> Self {
         let (standard, parts) = (Standard::of(values, normalize), PARTS.min(values.len()));
+        let compared = Vec::from_iter(values.iter().map(|&value| standard.apply(value)));
         let coefficient = |part: usize| {
             let rows = part * values.len() / parts..(part + 1) * values.len() / parts;
-            let total: f64 = values[rows.clone()].iter().map(|&value| standard.apply(value)).sum();
-            let mean = total / rows.len() as f64;
+            let mean = compared[rows.clone()].iter().sum::<f64>() / rows.len() as f64;
             (rows, mean)
         };
-        Self { values, normalize, standard, signature: (0..parts).map(coefficient).collect() }
+        Self { values, normalize, standard, signature: (0..parts).map(coefficient).collect(), compared }
     }
 
     /// The square of its distance to a window, unless that is above `limit`.

@@ -70,16 +70,48 @@ impl<'a> Piece<'a> {
             (window as f64).sqrt() * if pattern.normalize { 1e-5 } else { self.rounding + own_rounding };
         let loosened = |limit: f64| (limit.sqrt() * (1.0 + 1e-9) + slack).powi(2);
         let mut loose = loosened(limit);
-        for (place, bound) in bounds.into_iter().enumerate() {
-            if bound > loose {
-                continue;
-            }
+        let moments = self.moments.as_ref().map(|(means, scales)| (self.origin, &means[..], &scales[..]));
+        let mut from = 0;
+        while let Some(place) = next_near(&pattern.compared, self.values, moments, (&bounds, from), loose) {
             if let Some(square) = pattern.square_to(&self.values[place..place + window], limit) {
                 limit = found(place, square);
                 loose = loosened(limit);
             }
+            from = place + 1;
         }
     }
+}
+
+/// The first window from a place on that neither its bound nor a quick comparison puts past a limit. For shapes,
+/// `moments` has the origin, and each window's mean and scale.
+#[multiversion(targets("x86_64+avx2"))]
+fn next_near(
+    pattern: &[f64],
+    values: &[f64],
+    moments: Option<(f64, &[f64], &[f64])>,
+    (bounds, from): (&[f64], usize),
+    limit: f64,
+) -> Option<usize> {
+    const LANES: usize = 16;
+    let runs = pattern.as_chunks::<LANES>().0;
+    'windows: for (place, &bound) in bounds.iter().enumerate().skip(from) {
+        if bound > limit {
+            continue;
+        }
+        let (origin, mean, scale) = moments.map_or((0.0, 0.0, 1.0), |it| (it.0, it.1[place], it.2[place]));
+        let mut sums = [0.0; 4];
+        for (own, wanted) in values[place..].as_chunks::<LANES>().0.iter().zip(runs) {
+            for lane in 0..LANES {
+                let gap = (own[lane] - origin - mean) * scale - wanted[lane];
+                sums[lane % 4] += gap * gap;
+            }
+            if (sums[0] + sums[2]) + (sums[1] + sums[3]) > limit {
+                continue 'windows;
+            }
+        }
+        return Some(place);
+    }
+    None
 }
 
 #[multiversion(targets("x86_64+avx2"))]

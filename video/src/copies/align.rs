@@ -13,6 +13,8 @@ const STEPS: usize = 8;
 const DAMPING: f32 = 0.7;
 /// A step of less than this share of a pixel is the last.
 const SETTLED: f32 = 0.03;
+/// The share of a picture to which a true copy's warp is found.
+const EXACT: f32 = 0.006;
 
 /// An affine map from shares of the part's width and height to shares of the whole's. Each row gives one.
 #[derive(Clone, Copy)]
@@ -25,6 +27,17 @@ impl Warp {
 
     pub fn apply(&self, x: f32, y: f32) -> [f32; 2] {
         self.0.map(|[a, b, c]| a * x + b * y + c)
+    }
+
+    /// Whether an editor would make it: an upright window within the picture, or a turn about the middle. A second
+    /// photograph from the same spot is a little off in both ways.
+    pub fn is_edit(&self) -> bool {
+        let [[width, across, _], [down, height, _]] = self.0;
+        let is_upright = across.abs() <= EXACT * width && down.abs() <= EXACT * height;
+        let corners = [self.apply(0.0, 0.0), self.apply(1.0, 1.0)];
+        let is_within =
+            corners.as_flattened().iter().all(|share| (-2.0 * EXACT..=1.0 + 2.0 * EXACT).contains(share));
+        (is_upright && is_within) || self.apply(0.5, 0.5).iter().all(|share| (share - 0.5).abs() <= EXACT)
     }
 
     /// This one after a small change to the part's own coordinates.

@@ -94,5 +94,5 @@ fn fits(whole: &Plane, part: &Plane, mut warp: Warp) -> bool {
         wiped < 2 && change > DIFFERENT * (TILE * TILE) as f32
     };
     let tiles = (side / TILE).pow(2);
-    (0..tiles).filter(differs).count() as f32 <= OVERLAID * tiles as f32
+    warp.is_edit() && (0..tiles).filter(differs).count() as f32 <= OVERLAID * tiles as f32
 }

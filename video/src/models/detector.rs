@@ -97,7 +97,9 @@ impl Detector {
     fn load(&self, listener: &dyn Listener) -> Result<Arc<dyn Detect>> {
         runtime::environment()?;
         let (path, description) = match &self.origin {
-            Origin::File(path) if Description::is_one(path) => Description::read(path).map(|(path, it)| (path, Some(it)))?,
+            Origin::File(path) if Description::is_one(path) => {
+                Description::read(path).map(|(path, it)| (path, Some(it)))?
+            }
             Origin::File(path) => (path.clone(), None),
             _ => (hub::SSD.fetch(listener)?, None),
         };

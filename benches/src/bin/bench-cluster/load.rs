@@ -37,7 +37,8 @@ impl Load {
         let pictures = files.iter().map(decode).collect::<Result<Vec<_>>>()?;
         let mut options = Options::default();
         (options.rule.preset, options.detector) = (Preset::Semantic, Some(bench.path("detector.onnx")));
-        options.trust_workers = true;
+        // No frame is then too far from the others to need the detector.
+        (options.rule.threshold, options.rule.match_counts) = (Some(2.0), true);
         let first = Frame::new(pictures.first().context("the drive has no frames")?.clone());
         let analyser =
             Analyser::new(&options.rule, &Detector::new(options.detector.clone()), None, &first, &())?;

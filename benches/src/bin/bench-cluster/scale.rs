@@ -88,7 +88,7 @@ fn cluster(
     drop(initiator);
 
     let mut options = load.options.clone();
-    options.cluster = Some(rig.server()?);
+    (options.cluster, options.trust_workers) = (Some(rig.server()?), true);
     load.dedup(workers, &options)?;
     let (links, rate) = load.dedup(frames, &options)?;
     ensure!(links == load.dedup(frames, &load.options)?.0, "the links are not those of a local run");

@@ -6,13 +6,16 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use ripplestream_benches::{Bench, number};
 use serde_json::{Value, json};
 
 use crate::cases::files;
 use crate::table::BOUNDS;
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 /// The header of the traffic table, and the lines of some of its sensors for each day.
 fn days(bench: &Bench, sensors: usize) -> Result<(String, Vec<String>)> {
@@ -26,6 +29,21 @@ fn days(bench: &Bench, sensors: usize) -> Result<(String, Vec<String>)> {
         }
     }
     Ok((header, days.into_values().collect()))
+}
+
+/// The same of a generated sensor that has a row for each second, in the traffic table's bounded columns.
+fn seconds() -> Result<(String, Vec<String>)> {
+    let (mut rng, mut speed) = (ChaCha8Rng::seed_from_u64(1), 60.0f64);
+    let mut row = |second: i64| {
+        speed = (speed + rng.random_range(-0.5..0.5)).clamp(10.0, 120.0);
+        let (time, count, taken) =
+            (Timestamp::from_second(1_400_000_000 + second)?, rng.random_range(0..20), 3600.0 / speed);
+        Ok(format!("{time},{speed:.1},{count},{taken:.0},{:.0}\n", taken + rng.random_range(-2.0..2.0)))
+    };
+    let days = (0..51)
+        .map(|day| (day * 86_400..(day + 1) * 86_400).map(&mut row).collect())
+        .collect::<Result<_>>()?;
+    Ok(("time,avgSpeed,vehicleCount,avgMeasuredTime,medianMeasuredTime\n".into(), days))
 }
 
 /// The least seconds of ingesting `new.csv` into a copy of a store, or into none, and its summary.
@@ -44,11 +62,12 @@ fn time(bench: &Bench, store: Option<&str>, flags: &str) -> Result<(f64, Value)>
 pub fn measure(bench: &mut Bench) -> Result<()> {
     let mut rows = Vec::new();
     for (shape, sensors, key) in [
-        ("one sensor", 1, ""),
-        ("a long table", 449, ""),
-        ("a stream for each sensor", 449, "--key REPORT_ID"),
+        ("one sensor", Some(1), ""),
+        ("a row a second", None, ""),
+        ("a long table", Some(449), ""),
+        ("a stream for each sensor", Some(449), "--key REPORT_ID"),
     ] {
-        let (header, days) = days(bench, sensors)?;
+        let (header, days) = sensors.map_or_else(seconds, |sensors| days(bench, sensors))?;
         let save = |name: &str, days: &[String]| {
             fs::write(bench.path(name), [header.clone(), days.concat()].concat())
         };
