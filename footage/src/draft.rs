@@ -247,8 +247,8 @@ impl New {
             // The model can find its objects again, so they must not make the store larger than the source.
             let room = (self.source_bytes + self.source_bytes / 200).saturating_sub(reel.bytes() as u64);
             let fits = self.analyser.has_callers_objects() || to_bytes(&objects).len() as u64 <= room;
-            self.found.objects = objects;
-            let found = (fits && !self.found.objects.is_empty()).then_some(self.found);
+            self.found.objects = if fits { objects } else { Vec::new() };
+            let found = (!self.sightings.is_empty()).then_some(self.found);
             let label = ReelLabel { borrows_key, ..ReelLabel::of(stream, frames, found) };
             let reel = put_reel(label, &reel, &mut dictionary.lender, &self.analyser, transaction)?;
             for (picture, &i) in stored.iter().enumerate() {

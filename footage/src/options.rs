@@ -151,11 +151,21 @@ impl Options {
         !self.rule.allows_loss() && [0, DEFAULT_CRF].contains(&self.crf)
     }
 
-    /// How a write's footage could have been smaller.
+    /// How a write's footage could have been smaller, or what it has given up to be so small.
     pub(crate) fn advice(&self) -> Option<String> {
-        let advice =
-            "footage is kept exactly; --preset=guarded or semantic saves more, by replacing similar frames";
-        self.is_exact().then(|| advice.into())
+        let advice = match self.rule.preset {
+            Preset::Places if self.share_with.is_empty() => {
+                "to link a later trip to this one, name it in --share-with"
+            }
+            Preset::Places => {
+                "a linked frame shows the earlier trip, so whatever differs between the trips is lost from it"
+            }
+            _ if self.is_exact() => {
+                "footage is kept exactly; --preset=guarded or semantic saves more, by replacing similar frames"
+            }
+            _ => return None,
+        };
+        Some(advice.into())
     }
 
     fn read_crf(&mut self, given: Given) -> ripplestream_settings::Result<()> {

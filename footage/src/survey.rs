@@ -39,7 +39,7 @@ pub(crate) fn survey<T: Send>(
     pictures.expect(runs.iter().map(|run| run[0].place));
     let (mut surveyed, mut waiting, mut first) = (Vec::new(), Vec::new(), 0);
     for run in runs {
-        let picture = Picture::of_image(pictures.get(run[0].place)?.picture.to_rgb()?);
+        let picture = Picture::of_image(pictures.get(run[0].place)?.picture.to_visible()?);
         let room = (WAITING_PIXELS / picture.pixels()).clamp(2, 8 * rayon::current_num_threads());
         if shots.starts(&picture)? {
             waiting.push((first, picture));

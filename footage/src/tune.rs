@@ -39,6 +39,9 @@ impl Recordings {
         let mut options: Options = request.options.get();
         options.name_a_preset();
         options.check()?;
+        if options.rule.preset == Preset::Places {
+            return Err(Error::Usage("places has no limit to tune; try guarded or semantic".into()));
+        }
         let limits = limits(&options, request.plain_limits("footage")?)?;
         Ok(Self {
             clips: clips(request.sample.unwrap_or(FRAMES))?,

@@ -16,9 +16,11 @@ use tempfile::NamedTempFile;
 
 use crate::tally::to_bytes;
 
-/// Past this size, the files that were written longest ago are deleted. Each counts as at least `LEAST_BYTES`.
+/// Past this size, the files that were written longest ago are deleted. Each counts as at least `LEAST_BYTES`,
+/// or less if it is an index, of which a search makes one for each stream of a fleet.
 const MAX_BYTES: u64 = 2 << 30;
 const LEAST_BYTES: u64 = 512 << 10;
+const LEAST_INDEX_BYTES: u64 = 16 << 10;
 const PRIVATE: u32 = 0o700;
 /// How the name of a search's index ends.
 const INDEX: &str = ".index";
@@ -136,7 +138,8 @@ pub fn trim(folder: &Path) -> io::Result<()> {
     files.sort();
     let mut total = 0;
     for (_, bytes, path) in files.iter().rev() {
-        total += LEAST_BYTES.max(*bytes);
+        let least = if is_index(&path.to_string_lossy()) { LEAST_INDEX_BYTES } else { LEAST_BYTES };
+        total += least.max(*bytes);
         if total > MAX_BYTES {
             // Another process may have got there first.
             let _ = fs::remove_file(path);

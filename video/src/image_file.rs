@@ -6,7 +6,7 @@ use std::panic::{self, UnwindSafe};
 use image::codecs::png::PngDecoder;
 use image::codecs::webp::WebPDecoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, RgbImage};
 
 use crate::error::Context;
 use crate::picture::check_size;
@@ -67,6 +67,25 @@ pub(crate) fn decode(bytes: &[u8], format: ImageFormat) -> Result<DynamicImage> 
         let mut image = DynamicImage::from_decoder(decoder)?;
         image.apply_orientation(orientation);
         Ok(image)
+    })
+}
+
+/// What there is to see in a picture that 8-bit RGB would hide: it is laid on grey, and a deep one gets the whole range.
+pub(crate) fn visible(image: &DynamicImage) -> RgbImage {
+    let colour = image.color();
+    let pixels = image.to_rgba16();
+    let levels = || pixels.pixels().flat_map(|pixel| &pixel.0[..3]).copied();
+    let (low, high) = match (levels().min(), levels().max()) {
+        (Some(low), Some(high)) if low < high && colour.bytes_per_pixel() > colour.channel_count() => {
+            (low, high)
+        }
+        _ => (0, u16::MAX),
+    };
+    RgbImage::from_fn(image.width(), image.height(), |x, y| {
+        let [channels @ .., alpha] = pixels[(x, y)].0;
+        let cover = f32::from(alpha) / f32::from(u16::MAX);
+        let share = |level: u16| f32::from(level - low) / f32::from(high - low);
+        channels.map(|level| (255.0 * (share(level) * cover + 0.5 * (1.0 - cover))).round() as u8).into()
     })
 }
 

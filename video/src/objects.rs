@@ -48,15 +48,15 @@ impl Rule {
     /// Scores flicker around any threshold. So what one frame shows clearly need only be faint in the other.
     /// Unlike hysteresis over time, this depends on the two frames alone, however far apart they are.
     pub(crate) fn same_objects(&self, a: &[Object], b: &[Object]) -> bool {
-        self.are_among(a, b) && self.are_among(b, a)
+        self.are_among(a, b) && self.are_among(b, a) && self.same_boxes(a, b)
     }
 
     /// Whether each object that counts in one frame is at about the same place in the other.
-    pub(crate) fn same_boxes(&self, a: &[Object], b: &[Object]) -> bool {
+    fn same_boxes(&self, a: &[Object], b: &[Object]) -> bool {
+        let Some(least) = self.box_overlap else { return true };
         let stays = |object: &Object, those: &[Object]| {
-            let is_near = |other: &Object| {
-                object.bounds.zip(other.bounds).is_none_or(|(a, b)| overlap(a, b) >= self.box_overlap())
-            };
+            let is_near =
+                |other: &Object| object.bounds.zip(other.bounds).is_none_or(|(a, b)| overlap(a, b) >= least);
             those.iter().any(|other| other.is(&object.label) && is_near(other))
         };
         let all_stay = |these: &[Object], those| these.iter().all(|it| !self.counts(it) || stays(it, those));

@@ -122,6 +122,17 @@ impl Picture {
         }
     }
 
+    /// As [`to_rgb`](Self::to_rgb), for telling pictures apart. What is transparent is grey, and a file of more than
+    /// 8 bits is stretched to full contrast, since depth and thermal cameras use a small part of their range.
+    pub fn to_visible(&self) -> Result<Arc<RgbImage>> {
+        match &self.form {
+            Form::File(bytes, format) if Header::read(bytes)?.is_more_than_rgb => {
+                Ok(Arc::new(image_file::visible(&image_file::decode(bytes, *format)?)))
+            }
+            _ => self.to_rgb(),
+        }
+    }
+
     /// The image file that the picture came from, or else a PNG of it.
     pub fn to_file(&self) -> Result<Arc<[u8]>> {
         if let Some(bytes) = self.file() {

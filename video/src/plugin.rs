@@ -53,7 +53,7 @@ impl Plugin for FramePlugin {
         let rule = &self.0;
         let objects_agree = match (&frame.sighting, &kept.sighting) {
             (Some(seen), Some(kept)) => seen.objects().is_none_or(|seen| {
-                let agree = |kept: Vec<_>| rule.same_objects(&seen, &kept) && rule.same_boxes(&seen, &kept);
+                let agree = |kept: Vec<_>| rule.same_objects(&seen, &kept);
                 !rule.must_keep(&seen) && kept.objects().is_none_or(agree)
             }),
             (seen, _) => seen.is_none(),

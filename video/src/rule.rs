@@ -49,7 +49,8 @@ impl FromStr for Preset {
 #[non_exhaustive]
 pub struct Rule {
     /// Replace similar frames: `guarded` keeps whatever stands out from the noise, `semantic` compares objects and GIST and saves
-    /// more, and `places` links to the same place in the streams that are shared with. Without one, ingest keeps footage exactly, unless a check or a CRF implies `guarded`.
+    /// more, and `places` links to the same place in the streams that are shared with, and loses what differs
+    /// between the trips. Without one, ingest keeps footage exactly, unless a check or a CRF implies `guarded`.
     pub preset: Preset,
     /// How far the mean of any 8x8 block may move in R, G or B, out of 255. It is 24 under `guarded`. The least
     /// change that counts as more than noise goes with it.
@@ -70,8 +71,7 @@ pub struct Rule {
     /// Compare how many objects there are of each class too.
     #[option(heading = "Objects in video")]
     pub match_counts: bool,
-    /// How much an object's boxes in two frames must overlap, as a share of their union. It is 0.3 under `semantic`, and
-    /// otherwise 0.
+    /// How much an object's boxes in two frames must overlap, as a share of their union. By default they need not.
     #[option(value = "SHARE", heading = "Objects in video")]
     pub box_overlap: Option<f32>,
     /// Never replace a frame that shows one of these classes.
@@ -154,10 +154,6 @@ impl Rule {
         self.threshold.or(matches!(self.preset, Preset::Semantic | Preset::Places).then_some(0.15))
     }
 
-    pub(crate) fn box_overlap(&self) -> f32 {
-        self.box_overlap.unwrap_or(if self.preset == Preset::Semantic { 0.3 } else { 0.0 })
-    }
-
     fn set_masks(&mut self, given: Given) -> ripplestream_settings::Result<()> {
         Mask::list(given).map(|masks| self.masks = masks)
     }
@@ -169,7 +165,7 @@ impl Rule {
 
     /// Whether any setting says how they are compared.
     pub(crate) fn compares_objects(&self) -> bool {
-        self.match_counts || !self.classes.is_empty() || self.box_overlap.is_some_and(|share| share > 0.0)
+        self.match_counts || !self.classes.is_empty() || self.box_overlap.is_some()
     }
 
     /// The lowest score that bears on any decision. Below a tenth, a detector sees everything everywhere.

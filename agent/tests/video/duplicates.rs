@@ -103,6 +103,48 @@ fn inputs_are_trees_files_or_lists_and_a_bad_image_is_named_and_left_out() {
 }
 
 #[test]
+fn a_logo_leaves_a_copy_and_another_digit_does_not() {
+    let desk = Desk::new();
+    // Seven signs in a frame, each a bar that stands or lies.
+    let plate = |lying: u32| {
+        RgbImage::from_fn(256, 128, |x, y| {
+            let (sign, across) = (x / 32, x % 32);
+            let is_bar = if sign == lying {
+                (60..68).contains(&y) && across > 4
+            } else {
+                (12..20).contains(&across) && (48..80).contains(&y)
+            };
+            let is_frame = !(6..250).contains(&x) || !(6..122).contains(&y);
+            [if is_frame || (is_bar && sign > 0) { 0 } else { 255 }; 3].into()
+        })
+    };
+    desk.save("in/a.png", &plate(2));
+    desk.save("in/b.png", &plate(3));
+    let mut marked = plate(2);
+    imageops::replace(&mut marked, &RgbImage::new(24, 10), 200, 100);
+    desk.save("in/c.png", &marked);
+    assert_eq!(
+        pairs(&desk.run("duplicates in --embedder gist")),
+        [("in/c.png".into(), "in/a.png".into())].into()
+    );
+}
+
+#[test]
+fn pictures_that_differ_only_in_their_transparency_or_in_a_few_of_sixteen_bits_are_no_copies() {
+    let desk = Desk::new();
+    fs::create_dir(desk.path("in")).unwrap();
+    for (name, (across, down)) in [("a", (1, 0)), ("b", (0, 1)), ("c", (1, 0))] {
+        let is_inked = |x: u32, y: u32| (x * across + y * down) / 8 % 2;
+        let icon = image::RgbaImage::from_fn(64, 64, |x, y| [0, 0, 0, 255 * is_inked(x, y) as u8].into());
+        icon.save(desk.path(&format!("in/icon-{name}.png"))).unwrap();
+        let depth = |x, y| image::Luma([1030 + (x / 20 + 40 * is_inked(x / 3, y / 3)) as u16]);
+        image::ImageBuffer::from_fn(64, 64, depth).save(desk.path(&format!("in/depth-{name}.png"))).unwrap();
+    }
+    let expected = ["depth", "icon"].map(|kind| (format!("in/{kind}-c.png"), format!("in/{kind}-a.png")));
+    assert_eq!(pairs(&desk.run("duplicates in --embedder gist")), expected.into());
+}
+
+#[test]
 fn a_set_is_exported_without_its_copies_and_with_its_labels() {
     let desk = Desk::new();
     let coco = |ids: &[u64]| {

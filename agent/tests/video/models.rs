@@ -67,7 +67,7 @@ fn a_box_that_has_moved_away_keeps_its_frame() {
         });
         video::dedup(footage(&vec![flat([0; 3]); 3]).annotated(annotations), &options, &()).unwrap().links
     };
-    assert_eq!([None, Some(0.0), Some(0.9)].map(links_at), [[0, 0, 2], [0, 0, 0], [0, 1, 2]]);
+    assert_eq!([None, Some(0.3), Some(0.9)].map(links_at), [[0, 0, 0], [0, 0, 2], [0, 1, 2]]);
 }
 
 #[test]

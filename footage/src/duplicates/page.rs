@@ -9,6 +9,7 @@ use ripplestream_errors::Result;
 use ripplestream_store::Observer;
 use ripplestream_streams::report::page;
 use ripplestream_streams::text::count;
+use ripplestream_video::Picture;
 
 use super::photos::open;
 use super::{Duplicate, Duplicates};
@@ -51,7 +52,7 @@ fn group(number: usize, copies: &[Duplicate]) -> Result<Markup> {
 }
 
 fn figure(path: &Path, remark: Markup) -> Result<Markup> {
-    let picture = open(path)?;
+    let picture = Picture::of_image(open(path)?.to_visible()?);
     let ((width, height), jpeg) = (picture.size()?, BASE64_STANDARD.encode(picture.to_thumbnail(THUMBNAIL)?));
     Ok(html! {
         figure {

@@ -43,7 +43,7 @@ impl Photos {
         let read = |(number, ImageFile { path, set }): (usize, ImageFile)| {
             observer.step(FRAME_WORK)?;
             let image = match open(&path)
-                .and_then(|picture| Ok(picture.to_rgb().map_err(|it| it.at(path.display()))?))
+                .and_then(|picture| Ok(picture.to_visible().map_err(|it| it.at(path.display()))?))
             {
                 Ok(image) => image,
                 Err(fault) => return Ok(Err(fault)),

@@ -28,7 +28,7 @@ pub(super) struct Indexer<'a> {
 
 impl Indexer<'_> {
     pub fn signature(&self, picture: &Picture) -> Result<Direction> {
-        Ok(Direction::of(self.embedder.embed(&*picture.to_rgb()?)?.content))
+        Ok(Direction::of(self.embedder.embed(&*picture.to_visible()?)?.content))
     }
 
     /// Reads a stream's index, which is first made or mended if it has to be.

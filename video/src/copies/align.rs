@@ -32,12 +32,16 @@ impl Warp {
     /// Whether an editor would make it: an upright window within the picture, or a turn about the middle. A second
     /// photograph from the same spot is a little off in both ways.
     pub fn is_edit(&self) -> bool {
-        let [[width, across, _], [down, height, _]] = self.0;
-        let is_upright = across.abs() <= EXACT * width && down.abs() <= EXACT * height;
         let corners = [self.apply(0.0, 0.0), self.apply(1.0, 1.0)];
         let is_within =
             corners.as_flattened().iter().all(|share| (-2.0 * EXACT..=1.0 + 2.0 * EXACT).contains(share));
-        (is_upright && is_within) || self.apply(0.5, 0.5).iter().all(|share| (share - 0.5).abs() <= EXACT)
+        (self.is_upright() && is_within)
+            || self.apply(0.5, 0.5).iter().all(|share| (share - 0.5).abs() <= EXACT)
+    }
+
+    pub fn is_upright(&self) -> bool {
+        let [[width, across, _], [down, height, _]] = self.0;
+        across.abs() <= EXACT * width && down.abs() <= EXACT * height
     }
 
     /// This one after a small change to the part's own coordinates.

@@ -5,6 +5,7 @@
 
 mod align;
 mod plane;
+mod tiles;
 
 use image::RgbImage;
 
@@ -14,14 +15,7 @@ use crate::picture::resize;
 
 const SIDE: usize = 128;
 /// Pictures are laid over each other at these sizes in turn, and each with the least correlation that is worth going on from.
-const STAGES: [(usize, f32); 3] = [(16, 0.4), (32, 0.65), (64, 0.85)];
-/// They are then compared in tiles of this side. One differs if the mean square of its detail's change is above `DIFFERENT`.
-const TILE: usize = 4;
-const DIFFERENT: f32 = 0.25;
-/// This share of the tiles may differ, as under a logo or a caption.
-const OVERLAID: f32 = 0.05;
-/// A level this near to black or white may have been cut off.
-const CLIPPED: f32 = 6.0;
+const STAGES: [(usize, f32); 3] = [(16, 0.4), (32, 0.65), (64, 0.8)];
 
 /// A small grey copy of a picture.
 pub struct Miniature {
@@ -82,17 +76,5 @@ fn fits(whole: &Plane, part: &Plane, mut warp: Warp) -> bool {
         }
     }
     let (side, _) = STAGES[STAGES.len() - 1];
-    let [a, b] = [whole.through(&warp, side), part.shrunk(side)];
-    let (a_detail, b_detail) = (a.detail(), b.detail());
-    let differs = |tile: &usize| {
-        let corner = tile / (side / TILE) * TILE * side + tile % (side / TILE) * TILE;
-        let places = (0..TILE * TILE).map(|place| corner + place / TILE * side + place % TILE);
-        // Brightening wipes out detail, and so do the corners of a turned picture.
-        let is_clipped = |level: f32| !(CLIPPED..255.0 - CLIPPED).contains(&level);
-        let wiped = places.clone().filter(|&at| is_clipped(a.values[at]) != is_clipped(b.values[at])).count();
-        let change: f32 = places.map(|at| (a_detail.values[at] - b_detail.values[at]).powi(2)).sum();
-        wiped < 2 && change > DIFFERENT * (TILE * TILE) as f32
-    };
-    let tiles = (side / TILE).pow(2);
-    warp.is_edit() && (0..tiles).filter(differs).count() as f32 <= OVERLAID * tiles as f32
+    warp.is_edit() && tiles::agree([&whole.through(&warp, side), &part.shrunk(side)], !warp.is_upright())
 }

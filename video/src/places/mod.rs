@@ -90,7 +90,7 @@ impl Analyser {
             });
         if passes && let Some((seen, stored)) = features.sighting.as_ref().zip(other.sighting.as_ref()) {
             let (seen, stored) = (seen.settle(self.detector())?, stored.settle(self.detector())?);
-            let agree = || rule.same_objects(&seen, &stored) && rule.same_boxes(&seen, &stored);
+            let agree = || rule.same_objects(&seen, &stored);
             passes =
                 !rule.must_keep(&seen) && !rule.must_keep(&stored) && (!rule.compares_objects() || agree());
         }

@@ -10,7 +10,7 @@ use crate::footage::{DRIVE, VideoBench};
 
 pub fn measure(bench: &mut Bench) -> Result<()> {
     let kitti =
-        ["semantic", "semantic --box-overlap 0", "semantic --box-overlap 0.5", "semantic --score-margin 0"];
+        ["semantic", "semantic --box-overlap 0.3", "semantic --box-overlap 0.5", "semantic --score-margin 0"];
     let rows = compare(bench, &format!("kitti {DRIVE}"), &format!("{DRIVE}/image_02/data"), &kitti)?;
     bench.report("lost by the tracklets of KITTI drive 0001", rows);
 
