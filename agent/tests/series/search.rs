@@ -82,7 +82,10 @@ fn the_index_follows_appends_corrections_and_copies_of_the_store_and_survives_da
     assert!(desk.command("cp", "-a store fork").status().unwrap().success());
     append("store", 4, &["8", "6"], "");
     append("fork", 4, &["8", "7"], "");
-    assert_eq!([nearest("store"), nearest("fork")], [json!(["pump", 2, 6f64.sqrt()]), json!(["pump", 3, 2.0])]);
+    assert_eq!(
+        [nearest("store"), nearest("fork")],
+        [json!(["pump", 2, 6f64.sqrt()]), json!(["pump", 3, 2.0])]
+    );
 
     append("store", 5, &["10"], "--on-conflict replace");
     assert_eq!(nearest("store"), json!(["pump", 3, 1.0]));

@@ -115,7 +115,7 @@ fn replay(bench: &mut Bench) -> Result<()> {
             bench.ours(&format!("ingest store {other} {third} --stream camera --preset guarded"))?;
         }
         if dictionary != "cached" {
-            fs::remove_dir_all(bench.path("cache"))?;
+            fs::remove_dir_all(bench.path("cache/dictionaries"))?;
         }
         let second = bench.ours("ingest store copy.mp4 --stream camera --preset guarded")?;
         rows.push(json!({
