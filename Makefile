@@ -29,6 +29,7 @@ demo: setup
 	ripplestream export demo/store --stream street --files -o demo/again
 	cmp demo/street.mp4 demo/again/street.mp4
 	ripplestream export demo/store --stream pump-1 -o demo/pump-1.csv
+	ripplestream sql demo/store "SELECT stream, count(*), avg(flow), arg_max(flow, time) AS latest FROM series GROUP BY 1 ORDER BY 1"
 	ripplestream stats demo/store
 	ripplestream verify demo/store
 
@@ -81,7 +82,7 @@ bench: setup servers
 
 ## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
 servers: .venv/ready
-	@scripts/install-system-packages chromium curl iproute2 minizinc mosquitto mosquitto-clients nats-server openssl restic rsync
+	@scripts/install-system-packages chromium curl iproute2 minizinc mosquitto mosquitto-clients nats-server openssl postgresql-client restic rsync
 	@command -v java >/dev/null || scripts/install-system-packages default-jre-headless
 	@if command -v weed >/dev/null; then :; \
 	elif command -v micromamba >/dev/null; then \

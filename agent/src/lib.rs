@@ -13,6 +13,8 @@ mod pace;
 pub mod placement;
 pub mod relay;
 mod requests;
+#[cfg(feature = "sql")]
+pub mod sql;
 pub mod units;
 
 pub use requests::{Requests, request};

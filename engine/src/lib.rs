@@ -30,6 +30,8 @@ pub use self::builtin::{
 pub use self::exact::Stretch;
 pub use self::export::ExportOptions;
 pub use self::ingest::IngestOptions;
+#[doc(hidden)]
+pub use self::patterns::matching;
 pub use self::planned::Planned;
 pub use self::removal::Reach;
 pub use self::report::{ReportOptions, Reported};

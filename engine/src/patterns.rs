@@ -5,7 +5,7 @@ use ripplestream_errors::{Result, StoreError};
 use ripplestream_store::{Store, Stream};
 
 /// Whether each stream has this name or matches it as a glob, with or without its writer's name.
-pub(crate) fn matching(pattern: &str, streams: &[Stream]) -> Vec<bool> {
+pub fn matching(pattern: &str, streams: &[Stream]) -> Vec<bool> {
     let glob = Glob::new(pattern).ok().map(|glob| glob.compile_matcher());
     let matches = |name: &str| name == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(name));
     streams.iter().map(|stream| matches(stream.name()) || matches(&stream.full_name())).collect()

@@ -71,7 +71,7 @@ pub use ripplestream_video::{
     Answer, Camera, Detect, Detector, Effort, Embed, Embedder, Embedding, Mask, Object, Picture, Preset,
     RgbImage, Rule, Standard, use_runtime,
 };
-pub use search::{Event, FindOptions, SearchOptions, find};
+pub use search::{Event, FindOptions, ListedFrame, Listing, SearchOptions, find, list_frames};
 pub use stages::{Stages, time_stages};
 pub use tune::sample_of_footage;
 pub use write::{append_piece, write};

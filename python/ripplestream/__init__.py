@@ -1,8 +1,8 @@
 """Semantic deduplication of time series and video, within a limit that you set.
 
 `dedup_series` rewrites an array in memory, and `dedup_frames` finds the frames that others can stand in for.
-`find_duplicates` finds edited copies in sets of images. A `Store` keeps streams on disk, reads them back and
-searches them, and a `Plugin` teaches it another kind of item.
+`find_duplicates` finds edited copies in sets of images. A `Store` keeps streams on disk, reads them back,
+searches them and answers SQL, and a `Plugin` teaches it another kind of item.
 """
 
 from . import _telemetry, cluster, datasets, placement  # noqa: F401
@@ -13,6 +13,7 @@ from ._items import Entry, check_plugin
 from ._native import __version__
 from ._plugin import Plugin
 from ._replication import Correction
+from ._sql import Fleet, scan, sql
 from ._stats import Pruned, Stats, StreamStats, Transferred
 from ._store import Store
 from ._tune import tune
@@ -29,6 +30,7 @@ __all__ = [
     "Deviation",
     "Entry",
     "Error",
+    "Fleet",
     "Notice",
     "Plugin",
     "Pruned",
@@ -51,6 +53,8 @@ __all__ = [
     "placement",
     "plan",
     "profile",
+    "scan",
     "simulate",
+    "sql",
     "tune",
 ]

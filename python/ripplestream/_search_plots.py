@@ -64,8 +64,10 @@ def _frames(store: _native.Store, found: pd.DataFrame) -> Figure:
     figure, panels = _panels(len(found), across=3, height=2.3)
     for ax, match, seconds in zip(panels, found.itertuples(), found["time"], strict=True):
         # A float may lie just past the frame's own nanosecond.
-        _, frame = next(_native.FrameReader(store, str(match.stream), f"{seconds - 1e-6:.6f}", None, False))
-        ax.imshow(frame)
+        earliest = seconds - 1e-6
+        start = f"{earliest:.6f}" if earliest > 0 else None
+        frames = _native.FrameReader(store, str(match.stream), start, None, False)
+        ax.imshow(next(frame for shown, frame in frames if shown >= earliest))
         ax.set_axis_off()
         _title(ax, match, f"{seconds:.2f} s")
     return figure

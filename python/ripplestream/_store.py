@@ -14,6 +14,7 @@ from ._options import Bounds, ExportOptions, IngestOptions, Mode, Time, VideoOpt
 from ._plugin import Plugins, checked
 from ._replication import PathLike, Replication
 from ._search import Search
+from ._sql import Sql
 from ._stats import Stats
 from ._store_series import Series
 from ._video import Detections, Footage, Preset, annotations_of, origin_of
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 
-class Store(Series, Search, Items, Replication):
+class Store(Series, Sql, Search, Items, Replication):
     """A folder of named, append-only streams. Each write is one commit, which is whole or absent.
 
     >>> import numpy as np

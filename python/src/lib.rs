@@ -13,6 +13,7 @@ mod replica;
 mod scan;
 mod search;
 mod series;
+mod sql;
 mod store;
 mod text;
 mod tune;
@@ -58,6 +59,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(video::use_runtime, module)?)?;
     module.add_function(wrap_pyfunction!(video::dedup_frames, module)?)?;
     module.add_function(wrap_pyfunction!(video::write_video, module)?)?;
+    module.add_class::<sql::Catalog>()?;
     search::add_to(module)?;
     text::add_to(module)?;
     cluster::add_to(module)?;

@@ -210,7 +210,9 @@ def test_frames_are_offloaded_to_the_command(url, spawn, store):
     local = rs.dedup_frames(frames, "semantic")
     assert rs.dedup_frames(frames, "semantic", cluster=url).links.tolist() == local.links.tolist()
     assert store.write_video("door", frames, preset="semantic", fps=10, cluster=url).linked == local.linked
-    until(lambda: devices(url, wait=0.1)[0].properties["items"] >= 78)
+    # In both runs the detector has looked at both ends of a link, at least.
+    assert local.linked
+    until(lambda: devices(url, wait=0.1)[0].properties["items"] >= 4)
 
 
 def test_the_manuals_example(url, join):

@@ -37,3 +37,10 @@ def test_dask(tmp_path, monkeypatch):
     pd.concat([day(-1), day(0)]).to_csv("archive/pump-1.csv", index=False)
     names = run_examples("spark-dask.md", "## Dask")
     assert (names["stats"].items, len(names["rows"])) == (48, 24)
+
+
+def test_sql(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("sql.md")
+    assert len(names["latest"]) == 3
+    assert names["by_duckdb"] == names["by_polars"].rows()

@@ -73,3 +73,33 @@ def test_remarks_claim_only_what_is_so(store, tmp_path):
     assert re.findall(r"\w repeats [^,]*", text) == ["b repeats a in 100 rows"]
     assert "v is always" not in text
     assert "Not drawn: 1 row without a time" in text
+
+
+def test_broken_sensors_come_first_and_say_why(store, tmp_path):
+    random = np.random.default_rng(1)
+    times = pd.date_range("2026-01-01", periods=2000, freq="10min")
+    sound = pd.DataFrame({"time": times, "flow": random.normal(size=2000), "level": random.normal(size=2000)})
+    is_late = sound.index >= 1712
+    fleet = {
+        "a-sound": sound[::-1],
+        "a-skips": sound.drop(index=[5, *range(100, 106)]),
+        "dead": sound[~is_late],
+        "gaps": sound.drop(index=range(500, 1500)),
+        "stuck": sound.assign(flow=sound["flow"].mask(is_late, 7.5)),
+        "void": sound.assign(level=sound["level"].mask(is_late)),
+    }
+    for name, rows in fleet.items():
+        store.write_series(name, rows)
+    page = store.report(tmp_path / "fleet.html").read_text().replace("\xa0", " ")
+    table = page[page.index('id="health"') : page.index('id="streams"')]
+    rows = [re.sub("<.*?>", " ", row).split() for row in re.findall("<tr><td.*?</tr>", table)]
+    assert [" ".join(row[: row.index("2026-01-01")]) for row in rows] == [
+        "dead stopped 2 d before the others",
+        "gaps gaps take 50.1% of its time",
+        "stuck flow has not changed for 2 d",
+        "void level has had no value for 2 d",
+        "a-skips",
+        "a-sound",
+    ]
+    assert "2026-01-14 21:10:00 10 min 1 up to 1.17 h" in " ".join(rows[4])
+    assert "none flow 7.5," in " ".join(rows[2])

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Bound, Options};
 
 /// The track that the record is pinned to, and its role.
-const DESCRIPTION: u8 = 4;
+pub(crate) const DESCRIPTION: u8 = 4;
 const MAX_BYTES: usize = 1 << 20;
 
 /// Postcard encodes it, so the order of its fields is part of the format.

@@ -10,7 +10,7 @@ use ripplestream_settings::Options;
 use ripplestream_store::{Chain, Observer, RecordId, Remains, Stream, Transaction};
 use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text, uncompressed};
 use ripplestream_streams::messages::{MessageReader, Refusal, Topic};
-use ripplestream_streams::report::Section;
+use ripplestream_streams::report::{Health, Section};
 use ripplestream_streams::search::{Like, Matches, Question, Search};
 use ripplestream_streams::tune::{Subject, Sweep};
 use ripplestream_streams::{Export, Exported, Kind, Lines, Merged, Nouns, Replace, StreamStats};
@@ -105,6 +105,10 @@ impl Kind for Series {
 
     fn follow_corrections(&self, new: &Stream, offsets: &Range<u64>, lines: Lines) -> Result<()> {
         follow::revisions(new, offsets)?.iter().try_for_each(|revision| lines(&revision.to_json_lines()?))
+    }
+
+    fn health(&self, streams: &[&Stream], observer: &dyn Observer) -> Result<Vec<Option<Health>>> {
+        report::health(streams, observer)
     }
 
     fn amend(&self, stream: &Stream, stats: &mut StreamStats) -> Result<()> {

@@ -42,6 +42,8 @@ mod offsets;
 mod options;
 mod partition;
 mod periods;
+#[doc(hidden)]
+pub mod pieces;
 mod reader;
 mod redact;
 mod relayed;
@@ -88,7 +90,7 @@ pub use self::merge::OnConflict;
 pub use self::message::measurements;
 pub use self::options::{BoundChooser, Options};
 pub use self::partition::{Partition, PartitionRows, Scan};
-pub use self::reader::{Rows, Selection, read, read_stream, read_summary};
+pub use self::reader::{Rows, Selection, read, read_stream, read_summary, summary_of};
 pub use self::search::{SearchOptions, values_at};
 pub use self::stretches::{BoundStretch, stretches};
 pub use self::tune::sample_of_rows;

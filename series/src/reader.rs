@@ -90,7 +90,8 @@ pub fn read_summary(store: &Store, stream: &str, selection: &Selection) -> Resul
     summary_of(store.stream(stream)?, selection)
 }
 
-pub(super) fn summary_of(stream: Stream, selection: &Selection) -> Result<RecordBatch> {
+/// As [`read_summary`], for a stream that has been looked up.
+pub fn summary_of(stream: Stream, selection: &Selection) -> Result<RecordBatch> {
     stream.require_kind(KIND)?;
     let advice = "; ask for them when it is first written, with --summary";
     Summaries::of(&stream, &mut Decoder::default())?.require(&stream, advice)?;

@@ -76,12 +76,23 @@ pub(crate) fn bounds_of(
     corrections: &Corrections,
     decoder: &mut Decoder,
 ) -> Result<BTreeMap<String, Bound>> {
+    Ok(all_bounds_of(chain, segment, corrections, decoder)?.into_iter().collect())
+}
+
+/// Those of its block, and then those under which corrections have put values into that.
+pub(crate) fn all_bounds_of(
+    chain: &Chain,
+    segment: &Segment,
+    corrections: &Corrections,
+    decoder: &mut Decoder,
+) -> Result<Vec<(String, Bound)>> {
     let layout = blocks::layout_for(chain, segment.record, decoder)?;
     let mut bounds = BTreeMap::from_iter(layout.bounds().map(|(name, bound)| (name.to_owned(), bound)));
     let carried = blocks::carried_errors(chain, segment.record)?;
     let errors =
         Tally::of(chain, segment.record)?.errors.into_iter().filter(|(name, _)| carried.contains(name));
     bounds.extend(errors.map(|(name, error)| (name, Bound::Absolute(error))));
+    let mut bounds = Vec::from_iter(bounds);
     for &record in corrections.of_block(segment.record) {
         if Tally::of(chain, record)?.altered
             && let Correction::Edit(edit) = Correction::read(chain, record)?

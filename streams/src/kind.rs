@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::inputs::{Claim, Feed};
 use crate::messages::{MessageReader, Refusal, Topic};
-use crate::report::{Section, Unit};
+use crate::report::{Health, Section, Unit};
 use crate::search::{Matches, Question, Search};
 use crate::tune::{Subject, Sweep};
 use crate::{Merged, Nouns, StreamStats};
@@ -166,6 +166,11 @@ pub trait Kind: Send + Sync {
     /// Draws the details of some streams of one chain, for the report.
     fn describe(&self, chain: &Chain, sections: &[&Section], observer: &dyn Observer) -> Result<Vec<Markup>> {
         Ok(vec![Markup::default(); sections.len()])
+    }
+
+    /// The health of each of some streams, if it has readings with dates.
+    fn health(&self, streams: &[&Stream], observer: &dyn Observer) -> Result<Vec<Option<Health>>> {
+        Ok(vec![None; streams.len()])
     }
 
     /// Adds to a stream's figures what its commits do not say.

@@ -23,6 +23,8 @@ mod request;
 mod search;
 mod service;
 mod snapshot;
+#[cfg(feature = "sql")]
+mod sql;
 mod terminal;
 mod tune;
 mod upkeep;
@@ -66,6 +68,12 @@ enum Command {
         /// The store's folder
         store: PathBuf,
     },
+    /// Answer a query in SQL over any of a store's streams
+    #[cfg(feature = "sql")]
+    Sql(Box<sql::Sql>),
+    /// Answer SQL over PostgreSQL's protocol, for Grafana, psql and other tools
+    #[cfg(feature = "sql")]
+    Serve(Box<sql::Serve>),
     /// Find the stretches that are nearest to a pattern, or the frames that are nearest to an image
     Similar(Box<search::Similar>),
     /// Rank the stretches or frames that are least like any other
@@ -220,6 +228,10 @@ pub fn run_loading(
         Command::Ingest(ingest) => ingest.run(engine, &terminal),
         Command::Export(export) => export.run(engine, cli.json, &terminal),
         Command::Stats { store } => inspect::stats(engine, &store, &terminal),
+        #[cfg(feature = "sql")]
+        Command::Sql(sql) => sql.run(cli.json, &terminal),
+        #[cfg(feature = "sql")]
+        Command::Serve(serve) => serve.run(cli.json, &terminal),
         Command::Similar(similar) => similar.run(engine, &terminal),
         Command::Unusual(unusual) => unusual.run(engine, &terminal),
         #[cfg(feature = "video")]

@@ -170,10 +170,14 @@ fn a_worker_with_another_model_or_against_a_policy_is_not_used() {
     let other = [fs::read(detector().unwrap()).unwrap(), b"\x32\x05other".into()].concat();
     fs::write(desk.path("other.onnx"), other).unwrap();
     fs::write(desk.path("mains.json"), r#"{"name": "mains", "require": [["power", "=", "mains"]]}"#).unwrap();
-    Street::new(1, 160, 96).frame(0).save(desk.path("in.png")).unwrap();
+    // Only frames that are near another need the detector.
+    fs::create_dir(desk.path("in")).unwrap();
+    for number in 0..20 {
+        Street::new(1, 160, 96).frame(number).save(desk.path(&format!("in/{number}.png"))).unwrap();
+    }
     let _workers =
         [cluster.worker("odd", "--detector other.onnx"), cluster.worker("phone", "--property power=battery")];
-    let ingest = format!("ingest store in.png --again --preset semantic --cluster {url} --policy mains.json");
+    let ingest = format!("ingest store in --again --preset semantic --cluster {url} --policy mains.json");
     until("it says why", || {
         let told = notices(&desk.run(&ingest));
         ["unallocated task", r#"odd is not used: its "detect" is of version"#, r#"of the policy "mains""#]

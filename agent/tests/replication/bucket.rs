@@ -49,6 +49,7 @@ fn replication_through_a_real_s3_server() {
     a_prune_checks_the_bucket_without_reading_it(&site());
     a_limit_is_kept(&site());
     a_partition_is_read_where_it_is(&site());
+    a_query_is_answered_where_the_rows_are(&site());
     a_clone_is_refused_and_a_new_gateway_takes_over(&site());
     each_of_many_edges_needs_only_its_own_prefix(&site(), &edges);
     refusals_name_their_cause_and_no_secret(&site());
@@ -191,6 +192,16 @@ fn a_limit_is_kept(site: &Site) {
         site.run(&format!("{transfer} --limit 8Mbit/s"));
         assert!(start.elapsed().as_secs_f64() > 0.29, "{transfer}");
     }
+}
+
+fn a_query_is_answered_where_the_rows_are(site: &Site) {
+    for rows in [0..100, 100..250] {
+        site.desk.ingest("edge", rows, "");
+    }
+    site.run("push edge s3://core/queried");
+    let mut command = site.desk.ours("sql s3://core/queried -o -");
+    let output = command.arg("SELECT * FROM boiler").envs(s3_settings(site.line.port, "admin")).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), table(0..250));
 }
 
 fn a_clone_is_refused_and_a_new_gateway_takes_over(site: &Site) {

@@ -36,6 +36,9 @@ fn format_1_reads_as_it_did_and_goes_on() {
     }
     assert_eq!(desk.csv("store", "--exact"), table(40..160));
 
+    let queried = desk.ours("sql store -o -").arg("SELECT * FROM boiler").output().unwrap().stdout;
+    assert_eq!(queried, fs::read(frozen(1).join("boiler.csv")).unwrap());
+
     let store = Store::open(desk.path("store")).unwrap();
     for name in ["images", "coded"] {
         let read = |exact| {

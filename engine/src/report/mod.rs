@@ -2,6 +2,7 @@
 //!
 //! The page has no script and loads nothing. `maud` escapes all text that goes into it.
 
+mod health;
 mod page;
 mod savings;
 
@@ -15,7 +16,7 @@ use ripplestream_settings::Options;
 use ripplestream_store::{Chain, Observer, Store};
 use ripplestream_streams::inputs::has_extension;
 use ripplestream_streams::output::{Output, refuse_inside};
-use ripplestream_streams::report::{Section, Span};
+use ripplestream_streams::report::{Health, Section, Span, Unit};
 use ripplestream_streams::text::count;
 use ripplestream_streams::{Stats, gaps, shortfall};
 use serde::Serialize;
@@ -56,6 +57,7 @@ struct Entry {
     section: Section,
     name: String,
     savings: Savings,
+    health: Option<Health>,
     /// The pictures of its values or frames, if it is among those that are shown in detail.
     detail: Option<Markup>,
 }
@@ -85,11 +87,16 @@ impl Engine {
         by_size.iter_mut().take(DETAILED).for_each(|entry| entry.detail = Some(Markup::default()));
         by_size.truncate(LISTED);
         observer.expect(by_size.iter().take(DETAILED).map(|entry| entry.section.figures.items).sum());
+        let dated =
+            by_size.iter().filter(|it| self.kinds.of(it.section.stream.kind()).time_unit() == Unit::Date);
+        observer.expect(dated.map(|entry| entry.section.figures.items).sum());
         for chain in store.chains() {
             let own =
                 by_size.iter_mut().filter(|entry| entry.section.stream.chain().writer() == chain.writer());
             let mut own: Vec<&mut Entry> = own.map(|entry| &mut **entry).collect();
             savings::measure(chain, &mut own, &self.kinds, observer)?;
+            own.sort_by(|a, b| a.section.stream.kind().cmp(b.section.stream.kind()));
+            self.examine(&mut own, observer)?;
             own.retain(|entry| entry.detail.is_some());
             self.describe(chain, &mut own, observer)?;
         }
@@ -120,9 +127,18 @@ impl Engine {
         Ok(Reported { path: path.into(), streams, detailed })
     }
 
-    /// Has each kind draw its streams of a chain.
+    /// Has each kind find the health of its streams, which come in order of their kinds.
+    fn examine(&self, entries: &mut [&mut Entry], observer: &dyn Observer) -> Result<()> {
+        for alike in entries.chunk_by_mut(|a, b| a.section.stream.kind() == b.section.stream.kind()) {
+            let streams = Vec::from_iter(alike.iter().map(|entry| &entry.section.stream));
+            let found = self.kinds.of(streams[0].kind()).health(&streams, observer)?;
+            alike.iter_mut().zip(found).for_each(|(entry, health)| entry.health = health);
+        }
+        Ok(())
+    }
+
+    /// Has each kind draw its streams of a chain. They come in the same order.
     fn describe(&self, chain: &Chain, entries: &mut [&mut Entry], observer: &dyn Observer) -> Result<()> {
-        entries.sort_by(|a, b| a.section.stream.kind().cmp(b.section.stream.kind()));
         for alike in entries.chunk_by_mut(|a, b| a.section.stream.kind() == b.section.stream.kind()) {
             let sections: Vec<&Section> = alike.iter().map(|entry| &entry.section).collect();
             let details = self.kinds.of(sections[0].stream.kind()).describe(chain, &sections, observer)?;
@@ -147,7 +163,7 @@ impl Engine {
             totals.add(own.clone());
             let name = store.short_name(&stream);
             let section = Section { stream, figures: own.figures, pruned: own.pruned, span: Span::default() };
-            entries.push(Entry { section, name, savings: Savings::default(), detail: None });
+            entries.push(Entry { section, name, savings: Savings::default(), health: None, detail: None });
         }
         if patterns.is_empty() {
             totals.total.bytes_stored = all.total.bytes_stored;

@@ -5,7 +5,7 @@ use ripplestream_streams::report::{Section, page};
 use ripplestream_streams::text::{count, grouped, percent, saved, size};
 use ripplestream_streams::{Figures, Nouns, Stats};
 
-use super::Entry;
+use super::{Entry, health};
 
 pub(super) fn render<'a>(
     title: &str,
@@ -15,6 +15,8 @@ pub(super) fn render<'a>(
 ) -> Markup {
     let Figures { items, bytes_in, bytes_stored, bytes_exact, .. } = &stats.total;
     let Nouns { item, unit } = stats.nouns();
+    let fleet =
+        Vec::from_iter(entries.clone().filter_map(|it| Some((it.name.as_str(), it.health.as_ref()?))));
     let body = html! {
         header {
             p.kind { "RippleStream report" }
@@ -29,6 +31,7 @@ pub(super) fn render<'a>(
             @if *bytes_exact > 0 { div { dt { "Exact layer, besides" } dd { (size(*bytes_exact)) } } }
         }
         @for note in notes { p.note { "Note: " (note) "." } }
+        (health::render(&fleet))
         h2 #streams { "Streams" }
         div.scroll { (table(entries.clone())) }
         @for (number, entry) in entries.enumerate() {
@@ -48,7 +51,7 @@ fn table<'a>(entries: impl Iterator<Item = &'a Entry>) -> Markup {
                 }
             }
             tbody {
-                @for (number, Entry { name, section: Section { figures, .. }, savings, detail }) in entries.enumerate() {
+                @for (number, Entry { name, section: Section { figures, .. }, savings, detail, .. }) in entries.enumerate() {
                     tr {
                         td.text.name { @if detail.is_some() { a href={ "#s" (number) } { (name) } } @else { (name) } }
                         td { (grouped(figures.items)) }

@@ -64,6 +64,13 @@ impl Default for FindOptions {
 }
 
 impl FindOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        if !(FAINTEST..=1.0).contains(&self.score) {
+            return Err(Error::Usage(format!("the score must be from {FAINTEST} to 1, not {}", self.score)));
+        }
+        Ok(())
+    }
+
     fn set_masks(&mut self, given: Given) -> ripplestream_settings::Result<()> {
         Mask::list(given).map(|masks| self.masks = masks)
     }
@@ -92,9 +99,7 @@ pub fn find(
     options: &FindOptions,
     observer: &dyn Observer,
 ) -> Result<Vec<Event>> {
-    if !(FAINTEST..=1.0).contains(&options.score) {
-        return Err(Error::Usage(format!("the score must be from {FAINTEST} to 1, not {}", options.score)));
-    }
+    options.check()?;
     let cameras = Vec::from_iter(streams.iter().filter(|(_, stream)| stream.kind() == KIND));
     if cameras.is_empty() {
         streams.iter().try_for_each(|(_, stream)| stream.require_kind(KIND))?;

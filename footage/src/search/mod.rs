@@ -4,6 +4,7 @@ mod cells;
 mod events;
 mod index;
 mod indexing;
+mod listing;
 mod sighter;
 
 use std::fs;
@@ -18,6 +19,7 @@ use ripplestream_video::{Direction, Picture, SECOND};
 pub use self::events::{Event, FindOptions, find};
 use self::index::Shot;
 use self::indexing::Indexer;
+pub use self::listing::{ListedFrame, Listing, list_frames};
 use crate::Plugins;
 use crate::models::Told;
 

@@ -39,22 +39,24 @@ impl<'a> Sighter<'a> {
 
     /// Whether each of a snippet's frames shows any of the classes.
     pub fn which_show(&mut self, frames: &[Entry], pictures: &mut Pictures) -> Result<Vec<bool>> {
-        let Self { stream, classes, options, observer, .. } = *self;
-        let shows = |objects: &Vec<Object>| {
-            objects.iter().any(|it| it.score >= options.score && classes.iter().any(|class| it.is(class)))
-        };
-        let read = |reel| Ok((reel, ReelLabel::read(stream.chain(), reel)?.0));
-        let reels = BTreeSet::from_iter(frames.iter().map(|frame| frame.place.reel));
-        let labels: BTreeMap<_, _> = reels.into_iter().map(read).collect::<Result<_>>()?;
-        let looks_anew = self.is_model_chosen() || !options.masks.is_empty();
-        let stored =
-            |Entry { place, .. }: &Entry| labels[&place.reel].objects(place.picture).filter(|_| !looks_anew);
-        let mut seen = Vec::from_iter(frames.iter().map(|frame| stored(frame).is_some_and(shows)));
+        let Self { classes, options, .. } = *self;
+        let counts = |it: &Object| it.score >= options.score && classes.iter().any(|class| it.is(class));
+        Ok(self.objects(frames, pictures)?.iter().map(|objects| objects.iter().any(counts)).collect())
+    }
 
+    /// The objects in each of a snippet's frames, faint ones included.
+    pub fn objects(&mut self, frames: &[Entry], pictures: &mut Pictures) -> Result<Vec<Vec<Object>>> {
+        let Self { stream, options, observer, .. } = *self;
+        let (mut stored, key) = stored_objects(stream, frames)?;
+        if self.is_model_chosen() || !options.masks.is_empty() {
+            stored.fill(None);
+        }
         let (numbers, rest): (Vec<usize>, Vec<Entry>) =
-            frames.iter().cloned().enumerate().filter(|(_, frame)| stored(frame).is_none()).unzip();
-        let Some(first) = rest.first() else { return Ok(seen) };
-        let key = labels[&first.place.reel].found.as_ref().map(|found| found.key);
+            frames.iter().cloned().enumerate().filter(|(number, _)| stored[*number].is_none()).unzip();
+        let mut seen = Vec::from_iter(stored.into_iter().map(Option::unwrap_or_default));
+        if rest.is_empty() {
+            return Ok(seen);
+        }
         let model = self.model.take().map_or_else(|| self.start(key), Ok)?;
         let (detector, surveys) = self.model.insert(model);
         let mut rule = Rule::default();
@@ -65,7 +67,7 @@ impl<'a> Sighter<'a> {
         let shots =
             surveys.get(digest, || survey(&rest, pictures, &mut Shots::default(), observer, detect))?;
         for (place, number) in numbers.into_iter().enumerate() {
-            seen[number] = shows(&shots[shots.partition_point(|(first, _)| *first <= place) - 1].1);
+            seen[number] = shots[shots.partition_point(|(first, _)| *first <= place) - 1].1.clone();
         }
         Ok(seen)
     }
@@ -89,4 +91,17 @@ impl<'a> Sighter<'a> {
         self.classes.iter().try_for_each(|class| detector.check_class(class))?;
         Ok((detector, Surveys::open(cache, self.stream, &key)))
     }
+}
+
+/// The objects of each frame whose picture the ingest examined.
+type Stored = Vec<Option<Vec<Object>>>;
+
+/// Also gives the key of the ingest's detector, if it had one.
+pub(super) fn stored_objects(stream: &Stream, frames: &[Entry]) -> Result<(Stored, Option<[u8; 8]>)> {
+    let read = |reel| Ok((reel, ReelLabel::read(stream.chain(), reel)?.0));
+    let reels = BTreeSet::from_iter(frames.iter().map(|frame| frame.place.reel));
+    let labels: BTreeMap<_, _> = reels.into_iter().map(read).collect::<Result<_>>()?;
+    let objects =
+        frames.iter().map(|Entry { place, .. }| labels[&place.reel].objects(place.picture).cloned());
+    Ok((objects.collect(), labels.values().rev().find_map(|label| Some(label.found.as_ref()?.key))))
 }

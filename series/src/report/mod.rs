@@ -1,11 +1,12 @@
 //! A series in detail: its columns over their originals, and its most reused streamlets.
 
+mod health;
 mod trace;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
 use maud::{Markup, html};
 use ripplestream_errors::Result;
@@ -15,6 +16,7 @@ use ripplestream_streams::text::count;
 use ripplestream_timeseries::block::Representative;
 use ripplestream_timeseries::schema::time_column;
 
+pub(crate) use self::health::health;
 use self::trace::Trace;
 use crate::changes::{changes, numbers};
 use crate::inspect::{Inspector, Piece};
@@ -176,9 +178,11 @@ impl Detail {
 
 /// Each row's seconds since 1970, or NaN.
 fn seconds(rows: &RecordBatch) -> Result<Vec<f64>> {
-    let Some(time) = time_column(rows.schema_ref()).map(|time| rows.column(time)) else {
-        return Ok(vec![f64::NAN; rows.num_rows()]);
-    };
+    let time = time_column(rows.schema_ref()).map(|time| rows.column(time));
+    time.map_or_else(|| Ok(vec![f64::NAN; rows.num_rows()]), seconds_in)
+}
+
+fn seconds_in(time: &ArrayRef) -> Result<Vec<f64>> {
     let tick = match time.data_type() {
         DataType::Timestamp(TimeUnit::Second, _) => 1.0,
         DataType::Timestamp(TimeUnit::Millisecond, _) => 1e-3,

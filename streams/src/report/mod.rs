@@ -1,6 +1,7 @@
 //! What a kind draws its section of the report with. `maud` escapes all text that goes into it.
 
 mod chart;
+mod health;
 mod page;
 mod span;
 mod ticks;
@@ -10,6 +11,7 @@ pub use maud::{Markup, html};
 use ripplestream_store::Stream;
 
 pub use self::chart::{Chart, Point, sparkline, thumbnail};
+pub use self::health::Health;
 pub use self::span::{Span, Unit, range_of, ratios};
 pub use self::ticks::label;
 use crate::Figures;

@@ -15,7 +15,7 @@ use super::links::Linker;
 use super::plan::{Linkage, Source, Sources};
 use super::relations::{self, Relation};
 use super::stored::{Stored, StoredColumn, streamlets};
-use super::{Decoder, Layout, MAX_NEEDS, Slice};
+use super::{Decoder, Layout, MAX_NEEDS, Slice, outline};
 use crate::coding::Integers;
 use crate::column_type::ColumnType;
 use crate::{Balance, Change, Error, Result, Streamlets};
@@ -148,6 +148,7 @@ impl Encoder {
             bounded.iter().zip(&slice.balances).map(after).collect()
         };
         let balances = slices.iter().enumerate().map(left).collect();
+        let read = Vec::from_iter(coded.iter().map(|coded| coded.read.clone()));
         let (columns, stored) = coded.into_iter().map(|coded| (coded.column, coded.stored)).unzip();
 
         let sources: Vec<u64> = chosen.iter().map(|serial| self.sources[serial].record).collect();
@@ -160,6 +161,10 @@ impl Encoder {
             sources: sources.clone(),
             columns,
         };
+        let mut bytes = postcard::to_stdvec(&block)?;
+        let columns =
+            Vec::from_iter(drafts.iter().zip(&read).map(|(draft, read)| (&draft.cells.frame, &read[..])));
+        outline::append(&mut bytes, &layout, &parts, &columns)?;
         let stored = Stored {
             layout: self.layout_record,
             parts,
@@ -171,7 +176,7 @@ impl Encoder {
         };
         let (streamlets, linked) = count_streamlets(&layout, &drafts, &stored);
         Ok(Encoded {
-            bytes: postcard::to_stdvec(&block)?,
+            bytes,
             needs: [self.layout_record].into_iter().chain(needs).collect(),
             seconds: (0..slices.len()).zip(seconds(&layout, &drafts)).map(|(_, seconds)| seconds).collect(),
             streamlets,

@@ -60,9 +60,9 @@ enum Method {
     /// Every value is this word.
     Constant(i64),
     /// Levels by pcodec. On the raw lattice it is given floats as floats.
-    Pco(Lattice, Vec<u8>),
+    Pco(Lattice, #[serde(with = "serde_bytes")] Vec<u8>),
     /// Levels by a new model.
-    Modelled(Lattice, Predictor, Vec<u8>),
+    Modelled(Lattice, Predictor, #[serde(with = "serde_bytes")] Vec<u8>),
     /// Levels by the parent block's lattice and model, as that block left them. Only format 1 has it.
     Continued(Vec<u8>),
     /// The Haar coefficients of the levels, in streamlets of `2^scales`. Details are given as running sums,

@@ -32,8 +32,10 @@ const BY_MOTION: i16 = 24 * 9 * 3;
 /// Levels, as stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Tabled {
+    #[serde(with = "serde_bytes")]
     symbols: Vec<u8>,
     /// Each lane's first level, and the jumps that have no symbol.
+    #[serde(with = "serde_bytes")]
     integers: Vec<u8>,
 }
 

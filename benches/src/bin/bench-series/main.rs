@@ -6,6 +6,7 @@ mod cases;
 mod columns;
 mod overlap;
 mod search;
+mod sql;
 mod table;
 mod table1;
 
@@ -16,7 +17,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use ripplestream_benches::{Bench, act_as_command};
 
-/// Measures series on the public data sets. The peers need a Python with pysz, pcodec, pandas, pyarrow and STUMPY.
+/// Measures series on the public data sets. The peers need a Python with pysz, pcodec, pandas, pyarrow, STUMPY and DuckDB.
 #[derive(Parser)]
 struct Arguments {
     /// What to measure [default: everything]
@@ -60,6 +61,8 @@ enum Part {
     Anomalies,
     /// `similar` on the traffic table, and `unusual` on NAB, beside STUMPY
     Search,
+    /// SQL over the traffic table, beside DuckDB on Parquet, and at ten times its length
+    Sql,
 }
 
 fn main() -> Result<ExitCode> {
@@ -95,6 +98,7 @@ fn main() -> Result<ExitCode> {
             Part::Appends => table::appends(&mut bench),
             Part::Overlap => overlap::measure(&mut bench),
             Part::Search => search::measure(&mut bench),
+            Part::Sql => sql::measure(&mut bench),
             Part::Table1 => table1::measure(&mut bench),
             Part::Anomalies => anomalies::measure(&mut bench),
         }?;
