@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
 use ripplestream_errors::{At, Error, Result};
 use ripplestream_series::Format;
 use ripplestream_store::Observer;
@@ -113,8 +113,8 @@ fn writable(rows: &RecordBatch, format: Format) -> Result<RecordBatch> {
 }
 
 fn texts(column: &ArrayRef) -> Result<Vec<Option<String>>> {
-    let (formatter, nulls) =
-        (ArrayFormatter::try_new(column, &FormatOptions::default())?, column.logical_nulls());
+    let options = FormatOptions::default().with_duration_format(DurationFormat::Pretty);
+    let (formatter, nulls) = (ArrayFormatter::try_new(column, &options)?, column.logical_nulls());
     let text = |row| {
         let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
         Ok((!is_null).then(|| formatter.value(row).try_to_string()).transpose()?)

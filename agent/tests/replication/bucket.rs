@@ -200,7 +200,8 @@ fn a_query_is_answered_where_the_rows_are(site: &Site) {
     }
     site.run("push edge s3://core/queried");
     let mut command = site.desk.ours("sql s3://core/queried -o -");
-    let output = command.arg("SELECT * FROM boiler").envs(s3_settings(site.line.port, "admin")).output().unwrap();
+    let output =
+        command.arg("SELECT * FROM boiler").envs(s3_settings(site.line.port, "admin")).output().unwrap();
     assert_eq!(String::from_utf8(output.stdout).unwrap(), table(0..250));
 }
 

@@ -15,7 +15,12 @@ use super::{parse, parse_expression};
 pub(crate) fn expand(statement: &mut Statement, has_value: impl Fn(&str) -> bool) {
     let _ = visit_expressions_mut(statement, |expr| {
         match expr {
-            Expr::Function(function) if function.over.is_none() => expand_aggregate(function),
+            Expr::Function(function) => {
+                rename(function);
+                if function.over.is_none() {
+                    expand_aggregate(function);
+                }
+            }
             Expr::Value(value) => match &value.value {
                 Value::Placeholder(name) if has_value(name) => {
                     *expr = parse_expression(&format!("\"{name}\"()"))
@@ -47,6 +52,30 @@ pub(crate) fn as_query(statement: Statement) -> Result<Statement> {
 
 pub(crate) fn read_only() -> Error {
     Error::Usage("SQL only reads the store: give a SELECT, an EXPLAIN, a DESCRIBE or SHOW TABLES".into())
+}
+
+/// The names that DuckDB and TimescaleDB have for what is done with times.
+fn rename(function: &mut Function) {
+    let FunctionArguments::List(list) = &mut function.args else { return };
+    let argument = |text: &str| FunctionArg::Unnamed(FunctionArgExpr::Expr(parse_expression(text)));
+    let own = match (function.name.to_string().as_str(), &list.args[..]) {
+        ("time_bucket", [_, _]) => {
+            // It is both a Monday and the start of a year.
+            list.args.push(argument("TIMESTAMP '2001-01-01 00:00:00'"));
+            "date_bin"
+        }
+        (part @ ("year" | "month" | "day" | "hour" | "minute"), [_]) => {
+            list.args.insert(0, argument(&format!("'{part}'")));
+            "date_part"
+        }
+        ("strftime", [_, _]) => "to_char",
+        ("first", [_, _]) => "arg_min",
+        ("last", [_, _]) => "arg_max",
+        ("first", _) => "first_value",
+        ("last", _) => "last_value",
+        _ => return,
+    };
+    function.name = ObjectName::from(vec![Ident::new(own)]);
 }
 
 /// `arg_max(value, key)` is the value of the row with the greatest key, of the rows that have both. In
