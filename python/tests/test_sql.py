@@ -118,7 +118,10 @@ def test_joins_windows_and_subqueries(fleet):
     )
     same(fleet, "SELECT time_bucket(INTERVAL '1 week', time), count(*) FROM ROWS GROUP BY 1 ORDER BY 1")
     same(fleet, "SELECT hour(time), strftime(time, '%d.%m'), count(*) FROM ROWS GROUP BY 1, 2 ORDER BY 1, 2")
-    same(fleet, "SELECT stream, first(co2 ORDER BY time), last(co2 ORDER BY time) FROM ROWS GROUP BY 1 ORDER BY 1")
+    same(
+        fleet,
+        "SELECT stream, first(co2 ORDER BY time), last(co2 ORDER BY time) FROM ROWS GROUP BY 1 ORDER BY 1",
+    )
     same(fleet, "SELECT max(n) FROM (SELECT stream, count(*) AS n FROM ROWS GROUP BY 1)")
     same(fleet, "SELECT count(*), sum(co2) FROM (SELECT * FROM ROWS ORDER BY time DESC, stream LIMIT 100)")
     same(fleet, "SELECT count(*), max(c) FROM (SELECT co2 AS c, time AS t FROM ROWS) WHERE t > '2026-01-08'")
