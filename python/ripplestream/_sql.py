@@ -147,16 +147,16 @@ class Fleet:
 
     def lazy(self) -> pl.LazyFrame:
         """It as a LazyFrame of Polars, whose queries decode only the columns that they use."""
-        pl = require("polars", "polars")
+        polars = require("polars", "polars")
 
         def frames(
             columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             for batch in self._read(columns or self._columns, most):
-                frame = pl.from_arrow(batch)
+                frame = polars.from_arrow(batch)
                 yield frame if predicate is None else frame.filter(predicate)
 
-        schema = pl.from_arrow(self.schema.empty_table()).schema
+        schema = polars.from_arrow(self.schema.empty_table()).schema
         frame: pl.LazyFrame = require("polars.io.plugins", "polars").register_io_source(frames, schema=schema)
         return frame
 
