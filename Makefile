@@ -80,15 +80,16 @@ bench: setup servers
 	$(BUILT)/bench-placement
 	$(BUILT)/bench-cluster
 
-## The servers that tests run on loopback. SeaweedFS, the S3 server, is not in Debian.
+## The servers that tests run on loopback. SeaweedFS, MinIO and MediaMTX are not in Debian.
 servers: .venv/ready
 	@scripts/install-system-packages chromium curl iproute2 minizinc mosquitto mosquitto-clients nats-server openssl postgresql-client restic rsync
 	@command -v java >/dev/null || scripts/install-system-packages default-jre-headless
-	@if command -v weed >/dev/null; then :; \
+	@if command -v weed >/dev/null && command -v minio >/dev/null && command -v mediamtx >/dev/null; then :; \
 	elif command -v micromamba >/dev/null; then \
-		micromamba create --yes --quiet --prefix $(VIRTUAL_ENV)/seaweedfs --channel conda-forge seaweedfs && \
-		ln -sf ../seaweedfs/bin/weed .venv/bin/weed; \
-	else echo "The tests of S3 need SeaweedFS's weed on the path, or micromamba to install it."; fi
+		micromamba create --yes --quiet --prefix $(VIRTUAL_ENV)/servers --channel conda-forge \
+			seaweedfs minio-server minio-client 'mediamtx=1.17' && \
+		for program in weed minio mc mediamtx; do ln -sf ../servers/bin/$$program .venv/bin/; done; \
+	else echo "The tests of S3 and RTSP need weed, minio, mc and mediamtx on the path, or micromamba to install them."; fi
 
 ## cargo-nextest, which runs each Rust test in a process of its own.
 runner: .venv/bin/pip

@@ -121,8 +121,11 @@ def scale(store: rs.Store) -> list[Row]:
             lambda: sum(map(len, store.sql(query.replace("FLEET", "series('*')"), kind="batches")))
         )
 
-    times = {name: min(run(query) for _ in range(3)) for name, query in (TARGETS | OTHERS).items()}
-    return [{**times, "peak, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6}]
+    figures = {}
+    for queries, peak in [(TARGETS, "peak of those five, MB"), (OTHERS, "peak of all, MB")]:
+        figures |= {name: min(run(query) for _ in range(3)) for name, query in queries.items()}
+        figures[peak] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return [figures]
 
 
 def main() -> None:

@@ -1,5 +1,15 @@
 use std::fmt::Display;
 
+/// What rustls calls the faults of certificates that were made by older guides, and what those are.
+const CERTIFICATE_FAULTS: [(&str, &str); 3] = [
+    ("UnsupportedCertVersion", "a certificate is of X.509 version 1"),
+    ("CaUsedAsEndEntity", "the broker shows an authority's certificate as its own"),
+    ("not valid for any names", "the broker's certificate has its name only as a CN"),
+];
+const HOW_TO_SIGN: &str = "Make it again from its key, with your authority's ca.crt and ca.key: `openssl req -x509 -days 825 \
+    -CA ca.crt -CAkey ca.key -key NAME.key -out NAME.crt -subj /CN=NAME -addext basicConstraints=CA:FALSE \
+    -addext subjectAltName=DNS:NAME`, where an address takes IP: in place of DNS:";
+
 /// The result of talking to a broker.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -29,7 +39,11 @@ impl Error {
     }
 
     pub(crate) fn of(cause: impl Display) -> Self {
-        Self { text: cause.to_string(), kind: ErrorKind::Other }
+        let mut text = cause.to_string();
+        if let Some((_, fault)) = CERTIFICATE_FAULTS.iter().find(|(name, _)| text.contains(name)) {
+            text += &format!(": {fault}. {HOW_TO_SIGN}");
+        }
+        Self { text, kind: ErrorKind::Other }
     }
 
     pub(crate) fn rival(cause: impl Display) -> Self {

@@ -159,6 +159,7 @@ class Replication:
         self,
         *,
         older_than: timedelta | str | None = None,
+        by_data_time: bool = False,
         max_size: int | str | None = None,
         only_exact: bool = False,
         discard: Literal["exact", "unreplicated"] | None = None,
@@ -174,14 +175,16 @@ class Replication:
         1
 
         Args:
-            older_than: Those written longer ago than this, such as "30d", whatever times their data has.
+            older_than: Those written longer ago than this, such as "30d".
+            by_data_time: Counts that age by their data's own times, as for history that was imported.
             max_size: Until the store has at most this many bytes, such as "2GB".
             only_exact: Deletes from the exact layer alone.
             discard: What may go though it has not been pushed.
             forget: Replicas or consumers to stop waiting for.
         """
-        keywords = {"older_than": older_than, "max_size": max_size, "only_exact": only_exact}
-        reply, notices = _native.prune(self._store, {**keywords, "discard": discard, "forget": forget})
+        limits = {"older_than": older_than, "by_data_time": by_data_time, "max_size": max_size}
+        keywords = {**limits, "only_exact": only_exact, "discard": discard, "forget": forget}
+        reply, notices = _native.prune(self._store, keywords)
         pruned = Pruned(**json.loads(reply))
         warn(notices + [f"kept more, because {reason}" for reason in pruned.held_back])
         return pruned

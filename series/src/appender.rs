@@ -21,7 +21,7 @@ type Refusable<T> = Result<std::result::Result<T, String>>;
 /// Returns false, and changes nothing, if the stream holds something that they do not fit.
 pub fn append(transaction: &mut Transaction, stream: &str, rows: &RecordBatch) -> Result<bool> {
     let options = Options::default();
-    let mut appender = Appender::new(transaction, &options, None)?;
+    let mut appender = Appender::new(transaction, &options, None);
     let outcome = appender.append(stream, rows.schema_ref(), [Ok(rows.clone())].into_iter(), 0)?;
     appender.finish()?;
     Ok(outcome.is_ok())
@@ -35,14 +35,20 @@ pub(crate) struct Appender<'t, 'a> {
 }
 
 impl<'t, 'a> Appender<'t, 'a> {
-    pub fn new(
-        transaction: &'t mut Transaction<'a>,
-        options: &'t Options,
-        summary: Option<Period>,
-    ) -> Result<Self> {
-        let mut writer = Writer::new(transaction, options)?;
+    pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options, summary: Option<Period>) -> Self {
+        let mut writer = Writer::new(transaction, options);
         writer.recalled_rows = RECALLED_ROWS;
-        Ok(Self { writer, summary })
+        Self { writer, summary }
+    }
+
+    /// For rows that we have made of messages.
+    pub fn of_messages(mut self) -> Self {
+        self.writer.has_messages = true;
+        self
+    }
+
+    pub fn transaction(&mut self) -> &mut Transaction<'a> {
+        self.writer.transaction
     }
 
     /// The stream's schema, unless it is new or its layout is lost.

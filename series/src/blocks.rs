@@ -1,19 +1,14 @@
 //! Fetching a chain's layouts and blocks for the decoder.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use ripplestream_errors::{Error, Result, unless_lost};
-use ripplestream_store::{Chain, RecordId, Segment, Stream, Transaction};
-use ripplestream_streams::exact::EXACT;
+use ripplestream_store::{Chain, RecordId, Segment, Stream};
 use ripplestream_streams::tally::{Tally, to_bytes};
 use ripplestream_timeseries::block::{BlockRows, Decoder, Layout, parent_of};
-
-use super::{KIND, ROWS, SUMMARIES, periods};
 
 /// The roles of a series' records.
 pub(super) const BLOCK: u8 = 0;
@@ -229,42 +224,4 @@ pub(super) fn part_of(block: &BlockRows, chain: &Chain, segment: &Segment) -> Re
         .slice(segment.offset, segment.items)
         .map_err(|error| chain.undecodable(segment.record, error))?;
     Ok(Part { rows, purged: block.purged(segment.offset, segment.items) })
-}
-
-/// The layouts that a chain has, so that streams which are alike share one record.
-pub(super) struct Layouts(HashMap<Vec<u8>, RecordId>);
-
-impl Layouts {
-    pub fn new(transaction: &Transaction, decoder: &mut Decoder) -> Result<Self> {
-        let mut in_use = BTreeSet::new();
-        let mut layouts = HashMap::new();
-        for stream in transaction.streams().filter(|stream| stream.kind() == KIND) {
-            in_use.extend([ROWS, SUMMARIES, EXACT].into_iter().filter_map(|track| stream.pinned(track)));
-        }
-        for record in in_use {
-            // A layout that cannot be read is put again by the stream that needs it.
-            if let Ok(layout) = layout(transaction.chain(), record, decoder) {
-                layouts.entry(layout.to_bytes()?).or_insert(record);
-            }
-        }
-        Ok(Self(layouts))
-    }
-
-    /// The record of a layout, which is put if it is new.
-    pub fn record(
-        &mut self,
-        layout: Layout,
-        transaction: &mut Transaction,
-        decoder: &mut Decoder,
-    ) -> Result<RecordId> {
-        let record = match self.0.entry(layout.to_bytes()?) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                let record = transaction.put(LAYOUT, new.key(), &[], &periods::note(&layout))?;
-                *new.insert(record)
-            }
-        };
-        decoder.add_layout(record.0, layout);
-        Ok(record)
-    }
 }

@@ -11,8 +11,9 @@ use ripplestream_streams::exact::{EXACT, Layered};
 use ripplestream_streams::tally::Tally;
 use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice, Style};
 
-use super::blocks::{self, BLOCK, Layouts, Part};
+use super::blocks::{self, BLOCK, Part};
 use super::correction::Corrected;
+use super::layouts::Layouts;
 use super::{Bounds, Form, Streamlets};
 
 /// A long part is cut into pieces of about this many rows, so that a time range takes little else with it.
@@ -33,6 +34,7 @@ pub(super) fn write<'a>(
         Schema::new(Vec::from_iter(fields.map(|it| Field::new(it.name(), it.data_type().clone(), true))));
     let layout = layouts.record(
         Layout::new(&schema, &Bounds::default(), &[], &Streamlets::default())?,
+        None,
         transaction,
         decoder,
     )?;

@@ -77,9 +77,9 @@ impl Kind for Series {
         transaction: &mut Transaction,
         topics: &[Topic],
         options: &dyn Options,
-        _: &dyn Observer,
+        observer: &dyn Observer,
     ) -> Result<Vec<Refusal>> {
-        message::append_messages(transaction, topics, options.get())
+        message::append_messages(transaction, topics, options.get(), observer)
     }
 
     fn message_reader(&self) -> Option<Box<dyn MessageReader + '_>> {

@@ -35,6 +35,7 @@ mod follow;
 mod ingest;
 mod inspect;
 mod kind;
+mod layouts;
 mod ledger;
 mod merge;
 mod message;
@@ -54,6 +55,7 @@ mod stretches;
 mod times;
 mod track;
 mod tune;
+mod widening;
 mod writer;
 
 use std::path::Path;
@@ -87,7 +89,7 @@ pub use self::export::ExportOptions;
 pub use self::follow::{Revision, revisions, runs};
 pub use self::kind::Series;
 pub use self::merge::OnConflict;
-pub use self::message::measurements;
+pub use self::message::{measurements, stream_for};
 pub use self::options::{BoundChooser, Options};
 pub use self::partition::{Partition, PartitionRows, Scan};
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary, summary_of};
@@ -116,7 +118,7 @@ pub fn write(
     observer: &dyn Observer,
 ) -> Result<Stats> {
     let mut transaction = store.begin()?;
-    let mut writer = Writer::new(&mut transaction, options)?;
+    let mut writer = Writer::new(&mut transaction, options);
     let schema = Arc::new(with_time(schema));
     let is_merged = mode == Mode::Merge;
     if is_merged && time_column(&schema).is_none() {
@@ -160,7 +162,7 @@ fn write_all<'a>(
     observer: &dyn Observer,
 ) -> Result<Stats> {
     let mut transaction = store.begin()?;
-    let mut writer = Writer::new(&mut transaction, options)?;
+    let mut writer = Writer::new(&mut transaction, options);
     for (name, rows, inputs) in streams {
         let target = writer.open(name, Mode::Create, rows.schema_ref(), None)?;
         writer.push(target, rows)?;

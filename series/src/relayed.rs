@@ -7,10 +7,11 @@ use ripplestream_errors::{Result, unless_lost};
 use ripplestream_store::{CORRECTIONS, Segment, Stream, StreamId};
 use ripplestream_streams::messages::{MessageReader, Restored};
 
+use super::ROWS;
 use super::blocks::Segments;
 use super::correction::record::Correction;
 use super::correction::{Corrected, Corrections};
-use super::{ROWS, message};
+use super::message::{Parts, restore};
 
 #[derive(Default)]
 pub(super) struct Relayed {
@@ -27,6 +28,18 @@ impl Relayed {
         corrections.apply(stream.chain(), segment, self.blocks.part(stream.chain(), segment)?)
     }
 
+    fn messages(
+        &mut self,
+        stream: &Stream,
+        segment: &Segment,
+        parts: Parts,
+    ) -> Result<Vec<Option<Restored>>> {
+        let corrected = self.corrected(stream, segment)?;
+        let mut messages = restore(stream.name(), &corrected.remaining()?, parts)?.into_iter();
+        let message = |&is_deleted: &bool| if is_deleted { None } else { messages.next().flatten() };
+        Ok(corrected.is_deleted.iter().map(message).collect())
+    }
+
     /// The rows of earlier commits that an edit changes, as they are now. No message says that a row is deleted.
     fn edited(&mut self, stream: &Stream, correction: &Segment) -> Result<Vec<Option<Restored>>> {
         let Correction::Edit(edit) = Correction::read(stream.chain(), correction.record)? else {
@@ -37,7 +50,7 @@ impl Relayed {
             let Some(segment) = unless_lost(segment)?.filter(|segment| segment.record == edit.block) else {
                 continue;
             };
-            let mut all = self.read(stream, &segment)?;
+            let mut all = self.messages(stream, &segment, Parts::Apart)?;
             let rows = edit.rows.numbers().filter_map(|offset| offset.checked_sub(segment.offset));
             messages.extend(rows.filter_map(|row| all.get_mut(row as usize).map(Option::take)));
         }
@@ -47,15 +60,9 @@ impl Relayed {
 
 impl MessageReader for Relayed {
     fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Option<Restored>>> {
-        if segment.track == CORRECTIONS {
-            return self.edited(stream, segment);
+        match segment.track {
+            CORRECTIONS => self.edited(stream, segment),
+            _ => self.messages(stream, segment, Parts::Joined),
         }
-        let corrected = self.corrected(stream, segment)?;
-        let mut messages = message::restore(&corrected.remaining()?)?.into_iter();
-        Ok(corrected
-            .is_deleted
-            .iter()
-            .map(|&is_deleted| if is_deleted { None } else { messages.next() })
-            .collect())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use ripplestream_errors::{Error, Result, unless_lost};
+use ripplestream_errors::{Error, Result};
 use ripplestream_store::{Input, Observer, RecordId, Segment, StreamId, Transaction};
 use ripplestream_streams::Mode;
 use ripplestream_streams::tally::Tally;
@@ -18,14 +18,15 @@ use ripplestream_timeseries::block::{Decoder, Encoder, Layout, SMALL_PART, Slice
 use ripplestream_timeseries::schema::{conform, unify};
 use ripplestream_timeseries::summary::{Period, period_of, summarize};
 
-use super::blocks::{self, BLOCK, Layouts, Segments};
+use super::blocks::{self, BLOCK, Segments};
 use super::description::{Description, Descriptions};
 use super::dictionary::{Dictionary, Reach};
+use super::layouts::Layouts;
 use super::ledger::{self, Entry, Ledger};
 use super::periods::Summaries;
 use super::replaced::Replaced;
 use super::track::Track;
-use super::{Bound, Bounds, Effort, Form, KIND, Options, ROWS, Rows, SUMMARIES, Selection, exact};
+use super::{Bound, Bounds, Effort, Form, KIND, Options, ROWS, SUMMARIES, exact, widening};
 
 /// Past this much, everything that waits is written.
 const MAX_WAITING_BYTES: usize = 40 << 20;
@@ -43,6 +44,8 @@ pub(super) struct Writer<'t, 'a> {
     pub options: &'t Options,
     /// Recalling stops once its blocks have this many rows, of any stream.
     pub recalled_rows: u64,
+    /// Whether the schemas of new rows are our own, and so can vouch for their values.
+    pub has_messages: bool,
     pub decoder: Decoder,
     /// For reading back what streams hold.
     pub segments: Segments,
@@ -65,24 +68,23 @@ pub(super) fn size(rows: &RecordBatch) -> usize {
 }
 
 impl<'t, 'a> Writer<'t, 'a> {
-    pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options) -> Result<Self> {
-        let mut decoder = Decoder::default();
-        let layouts = Layouts::new(transaction, &mut decoder)?;
-        Ok(Self {
+    pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options) -> Self {
+        Self {
             ledger: Ledger::new(transaction.chain()),
             transaction,
             options,
             recalled_rows: u64::MAX,
-            decoder,
+            has_messages: false,
+            decoder: Decoder::default(),
             segments: Segments::default(),
             descriptions: Descriptions::default(),
             unbounded: Vec::new(),
-            layouts,
+            layouts: Layouts::default(),
             tracks: Vec::new(),
             due: Vec::new(),
             waiting_bytes: 0,
             dictionaries: Vec::new(),
-        })
+        }
     }
 
     /// Opens a stream for rows of this schema. If it is new, and the options ask for no summaries, it gets the `usual` ones.
@@ -97,7 +99,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         let stream = mode.open(self.transaction, name, KIND)?;
         let found = self.transaction.stream(name);
         let kept = found.map_or(Ok(Summaries::None), |stream| Summaries::of(&stream, &mut self.decoder))?;
-        let target = self.open_track(name, stream, ROWS, schema)?;
+        let target = self.open_track(name, stream, None, schema)?;
         self.tracks[target.0].replaced = replaced.transpose()?.flatten().map(Box::new);
         let refuse = |why: String| {
             Err(Error::Usage(format!(
@@ -122,7 +124,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             let none =
                 summarize(&RecordBatch::new_empty(self.tracks[target.0].schema.clone()), 0, period, &[])?;
             self.tracks[target.0].summary =
-                Some((period, self.open_track(name, stream, SUMMARIES, none.schema_ref())?));
+                Some((period, self.open_track(name, stream, Some(target), none.schema_ref())?));
         }
         Ok(target)
     }
@@ -278,32 +280,26 @@ impl<'t, 'a> Writer<'t, 'a> {
         Ok(())
     }
 
+    /// Opens a stream's track of rows, or that of the summaries of some.
     fn open_track(
         &mut self,
         name: &str,
         stream: StreamId,
-        number: u8,
+        summarised: Option<Target>,
         incoming: &SchemaRef,
     ) -> Result<Target> {
+        let number = if summarised.is_some() { SUMMARIES } else { ROWS };
         let found =
             self.transaction.stream(name).ok_or_else(|| Error::Data(format!("stream {name:?} is absent")))?;
         let stored = blocks::last_layout(&found, number, &mut self.decoder)?;
         let stored_schema = stored.as_ref().map(|(_, layout)| layout.schema());
         let schema = unify(stored_schema.as_deref(), incoming)?;
+        let schema = widening::with_marks(schema, self.has_messages.then_some(incoming));
         let rows = found.items();
         let pinned = found.pinned(number);
-        // What is stored must stay readable in a type that has widened. That is rare, so all of it is tried.
-        if stored_schema.is_some_and(|old| {
-            old.fields()
-                .iter()
-                .zip(schema.fields())
-                .any(|(old, new)| old != new && !old.data_type().is_null())
-        }) {
-            for rows in
-                unless_lost(Rows::new(found.clone(), number, &Selection::default()))?.into_iter().flatten()
-            {
-                unless_lost(rows)?.map(|rows| conform(&rows, &schema)).transpose()?;
-            }
+        if let Some(old) = &stored_schema {
+            let of_rows = summarised.map_or(&schema, |rows| &self.track(rows).schema);
+            widening::check(&found, number, old, &schema, of_rows)?;
         }
         let own_name = found.name().to_owned();
         drop(found);
@@ -328,7 +324,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         let balances = self.ledger.balances(&found, held);
         let name_in_ledger = ledger::hash(own_name);
         drop(found);
-        let record = self.layouts.record(layout, self.transaction, &mut self.decoder)?;
+        let record = self.layouts.record(layout, pinned, self.transaction, &mut self.decoder)?;
         // Thousands of streams may have one schema.
         let schema = self
             .tracks

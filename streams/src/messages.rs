@@ -28,6 +28,8 @@ pub struct Topic<'a> {
 /// A message that a broker has delivered.
 #[derive(Clone, Copy)]
 pub struct Incoming<'a> {
+    /// Its topic. That is the stream's name, unless the stream has several.
+    pub topic: &'a str,
     /// Its content.
     pub payload: &'a [u8],
     /// Its key, if it is Kafka's.
@@ -99,7 +101,8 @@ pub fn open_topic(transaction: &mut Transaction, topic: &str, kind: &str) -> Res
 
 /// Spells stored items as messages. It may keep what it has decoded, since it sees only one chain.
 pub trait MessageReader {
-    /// A message for each item of a segment, unless it has been deleted. A correction gives one for each item that it changes.
+    /// A message for each item of a segment, unless it has been deleted or is in the message before it. A correction gives
+    /// one for each item that it changes.
     fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Option<Restored>>>;
 }
 
@@ -107,6 +110,8 @@ pub trait MessageReader {
 pub struct Restored {
     /// Nanoseconds since 1970, for putting the messages of several streams in order.
     pub time: Option<i64>,
+    /// Its topic, if that is not the stream's name.
+    pub topic: Option<String>,
     /// Its key, for Kafka.
     pub key: Option<Vec<u8>>,
     /// Its content.

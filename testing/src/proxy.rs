@@ -24,6 +24,8 @@ struct Meter {
     is_closed: AtomicBool,
     /// What the next PUT gets in place of the server's answer.
     answer: Mutex<Option<String>>,
+    /// Whether each PUT with `If-None-Match` gets the status 501.
+    refuses_conditions: AtomicBool,
     /// The port to relay to.
     target: AtomicU16,
 }
@@ -71,10 +73,14 @@ impl Proxy {
 
     /// Answers the next PUT of a few bytes itself, and does not pass it on.
     pub fn answer_next_put(&self, status: u16, body: &str) {
-        let head = format!("HTTP/1.1 {status} No\r\nContent-Length: {}\r\nConnection: close", body.len());
         if let Ok(mut answer) = self.meter.answer.lock() {
-            *answer = Some(format!("{head}\r\n\r\n{body}"));
+            *answer = Some(response(status, body));
         }
+    }
+
+    /// Answers each conditional PUT as a server does that has none.
+    pub fn refuse_conditions(&self) {
+        self.meter.refuses_conditions.store(true, SeqCst);
     }
 
     /// Ends a cut.
@@ -90,15 +96,25 @@ impl Drop for Proxy {
     }
 }
 
+fn response(status: u16, body: &str) -> String {
+    format!("HTTP/1.1 {status} No\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len())
+}
+
 impl Meter {
+    fn own_answer(&self, request: &[u8]) -> Option<String> {
+        let head = String::from_utf8_lossy(request.strip_prefix(b"PUT /")?).to_lowercase();
+        if self.refuses_conditions.load(SeqCst) && head.contains("\nif-none-match:") {
+            return Some(response(501, "<Error><Code>NotImplemented</Code><Message>no</Message></Error>"));
+        }
+        self.answer.lock().ok()?.take()
+    }
+
     fn relay(&self, mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
         to.set_nodelay(true)?;
         let mut buffer = vec![0; 1 << 16];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
             let bytes = &buffer[..count];
-            if bytes.starts_with(b"PUT /")
-                && let Some(answer) = self.answer.lock().ok().and_then(|mut answer| answer.take())
-            {
+            if let Some(answer) = self.own_answer(bytes) {
                 from.write_all(answer.as_bytes())?;
                 return io::copy(&mut from, &mut io::sink()).map(drop);
             }

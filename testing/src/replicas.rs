@@ -1,4 +1,4 @@
-//! A real S3 server and a real rsync daemon on loopback, for tests and benchmarks.
+//! Real servers of S3, rsync and RTSP on loopback, for tests and benchmarks.
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -73,6 +73,38 @@ impl Daemon {
         let mut shell = command("weed", folder)?.args(["shell", &master]).stdin(Stdio::piped()).spawn()?;
         shell.stdin.take().map_or(Ok(()), |mut input| input.write_all(b"s3.bucket.create -name core\n"))?;
         shell.wait().map(|_| daemon)
+    }
+
+    /// Starts MinIO with TLS, for the user `admin`. Its certificate for 127.0.0.1 is signed by `ca.crt` in the folder.
+    pub fn minio(folder: &Path) -> io::Result<Self> {
+        fs::create_dir(folder.join("certs"))?;
+        let new = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+        let signed =
+            "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        for arguments in [
+            format!("{new} -subj /CN=ca -keyout ca.key -out ca.crt"),
+            format!("{new} -subj /CN=minio -keyout certs/private.key -out certs/public.crt {signed}"),
+        ] {
+            command("openssl", folder)?.args(arguments.split(' ')).status()?;
+        }
+        let (port, mut minio) = (free_port(), command("minio", folder)?);
+        minio.args(["server", "objects", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
+        minio.envs([("MINIO_ROOT_USER", "admin"), ("MINIO_ROOT_PASSWORD", "secret-of-admin")]);
+        minio.envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")));
+        Self::start(minio, port)
+    }
+
+    /// Starts MediaMTX for RTSP over TCP alone. The user `viewer` may publish and read any path.
+    pub fn rtsp(folder: &Path, password: &str) -> io::Result<Self> {
+        let port = free_port();
+        let user = format!(
+            "{{user: viewer, pass: {password:?}, permissions: [{{action: publish}}, {{action: read}}]}}"
+        );
+        let own =
+            format!("rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\nauthInternalUsers: [{user}]");
+        let others = ["rtmp", "hls", "webrtc", "srt"].map(|protocol| format!("{protocol}: false\n")).concat();
+        fs::write(folder.join("mediamtx.yml"), format!("{own}\n{others}paths: {{all_others: }}\n"))?;
+        Self::start(command("mediamtx", folder)?, port)
     }
 
     /// Starts rsync's daemon with a module `core`, which is this folder.

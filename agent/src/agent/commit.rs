@@ -1,11 +1,12 @@
 //! From a file of the log to one commit.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use ripplestream_brokers::MAX_PAYLOAD_BYTES;
 use ripplestream_errors::Result;
-use ripplestream_series::Series;
+use ripplestream_series::{Series, stream_for};
 use ripplestream_store::{Chain, Store, Stream, Transaction};
 use ripplestream_streams::Kind;
 use ripplestream_streams::messages::{Clock, Incoming, Topic, stream_of};
@@ -60,9 +61,9 @@ struct Sourced<'a> {
     entry: &'a Entry<'a>,
 }
 
-/// One topic's messages that are for one kind of stream.
+/// The messages for the stream of one name that are for one kind of stream.
 struct Run<'a> {
-    topic: &'a str,
+    stream: Cow<'a, str>,
     messages: Vec<Sourced<'a>>,
 }
 
@@ -77,8 +78,8 @@ pub(super) fn write<'a>(
     let mut room = MAX_STREAMS.saturating_sub(transaction.streams().count());
     let mut groups = BTreeMap::<(Option<&str>, String), Vec<Run>>::new();
     for (kind, mut run) in runs(transaction, batches, &setup.sources) {
-        let is_new = stream_of(transaction, run.topic).is_none();
-        if report::STREAMS.contains(&run.topic) {
+        let is_new = stream_of(transaction, &run.stream).is_none();
+        if report::STREAMS.contains(&&*run.stream) {
             run.refuse(|_| true, "its topic is the name of one of the agent's own streams", &mut refused);
         } else if is_new && room == 0 {
             run.refuse(|_| true, &format!("the store has {MAX_STREAMS} streams already"), &mut refused);
@@ -103,21 +104,21 @@ pub(super) fn write<'a>(
     rejected::append(transaction, &refused).map(|()| refused)
 }
 
-/// The messages by topic, each run after the name of its kind. That is its source's or, once that has left the
+/// The messages by stream, each run after the name of its kind. That is its source's or, once that has left the
 /// configuration, its stream's.
 fn runs<'a>(transaction: &Transaction, batches: &'a [Batch], sources: &'a [Inlet]) -> Vec<(String, Run<'a>)> {
-    let mut topics = BTreeMap::<&str, Vec<Sourced>>::new();
+    let mut streams = BTreeMap::<Cow<str>, Vec<Sourced>>::new();
     for Batch { source: through, entries, .. } in batches {
         for entry in entries {
-            let earlier = topics.entry(entry.topic).or_default();
+            let earlier = streams.entry(stream_for(entry.topic, entry.payload)).or_default();
             let known = earlier.last().filter(|last| last.through == *through).map(|last| last.settings);
             let settings = known.unwrap_or_else(|| settings_for(sources, through, entry.topic));
             earlier.push(Sourced { through, settings, entry });
         }
     }
     let mut runs = Vec::new();
-    for (topic, messages) in topics {
-        let stream = stream_of(transaction, topic);
+    for (name, messages) in streams {
+        let stream = stream_of(transaction, &name);
         let usual = stream.as_ref().map_or(Series.name(), Stream::kind);
         let mut by_kind = BTreeMap::<&str, Vec<Sourced>>::new();
         for message in messages {
@@ -126,7 +127,9 @@ fn runs<'a>(transaction: &Transaction, batches: &'a [Batch], sources: &'a [Inlet
                 .map_or(usual, |source| source.options.kind.as_deref().unwrap_or(Series.name()));
             by_kind.entry(kind).or_default().push(message);
         }
-        runs.extend(by_kind.into_iter().map(|(kind, messages)| (kind.to_owned(), Run { topic, messages })));
+        for (kind, messages) in by_kind {
+            runs.push((kind.to_owned(), Run { stream: name.clone(), messages }));
+        }
     }
     runs
 }
@@ -147,13 +150,14 @@ impl<'a> Run<'a> {
 
     fn as_topic<'b>(&'b self, no_clock: &'b Clock) -> Topic<'b> {
         let incoming = |&Sourced { settings, entry, .. }: &Sourced<'b>| Incoming {
+            topic: entry.topic,
             payload: entry.payload,
             key: entry.key,
             arrival: entry.arrival,
             is_retained: entry.is_retained,
             clock: settings.map_or(no_clock, |source| &source.clock),
         };
-        Topic { name: self.topic, messages: self.messages.iter().map(incoming).collect() }
+        Topic { name: &self.stream, messages: self.messages.iter().map(incoming).collect() }
     }
 }
 

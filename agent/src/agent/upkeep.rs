@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ripplestream_errors::Result;
-use ripplestream_store::{PruneOptions, Store, Unreplicated};
+use ripplestream_store::{PruneOptions, Replica, Store, Unreplicated};
 use tracing::{error, info, warn};
 
 use super::Shared;
@@ -42,6 +42,11 @@ fn spare(shared: &Shared) -> Unreplicated {
     }
 }
 
+/// The name of the only replica that is worth stopping for. Another may be a stick that was pushed to once.
+fn core(shared: &Shared) -> Option<String> {
+    Some(Replica::open(shared.config.push.as_ref()?).ok()?.name().to_owned())
+}
+
 impl Upkeep {
     pub fn run(&mut self, shared: &Shared, store: &mut Store) -> Result<()> {
         if shared.stop.is_raised() {
@@ -52,7 +57,7 @@ impl Upkeep {
             // Another program may be to blame, so this never costs rows or frames that the core lacks.
             let mut options = PruneOptions::default();
             (options.max_bytes, options.discard) = (Some((LOW * store.bytes()? as f64) as u64), spare);
-            options.trusts_absent = true;
+            (options.trusts_absent, options.only_replica) = (true, core(shared));
             // Keeping what later commits need takes room too. Without any, all that the core has must go.
             let pruned = store.prune(&options, &Until(&shared.stop)).or_else(|_| {
                 options.older_than = Some(Duration::ZERO);
@@ -96,7 +101,7 @@ impl Upkeep {
         let mut held_back = Vec::new();
         for discard in [spare(shared)].into_iter().chain(may_drop) {
             if bytes > high {
-                options.discard = discard;
+                (options.discard, options.only_replica) = (discard, core(shared));
                 let pruned = store.prune(&options, &Until(&shared.stop))?;
                 (bytes, held_back) = (pruned.bytes + waiting, pruned.held_back);
                 match (pruned.commits, discard) {
@@ -117,12 +122,16 @@ impl Upkeep {
                     Some(reason) if reason.contains("exact layer") => {
                         r#"`push --exact` has sent the exact layer, or `when_full` is "drop-exact""#
                     }
+                    Some(reason) if reason.starts_with("the consumer") => {
+                        "the consumer catches up, or `prune --forget` is given its name"
+                    }
                     Some(_) if shared.config.push.is_some() => "the core catches up",
                     _ => "`quota` is raised",
                 };
                 error!(
                     bytes,
                     quota,
+                    reason = held_back.first(),
                     "at the quota, with nothing more that may be dropped; not acknowledging until {until}"
                 );
             }

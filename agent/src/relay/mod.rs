@@ -185,7 +185,7 @@ impl<'a> Relay<'a> {
 
     fn refuse_loop<'s>(&self, chain: &Chain, streams: impl Iterator<Item = &'s Stream>) -> Result<()> {
         let filters = filters_at(chain, self.broker);
-        for topic in streams.map(|stream| self.topic(stream)) {
+        for topic in streams.map(|stream| self.topic(stream, stream.name())) {
             if let Some(filter) = filters.iter().find(|filter| self.broker.protocol().matches(filter, &topic))
             {
                 return Err(Error::Usage(format!(
@@ -199,8 +199,8 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
-    fn topic(&self, stream: &Stream) -> String {
-        self.broker.protocol().topic(self.options.prefix.then(|| stream.chain().writer()), stream.name())
+    fn topic(&self, stream: &Stream, name: &str) -> String {
+        self.broker.protocol().topic(self.options.prefix.then(|| stream.chain().writer()), name)
     }
 
     /// Each stream's rows stay in their order. Those of different streams take turns by their times.
@@ -208,7 +208,7 @@ impl<'a> Relay<'a> {
         let (mut messages, mut latest) = (Vec::new(), BTreeMap::new());
         for (stream, segment) in segments {
             let Some(reader) = readers.get_mut(stream.kind()) else { continue };
-            let topic = self.topic(stream);
+            let topic = self.topic(stream, stream.name());
             let chain = origin_of(stream.chain());
             // Two relays may publish one row to one JetStream stream, under two topics.
             let (place, retain) = (&blake3::hash(topic.as_bytes()).to_hex()[..8], self.options.retain);
@@ -220,7 +220,7 @@ impl<'a> Relay<'a> {
                 messages.push((
                     *latest,
                     Outgoing {
-                        topic: topic.clone(),
+                        topic: message.topic.map_or_else(|| topic.clone(), |own| self.topic(stream, &own)),
                         key: message.key,
                         payload: message.payload,
                         id,

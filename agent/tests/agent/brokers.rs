@@ -207,6 +207,39 @@ fn mqtt_takes_tls_and_credentials_and_logs_none() {
 }
 
 #[test]
+fn a_certificate_of_an_old_kind_gets_the_command_that_makes_a_good_one() {
+    let Some(_) = program("mosquitto").and(program("openssl")) else { return };
+    let new = "req -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+    let by_mosquittos_manual = [
+        format!("{new} -subj /CN=localhost -keyout localhost.key -out localhost.csr"),
+        "x509 -req -in localhost.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out localhost.crt".into(),
+    ];
+    let self_signed = [format!("{new} -x509 -subj /CN=localhost -keyout localhost.key -out localhost.crt")];
+    let without_names =
+        [format!("{} -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE", self_signed[0])];
+    for commands in [&by_mosquittos_manual[..], &self_signed, &without_names] {
+        let desk = Desk::new();
+        let openssl =
+            |arguments: &str| assert!(desk.command("openssl", arguments).output().unwrap().status.success());
+        openssl(&format!("{new} -x509 -subj /CN=ca -keyout ca.key -out ca.crt"));
+        commands.iter().for_each(|command| openssl(command));
+        let mut server =
+            Server::mosquitto(&desk.path(""), "certfile localhost.crt\nkeyfile localhost.key").unwrap();
+        let url = format!("mqtts://localhost:{}", server.port);
+        desk.configure(&format!("[[source]]\nurl = {url:?}\ntopic = \"a\"\nca_file = \"ca.crt\""));
+        let _agent = desk.spawn("agent agent.toml");
+        desk.until_logged("in place of DNS:");
+
+        let log = desk.log();
+        openssl(
+            &log.split_once("`openssl ").unwrap().1.split_once('`').unwrap().0.replace("NAME", "localhost"),
+        );
+        server.stop().and_then(|()| server.resume()).unwrap();
+        desk.until_logged("connected");
+    }
+}
+
+#[test]
 fn nats_takes_tls_and_credentials_and_logs_none() {
     let desk = Desk::new();
     // The stream is made while the server is still open to all.

@@ -1,10 +1,12 @@
-//! Live streams that `ffmpeg` serves, and recordings in a watched folder.
+//! Live streams that `ffmpeg` and MediaMTX serve, and recordings in a watched folder.
 
 use std::fs;
 
 use ripplestream::Store;
 use ripplestream::video::Frames;
 use ripplestream_testing::program;
+use ripplestream_testing::proxy::Proxy;
+use ripplestream_testing::replicas::Daemon;
 use ripplestream_testing::servers::free_port;
 
 use crate::support::{Desk, until};
@@ -48,6 +50,43 @@ fn every_frame_of_a_live_stream_arrives_and_the_camera_may_come_and_go() {
     }
     assert!(desk.run("stats core")["linked"].as_u64().unwrap() >= 50);
     assert!(!desk.log().contains("s3cret"));
+}
+
+#[test]
+fn an_rtsp_camera_with_sound_and_a_password_is_read_again_after_its_connection_drops() {
+    let desk = Desk::new();
+    let Some(_) = program("ffmpeg").and(program("mediamtx")) else { return };
+    let server = Daemon::rtsp(&desk.path(""), "s3cr@t").unwrap();
+    let sound = "-f lavfi -i sine -c:a aac";
+    let publish = format!(
+        "-re {SCENE} -re {sound} -c:v libx264 -g 5 -pix_fmt yuv420p -t 170 -f rtsp -rtsp_transport tcp \
+         rtsp://viewer:s3cr%40t@127.0.0.1:{}/door",
+        server.port
+    );
+    let _camera = desk.spawn_command(desk.command("ffmpeg", &publish));
+    let line = Proxy::to(server.port).unwrap();
+    let start = |password: &str| {
+        let url = format!("rtsp://viewer:{password}@127.0.0.1:{}/door", line.port);
+        desk.configure(&format!("interval = \"1s\"\n[[source]]\ncamera = {url:?}\nstream = \"door\""));
+        desk.spawn("agent agent.toml")
+    };
+    let refused = start("wr0ng");
+    desk.until_logged("401");
+    drop(refused);
+
+    let agent = start("s3cr%40t");
+    desk.until_at_core("door", 10);
+    line.cut_after(1, false);
+    until("it connected again", || desk.log().matches(" connected").count() >= 2);
+    desk.until_at_core("door", desk.count("core", "door") + 30);
+    agent.terminate();
+
+    let frames = frames(&desk, "door");
+    let steps: Vec<f64> = frames.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
+    assert!(steps.iter().all(|step| *step > 0.0), "{steps:?}");
+    assert!(steps.iter().filter(|step| (*step - 0.1).abs() > 0.01).count() <= 4, "{steps:?}");
+    assert!(frames.iter().all(|(_, brightness)| brightness.abs_diff(128) < 4 || *brightness > 250));
+    assert!(frames.last().unwrap().1 > 250 && !desk.log().contains("s3cr") && !desk.log().contains("wr0ng"));
 }
 
 #[test]

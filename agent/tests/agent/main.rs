@@ -12,6 +12,7 @@ mod cluster;
 #[allow(dead_code, reason = "other tests use the rest")]
 mod common;
 mod config;
+mod devices;
 mod feedback;
 mod folder;
 mod follow;

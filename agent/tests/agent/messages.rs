@@ -89,14 +89,12 @@ fn what_cannot_be_read_is_kept_aside_with_its_cause() {
     let wide = Value::Object((0..1025).map(|field| (field.to_string(), json!(1))).collect()).to_string();
     let bad = [
         ("", "empty"),
-        ("21,5", "neither a JSON object nor a number"),
-        ("[1, 2]", "neither a JSON object nor a number"),
-        (r#"{"value": NaN}"#, "not JSON"),
+        ("21,5", "one number or two"),
+        ("1,234", "one number or two"),
+        ("\u{1}\u{2}", "control characters"),
+        (r#"{"value": nand}"#, "not JSON"),
         (r#"{"value": 1, "value": 2}"#, "\"value\" twice"),
-        (r#"{"time": 12345}"#, "time_unit"),
-        (r#"{"time": "01/02/2026 10:00"}"#, "is not a time"),
-        (r#"{"time": "9999-01-01T00:00:00Z"}"#, "outside the years"),
-        (r#"{"time": "2026-01-01T00:00:00"}"#, "has no zone"),
+        ("cpu load=1\ncpu load=", "point 2"),
         (&wide, "more than 1024 fields"),
     ];
     let good: Vec<String> = readings(0..2).collect();
@@ -108,6 +106,37 @@ fn what_cannot_be_read_is_kept_aside_with_its_cause() {
     for (reason, (_, cause)) in reasons(&desk).iter().zip(bad) {
         assert!(reason.contains(cause), "{reason}");
     }
+}
+
+#[test]
+fn a_message_with_a_bad_time_keeps_its_values_and_that_time() {
+    let (desk, before) = (Desk::new(), jiff::Timestamp::now().as_second());
+    let times =
+        [json!(30), json!("01/02/2026 10:00"), json!("9999-01-01T00:00:00Z"), json!("2026-01-01T00:00:00")];
+    let bad = times.iter().zip(1..).map(|(time, value)| json!({"time": time, "value": value}).to_string());
+    let payloads: Vec<String> = readings(0..1).chain(bad).collect();
+    submit(&desk, "error = { \"*\" = 0.4 }", "t", &[&Vec::from_iter(payloads.iter().map(String::as_str))]);
+    desk.assert_readings("t", 5);
+    for (row, time) in desk.rows("core", "t")[1..].iter().zip(times) {
+        assert_eq!(row[if time.is_string() { "time (text)" } else { "time (count)" }], time);
+        assert!(row["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second() >= before);
+    }
+    assert_eq!(desk.count("core", "rejected-messages"), 0);
+}
+
+#[test]
+fn a_float_widens_a_column_unless_its_integers_would_change() {
+    let desk = Desk::new();
+    submit(&desk, "summary = \"1h\"", "t", &[&["1"], &["2"], &["3"]]);
+    submit(&desk, "", "t", &[&["41.5"]]);
+    assert_eq!(desk.column("core", "t", "value"), [1.0, 2.0, 3.0, 41.5]);
+
+    submit(&desk, "", "mixed", &[&["1"]]);
+    fs::write(desk.path("mixed.csv"), "time,value\n2026-01-01T00:00:00Z,9007199254740993\n").unwrap();
+    desk.run("ingest edge mixed.csv --writer gate");
+    submit(&desk, "", "mixed", &[&["2"], &["41.5"]]);
+    assert_eq!(desk.column("core", "mixed", "value"), [1, 9_007_199_254_740_993_i64, 2]);
+    assert!(reasons(&desk)[0].contains("does not fit"));
 }
 
 #[test]

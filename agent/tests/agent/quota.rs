@@ -51,6 +51,26 @@ fn at_the_quota_it_stops_acknowledging_and_later_catches_up() {
 }
 
 #[test]
+fn a_stick_that_was_pushed_to_once_does_not_stop_it() {
+    let desk = Desk::new();
+    desk.submit(heavy(0..1).map(|payload| ("a", payload)));
+    desk.run("push edge stick");
+    fs::remove_dir_all(desk.path("stick")).unwrap();
+    desk.configure(&format!("quota = {QUOTA}\n[[source]]\nembedded = true"));
+    let agent = desk.embed();
+    for start in (1..6000).step_by(100) {
+        agent
+            .submit(heavy(start..start + 100).map(|payload| ("a", payload)))
+            .and_then(|()| agent.commit())
+            .unwrap();
+        desk.until_at_core("a", start + 100);
+    }
+    agent.stop().unwrap();
+    desk.assert_readings("a", 6001);
+    assert!(files(&desk, "edge").1 < QUOTA);
+}
+
+#[test]
 fn if_told_to_it_drops_the_oldest_instead() {
     let desk = Desk::new();
     fs::write(desk.path("core"), "").unwrap();

@@ -2,8 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
-use crate::support::{Desk, Hub, START, metric, until};
+use ripplestream_testing::line::{Line, Shape};
+use ripplestream_testing::program;
+use ripplestream_testing::servers::{Server, signal};
+
+use crate::support::{Desk, Hub, START, metric, send, until};
 
 fn door(is_open: bool) -> String {
     format!(r#"{{"time":{START},"open":{is_open}}}"#)
@@ -118,4 +123,38 @@ fn a_kafka_topic_that_is_made_again_is_read_whatever_its_times() {
     }
     desk.assert_readings("sensors.a", 260);
     assert_eq!(desk.count("core", "message-gaps"), 2);
+}
+
+#[test]
+fn a_clean_restart_of_mosquitto_repeats_no_row() {
+    let desk = Desk::new();
+    let Some(_) = program("mosquitto").filter(|_| cfg!(feature = "mqtt")) else { return };
+    let mut server = Server::mosquitto(&desk.path(""), "").unwrap();
+    let url = format!("mqtt://127.0.0.1:{}", server.port);
+    desk.configure(&format!("[[source]]\nurl = {url:?}\ntopic = \"t\""));
+    desk.run_agent_until("t", 0);
+    let agent = desk.agent(1);
+    // The broker sends, and ends before it has read the acknowledgements.
+    signal(&agent.0, "STOP").unwrap();
+    send(&url.parse().unwrap(), "t", (0..5020).map(|value| value.to_string()));
+    server.signal("STOP").and_then(|()| signal(&agent.0, "CONT")).unwrap();
+    desk.until_at_core("t", 1);
+    ["TERM", "CONT"].iter().try_for_each(|name| server.signal(name)).unwrap();
+    server.stop().and_then(|()| server.resume()).unwrap();
+    desk.until_at_core("t", 5020);
+    agent.terminate();
+    desk.assert_readings("t", 5020);
+}
+
+#[test]
+fn a_jetstream_backlog_drains_over_a_slow_link() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::nats(&desk) else { return };
+    // It takes four times as long as the server waits for an acknowledgement.
+    hub.publish("a", (0..1500).map(|value| format!("{value:<1000}")));
+    let shape = Shape { outward: 1.0, inward: 1.0, round_trip: Duration::from_millis(50) };
+    let line = Line::to(hub.port(), shape).unwrap();
+    desk.configure(&hub.source().replace(&hub.port().to_string(), &line.port.to_string()));
+    desk.run_agent_until("sensors.a", 1500);
+    desk.assert_readings("sensors.a", 1500);
 }

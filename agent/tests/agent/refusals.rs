@@ -46,6 +46,37 @@ fn a_subject_that_the_user_may_not_publish_to_is_a_refusal() {
 }
 
 #[test]
+fn a_user_who_may_not_use_jetstream_is_told_the_permissions_that_suffice() {
+    let Some(_) = program("nats-server").filter(|_| cfg!(feature = "nats")) else { return };
+    let start = |desk: &Desk, publish: &str, subscribe: &str| {
+        let permissions = format!(r#"publish: ["sensors.>"{publish}], subscribe: ["sensors.>"{subscribe}]"#);
+        let users = format!(
+            "{{ user: a, password: a }}, {{ user: u, password: p, permissions: {{ {permissions} }} }}"
+        );
+        let server =
+            Server::nats(&desk.path(""), &format!("authorization {{ users: [{users}] }}\nno_auth_user: a"));
+        let mut hub = Hub::of("nats", server.unwrap());
+        hub.ask_jetstream("STREAM.CREATE.S", r#"{"name": "S", "subjects": ["sensors.>"]}"#);
+        hub.url = hub.url.replace("://", "://u:p@");
+        hub
+    };
+    let desk = Desk::new();
+    let hub = start(&desk, "", "");
+    desk.submit([("sensors.b", "1")]);
+    desk.refuses(&relay(&hub, ""), 1, &["Permissions Violation", "$JS.API.>"]);
+    desk.configure(&hub.source());
+    let _agent = desk.spawn("agent agent.toml");
+    desk.until_logged("must be allowed to publish to $JS.API.> and $JS.ACK.>, and to subscribe to _INBOX.>");
+
+    let desk = Desk::new();
+    let hub = start(&desk, r#", "$JS.API.>", "$JS.ACK.>""#, r#", "_INBOX.>""#);
+    hub.publish("a", readings(0..10));
+    desk.configure(&hub.source());
+    desk.run_agent_until("sensors.a", 10);
+    assert!(!desk.log().contains("Violation"));
+}
+
+#[test]
 fn a_full_stream_skips_nothing_but_a_message_that_is_too_large_is_skipped() {
     let desk = Desk::new();
     let Some(hub) = Hub::nats(&desk) else { return };

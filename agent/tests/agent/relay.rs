@@ -19,7 +19,7 @@ fn relays_in_order_and_resumes(start: fn(&Desk) -> Option<Hub>) {
     let desk = Desk::new();
     let Some(mut hub) = start(&desk) else { return };
     let (mut application, a) = (hub.listen(hub.filter()), hub.topic("a"));
-    desk.submit(readings(0..2500).map(|payload| (&a, payload)).chain([(&a, "junk".into())]));
+    desk.submit(readings(0..2500).map(|payload| (&a, payload)).chain([(&a, "{junk".into())]));
     assert_eq!(desk.run(&format!("relay core {} --once", hub.url))["published"], 2500);
     let messages = take(&mut *application, 2500);
     assert!(messages.iter().all(|message| message.topic == a));

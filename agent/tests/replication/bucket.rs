@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use ripplestream::series::Scan;
-use ripplestream::{PushOptions, Replica, Store};
+use ripplestream::{Exact, PullOptions, PushOptions, Replica, Store};
 use ripplestream_testing::program;
 use ripplestream_testing::proxy::Proxy;
 use ripplestream_testing::replicas::{Daemon, s3_settings};
@@ -46,6 +46,8 @@ fn replication_through_a_real_s3_server() {
     the_exact_layer_and_a_repair_come_through(&site());
     a_cut_push_is_tried_again_and_sends_only_what_is_missing(&site());
     a_conflict_and_a_timeout_are_tried_again(&site());
+    a_server_without_conditional_writes_takes_pushes_but_none_of_a_clone(&site());
+    a_further_pull_of_the_exact_layer_lists_only_what_is_new(&site());
     a_prune_checks_the_bucket_without_reading_it(&site());
     a_limit_is_kept(&site());
     a_partition_is_read_where_it_is(&site());
@@ -149,6 +151,43 @@ fn a_conflict_and_a_timeout_are_tried_again(site: &Site) {
     }
     site.run("pull s3://core/conflict core");
     assert_eq!(site.desk.csv("core", ""), table(0..30));
+}
+
+fn a_server_without_conditional_writes_takes_pushes_but_none_of_a_clone(site: &Site) {
+    let desk = &site.desk;
+    site.line.refuse_conditions();
+    desk.ingest("edge", 0..10, "");
+    assert!(desk.command("cp", "-a edge clone").status().unwrap().success());
+    desk.ingest("edge", 10..20, "");
+    desk.ingest("clone", 50..60, "");
+    assert_eq!(site.run("push edge s3://core/plain").0["commits"], 2);
+    let (status, json) = site.try_as("admin", "push clone s3://core/plain");
+    assert!(status == 1 && json["error"].as_str().unwrap().contains("--take-over"), "{json}");
+    site.run("pull s3://core/plain core");
+    assert_eq!(desk.csv("core", ""), table(0..20));
+}
+
+fn a_further_pull_of_the_exact_layer_lists_only_what_is_new(site: &Site) {
+    let desk = &site.desk;
+    let mut replica = Replica::open_with("s3://core/listed", s3_settings(site.line.port, "admin")).unwrap();
+    let (mut core, mut options) = (Store::create(desk.path("core")).unwrap(), PullOptions::default());
+    options.exact = Exact::All;
+    let mut pull = || {
+        let before = site.line.bytes();
+        replica.pull(&mut core, &options, &()).unwrap();
+        site.line.bytes() - before
+    };
+    let mut costs = Vec::new();
+    for part in 0..12 {
+        desk.ingest("edge", 100 * part..100 * part + 100, "--error 0.5 --keep-exact");
+        // The exact layer of these comes after later commits have been pulled.
+        let is_late = [3, 4].contains(&part);
+        site.run(if is_late { "push edge s3://core/listed" } else { "push edge s3://core/listed --exact" });
+        pull();
+        costs.push(pull());
+    }
+    assert!(costs[11] < costs[1] + 200, "{costs:?}");
+    assert_eq!(desk.csv("core", "--exact"), table(0..1200));
 }
 
 fn a_prune_checks_the_bucket_without_reading_it(site: &Site) {

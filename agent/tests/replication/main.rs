@@ -12,6 +12,7 @@ mod disk;
 mod exact;
 mod frozen;
 mod healing;
+mod minio;
 #[path = "../common/plugin.rs"]
 mod plugin;
 mod remnants;

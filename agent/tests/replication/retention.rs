@@ -90,3 +90,27 @@ fn limits_that_could_be_misread_are_refused() {
     }
     assert_eq!(desk.run("prune edge --max-size 0")["commits"], 0);
 }
+
+#[test]
+fn imported_history_is_pruned_by_its_own_times() {
+    let (desk, now) = (Desk::new(), jiff::Timestamp::now().as_second());
+    let ingest = |days_ago: &[i64]| {
+        let row =
+            |days: &i64| format!("{},{days}\n", jiff::Timestamp::from_second(now - 86_400 * days).unwrap());
+        desk.save("boiler.csv", format!("time,days\n{}", days_ago.iter().map(row).collect::<String>()));
+        desk.run("ingest core boiler.csv");
+    };
+    [&[90, 80][..], &[70, 60], &[40, 20], &[1]].into_iter().for_each(ingest);
+    let prune = "prune core --older-than 30d --discard unreplicated";
+    assert_eq!(desk.run(prune)["commits"], 0);
+    let pruned = desk.run(&format!("{prune} --by-data-time"));
+    assert!(
+        pruned["commits"] == 2 && notices(&pruned).contains("\"boiler\" still has older data"),
+        "{pruned}"
+    );
+    assert_eq!(
+        desk.csv("core", "").lines().filter_map(|it| it.rsplit(',').next()).collect::<Vec<_>>(),
+        ["days", "40", "20", "1"]
+    );
+    desk.refuses("prune core --max-size 1GB --by-data-time", 2, &["--older-than"]);
+}

@@ -1,13 +1,17 @@
 //! NATS: a durable JetStream consumer, and a publisher that uses JetStream where a stream listens.
 
+mod pulls;
 mod sender;
 mod subscription;
 mod tracker;
+
+use std::pin::pin;
 
 use async_nats::connection::State;
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::{self, Context, ErrorCode};
 use async_nats::{Client, ConnectOptions, Event};
+use futures_util::future::{Either, select};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::runtime::{self, Runtime};
@@ -71,6 +75,20 @@ impl Connection {
             State::Connected if connections <= 1 => Ok(result),
             _ => Err(Error::of("the connection has broken")),
         }
+    }
+
+    /// As `run`, for work with JetStream. A request that the user may not make gets no answer, but an objection.
+    fn ask<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.run(async {
+            match select(pin!(self.objection()), pin!(work)).await {
+                Either::Left((objection, _)) if objection.contains("Permissions Violation") => Err(Error::of(format!(
+                    "{objection}; to use JetStream, the user must be allowed to publish to $JS.API.> and $JS.ACK.>, \
+                     and to subscribe to _INBOX.>"
+                ))),
+                Either::Left((objection, _)) => Err(Error::of(objection)),
+                Either::Right((outcome, _)) => outcome,
+            }
+        })
     }
 
     /// Waits for the server to report an error, such as a subject that the user may not publish to.

@@ -39,7 +39,7 @@ impl Sender {
         for Outgoing { topic, .. } in messages {
             if !self.is_held.contains_key(topic) {
                 let is_held = client.server_info().jetstream
-                    && !self.connection.run(streams_of(jetstream, topic))?.is_empty();
+                    && !self.connection.ask(streams_of(jetstream, topic))?.is_empty();
                 self.is_held.insert(topic.clone(), is_held);
             }
         }

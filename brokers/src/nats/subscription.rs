@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::message::Acker;
 use async_nats::jetstream::{self, stream};
-use futures_util::StreamExt;
 use tokio::time::timeout;
 
+use super::pulls::Pulls;
 use super::tracker::Tracker;
 use super::{Connection, streams_of};
 use crate::{
-    Broker, Consumer, Error, MAX_PAYLOAD_BYTES, Message, News, ORIGIN, PATIENCE, Past, Position, Result,
-    WINDOW, bounded, parse_origin,
+    Broker, Consumer, Error, Message, News, ORIGIN, Past, Position, Result, WINDOW, bounded, parse_origin,
 };
 
 /// When the server sends an unacknowledged message again, and so how long a restart after a kill waits.
@@ -35,7 +34,7 @@ struct Delivery {
 pub(crate) struct Subscription {
     stream: stream::Stream,
     consumer: PullConsumer,
-    messages: pull::Stream,
+    pulls: Pulls,
     /// The server numbers its deliveries, so one that is lost shows.
     last_delivery: u64,
     /// The sequence number of the last message that is ready or has been handed over.
@@ -53,7 +52,7 @@ pub(crate) struct Subscription {
 impl Subscription {
     pub fn new(broker: &Broker, filter: &str, client: &str, past: Past) -> Result<Self> {
         let connection = Connection::open(broker, client)?;
-        let (stream, consumer, messages) = connection.run(async {
+        let (stream, consumer, pulls) = connection.ask(async {
             let name = match &streams_of(&connection.jetstream, filter).await?[..] {
                 [name] => name.clone(),
                 [] => return Err(Error::of(format!("no JetStream stream holds the subject {filter:?}"))),
@@ -79,10 +78,8 @@ impl Subscription {
             if past.is_wary && consumer.cached_info().num_waiting > 0 {
                 return Err(Error::rival("another client is waiting for the consumer's messages"));
             }
-            let bytes = connection.client.server_info().max_payload + 8 * MAX_PAYLOAD_BYTES;
-            let pulling = consumer.stream().max_messages_per_batch(WINDOW.into()).max_bytes_per_batch(bytes);
-            let messages = pulling.heartbeat(PATIENCE / 2).messages().await.map_err(Error::of)?;
-            Ok((stream, consumer, messages))
+            let pulls = Pulls::start(&connection, &consumer).await?;
+            Ok((stream, consumer, pulls))
         })?;
         let info = consumer.cached_info();
         Ok(Self {
@@ -95,7 +92,7 @@ impl Subscription {
             tracker: Tracker::new(stream.cached_info(), info, &past.marks),
             stream,
             consumer,
-            messages,
+            pulls,
             connection,
         })
     }
@@ -134,7 +131,7 @@ impl Subscription {
         }
         self.tracker.rest();
         if !self.tracker.is_whole() && self.counted.elapsed() > CATCH_UP_INTERVAL {
-            let info = self.connection.run(async { self.consumer.get_info().await.map_err(Error::of) })?;
+            let info = self.connection.ask(async { self.consumer.get_info().await.map_err(Error::of) })?;
             self.counted = Instant::now();
             self.tracker.catch_up(&info);
         }
@@ -142,7 +139,7 @@ impl Subscription {
     }
 
     fn release_if_whole(&mut self) -> Result<()> {
-        let info = self.connection.run(async { self.consumer.get_info().await.map_err(Error::of) })?;
+        let info = self.connection.ask(async { self.consumer.get_info().await.map_err(Error::of) })?;
         self.counted = Instant::now();
         if let Some(held) = self.held.take_if(|held| held.len() >= info.num_ack_pending) {
             self.last_sequence = held.keys().next_back().copied().unwrap_or(self.last_sequence);
@@ -157,10 +154,10 @@ impl Consumer for Subscription {
         let start = Instant::now();
         while self.ready.is_empty() {
             let Some(left) = wait.checked_sub(start.elapsed()) else { return self.rest().map(|()| None) };
-            match self.connection.run(async { Ok(timeout(left, self.messages.next()).await) })? {
-                Ok(Some(delivered)) => self.take(delivered.map_err(Error::of)?)?,
-                Ok(None) => return Err(Error::of("the server has ended the subscription")),
-                Err(_) => {}
+            let next = self.pulls.next(&self.connection, &self.consumer);
+            match self.connection.ask(async { timeout(left, next).await.ok().transpose() })? {
+                Some(delivered) => self.take(delivered)?,
+                None => self.pulls.check(&self.connection)?,
             }
             if self.held.is_some() && self.counted.elapsed() > RECOUNT_INTERVAL {
                 self.release_if_whole()?;

@@ -32,7 +32,10 @@ impl Tls {
         // The parser's own message may quote the key.
         let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
             .map_err(|_| about(key, "it has no unencrypted private key in PEM form"))?;
-        builder.with_client_auth_cert(certificates(certificate)?, secret).map_err(|error| about(key, error))
+        builder.with_client_auth_cert(certificates(certificate)?, secret).map_err(|error| match error {
+            rustls::Error::InvalidCertificate(_) => about(certificate, error),
+            _ => about(key, error),
+        })
     }
 }
 

@@ -87,7 +87,7 @@ pub(crate) fn ingest(
     observer.advance(unread - shares().map(|share| share.surveyed.table.bytes()).sum::<u64>());
     describe(transaction, &idle, options)?;
 
-    let (mut writer, mut counts) = (Writer::new(transaction, options)?, Counts::default());
+    let (mut writer, mut counts) = (Writer::new(transaction, options), Counts::default());
     thread::scope(|scope| {
         let (sender, receiver) = mpsc::sync_channel(4);
         // If the writer fails, the receiver goes, and the next send stops this thread.

@@ -3,17 +3,22 @@
 //! The metadata keys and the JSON of a [`Form`] are part of the format, which `docs/series-format.md` specifies.
 
 mod intake;
-mod parse;
+mod json;
+mod line;
 mod payload;
+mod reading;
 mod rows;
+mod sparkplug;
 mod time;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::intake::append_messages;
-use self::parse::Reading;
-pub(crate) use self::payload::restore;
+pub(crate) use self::payload::{Parts, restore};
 pub use self::rows::measurements;
+pub use self::sparkplug::stream_for;
 use self::time::Spelling;
 
 /// The schema's metadata has the form of the stream's first message under this key.
@@ -24,6 +29,8 @@ const FIELD: &str = "ripplestream.field";
 const JSON: &str = "ripplestream.json";
 /// A column with this key holds Kafka's message keys.
 const KEY: &str = "ripplestream.key";
+/// A column with this key holds something that a message has beside its values, such as a tag or a sequence number.
+const ENVELOPE: &str = "ripplestream.envelope";
 
 /// The field that a bare value is stored as.
 const BARE: &str = "/value";
@@ -35,6 +42,9 @@ struct Form {
     /// The payload is one value, and no object.
     #[serde(skip_serializing_if = "is_false")]
     bare: bool,
+    /// That value is text, as a string of JSON.
+    #[serde(skip_serializing_if = "is_false")]
+    quoted: bool,
     /// The payload, if it is a boolean that is not in lower case.
     #[serde(skip_serializing_if = "Option::is_none")]
     literal: Option<String>,
@@ -47,6 +57,18 @@ struct Form {
     /// The key is not text, and is stored in hexadecimal.
     #[serde(skip_serializing_if = "is_false")]
     hex_key: bool,
+    /// The fields that are a word such as `nan` without quotes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unquoted: Vec<String>,
+    /// The payload is a line of InfluxDB's protocol, whose fields of integers have these letters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<BTreeMap<String, char>>,
+    /// The payload is Sparkplug's, and is this without its values, in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sparkplug: Option<String>,
+    /// The row is of the same message as the one before it.
+    #[serde(skip_serializing_if = "is_false")]
+    continues: bool,
 }
 
 fn is_false(flag: &bool) -> bool {
@@ -54,6 +76,12 @@ fn is_false(flag: &bool) -> bool {
 }
 
 impl Form {
+    /// What the next messages of the same sender are likely to share with this one.
+    fn lasting(&self) -> Self {
+        let Self { bare, quoted, time, hex_key, line, .. } = self.clone();
+        Self { bare, quoted, time, hex_key, line, ..Self::default() }
+    }
+
     fn to_json(&self) -> String {
         serde_json::to_string(self).expect("plain data always encodes")
     }

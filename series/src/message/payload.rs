@@ -1,5 +1,7 @@
 //! Spelling rows as messages.
 
+use std::borrow::Cow;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch, StringArray, make_array};
@@ -10,62 +12,140 @@ use ripplestream_errors::{Error, Result};
 use ripplestream_streams::messages::Restored;
 use ripplestream_timeseries::schema::{FORM_OF, OFFSET_OF, TEXT_OF, time_column};
 use ripplestream_timeseries::table::write_json_lines;
-use serde_json::Value;
 
 use super::time::SECOND;
-use super::{Form, JSON, KEY, USUAL_FORM, keys, pointer_of};
+use super::{ENVELOPE, Form, JSON, KEY, USUAL_FORM, json, keys, line, pointer_of, sparkplug};
 
+/// What becomes of the rows that one message gave, where its protocol numbers the messages.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Parts {
+    Joined,
+    Apart,
+}
+
+/// A value that a row has.
+pub(super) struct Value<'a> {
+    pub pointer: &'a str,
+    pub text: String,
+    path: &'a [String],
+    field: &'a Field,
+}
+
+/// A column that holds a field of messages.
+struct Column<'a> {
+    pointer: String,
+    path: Vec<String>,
+    field: &'a Field,
+    array: &'a dyn Array,
+    formatter: ArrayFormatter<'a>,
+}
+
+/// A message for each row of a stream, unless it has been joined to the one before.
+///
 /// Rows that came as messages get the form that they had. Those of a table are spelled as in JSON Lines.
-pub(crate) fn restore(rows: &RecordBatch) -> Result<Vec<Restored>> {
+pub(crate) fn restore(stream: &str, rows: &RecordBatch, parts: Parts) -> Result<Vec<Option<Restored>>> {
     let (schema, times) = (rows.schema_ref(), times(rows)?);
     let Some(usual) = schema.metadata().get(USUAL_FORM) else {
         let mut lines = Vec::new();
         write_json_lines(&mut lines, schema, [rows.clone()].into_iter())?;
-        let message = |(line, time): (&[u8], _)| Restored { time, key: None, payload: line.into() };
-        return Ok(lines.split(|&byte| byte == b'\n').zip(times).map(message).collect());
+        let message =
+            |(line, time): (&[u8], _)| Restored { time, topic: None, key: None, payload: line.into() };
+        return Ok(lines.split(|&byte| byte == b'\n').zip(times).map(message).map(Some).collect());
     };
-    let parse = |json: &str| {
-        serde_json::from_str::<Form>(json)
-            .map_err(|error| Error::Data(format!("a message's form is invalid: {error}")))
-    };
-    let usual = parse(usual)?;
-    let columns = || schema.fields().iter().zip(rows.columns());
-    let with_role =
-        |key| columns().find(|(field, _)| field.metadata().contains_key(key)).map(|(_, array)| array);
-    let [forms, message_keys] =
-        [FORM_OF, KEY].map(|key| with_role(key).and_then(|array| array.as_string_opt()));
-    let offsets = with_role(OFFSET_OF).and_then(|array| array.as_primitive_opt::<Int32Type>());
-    let mut fields = Vec::new();
-    for (place, (field, array)) in columns().enumerate() {
+    let (usual, columns) = (form(usual)?, columns(rows)?);
+    let with_role = |key| schema.fields().iter().position(|field| field.metadata().contains_key(key));
+    let [forms, message_keys] = [FORM_OF, KEY].map(|key| rows.column(with_role(key)?).as_string_opt());
+    let offsets = with_role(OFFSET_OF).and_then(|place| rows.column(place).as_primitive_opt::<Int32Type>());
+
+    let (mut messages, mut numbered) = (Vec::new(), sparkplug::Speller::new(stream));
+    for (row, time) in times.into_iter().enumerate() {
+        let own = text_at(forms, row).map(form).transpose()?;
+        let form = own.as_ref().unwrap_or(&usual);
+        let present = columns.iter().filter(|column| column.array.is_valid(row));
+        let values = present.map(|column| column.value(row)).collect::<Result<Vec<_>>>()?;
+        if let Some(skeleton) = &form.sparkplug {
+            numbered.add(&mut messages, skeleton, &values, time, form.continues && parts == Parts::Joined)?;
+            continue;
+        }
+        let offset = offsets.filter(|offsets| offsets.is_valid(row)).map(|offsets| offsets.value(row));
+        let payload = text(form, &values, time.map(|nanoseconds| Time { nanoseconds, offset })).into();
+        let key = text_at(message_keys, row).map(|key| match hex::decode(key) {
+            Ok(bytes) if form.hex_key => bytes,
+            _ => key.into(),
+        });
+        messages.push(Some(Restored { time, topic: None, key, payload }));
+    }
+    Ok(messages)
+}
+
+fn form(json: &str) -> Result<Form> {
+    serde_json::from_str(json).map_err(|error| Error::Data(format!("a message's form is invalid: {error}")))
+}
+
+fn columns(rows: &RecordBatch) -> Result<Vec<Column<'_>>> {
+    let (schema, mut columns) = (rows.schema_ref(), Vec::new());
+    for (place, (field, array)) in schema.fields().iter().zip(rows.columns()).enumerate() {
         let has_role = [FORM_OF, KEY, OFFSET_OF].iter().any(|key| field.metadata().contains_key(key));
         if !has_role && Some(place) != time_column(schema) && !field.data_type().is_null() {
             let owner = field.metadata().get(TEXT_OF).and_then(|name| schema.field_with_name(name).ok());
-            let path: Vec<String> = keys(&pointer_of(owner.unwrap_or(field))).collect();
-            fields.push((path, field, array, ArrayFormatter::try_new(array, &FormatOptions::default())?));
+            let pointer = pointer_of(owner.unwrap_or(field));
+            let formatter = ArrayFormatter::try_new(array, &FormatOptions::default())?;
+            columns.push(Column { path: keys(&pointer).collect(), pointer, field, array, formatter });
         }
     }
+    Ok(columns)
+}
 
-    let restore = |(row, time): (usize, Option<i64>)| {
-        let own = text_at(forms, row).map(parse).transpose()?;
-        let form = own.as_ref().unwrap_or(&usual);
-        let mut members = Vec::new();
-        if let Some(((pointer, spelling), nanoseconds)) = form.time.as_ref().zip(time) {
-            let offset = offsets.filter(|offsets| offsets.is_valid(row)).map(|offsets| offsets.value(row));
-            members.push((keys(pointer).collect(), spelling.spell(Time { nanoseconds, offset })));
+/// The payload of a row that came as text.
+fn text(form: &Form, values: &[Value], time: Option<Time>) -> String {
+    let time =
+        form.time.as_ref().zip(time).map(|((pointer, spelling), time)| (pointer, spelling.spell(time)));
+    if let Some(letters) = &form.line {
+        return line::spell(values, letters, time.map(|(_, count)| count));
+    }
+    match values {
+        [value] if form.quoted => value.json(),
+        [value] if form.bare => form.literal.as_ref().unwrap_or(&value.text).clone(),
+        _ => {
+            let is_unquoted = |value: &Value| form.unquoted.iter().any(|pointer| pointer == value.pointer);
+            let json = |value: &Value| if is_unquoted(value) { value.text.clone() } else { value.json() };
+            let time = time.map(|(pointer, json)| (keys(pointer).collect(), json));
+            let values = values.iter().map(|value| (Cow::from(value.path), json(value)));
+            let nulls = form.nulls.iter().map(|pointer| (keys(pointer).collect(), "null".into()));
+            let members: Vec<_> = time.into_iter().chain(values).chain(nulls).collect();
+            json::spell(members.iter().map(|(path, json)| (&path[..], json.as_str())).collect())
         }
-        for (path, field, _, formatter) in fields.iter().filter(|(_, _, array, _)| array.is_valid(row)) {
-            let text = formatter.value(row).try_to_string()?;
-            members.push((path.clone(), if form.bare { text } else { json_of(field, text) }));
-        }
-        members.extend(form.nulls.iter().map(|pointer| (keys(pointer).collect(), "null".into())));
-        let payload = match &members[..] {
-            [(_, value)] if form.bare => form.literal.as_ref().unwrap_or(value).clone(),
-            _ => object(members.iter().map(|(path, json)| (&path[..], json.as_str())).collect()),
-        };
-        let key = text_at(message_keys, row).map(|key| if form.hex_key { from_hex(key) } else { key.into() });
-        Ok(Restored { time, key, payload: payload.into() })
-    };
-    times.into_iter().enumerate().map(restore).collect()
+    }
+}
+
+impl Column<'_> {
+    fn value(&self, row: usize) -> Result<Value<'_>> {
+        let text = self.formatter.value(row).try_to_string()?;
+        Ok(Value { pointer: &self.pointer, text, path: &self.path, field: self.field })
+    }
+}
+
+impl Value<'_> {
+    pub fn is_envelope(&self) -> bool {
+        self.field.metadata().contains_key(ENVELOPE)
+    }
+
+    pub fn is_text(&self) -> bool {
+        *self.field.data_type() == DataType::Utf8 && !self.field.metadata().contains_key(JSON)
+    }
+
+    /// The nearest whole number. It may have a fraction if its column has since come to hold floats.
+    pub fn whole(&self) -> i128 {
+        self.text.parse().unwrap_or_else(|_| self.text.parse().map_or(0, |float: f64| float.round() as i128))
+    }
+
+    fn json(&self) -> String {
+        let (field, text) = (self.field, self.text.as_str());
+        let is_number = field.data_type().is_numeric() && text.parse().is_ok_and(f64::is_finite);
+        let is_json =
+            is_number || *field.data_type() == DataType::Boolean || field.metadata().contains_key(JSON);
+        if is_json { text.into() } else { serde_json::Value::from(text).to_string() }
+    }
 }
 
 fn text_at(texts: Option<&StringArray>, row: usize) -> Option<&str> {
@@ -86,34 +166,4 @@ fn times(rows: &RecordBatch) -> Result<Vec<Option<i64>>> {
     };
     let counts = make_array(column.to_data().into_builder().data_type(DataType::Int64).build()?);
     Ok(counts.as_primitive::<Int64Type>().iter().map(|count| Some(count?.saturating_mul(scale))).collect())
-}
-
-fn json_of(field: &Field, text: String) -> String {
-    let is_number = field.data_type().is_numeric() && text.parse().is_ok_and(f64::is_finite);
-    let is_json = is_number || *field.data_type() == DataType::Boolean || field.metadata().contains_key(JSON);
-    if is_json { text } else { Value::String(text).to_string() }
-}
-
-/// The object that has this JSON at each of these paths.
-fn object(mut members: Vec<(&[String], &str)>) -> String {
-    let mut parts = Vec::new();
-    members.reverse();
-    while let Some((path, json)) = members.pop() {
-        let Some((key, rest)) = path.split_first() else { continue };
-        let value = if rest.is_empty() {
-            json.into()
-        } else {
-            let siblings: Vec<_> =
-                members.extract_if(.., |(other, _)| other.len() > 1 && other[0] == *key).collect();
-            let inner = siblings.into_iter().rev().map(|(other, json)| (&other[1..], json));
-            object([(rest, json)].into_iter().chain(inner).collect())
-        };
-        parts.push(format!("{}:{value}", Value::from(key.as_str())));
-    }
-    format!("{{{}}}", parts.join(","))
-}
-
-fn from_hex(text: &str) -> Vec<u8> {
-    let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-    text.as_bytes().chunks(2).filter_map(byte).collect()
 }

@@ -16,9 +16,10 @@ use ripplestream_cells::{Time, is_placeholder};
 use ripplestream_errors::Result;
 use ripplestream_timeseries::schema::{FORM_OF, LABEL, OFFSET_OF, TEXT_OF, TIME, principal, time_column};
 
-use super::parse::{Cell, LikelyTime, MAX_FIELDS};
+use super::reading::{Cell, MAX_FIELDS, Reading};
 use super::time::SECOND;
-use super::{FIELD, Form, JSON, KEY, Reading, USUAL_FORM, dotted, pointer, pointer_of};
+use super::{ENVELOPE, FIELD, Form, JSON, KEY, USUAL_FORM, dotted, pointer, pointer_of};
+use crate::widening::{MODEST, MODEST_INTEGERS};
 
 const BATCH_CELLS: usize = 1 << 18;
 
@@ -29,6 +30,8 @@ enum Class {
     Boolean,
     Text,
     Json,
+    Tag,
+    Count,
     Key,
     Offset,
     Form,
@@ -46,7 +49,7 @@ struct Column {
 
 /// The new rows of a stream.
 #[derive(Default)]
-pub(crate) struct NewRows {
+pub(super) struct NewRows {
     /// The names that are in use, in lower case.
     names: HashSet<String>,
     /// The time column's name, and whether it has a zone.
@@ -89,6 +92,8 @@ impl NewRows {
                 _ if has(FORM_OF) => (String::new(), Class::Form),
                 _ if has(KEY) => (String::new(), Class::Key),
                 _ if has(JSON) => (pointer, Class::Json),
+                DataType::Utf8 if has(ENVELOPE) => (pointer, Class::Tag),
+                _ if has(ENVELOPE) => (pointer, Class::Count),
                 DataType::Utf8 => (pointer, Class::Text),
                 DataType::Boolean => (pointer, Class::Boolean),
                 // It could not take a negative number.
@@ -103,30 +108,19 @@ impl NewRows {
         draft
     }
 
-    /// Adds a message that arrived at this many milliseconds since 1970, or says why the stream cannot take it.
+    /// Adds a row that arrived at this many milliseconds since 1970, and returns any doubt about it. The error says why
+    /// the stream cannot take it.
     pub fn add(
         &mut self,
-        reading: Reading,
+        mut reading: Reading,
         key: Option<&[u8]>,
         arrival: i64,
-    ) -> std::result::Result<(), String> {
-        let Reading { mut time, mut form, mut cells, likely_time } = reading;
-        if let Some(likely) =
-            likely_time.filter(|likely| self.takes_time_from(&cells[likely.place].0, likely))
-        {
-            time = Some(likely.time);
-            form.time = Some((cells.remove(likely.place).0, likely.spelling));
-        }
-        let has_zone = self.clock.as_ref().map(|(_, has_zone)| *has_zone);
-        let time = time.unwrap_or_else(|| arrival_time(arrival, has_zone != Some(false)));
-        // A stream that began with an arrival time has only our zone, so it takes a device's time on our clock.
-        let began_untimed = self.usual.as_ref().is_some_and(|usual| usual.time.is_none());
-        let time = if began_untimed && has_zone == Some(true) { on_own_clock(time) } else { time };
-        match (has_zone, time.offset.is_some()) {
-            (Some(true), false) => return Err("its time has no zone, and the stream's times have one".into()),
-            (Some(false), true) => return Err("its time has a zone, and the stream's times have none".into()),
-            _ => {}
-        }
+    ) -> std::result::Result<Option<String>, String> {
+        self.take_time(&mut reading);
+        let Reading { time, mut form, cells, doubt, .. } = reading;
+        let has_zone = self.clock.as_ref().is_none_or(|(_, has_zone)| *has_zone);
+        let time = self.fitted(time.unwrap_or_else(|| arrival_time(arrival, has_zone)));
+        let time = time.map_err(|fault| format!("its time {fault}"))?;
         if self.columns.len() + cells.len() > MAX_FIELDS {
             let is_new =
                 |(name, cell): &&(String, Cell)| !self.places.contains_key(&(name.clone(), cell.class()));
@@ -148,11 +142,10 @@ impl NewRows {
         let key = key.map(|key| {
             String::from_utf8(key.into()).unwrap_or_else(|_| {
                 form.hex_key = true;
-                key.iter().map(|byte| format!("{byte:02x}")).collect()
+                hex::encode(key)
             })
         });
-        let usual =
-            self.usual.get_or_insert_with(|| Form { nulls: Vec::new(), literal: None, ..form.clone() });
+        let usual = self.usual.get_or_insert_with(|| form.lasting());
         let extras = [
             (Class::Key, key.map(Cell::Text)),
             (Class::Offset, time.offset.filter(|&east| east != 0).map(|east| Cell::Integer(east.into()))),
@@ -161,7 +154,7 @@ impl NewRows {
         for (class, cell) in extras.into_iter().filter_map(|(class, cell)| Some((class, cell?))) {
             self.column(String::new(), class).cells.push((row, cell));
         }
-        Ok(())
+        Ok(doubt)
     }
 
     /// The rows and their schema, if there are any. `has_bound` says which fields the user takes for numbers.
@@ -187,7 +180,8 @@ impl NewRows {
         for place in order {
             let field = self.columns[place].stored.take().unwrap_or_else(|| self.new_field(place, &time));
             let column = &mut self.columns[place];
-            column.stored = Some(field.with_data_type(column.data_type()).with_nullable(true));
+            let field = field.with_data_type(column.data_type()).with_nullable(true);
+            column.stored = Some(marked(field, column.is_modest()));
         }
         let (unit, scale) =
             [(TimeUnit::Second, SECOND), (TimeUnit::Millisecond, 1_000_000), (TimeUnit::Microsecond, 1000)]
@@ -197,7 +191,7 @@ impl NewRows {
         let time_type = DataType::Timestamp(unit, has_zone.then(|| "UTC".into()));
         let others = self.columns.iter().filter_map(|column| column.stored.clone());
         let fields: Vec<Field> =
-            [Field::new(&time, time_type.clone(), true)].into_iter().chain(others).collect();
+            [marked(Field::new(&time, time_type.clone(), true), true)].into_iter().chain(others).collect();
         let usual = self.usual.take().unwrap_or_default().to_json();
         let metadata = HashMap::from([(TIME.to_owned(), time), (USUAL_FORM.to_owned(), usual)]);
         let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
@@ -221,11 +215,32 @@ impl NewRows {
         ))
     }
 
-    /// Whether a field such as `epoch` gives a row its time. In a stream that began without, it stays a column.
-    fn takes_time_from(&self, field: &str, likely: &LikelyTime) -> bool {
-        let Some((_, has_zone)) = self.clock else { return true };
+    /// Makes the time in a field the row's, if it suits the stream. One such as `epoch` does so only if the stream began with it.
+    fn take_time(&self, reading: &mut Reading) {
+        let Some(stated) = reading.stated.take() else { return };
         let usual = self.usual.as_ref().and_then(|usual| usual.time.as_ref());
-        usual.is_some_and(|(usual, _)| usual == field) && has_zone == likely.time.offset.is_some()
+        let is_usual = usual.is_some_and(|(usual, _)| *usual == reading.cells[stated.place].0);
+        match self.fitted(stated.time) {
+            Ok(time) if stated.is_sure || is_usual || self.clock.is_none() => {
+                reading.time = Some(time);
+                reading.form.time = Some((reading.cells.remove(stated.place).0, stated.spelling));
+            }
+            Err(fault) if stated.is_sure => reading.pass_over_time(stated.place, fault),
+            _ => {}
+        }
+    }
+
+    /// A time as the stream can hold it.
+    fn fitted(&self, time: Time) -> std::result::Result<Time, &'static str> {
+        let began_untimed = self.usual.as_ref().is_some_and(|usual| usual.time.is_none());
+        let has_zone = self.clock.as_ref().map(|(_, has_zone)| *has_zone);
+        // A stream that began with an arrival time has only our zone, so it takes a device's time on our clock.
+        let time = if began_untimed && has_zone == Some(true) { on_own_clock(time) } else { time };
+        match (has_zone, time.offset.is_some()) {
+            (Some(true), false) => Err("has no zone, and the stream's times have one"),
+            (Some(false), true) => Err("has a zone, and the stream's times have none"),
+            _ => Ok(time),
+        }
     }
 
     fn column(&mut self, pointer: String, class: Class) -> &mut Column {
@@ -257,7 +272,9 @@ impl NewRows {
         let name = self.claim(wanted);
         let is_field = !own.is_empty() && role.as_ref().is_none_or(|(key, _)| *key != TEXT_OF);
         let field = (is_field && own != pointer("", &name)).then_some((FIELD, own));
-        let metadata = role.into_iter().chain(field).map(|(key, value)| (key.to_owned(), value));
+        let is_envelope = matches!(class, Class::Tag | Class::Count);
+        let marks = [ENVELOPE, LABEL].into_iter().filter(|_| is_envelope).map(|key| (key, String::new()));
+        let metadata = role.into_iter().chain(field).chain(marks).map(|(key, value)| (key.to_owned(), value));
         Field::new(name, DataType::Null, true).with_metadata(HashMap::from_iter(metadata))
     }
 
@@ -272,6 +289,15 @@ impl NewRows {
         }
         name
     }
+}
+
+fn marked(mut field: Field, is_modest: bool) -> Field {
+    if is_modest {
+        field.metadata_mut().insert(MODEST.to_owned(), String::new());
+    } else {
+        field.metadata_mut().remove(MODEST);
+    }
+    field
 }
 
 /// A stream whose times have no zone is taken to be on the gateway's own clock.
@@ -305,11 +331,19 @@ impl Cell {
             Self::Boolean(_) => Class::Boolean,
             Self::Text(_) => Class::Text,
             Self::Json(_) => Class::Json,
+            Self::Tag(_) => Class::Tag,
+            Self::Count(_) => Class::Count,
         }
     }
 }
 
 impl Column {
+    fn is_modest(&self) -> bool {
+        let is_great =
+            |cell: &Cell| matches!(cell, Cell::Integer(it) if it.unsigned_abs() >= MODEST_INTEGERS);
+        self.class == Class::Number && !self.cells.iter().any(|(_, cell)| is_great(cell))
+    }
+
     /// The narrowest type for the new values. The writer widens it to the stream's.
     fn data_type(&self) -> DataType {
         match self.class {
@@ -317,7 +351,7 @@ impl Column {
             Class::Number if self.cells.iter().any(|(_, cell)| matches!(cell, Cell::Float(_))) => {
                 DataType::Float64
             }
-            Class::Number => DataType::Int64,
+            Class::Number | Class::Count => DataType::Int64,
             Class::Offset => DataType::Int32,
             Class::Boolean => DataType::Boolean,
             _ => DataType::Utf8,
@@ -328,7 +362,10 @@ impl Column {
         let first = self.cells.partition_point(|(row, _)| *row < rows.start);
         let mut cells = self.cells[first..].iter().peekable();
         let cells = rows.map(|row| cells.next_if(|(at, _)| *at == row).map(|(_, cell)| cell));
-        let integer = |cell: Option<&Cell>| if let Some(&Cell::Integer(it)) = cell { Some(it) } else { None };
+        let integer = |cell: Option<&Cell>| match *cell? {
+            Cell::Integer(integer) | Cell::Count(integer) => Some(integer),
+            _ => None,
+        };
         Ok(match self.stored.as_ref().map_or(&DataType::Null, Field::data_type) {
             DataType::Null => Arc::new(NullArray::new(cells.len())),
             DataType::Boolean => {
@@ -339,7 +376,7 @@ impl Column {
                 _ => integer(cell).map(|integer| integer as f64),
             }))),
             DataType::Utf8 => Arc::new(StringArray::from_iter(cells.map(|cell| match cell? {
-                Cell::Text(text) | Cell::Json(text) => Some(text),
+                Cell::Text(text) | Cell::Json(text) | Cell::Tag(text) => Some(text),
                 _ => None,
             }))),
             integers => arrow_cast::cast(&Int64Array::from_iter(cells.map(integer)), integers)?,

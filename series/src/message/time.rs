@@ -1,11 +1,15 @@
 //! How the time in a message was spelled.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use ripplestream_cells::{Time, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 pub(super) const SECOND: i64 = 1_000_000_000;
+/// A clock that has not been set counts from the start of 1970, in some zone.
+const UNSET: Range<i64> = -86_400 * SECOND..365 * 86_400 * SECOND;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +37,9 @@ impl Spelling {
     /// Reads the JSON of a time field. The error is worded to follow the field's name.
     pub(super) fn read(json: &str, unit: Option<TimeUnit>) -> Result<(Time, Self), &'static str> {
         let (time, counted) = Time::with_unit_from_json(json, unit)?;
+        if counted.is_none() && UNSET.contains(&time.nanoseconds) {
+            return Err("is in 1970, so the device's clock has not been set");
+        }
         let decimals =
             json.split_once('.').map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
         let zone = match (time.offset, json.trim_end_matches('"').as_bytes()) {

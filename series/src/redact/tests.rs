@@ -61,7 +61,7 @@ impl Copy {
         };
         let batches: Vec<_> = self.live().into_iter().map(next).collect();
         let mut transaction = self.store.begin().unwrap();
-        let mut appender = Appender::new(&mut transaction, options, Some(Period::Rows(50))).unwrap();
+        let mut appender = Appender::new(&mut transaction, options, Some(Period::Rows(50)));
         for (name, rows) in batches {
             let schema = Arc::new(with_time(rows.schema_ref()));
             appender.append(&name, &schema, [Ok(rows)].into_iter(), 0).unwrap().unwrap();

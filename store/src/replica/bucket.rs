@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::error::Error as _;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use futures_executor::block_on;
@@ -15,7 +16,7 @@ use object_store::{Attribute, Attributes, GetOptions, GetRange, ListResult, Obje
 use object_store::{PutMode, PutOptions, RetryConfig};
 
 use super::Meter;
-use super::http::{Outage, Wire};
+use super::http::{Outage, Unconditional, Wire};
 use crate::files::Name;
 use crate::folder::{Folder, check_writer};
 use crate::shelf::locked;
@@ -40,6 +41,8 @@ pub(super) struct Bucket {
     client: AmazonS3,
     name: String,
     prefix: Path,
+    /// Whether the server has said that it cannot make a write depend on its name being free.
+    is_unconditional: Arc<AtomicBool>,
 }
 
 /// One writer's prefix. A listing gives each file's size, so few are asked for.
@@ -67,6 +70,10 @@ impl Object {
 
 fn md5_of(bytes: &[u8]) -> String {
     format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
+}
+
+fn cause<T: std::error::Error + 'static>(error: &object_store::Error) -> Option<&T> {
+    std::iter::successors(error.source(), |&cause| cause.source()).find_map(|cause| cause.downcast_ref())
 }
 
 /// An edge need not be allowed to delete, so a file is emptied instead. Only these are empty by nature.
@@ -151,7 +158,8 @@ impl Bucket {
         let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         let client =
             builder.with_bucket_name(name).with_retry(once).with_http_connector(Wire::new(meter)).build();
-        Ok(Self { client: client.map_err(|error| usage(&error))?, name: name.into(), prefix })
+        let client = client.map_err(|error| usage(&error))?;
+        Ok(Self { client, name: name.into(), prefix, is_unconditional: Arc::default() })
     }
 
     pub fn folder(&self, writer: &str) -> BucketFolder {
@@ -186,9 +194,7 @@ impl Bucket {
     }
 
     fn failure(&self, error: &object_store::Error) -> Error {
-        let causes = std::iter::successors(error.source(), |&cause| cause.source());
-        let (outage, text) =
-            (causes.filter_map(|cause| cause.downcast_ref::<Outage>()).next(), error.to_string());
+        let (outage, text) = (cause::<Outage>(error), error.to_string());
         let tag = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once("</")?.0);
         let reason = match (outage, tag("Code").zip(tag("Message"))) {
             (Some(outage), _) => outage.to_string(),
@@ -203,6 +209,13 @@ impl Bucket {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             result => result.map(Some).map_err(|error| self.failure(&error)),
         }
+    }
+}
+
+impl BucketFolder {
+    /// Looks, and then writes. A file that has been emptied leaves its name free.
+    fn put_if_free(&self, name: &str, bytes: &[u8]) -> Result<bool> {
+        if self.read(name, 0, u64::MAX)?.is_some() { Ok(false) } else { self.put(name, bytes, true) }
     }
 }
 
@@ -250,6 +263,9 @@ impl Folder for BucketFolder {
     fn put(&self, name: &str, bytes: &[u8], replace: bool) -> Result<bool> {
         // Only a commit's name can stand for two different files.
         let is_exclusive = !replace && name.ends_with(".commit");
+        if is_exclusive && self.bucket.is_unconditional.load(Relaxed) {
+            return self.put_if_free(name, bytes);
+        }
         let mode = if is_exclusive { PutMode::Create } else { PutMode::Overwrite };
         let mut attributes = Attributes::new();
         if bytes.len() >= LABELLED_BYTES || matches!(Name::parse(name), Some(Name::Bundle(_))) {
@@ -259,8 +275,11 @@ impl Folder for BucketFolder {
             (self.bucket.key(name), PutOptions { mode, attributes, ..PutOptions::default() });
         let receipt = match block_on(self.bucket.client.put_opts(&key, bytes.to_vec().into(), options)) {
             Err(object_store::Error::AlreadyExists { .. }) if is_exclusive => {
-                let is_emptied = self.read(name, 0, u64::MAX)?.is_none();
-                return if is_emptied { self.put(name, bytes, true) } else { Ok(false) };
+                return self.put_if_free(name, bytes);
+            }
+            Err(error) if cause::<Unconditional>(&error).is_some() => {
+                self.bucket.is_unconditional.store(true, Relaxed);
+                return self.put_if_free(name, bytes);
             }
             put => put.map_err(|error| self.bucket.failure(&error))?,
         };

@@ -11,7 +11,7 @@ use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
-use ureq::http::{Request, Response, header};
+use ureq::http::{Request, Response, StatusCode, header};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, SendBody};
 
@@ -33,6 +33,11 @@ pub(super) struct Wire {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(super) struct Outage(String);
+
+/// What a server such as Backblaze's says to `If-None-Match`.
+#[derive(Debug, thiserror::Error)]
+#[error("the server has no conditional writes")]
+pub(super) struct Unconditional;
 
 impl Wire {
     pub fn new(meter: &Arc<Meter>) -> Self {
@@ -96,10 +101,17 @@ impl HttpService for Wire {
         if !body.is_empty() || head.method == "PUT" {
             head.headers.insert(header::CONTENT_LENGTH, body.len().into());
         }
+        let is_conditional = head.headers.contains_key(header::IF_NONE_MATCH);
         match self.exchange(Request::from_parts(head, ()), &body) {
+            Ok(answer) if is_conditional && answer.status() == StatusCode::NOT_IMPLEMENTED => {
+                Err(HttpError::new(HttpErrorKind::Unknown, Unconditional))
+            }
             Ok(answer) if may_pass(&answer) => Err(outage(format!("the server answers {}", answer.status()))),
             Ok(answer) => Ok(answer.map(Into::into)),
             Err(error @ (ureq::Error::Tls(_) | ureq::Error::Rustls(_) | ureq::Error::BadUri(_))) => {
+                Err(HttpError::new(HttpErrorKind::Unknown, error))
+            }
+            Err(ureq::Error::Io(error)) if error.to_string().contains("invalid peer certificate") => {
                 Err(HttpError::new(HttpErrorKind::Unknown, error))
             }
             Err(error) => Err(outage(error.to_string())),

@@ -16,7 +16,7 @@ mod send;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -48,6 +48,8 @@ pub struct Replica {
     retries: u32,
     /// For each writer, the last commit that was seen to be the same on both sides.
     agreed: BTreeMap<String, (u64, Fingerprint)>,
+    /// For each writer's folder that has been pulled into, the commit up to which it got all of the exact layer.
+    exact_pulled: BTreeMap<PathBuf, u64>,
     /// The chains that have been read in place.
     chains: BTreeMap<String, Arc<Chain>>,
 }
@@ -184,7 +186,8 @@ impl Replica {
     }
 
     fn new(name: String, place: Place, meter: Arc<Meter>) -> Self {
-        Self { name, place, meter, retries: 5, agreed: BTreeMap::new(), chains: BTreeMap::new() }
+        let (agreed, exact_pulled, chains) = Default::default();
+        Self { name, place, meter, retries: 5, agreed, exact_pulled, chains }
     }
 
     fn folder(&self, writer: &str) -> Arc<dyn Folder> {

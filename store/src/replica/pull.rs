@@ -63,10 +63,13 @@ impl Replica {
         let chain = &store.chains[writer];
         let is_damaged = chain.problem.is_some() || (options.verify && !chain.verify(&())?.1.is_empty());
         let has_gap = store.chains[writer].gaps().next().is_some();
-        let list_from = if is_damaged || has_gap || options.exact != Exact::Nothing {
-            0
-        } else {
-            store.chains[writer].commits()
+        let (folder, head) = (store.chains[writer].directory.path.clone(), store.chains[writer].commits());
+        // The exact layer of an old commit may arrive at any time.
+        let list_from = match options.exact {
+            _ if is_damaged || has_gap => 0,
+            Exact::Nothing => head,
+            Exact::All => self.exact_pulled.get(&folder).copied().filter(|last| *last <= head).unwrap_or(0),
+            Exact::Records(_) => 0,
         };
         let source = Shelf::open_from(self.folder(writer), list_from)?;
         let (ours, theirs) =
@@ -108,11 +111,15 @@ impl Replica {
             chain.claim()?;
         }
         self.agreed.extend(chain.index.fingerprint_of(theirs).map(|print| (writer.into(), (theirs, print))));
+        let absent_before = moved.exact_files_absent;
         let mut copy = Copy::new([&source, &chain.shelf], chain, moved, observer);
         match &options.exact {
             Exact::Nothing => {}
             Exact::Records(records) => copy.exact(records.get(writer).into_iter().flatten().copied())?,
-            Exact::All => copy.exact(copy.exact_records(chain.runs.within(1..=u64::MAX))?)?,
+            Exact::All => copy.exact(copy.exact_records(chain.runs.within(list_from + 1..=u64::MAX))?)?,
+        }
+        if options.exact == Exact::All && copy.moved.exact_files_absent == absent_before {
+            self.exact_pulled.insert(folder, chain.commits());
         }
         let lacked = problems.first().map(|problem| format!("{problem}, and this replica has no sound copy"));
         lacked.map_or(Ok(()), |reason| {

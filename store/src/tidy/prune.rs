@@ -4,19 +4,21 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde::Serialize;
 
 use super::{Scope, sweep};
-use crate::bookmark::Holder;
+use crate::bookmark::{Held, Holder};
 use crate::error::repeatable;
 use crate::files::{Mark, Name};
 use crate::folder::{Folder, Lock};
 use crate::replica::{Claim, Verdict};
-use crate::{Chain, Commit, Error, Layer, Observer, Result, Store};
+use crate::{Chain, Commit, Error, Layer, Observer, Result, Segment, Store};
 
 /// What [`Store::prune`] deletes. Commits go oldest first, until both limits are met.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct PruneOptions {
-    /// Deletes what was written longer ago than this, whatever times its data has.
+    /// Deletes what was written longer ago than this.
     pub older_than: Option<Duration>,
+    /// Counts that age from the latest time of a commit's items, where they have times.
+    pub by_data_time: bool,
     /// Deletes until the store's files take at most this many bytes.
     pub max_bytes: Option<u64>,
     /// Deletes from the exact layer alone, and leaves every row and frame.
@@ -25,6 +27,26 @@ pub struct PruneOptions {
     pub discard: Unreplicated,
     /// Takes a replica that cannot be reached to hold what it last confirmed, with a notice. Otherwise all stays.
     pub trusts_absent: bool,
+    /// Waits for no replica but the one of this [name](crate::Replica::name). The others may be left with a gap.
+    pub only_replica: Option<String>,
+}
+
+impl PruneOptions {
+    fn waits_for(&self, replica: &Held) -> bool {
+        self.only_replica.as_ref().is_none_or(|name| *name == replica.name)
+    }
+
+    /// The second since 1970 from which a commit's age counts.
+    fn time_of(&self, commit: &Commit) -> u64 {
+        if !self.by_data_time {
+            return commit.unix_seconds;
+        }
+        let segments = commit.segments.iter().map(|(_, segment)| segment);
+        let items = segments.filter(|segment| segment.track == 0 && segment.items > 0);
+        let latest =
+            |segment: &Segment| segment.seconds.map_or(commit.unix_seconds, |(_, last)| last.max(0) as u64);
+        items.map(latest).max().unwrap_or(0)
+    }
 }
 
 /// What of the data that has not been replicated may be pruned.
@@ -181,7 +203,7 @@ impl Store {
     ) -> Result<bool> {
         let next = |place: usize, cut: &Cut| {
             let commit = self.chains[&cut.writer].stored_after(cut.last).next();
-            commit.map(|commit| commit.map(|commit| ((commit.unix_seconds, place), commit))).transpose()
+            commit.map(|commit| commit.map(|commit| ((options.time_of(&commit), place), commit))).transpose()
         };
         let firsts = cuts.iter().enumerate().filter_map(|(place, cut)| next(place, cut).transpose());
         let (mut queue, mut has_moved) = (firsts.collect::<Result<BTreeMap<_, _>>>()?, false);
@@ -207,13 +229,17 @@ impl Store {
             return Ok(());
         }
         let replicas = chain.replicas()?;
-        let has_most_exact = replicas.iter().max_by_key(|held| held.bookmark.position).map(|held| &held.name);
+        let rank = |held: &&Held| (held.bookmark.position, options.waits_for(held));
+        let has_most_exact = replicas.iter().max_by_key(rank).map(|held| &held.name);
         for held in &replicas {
             let claim = Claim {
                 commits: cut.confirmed + 1..=cut.last,
-                view: !options.only_exact,
+                view: !options.only_exact && options.waits_for(held),
                 exact: options.discard == Unreplicated::Nothing && has_most_exact == Some(&held.name),
             };
+            if !options.waits_for(held) && !claim.exact {
+                continue;
+            }
             let (name, writer) = (&held.name, &cut.writer);
             let reason = match self.confirm_with(chain, held, &claim, observer)? {
                 Verdict::Holds => continue,
@@ -295,10 +321,11 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
     let replicas = chain.replicas()?;
     let keeps_view = options.discard != Unreplicated::All && !options.only_exact;
     let mut limits = vec![(chain.commits(), None)];
-    for held in held
-        .iter()
-        .filter(|held| if held.holder == Holder::Replica { keeps_view } else { !options.only_exact })
-    {
+    let is_awaited = |held: &&Held| match held.holder {
+        Holder::Replica => keeps_view && options.waits_for(held),
+        _ => !options.only_exact,
+    };
+    for held in held.iter().filter(is_awaited) {
         if let Holder::Follower(stream) = held.holder
             && chain.index.is_retired(stream)
             && held.bookmark.position >= chain.index.streams[stream.0].track(0).items
@@ -312,7 +339,7 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
         );
         limits.push((commit, Some(reason)));
     }
-    if keeps_view && replicas.is_empty() {
+    if keeps_view && !replicas.iter().any(|held| options.waits_for(held)) {
         let reason =
             format!("{writer:?} has not been pushed from here; push it, or give --discard=unreplicated");
         limits.push((0, Some(reason)));

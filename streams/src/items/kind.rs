@@ -143,7 +143,12 @@ impl<P: ItemPlugin> MessageReader for &Items<P> {
     fn read(&mut self, stream: &Stream, segment: &Segment) -> Result<Vec<Option<Restored>>> {
         let restore = |entry: super::Entry<reader::Encoded>| {
             let payload = json::line(&self.0, &entry.holding(decode_item(&entry.item)?))?.into();
-            Ok(Some(Restored { time: entry.time.map(|time| time.nanoseconds), key: None, payload }))
+            Ok(Some(Restored {
+                time: entry.time.map(|time| time.nanoseconds),
+                topic: None,
+                key: None,
+                payload,
+            }))
         };
         reader::stored(stream.chain(), segment)?.into_iter().map(restore).collect()
     }

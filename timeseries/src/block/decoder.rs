@@ -15,6 +15,8 @@ use crate::error::ensure;
 use crate::{Error, Result};
 
 const CACHE_BYTES: usize = 24 << 20;
+/// The cache is weighed only once this much may have been added, since that takes a look at each of its blocks.
+const SLACK_BYTES: usize = CACHE_BYTES / 16;
 const ABSENT: Error = Error::Corrupt("a block that it needs is absent");
 
 /// Decodes the blocks of one chain. Records are named by their numbers in it.
@@ -27,6 +29,8 @@ pub struct Decoder {
     /// Each block, and when it was last wanted.
     blocks: BTreeMap<u64, (Arc<Stored>, u64)>,
     clock: u64,
+    /// About what the blocks that were loaded since the cache was last weighed take with all their columns.
+    added_bytes: usize,
     /// The names of the only columns that are wanted.
     only: Option<HashSet<String>>,
 }
@@ -44,6 +48,15 @@ impl Decoder {
         for record in wanted {
             self.blocks.entry(*record).and_modify(|(_, last_wanted)| *last_wanted = self.clock);
         }
+        if self.added_bytes > SLACK_BYTES {
+            self.shrink();
+        }
+        let is_absent =
+            |record: &u64| !self.blocks.contains_key(record) && !self.layouts.contains_key(record);
+        wanted.iter().copied().filter(is_absent).collect()
+    }
+
+    fn shrink(&mut self) {
         let mut by_age: Vec<_> =
             self.blocks.iter().map(|(record, (block, wanted))| (*wanted, *record, block.bytes())).collect();
         by_age.sort_unstable();
@@ -54,9 +67,7 @@ impl Decoder {
                 bytes -= size;
             }
         }
-        let is_absent =
-            |record: &u64| !self.blocks.contains_key(record) && !self.layouts.contains_key(record);
-        wanted.iter().copied().filter(is_absent).collect()
+        self.added_bytes = bytes.saturating_sub(CACHE_BYTES);
     }
 
     /// Adds a layout's record.
@@ -75,6 +86,8 @@ impl Decoder {
             self.open(parent, &Vec::from_iter(0..self.block(parent)?.columns.len()))?;
         }
         let block = self.decode(bytes, self.only.is_none())?;
+        let values = block.parts.iter().sum::<usize>() * block.columns.len();
+        self.added_bytes += block.bytes().max(values * size_of::<i64>());
         self.blocks.insert(record, (Arc::new(block), self.clock));
         Ok(())
     }

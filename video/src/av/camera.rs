@@ -30,6 +30,7 @@ pub struct Camera {
     last_picture: Arc<Mutex<Instant>>,
     /// A time on the camera's clock, in nanoseconds, and what ours read then.
     anchor: (Option<i64>, SystemTime),
+    last_decoded: Option<i64>,
     /// The key frame that starts the next recording.
     next: Option<Timed>,
 }
@@ -69,6 +70,7 @@ impl Camera {
             opened: Instant::now(),
             last_picture,
             anchor: (None, now),
+            last_decoded: None,
             next: None,
         })
     }
@@ -153,15 +155,15 @@ impl Camera {
                 continue;
             }
             *self.last_picture.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
-            let (shown, decoded) = match (packet.pts().or(packet.dts()), packet.dts().or(packet.pts())) {
-                _ if !self.has_clock => [self.opened.elapsed().as_nanos() as i64; 2].into(),
-                (Some(shown), Some(decoded)) => {
-                    (self.tick.nanoseconds(shown), self.tick.nanoseconds(decoded))
-                }
-                // RTSP gives its first picture no time.
-                _ => (0, 0),
+            let [shown, decoded] = match self.has_clock {
+                true => [packet.pts(), packet.dts()].map(|time| time.map(|it| self.tick.nanoseconds(it))),
+                false => [Some(self.opened.elapsed().as_nanos() as i64); 2],
             };
-            return Ok(Timed { packet, shown, decoded: decoded.min(shown) });
+            // RTSP gives its first picture no time. Where pictures are reordered, the next few have none of decoding.
+            let shown = shown.or(decoded).unwrap_or(0);
+            let decoded = decoded.or(self.last_decoded).unwrap_or(shown).min(shown);
+            self.last_decoded = Some(decoded);
+            return Ok(Timed { packet, shown, decoded });
         }
     }
 }

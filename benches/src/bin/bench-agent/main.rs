@@ -2,6 +2,7 @@
 
 mod live;
 mod rig;
+mod width;
 mod year;
 
 use std::path::PathBuf;
@@ -21,6 +22,8 @@ enum Part {
     Throughput,
     /// Steering toward a budget
     Budget,
+    /// A commit's cost with many sets of fields, and when a column widens
+    Width,
     /// Files and start-up time over a year of commits
     Year,
 }
@@ -56,6 +59,10 @@ fn main() -> Result<ExitCode> {
     }
     if wants(Part::Budget) {
         bench.report("A budget", live::budget()?);
+    }
+    if wants(Part::Width) {
+        bench.report("Sets of fields", width::field_sets()?);
+        bench.report("A first float", width::widening()?);
     }
     if wants(Part::Year) {
         bench.report("A year", year::run(flags.minutes)?);
