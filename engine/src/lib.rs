@@ -4,6 +4,7 @@
 //! with the built-in kinds alone.
 
 mod builtin;
+mod compaction;
 mod exact;
 mod export;
 mod ingest;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ripplestream_errors::{Error, Result, StoreError};
-use ripplestream_store::{Chain, Compacted, Observer, RecordId, Redactor, Remains, Store};
+use ripplestream_store::{Chain, Observer, RecordId, Redactor, Remains, Store};
 use ripplestream_streams::Replace;
 
 use crate::Engine;
@@ -37,12 +37,6 @@ impl Engine {
         };
         store.purge(self, observer)?;
         Ok(before.saturating_sub(store.bytes()?))
-    }
-
-    /// Purges what removed and replaced streams have left and what corrections hide, and then does as [`Store::compact`].
-    pub fn compact(&self, store: &mut Store, observer: &dyn Observer) -> Result<Compacted> {
-        store.purge(self, observer)?;
-        Ok(store.compact(observer)?)
     }
 }
 

@@ -1,11 +1,14 @@
 //! Pruning, as a user asks for it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use ripplestream_errors::{Error, Result};
 use ripplestream_settings::{Fault, Given, Options};
 use ripplestream_store::{Observer, PruneOptions, Pruned, Store, Stream, Unreplicated};
+
+use crate::Engine;
 
 /// What is deleted from one copy of a store.
 #[derive(Clone, Debug, Default, Options)]
@@ -58,6 +61,7 @@ impl Retention {
         options.max_bytes = self.max_size;
         options.only_exact = self.only_exact;
         options.discard = self.discard;
+        options.recoder = Some(Arc::new(Engine::default()));
         let pruned = store.prune(&options, observer)?;
         if self.by_data_time && pruned.held_back.is_empty() && !self.only_exact {
             self.tell_of_old_data(store, observer);

@@ -84,7 +84,9 @@ fn of_store(error: &StoreError) -> ErrorKind {
         NewerFormat { .. } => ErrorKind::Unsupported,
         Damaged(_) | Incomplete(_) => ErrorKind::Damaged,
         Replaced(_) | Diverged { .. } | Unproven { .. } | Forked(_) => ErrorKind::Conflict,
-        Locked(_) | Vanished { .. } | Replica { is_transient: true, .. } => ErrorKind::Unavailable,
+        Locked(_) | Folded { .. } | Vanished { .. } | Replica { is_transient: true, .. } => {
+            ErrorKind::Unavailable
+        }
         Replica { is_transient: false, .. } => ErrorKind::Refused,
         Cancelled => ErrorKind::Cancelled,
     }

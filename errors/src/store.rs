@@ -61,6 +61,9 @@ pub enum StoreError {
     #[error("commit {commit} of {} has been pruned; open the store again to read what is left", folder.display())]
     PrunedCommit { folder: PathBuf, commit: u64 },
 
+    #[error("commit {commit} of {} was compacted while it was being read; try again", folder.display())]
+    Folded { folder: PathBuf, commit: u64 },
+
     #[error("stream {name:?} has been lost or pruned at offset {offset}; it goes on from offset {next}")]
     PrunedOffset { name: String, offset: u64, next: u64 },
 

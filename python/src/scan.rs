@@ -69,7 +69,11 @@ impl Source {
         if let Some(after) = after {
             gaps.extend(chain.losses().into_iter().map(|lost| *lost.start()..lost.end() + 1));
             gaps.push(chain.commits() + 1..u64::MAX);
-            let first = chain.commits_after(after).next().and_then(Result::ok).map(|commit| commit.number());
+            let first = chain
+                .commits_after(after)
+                .next()
+                .and_then(Result::ok)
+                .map(|commit| *commit.numbers().start());
             gaps.push(after + 1..first.unwrap_or(chain.first_commit()));
         }
         let firsts = gaps.iter().map(|gap| (gap.start.max(after.unwrap_or(0) + 1), gap));

@@ -69,7 +69,7 @@ pub fn revisions(new: &Stream, offsets: &Range<u64>) -> Result<Vec<Revision>> {
     let (all, mut news) = (Corrections::of(&stream)?, Corrections::default());
     let mut revisions = Vec::new();
     for &record in &records {
-        news.add(chain, record)?;
+        news.add(chain, new.id(), record)?;
         if let Correction::Deletion(deletion) = Correction::read(chain, record)? {
             let (from, to, columns) = (deletion.from, deletion.to, deletion.columns);
             revisions.push((record, Revision::Deleted { offsets: Vec::new(), from, to, columns }));

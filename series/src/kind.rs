@@ -7,7 +7,9 @@ use std::path::Path;
 use maud::Markup;
 use ripplestream_errors::Result;
 use ripplestream_settings::Options;
-use ripplestream_store::{Chain, Observer, RecordId, Remains, Stream, Transaction};
+use ripplestream_store::{
+    Chain, FoldDraft, Observer, RecordId, Remains, Segment, Stream, StreamId, Transaction,
+};
 use ripplestream_streams::inputs::{Claim, Feed, has_extension, head, is_pipe, is_text, uncompressed};
 use ripplestream_streams::messages::{MessageReader, Refusal, Topic};
 use ripplestream_streams::report::{Health, Section};
@@ -160,6 +162,20 @@ impl Kind for Series {
             }
         }
         Ok(is_complete)
+    }
+
+    fn recodes(&self) -> bool {
+        true
+    }
+
+    fn recode(
+        &self,
+        chain: &Chain,
+        segments: &[(StreamId, Segment)],
+        fold: &mut FoldDraft,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        crate::recode::recode(chain, segments, fold, observer)
     }
 
     fn forget(&self, stream: &Stream) -> Result<()> {

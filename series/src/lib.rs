@@ -46,6 +46,7 @@ mod periods;
 #[doc(hidden)]
 pub mod pieces;
 mod reader;
+mod recode;
 mod redact;
 mod relayed;
 mod replaced;

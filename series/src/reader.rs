@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use ripplestream_errors::{Result, unless_lost};
+use ripplestream_errors::{Error, Result, StoreError, unless_lost};
 use ripplestream_store::{RecordId, Segment, Store, Stream};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_timeseries::block::Decoder;
@@ -56,6 +56,10 @@ pub struct Rows {
     columns: Vec<usize>,
     range: Option<TimeRange>,
     is_exact: bool,
+    track: u8,
+    /// The number of rows that it has given, and of those that it has to pass over again.
+    given: usize,
+    repeated: usize,
 }
 
 /// Reads a stream's rows. Only the blocks that overlap the time range are decoded.
@@ -77,6 +81,10 @@ pub(crate) fn exact_records(
     let rows = Rows::new(stream, ROWS, &Selection { from, to, ..Selection::default() })?;
     let pieces = rows.segments.as_slice().iter().flat_map(|layered| &layered.exact);
     Ok(pieces.filter(|piece| is_in(rows.range.as_ref(), piece)).map(|piece| piece.record).collect())
+}
+
+fn is_folded(error: &Error) -> bool {
+    matches!(error, Error::Store(StoreError::Folded { .. }))
 }
 
 fn is_in(range: Option<&TimeRange>, segment: &Segment) -> bool {
@@ -146,7 +154,9 @@ impl Rows {
         let mut decoder = Decoder::default();
         let last = blocks::last_schema(&stream, track, &mut decoder)?;
         let range = TimeRange::new(&last, selection.from.as_deref(), selection.to.as_deref())?;
-        let (segments, whole) = survey(&stream, track, range.as_ref(), last, &mut decoder)?;
+        let mut look = || survey(&stream, track, range.as_ref(), last.clone(), &mut decoder);
+        let (segments, whole) =
+            look().or_else(|error| if is_folded(&error) { look() } else { Err(error) })?;
         let whole = if track == ROWS { Description::of(&stream)?.on(&whole) } else { whole };
         let corrections = Corrections::of(&stream)?;
 
@@ -181,6 +191,9 @@ impl Rows {
             columns,
             range,
             is_exact: selection.exact,
+            track,
+            given: 0,
+            repeated: 0,
         })
     }
 
@@ -227,6 +240,27 @@ impl Rows {
         Ok(Corrected { rows: conform(&corrected.rows, &self.whole)?, ..corrected })
     }
 
+    /// Starts over where compaction has moved the rows that are still to come.
+    fn restart(&mut self) -> Result<()> {
+        let (stream, range) = (&self.stream, self.range.as_ref());
+        let (segments, _) = survey(stream, self.track, range, self.whole.clone(), &mut self.decoder)?;
+        (self.segments, self.repeated) = (segments.into_iter(), self.given);
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(corrected) = self.next_segment().transpose()? {
+            let rows = self.select(corrected.remaining()?)?;
+            let repeated = self.repeated.min(rows.num_rows());
+            self.repeated -= repeated;
+            if repeated == 0 || repeated < rows.num_rows() {
+                self.given += rows.num_rows() - repeated;
+                return Ok(Some(rows.slice(repeated, rows.num_rows() - repeated)));
+            }
+        }
+        Ok(None)
+    }
+
     fn select(&self, rows: RecordBatch) -> Result<RecordBatch> {
         let rows = match &self.range {
             Some(range) => range.filter(&rows)?,
@@ -240,7 +274,10 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_segment().map(|corrected| self.select(corrected?.remaining()?))
+        match self.next_batch() {
+            Err(error) if is_folded(&error) => self.restart().and_then(|()| self.next_batch()).transpose(),
+            batch => batch.transpose(),
+        }
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -45,14 +45,16 @@ impl Relayed {
         let Correction::Edit(edit) = Correction::read(stream.chain(), correction.record)? else {
             return Ok(Vec::new());
         };
-        let (mut messages, commit) = (Vec::new(), edit.block.commit());
+        let (mut messages, commit) = (Vec::new(), edit.target.commit);
         for segment in stream.in_commit(commit).track(ROWS).filter(|_| commit < correction.record.commit()) {
-            let Some(segment) = unless_lost(segment)?.filter(|segment| segment.record == edit.block) else {
+            let Some(segment) = unless_lost(segment)?.filter(|segment| edit.target.may_be_in(segment)) else {
                 continue;
             };
             let mut all = self.messages(stream, &segment, Parts::Apart)?;
-            let rows = edit.rows.numbers().filter_map(|offset| offset.checked_sub(segment.offset));
-            messages.extend(rows.filter_map(|row| all.get_mut(row as usize).map(Option::take)));
+            let places = edit.target.places_in(&segment, &stream.chain().portions(stream.id(), &segment)?);
+            messages.extend(
+                edit.rows.numbers().filter_map(places).filter_map(|row| all.get_mut(row).map(Option::take)),
+            );
         }
         Ok(messages)
     }

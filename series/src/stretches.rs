@@ -93,7 +93,7 @@ pub(crate) fn all_bounds_of(
         Tally::of(chain, segment.record)?.errors.into_iter().filter(|(name, _)| carried.contains(name));
     bounds.extend(errors.map(|(name, error)| (name, Bound::Absolute(error))));
     let mut bounds = Vec::from_iter(bounds);
-    for &record in corrections.of_block(segment.record) {
+    for record in corrections.naming(segment) {
         if Tally::of(chain, record)?.altered
             && let Correction::Edit(edit) = Correction::read(chain, record)?
         {

@@ -386,6 +386,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             altered: changes.len() > 0,
             errors: changes.clone().map(|(column, change)| (column.clone(), change.worst)).collect(),
             totals: changes.map(|(_, change)| [change.moved as f32, change.magnitude as f32]).collect(),
+            are_totals_shared: false,
         };
         let keeps_exact = tally.altered && self.options.keep_exact;
         let mut carried = Vec::new();

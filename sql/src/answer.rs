@@ -7,7 +7,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures_util::TryStreamExt;
-use ripplestream_errors::{Error, Result};
+use ripplestream_errors::{Error, Result, StoreError};
 use ripplestream_store::Observer;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -81,23 +81,30 @@ async fn before<T>(deadline: Option<(Instant, Duration)>, work: impl Future<Outp
 }
 
 async fn produce(query: &Query, tables: &Tables, sender: &Sender<Result<Option<RecordBatch>>>) -> Result<()> {
-    let (schema, batches) = query.execute(tables).await?;
-    let mut batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
-    let mut next = RecordBatch::new_empty(schema.clone());
-    while sender.send(Ok(Some(next))).await.is_ok()
-        && let Some(batch) = batches.try_next().await.map_err(from_engine)?
-    {
+    let (schema, mut batches) = query.execute(tables).await?;
+    let mut is_wanted = sender.send(Ok(Some(RecordBatch::new_empty(schema.clone())))).await.is_ok();
+    let mut may_start_over = true;
+    while is_wanted {
+        let batch = match batches.try_next().await.map_err(from_engine) {
+            // Compaction has moved some rows, and none of the answer has been given yet.
+            Err(Error::Store(StoreError::Folded { .. })) if std::mem::take(&mut may_start_over) => {
+                batches = query.execute(tables).await?.1;
+                continue;
+            }
+            Ok(Some(batch)) if batch.num_rows() == 0 => continue,
+            next => next?,
+        };
+        let Some(batch) = batch else { break };
+        may_start_over = false;
         let columns = batch
             .columns()
             .iter()
             .zip(schema.fields())
             .map(|(column, field)| cast(column, field.data_type()));
         let count = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        next = RecordBatch::try_new_with_options(
-            schema.clone(),
-            columns.collect::<std::result::Result<_, _>>()?,
-            &count,
-        )?;
+        let columns = columns.collect::<std::result::Result<_, _>>()?;
+        let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &count)?;
+        is_wanted = sender.send(Ok(Some(batch))).await.is_ok();
     }
     Ok(())
 }

@@ -7,10 +7,12 @@ use crate::error::if_readable;
 use crate::files::Mark;
 use crate::files::index::Index;
 use crate::folder::{Directory, Folder, Staged};
+use crate::folds::{Span, Spans};
+use crate::holes::Archive;
 use crate::listing::Runs;
 use crate::load::{Bridged, Loaded, bridge, load, reload, state_at};
 use crate::shelf::Shelf;
-use crate::{Commit, Error, Problem, Record, RecordId, Result, StreamId};
+use crate::{Commit, Error, Problem, Record, RecordId, Result, Segment, StreamId};
 
 /// One writer's commits: what they add up to, and a way to each of them and its records.
 #[derive(Clone, Debug)]
@@ -22,8 +24,7 @@ pub struct Chain {
     pub(crate) runs: Runs,
     pub(crate) problem: Option<Problem>,
     pub(crate) draft: Option<CommitDraft>,
-    /// The streams that the writer has removed and this copy keeps, by name.
-    pub(crate) archived: BTreeMap<String, StreamId>,
+    pub(crate) archived: Arc<Archive>,
     /// What readers get while damage keeps the chain from being whole: the later commits too.
     pub(crate) bridged: Option<Arc<Chain>>,
     /// In such a chain, the commits that are damaged.
@@ -90,7 +91,15 @@ impl Chain {
 
     /// The commits after this one that have not been pruned, without the segments that this copy cannot show.
     pub fn commits_after(&self, number: u64) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
-        self.stored_after(number).map(|commit| self.without_holes(commit?))
+        self.commits_in(number.saturating_add(1)..=u64::MAX)
+    }
+
+    /// The same for a range of commits. Those of one fold come as one.
+    pub fn commits_in(
+        &self,
+        numbers: RangeInclusive<u64>,
+    ) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
+        self.spans(numbers).map(|span| self.without_holes(self.commit_over(&span)?))
     }
 
     /// How many items each stream had had once a commit was made, unless pruning has made that unknown.
@@ -172,7 +181,7 @@ impl Chain {
             runs,
             problem,
             draft: None,
-            archived: BTreeMap::new(),
+            archived: Arc::default(),
             bridged: None,
             doubted: BTreeSet::new(),
         };
@@ -199,7 +208,35 @@ impl Chain {
 
     /// The commits after this one that have not been pruned, as they were written.
     pub(crate) fn stored_after(&self, number: u64) -> impl DoubleEndedIterator<Item = Result<Arc<Commit>>> {
-        self.runs.within(number.saturating_add(1)..=self.commits()).map(|number| self.commit(number))
+        self.spans(number.saturating_add(1)..=self.commits()).map(|span| self.commit_over(&span))
+    }
+
+    /// The spans of those of some commits that it shows.
+    pub(crate) fn spans(
+        &self,
+        commits: RangeInclusive<u64>,
+    ) -> impl DoubleEndedIterator<Item = Span> + use<> {
+        let shelf = self.shelf.clone();
+        self.runs.parts(commits).flat_map(move |run| Spans::new(shelf.clone(), run))
+    }
+
+    pub(crate) fn commit_over(&self, span: &Span) -> Result<Arc<Commit>> {
+        match self.draft.as_ref().filter(|draft| draft.commit.number == span.first()) {
+            Some(draft) => Ok(draft.commit.clone()),
+            None => self.shelf.commit_over(span),
+        }
+    }
+
+    pub(crate) fn segments_over(&self, span: &Span, stream: StreamId) -> Result<Vec<Segment>> {
+        match self.draft.as_ref().filter(|draft| draft.commit.number == span.first()) {
+            Some(draft) => Ok(draft.commit.segments_of(stream).collect()),
+            None => self.shelf.segments_over(span, stream),
+        }
+    }
+
+    /// Whether it shows a commit as that was made. The records that outlive any other have files of their own.
+    pub(crate) fn shows_original(&self, commit: u64) -> bool {
+        self.runs.shows(commit) && self.shelf.fold_of(commit).is_none()
     }
 
     /// The chain as it is on disk now.
@@ -257,7 +294,7 @@ impl Chain {
         Ok(())
     }
 
-    /// The records that some streams need for the commits after this one, and to go on.
+    /// The records, other than those of folds, that some streams need for the commits after this one, and to go on.
     pub(crate) fn needed_after(
         &self,
         number: u64,
@@ -266,9 +303,10 @@ impl Chain {
     ) -> Result<BTreeSet<RecordId>> {
         let pins = self.index.pins().filter(|(stream, id)| is_counted(*stream) && is_wanted(*id));
         let mut needed: BTreeSet<RecordId> = pins.map(|(_, id)| id).collect();
-        for number in self.runs.within(number + 1..=u64::MAX) {
+        // A fold needs no record but its own.
+        for span in self.spans(number + 1..=u64::MAX).filter(|span| span.fold.is_none()) {
             let note = |_, id| needed.extend(is_wanted(id).then_some(id));
-            self.visit_needs(&*self.commit(number)?, &is_counted, note)?;
+            self.visit_needs(&*self.commit(span.first())?, &is_counted, note)?;
         }
         Ok(needed)
     }

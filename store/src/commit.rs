@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::files::PackId;
@@ -6,10 +7,12 @@ use crate::files::pack::Pack;
 use crate::files::seal::Digest;
 use crate::{Input, Layer, Record, RecordId, Segment, StreamId};
 
-/// What became visible at once.
+/// What became visible at once. Where compaction has folded small commits, one stands for a run of them.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub(crate) number: u64,
+    /// The first of the commits that it stands for, if it is from a fold.
+    pub(crate) folded_from: Option<u64>,
     pub(crate) is_format_1: bool,
     /// The previous commit's digest. In the first commit it is random: the writer's identity.
     pub(crate) parent: Digest,
@@ -23,6 +26,8 @@ pub struct Commit {
     /// Whether the segments are in order of their streams, as they are once the commit is made.
     pub(crate) is_sorted: bool,
     pub(crate) inputs: Vec<(StreamId, Input)>,
+    /// The streams that remember only so many of their earlier inputs from here on.
+    pub(crate) kept_inputs: Vec<(StreamId, usize)>,
     pub(crate) pins: Vec<(StreamId, (u8, RecordId))>,
     pub(crate) memos: Vec<(String, Vec<u8>)>,
     /// The streams that end here in every copy.
@@ -52,6 +57,21 @@ impl Commit {
     /// Its place in its chain, from 1.
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// The commits that it stands for. They end with its [`number`](Self::number).
+    pub fn numbers(&self) -> RangeInclusive<u64> {
+        self.folded_from.unwrap_or(self.number)..=self.number
+    }
+
+    /// Whether it is from a fold.
+    pub fn is_folded(&self) -> bool {
+        self.folded_from.is_some()
+    }
+
+    /// Whether it is the next after a commit with this digest, as far as a fold can tell.
+    pub(crate) fn follows(&self, digest: Digest) -> bool {
+        self.parent == digest || (self.is_folded() && [self.parent, digest].contains(&Digest::default()))
     }
 
     /// When it was made, in seconds since 1970 by its writer's clock.

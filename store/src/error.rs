@@ -32,10 +32,15 @@ pub(crate) fn catch<T>(result: Result<T>) -> Result<std::result::Result<T, Probl
     }
 }
 
-/// Takes a file that is damaged, or is not in this copy, for none.
+/// Whether an error says that a file is damaged, or is not in this copy.
+pub(crate) fn is_absence(error: &Error) -> bool {
+    matches!(error, Error::Damaged(_) | Error::PrunedCommit { .. } | Error::Folded { .. } | Error::NoExact(_))
+}
+
+/// Takes such a file for none.
 pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(Error::Damaged(_) | Error::PrunedCommit { .. } | Error::NoExact(_)) => Ok(None),
+        Err(error) if is_absence(&error) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -14,7 +14,7 @@ use crate::replica::Meter;
 use crate::{Error, Result};
 
 /// Starts the name of a file that is being written. Such a file is no part of the store.
-const STAGED: &str = ".staged-";
+pub(crate) const STAGED: &str = ".staged-";
 
 /// Named files that appear whole.
 pub(crate) trait Folder: Debug + Send + Sync {
@@ -42,6 +42,16 @@ pub(crate) trait Folder: Debug + Send + Sync {
     /// Whether a server's checksum shows that a file has the `expected` bytes or, if those are not known, the
     /// ones that it was put with. If it does not, only reading the file tells.
     fn vouches_for(&self, _name: &str, _expected: &dyn Fn() -> Option<Vec<u8>>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A server's checksum of a file, if it has been listed.
+    fn md5(&self, _name: &str) -> Option<u128> {
+        None
+    }
+
+    /// Whether another program is pruning or compacting it now, where no lock keeps that apart from a push.
+    fn is_in_upkeep(&self) -> Result<bool> {
         Ok(false)
     }
 }
@@ -91,7 +101,8 @@ impl Directory {
     pub fn new(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
         if path.iter().next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("s3:")) {
             return Err(Error::Usage(
-                "a bucket is only pushed to and pulled from; a store is a folder".into(),
+                "a bucket is only pushed to, pulled from, queried, pruned and compacted; a store is a folder"
+                    .into(),
             ));
         }
         refuse_login(path)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
 
-use crate::error::{catch, if_readable};
+use crate::error::{catch, if_readable, is_absence};
 use crate::files::index::Index;
 use crate::files::record::RecordFile;
 use crate::files::seal::{self, Sealed};
@@ -15,8 +15,10 @@ use crate::{Commit, Error, Layer, Record, RecordId, Result};
 
 /// Room for the commits that a block of some hundred streams needs.
 const CACHE_BYTES: usize = 3 << 19;
-/// However large they are, so that a reader who goes back and forth between a few does not decode them again.
+/// Even if they are large, so that a reader who goes back and forth between a few does not decode them again.
 const LEAST_CACHED: usize = 8;
+/// Past this much, only the last stays.
+const MOST_BYTES: usize = 16 << 20;
 /// A reader corrects a flipped bit in a commit of up to this size. A larger one waits for a repair.
 const CORRECTED_BYTES: usize = 16 << 10;
 
@@ -43,7 +45,9 @@ impl History {
         let (commits, weight) = &mut *locked(&self.commits);
         *weight += commit.weight();
         *weight -= commits.put(commit.number, commit).map_or(0, |same| same.weight());
-        while *weight > CACHE_BYTES && commits.len() > LEAST_CACHED {
+        while (*weight > CACHE_BYTES && commits.len() > LEAST_CACHED)
+            || (*weight > MOST_BYTES && commits.len() > 1)
+        {
             *weight -= commits.pop_lru().map_or(0, |(_, old)| old.weight());
         }
     }
@@ -59,6 +63,7 @@ impl History {
 }
 
 impl Shelf {
+    /// A commit as it was made.
     pub fn commit(&self, number: u64) -> Result<Arc<Commit>> {
         if let Some(commit) = locked(&self.history.commits).0.get(&number) {
             return Ok(commit.clone());
@@ -72,7 +77,10 @@ impl Shelf {
 
     /// A commit's file, unchecked. Every later record may depend on it, so one flipped bit is put right.
     pub fn commit_bytes(&self, number: u64) -> Result<Vec<u8>> {
-        let name = Name::Commit(number);
+        let (name, listing) = (Name::Commit(number), self.listing());
+        if listing.is_folded(number) && !listing.has_commit(number) {
+            return Err(self.gone(name));
+        }
         let mut bytes = self.read(name, 0, u64::MAX)?.ok_or_else(|| self.gone(name))?;
         if seal::check(&bytes).is_none() {
             let hash = Some(blake3::hash(&bytes));
@@ -101,6 +109,9 @@ impl Shelf {
 
     /// What is said about a record.
     pub fn record(&self, id: RecordId) -> Result<Arc<Record>> {
+        if id.is_folded() {
+            return Ok(self.fold_with(id)?.1.records[id.place_in_fold()].clone());
+        }
         let from_file = |file: RecordFile| Arc::new(file.record());
         if !self.listing().has_commit(id.commit())
             && let Some(file) = self.own_file(id)?
@@ -112,6 +123,9 @@ impl Shelf {
 
     /// A record's bytes, which have been checked.
     pub fn read_record(&self, id: RecordId) -> Result<Vec<u8>> {
+        if id.is_folded() {
+            return self.read_folded(id);
+        }
         match catch(self.own_file(id))? {
             Ok(Some(file)) => Ok(file.bytes),
             _ => self.read_from_pack(id).or_else(|error| Ok(self.elsewhere(id, error)?.bytes)),
@@ -135,7 +149,8 @@ impl Shelf {
         if let Some(file) = if_readable(self.stored_file(id))?.flatten() {
             return Ok(file.into_streams());
         }
-        let commit = self.commit(id.commit())?;
+        let commit =
+            if id.is_folded() { self.fold_with(id)?.1.commit.clone() } else { self.commit(id.commit())? };
         Ok((!commit.is_format_1).then(|| commit.streams_in(id).map(|stream| stream.0).collect()))
     }
 
@@ -168,7 +183,8 @@ impl Shelf {
 
     pub fn has_record_file(&self, id: RecordId) -> Result<bool> {
         let listing = self.listing();
-        Ok((listing.has_records() || listing.unlisted > 0) && self.length(Name::Record(id))?.is_some())
+        let may_have = !id.is_folded() && (listing.has_records() || listing.unlisted > 0);
+        Ok(may_have && self.length(Name::Record(id))?.is_some())
     }
 
     /// The pack that a record was put in, if its commit is here.
@@ -177,7 +193,7 @@ impl Shelf {
             return Ok(None);
         }
         let commit = match self.commit(id.commit()) {
-            Err(Error::PrunedCommit { .. }) => return Ok(None),
+            Err(Error::PrunedCommit { .. } | Error::Folded { .. }) => return Ok(None),
             commit => commit?,
         };
         let place = commit.records.get(id.index()).and_then(|record| record.place);
@@ -186,6 +202,9 @@ impl Shelf {
 
     /// Whether a record's bytes are here.
     pub fn holds(&self, id: RecordId) -> Result<bool> {
+        if id.is_folded() {
+            return Ok(if_readable(self.fold_with(id))?.is_some());
+        }
         Ok(self.has_record_file(id)? || self.has_pack_of(id)?)
     }
 
@@ -278,7 +297,7 @@ impl Shelf {
     /// A record that its commit failed to give. Upkeep may have moved it to a file of its own meanwhile, and
     /// the next commit may have a spare.
     fn elsewhere(&self, id: RecordId, failure: Error) -> Result<RecordFile> {
-        if !matches!(failure, Error::Damaged(_) | Error::PrunedCommit { .. } | Error::NoExact(_)) {
+        if !is_absence(&failure) {
             return Err(failure);
         }
         match self.own_file(id)? {
@@ -301,11 +320,13 @@ impl Shelf {
     }
 
     /// Why a file of a commit is not here.
-    fn gone(&self, name: Name) -> Error {
+    pub fn gone(&self, name: Name) -> Error {
         let (listing, commit) = (self.listing(), name.commit());
         let runs = listing.runs();
         let is_pruned = commit < runs.last().start && !runs.shows(commit);
-        if is_pruned || (name.pack().is_some() && listing.is_marked(Mark::Purged, commit)) {
+        if !is_pruned && listing.is_folded(commit) {
+            return Error::Folded { folder: self.folder.path(""), commit };
+        } else if is_pruned || (name.pack().is_some() && listing.is_marked(Mark::Purged, commit)) {
             return Error::PrunedCommit { folder: self.folder.path(""), commit };
         }
         self.missing(name)

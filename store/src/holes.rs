@@ -21,19 +21,29 @@ pub(crate) enum Remnants {
     Shown,
 }
 
+/// The streams that the writer has removed and a copy keeps.
+#[derive(Debug, Default)]
+pub(crate) struct Archive {
+    pub ids: BTreeMap<String, StreamId>,
+    pub names: BTreeMap<StreamId, String>,
+}
+
 impl Chain {
     /// Whether this copy shows a stream that a commit names.
     pub fn has_stream(&self, stream: StreamId) -> bool {
-        self.index.is_live(stream) || self.archived.values().any(|archived| *archived == stream)
+        self.index.is_live(stream) || self.archived.names.contains_key(&stream)
     }
 
     /// Whether a record may hold items that have been removed, deleted or replaced. A writer builds on no such
-    /// record, since any copy may purge it. If the record's commit has been pruned, or is of format 1, any stream counts.
+    /// record, since any copy may purge it. If the record's commit has been pruned or folded, or is of format 1, any
+    /// stream counts. Nor does a writer build on a fold's own records.
     pub fn may_hold_removed(&self, id: RecordId) -> Result<bool> {
         let has_lost_items = |stream| !self.index.is_live(stream) || self.is_corrected_since(stream, id);
-        if !(0..self.index.streams.len()).map(StreamId).any(has_lost_items) {
+        if id.is_folded() {
+            return Ok(true);
+        } else if !(0..self.index.streams.len()).map(StreamId).any(has_lost_items) {
             return Ok(false);
-        } else if !self.runs.shows(id.commit()) {
+        } else if !self.shows_original(id.commit()) {
             return Ok(true);
         }
         let commit = self.commit(id.commit())?;
@@ -58,8 +68,8 @@ impl Chain {
     }
 
     /// The retired streams that this copy has, by name. One whose name has been taken again gets its number too.
-    pub(crate) fn find_archived(&self) -> Result<BTreeMap<String, StreamId>> {
-        let mut archived = BTreeMap::new();
+    pub(crate) fn find_archived(&self) -> Result<Arc<Archive>> {
+        let mut archived = Archive::default();
         let retired: Vec<StreamId> = self.index.retired().collect();
         for stream in retired.into_iter().rev() {
             // If that cannot be told, a reader of the stream finds out why.
@@ -67,27 +77,36 @@ impl Chain {
                 continue;
             }
             let mut name = self.index.streams[stream.0].name.clone();
-            while self.index.names.contains_key(&name) || archived.contains_key(&name) {
+            while self.index.names.contains_key(&name) || archived.ids.contains_key(&name) {
                 name = format!("{name}~{}", stream.0);
             }
-            archived.insert(name, stream);
+            archived.names.insert(stream, name.clone());
+            archived.ids.insert(name, stream);
         }
-        Ok(archived)
+        Ok(Arc::new(archived))
     }
 
     /// Whether any of a retired stream came here before it was purged, and has not been pruned. Its first segment
     /// tells, unless that has been lost, so a few later ones are tried too.
     fn has_received(&self, stream: StreamId) -> Result<bool> {
         let (first, last) = self.index.streams[stream.0].track(0).commits.unwrap_or((1, 0));
+        if last < self.runs.floor() {
+            return Ok(false);
+        }
         let mut next = first;
-        for number in self.runs.within(first..=last) {
-            if number >= next
-                && let Some(segment) = self.commit(number)?.segments_of(stream).next()
+        for span in self.spans(self.shelf.listing().widened(first..=last)) {
+            // Nothing has ever been taken out of such a commit.
+            let is_untouched =
+                || span.fold.is_none() && !self.shelf.listing().excuses(first) && !self.doubts(first);
+            if span.first() == first && is_untouched() {
+                return Ok(true);
+            } else if span.last() >= next
+                && let Some(segment) = self.segments_over(&span, stream)?.first()
             {
                 if self.has_items(stream, segment.record)? {
                     return Ok(true);
                 }
-                next = number + (last - first) / TRIED_SEGMENTS;
+                next = span.last() + (last - first) / TRIED_SEGMENTS;
             }
         }
         Ok(false)
@@ -132,7 +151,7 @@ impl Chain {
 
     /// A commit without the segments that this copy does not show.
     pub(crate) fn without_holes(&self, commit: Arc<Commit>) -> Result<Arc<Commit>> {
-        if !self.has_losses() && self.archived.is_empty() {
+        if !self.has_losses() && self.archived.ids.is_empty() {
             return Ok(commit);
         }
         let mut segments = Vec::new();
@@ -181,6 +200,8 @@ impl Chain {
             return Ok(false);
         } else if !self.index.is_retired(stream) {
             return Ok(true);
+        } else if id.is_folded() {
+            return Ok(!self.shelf.fold_with(id)?.1.lacks.contains(&stream));
         }
         let was_never_moved = self.runs.shows(id.commit()) && !self.shelf.listing().excuses(id.commit());
         if was_never_moved {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
 use crate::files::index::Index;
-use crate::files::{BundleName, Cargo, Mark, Name, PackId};
+use crate::files::{BundleName, Cargo, FoldName, Mark, Name, PackId};
 use crate::{Layer, RecordId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,9 +72,14 @@ impl Runs {
         Self(runs)
     }
 
-    pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> + Clone + use<> {
+    pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> + use<> {
+        self.parts(range).flatten()
+    }
+
+    /// The parts of the runs that are in a range.
+    pub fn parts(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = Range<u64>> + use<> {
         let (start, end) = (*range.start(), range.end().saturating_add(1));
-        self.0.clone().into_iter().flat_map(move |run| run.start.max(start)..run.end.min(end))
+        self.0.clone().into_iter().map(move |run| run.start.max(start)..run.end.min(end))
     }
 
     /// The same runs, ending with this commit.
@@ -126,7 +131,7 @@ impl Listing {
 
     /// Whether a commit's own file has been given up, and has not come back.
     pub fn has_lost_commit(&self, commit: u64) -> bool {
-        self.is_marked(Mark::Lost, commit) && !self.has_commit(commit)
+        self.is_marked(Mark::Lost, commit) && !self.has_any_form(commit)
     }
 
     /// Whether a commit counts as whole without all of its packs.
@@ -150,6 +155,39 @@ impl Listing {
         })
     }
 
+    /// The folds that reach into some commits.
+    pub fn folds(&self, commits: RangeInclusive<u64>) -> impl Iterator<Item = FoldName> {
+        let least = |last| Name::Fold(FoldName { last, first: 0, hash: 0 });
+        let greatest = |last| Name::Fold(FoldName { last, first: last, hash: 0 });
+        let lasts = *commits.start()..=commits.end().saturating_add(FoldName::MOST);
+        self.between(lasts, least, greatest).filter_map(move |name| match name {
+            Name::Fold(fold) if fold.first <= *commits.end() => Some(*fold),
+            _ => None,
+        })
+    }
+
+    pub fn is_folded(&self, commit: u64) -> bool {
+        self.folds(commit..=commit).next().is_some()
+    }
+
+    /// Whether a commit is here, as it was made or in a fold.
+    pub fn has_any_form(&self, commit: u64) -> bool {
+        self.has_commit(commit) || self.is_folded(commit)
+    }
+
+    /// Whether any of some commits is here as it was made.
+    pub fn has_any_commit(&self, commits: RangeInclusive<u64>) -> bool {
+        self.commits(commits.clone()).next().is_some()
+            || self.bundles(Cargo::Commits, commits).next().is_some()
+    }
+
+    /// Some commits, and the others of each fold that reaches into them.
+    pub fn widened(&self, commits: RangeInclusive<u64>) -> RangeInclusive<u64> {
+        let (first, last) = commits.into_inner();
+        let first = self.folds(first..=first).fold(first, |first, fold| first.min(fold.first));
+        first..=self.folds(last..=last).fold(last, |last, fold| last.max(fold.last))
+    }
+
     /// The records that are files of their own.
     pub fn records(&self) -> impl Iterator<Item = RecordId> {
         let record = |id| Name::Record(RecordId(id));
@@ -171,6 +209,7 @@ impl Listing {
     /// The greatest number of a commit that the folder shows signs of.
     pub fn last_commit(&self) -> u64 {
         let bundled = self.bundles(Cargo::Commits, 0..=u64::MAX).map(|bundle| bundle.last);
+        let bundled = bundled.chain(self.folds(0..=u64::MAX).map(|fold| fold.last));
         let before_starts = self.starts().map(|start| start - 1);
         let others = [self.commits(0..=u64::MAX).next_back(), self.indexes().next_back(), self.head()];
         bundled.chain(before_starts).chain(others.into_iter().flatten()).max().unwrap_or(0)
@@ -184,8 +223,10 @@ impl Listing {
             let mut end = first.max(self.unlisted);
             loop {
                 end += self.commits(end..=u64::MAX).zip(end..).take_while(|(a, b)| a == b).count() as u64;
-                let Some(bundle) = self.bundles(Cargo::Commits, end..=end).next() else { break };
-                end = bundle.last + 1;
+                let folded = self.folds(end..=end).map(|fold| fold.last);
+                let bundled = self.bundles(Cargo::Commits, end..=end).map(|bundle| bundle.last);
+                let Some(last) = folded.chain(bundled).next() else { break };
+                end = last + 1;
             }
             runs.push(first..end);
             start = self.starts().find(|start| *start > end);

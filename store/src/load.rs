@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::error::{catch, if_readable};
 use crate::files::index::Index;
 use crate::files::{Mark, Name, PackId};
+use crate::folds::Spans;
 use crate::listing::{Listing, Runs};
 use crate::shelf::Shelf;
 use crate::{Commit, Error, Layer, Problem, Result};
@@ -26,7 +27,7 @@ pub(crate) fn load(shelf: &Shelf) -> Result<Loaded> {
     for _ in 0..3 {
         match load_listed(shelf, &listing) {
             Ok(loaded) if loaded.problem.is_none() => return Ok(loaded),
-            Err(Error::PrunedCommit { .. }) => listing = shelf.relist()?,
+            Err(Error::PrunedCommit { .. } | Error::Folded { .. }) => listing = shelf.relist()?,
             loaded if std::mem::replace(&mut listing, shelf.relist()?).names == listing.names => {
                 return loaded;
             }
@@ -72,8 +73,7 @@ fn state_from(shelf: &Shelf, commits: u64, is_wanted: impl Fn(&Index) -> bool) -
         .filter(|index| *index <= commits)
         .find_map(|it| shelf.index(it).ok().filter(&is_wanted));
     let mut index = earlier.unwrap_or_else(Index::empty);
-    match (index.commits + 1..=commits).try_for_each(|number| replay_one(shelf, &mut index, number).map(drop))
-    {
+    match replay_until(shelf, &mut index, commits) {
         Err(Error::Damaged(_) | Error::PrunedCommit { .. }) => Ok(None),
         replayed => replayed.map(|()| Some(index)),
     }
@@ -91,10 +91,11 @@ pub(crate) struct Bridged {
 pub(crate) fn bridge(shelf: &Shelf, whole: &Index, runs: &Runs) -> Result<Option<Bridged>> {
     let listing = shelf.listing();
     let mut bridged = Bridged { index: whole.clone(), runs: runs.clone(), doubted: BTreeSet::new() };
-    for number in whole.commits + 1..=listing.last_commit() {
-        let Some(commit) = if_readable(shelf.commit(number))? else {
-            if listing.has_commit(number) || listing.is_marked(Mark::Lost, number) {
-                bridged.doubted.insert(number);
+    for span in Spans::new(shelf, whole.commits + 1..listing.last_commit() + 1) {
+        let number = span.first();
+        let Some(commit) = if_readable(shelf.commit_over(&span))? else {
+            if listing.has_any_form(number) || listing.is_marked(Mark::Lost, number) {
+                bridged.doubted.extend(span.commits);
                 continue;
             }
             break;
@@ -104,7 +105,7 @@ pub(crate) fn bridge(shelf: &Shelf, whole: &Index, runs: &Runs) -> Result<Option
         }
         let mut index = bridged.index.clone();
         let follows = index.commits + 1 == number;
-        let is_linked = if follows { commit.parent == index.head } else { index.skip_to(&commit).is_ok() };
+        let is_linked = if follows { commit.follows(index.head) } else { index.skip_to(&commit).is_ok() };
         if !is_linked || index.apply(&commit).is_err() {
             break;
         }
@@ -112,7 +113,7 @@ pub(crate) fn bridge(shelf: &Shelf, whole: &Index, runs: &Runs) -> Result<Option
             bridged.runs = bridged.runs.ending_at(bridged.index.commits);
             bridged.runs.0.push(number..number);
         }
-        bridged.runs = bridged.runs.ending_at(number);
+        bridged.runs = bridged.runs.ending_at(span.last());
         bridged.index = index;
         if !absent_packs(shelf, &commit)?.is_empty() {
             bridged.doubted.insert(number);
@@ -149,7 +150,7 @@ fn load_from(shelf: &Shelf, listing: &Listing, is_wanted: impl Fn(&Index) -> boo
             Some(lacking) => _ = fallback.get_or_insert((loaded, lacking)),
         }
     }
-    let has_start = listing.has_commit(1) || (runs.floor() == 1 && listing.is_marked(Mark::Lost, 1));
+    let has_start = listing.has_any_form(1) || (runs.floor() == 1 && listing.is_marked(Mark::Lost, 1));
     if !runs.is_pruned() || (has_start && fallback.is_none()) {
         return replay(shelf, &Index::empty(), &runs, listing.last_commit());
     }
@@ -176,8 +177,9 @@ fn is_of_this_copy(shelf: &Shelf, listing: &Listing, index: &Index) -> Result<bo
 fn replay(shelf: &Shelf, start: &Index, runs: &Runs, last: u64) -> Result<Loaded> {
     let (mut index, mut absent) = (start.clone(), BTreeMap::new());
     let (mut last_whole, mut unreadable) = (start.commits, None);
-    for number in start.commits + 1..=last {
-        let replayed = match replay_one(shelf, &mut index, number) {
+    while index.commits < last {
+        let number = index.commits + 1;
+        let replayed = match replay_next(shelf, &mut index, last) {
             Err(Error::PrunedCommit { .. }) => {
                 let fault =
                     if shelf.listing().is_marked(Mark::Lost, number) { "is lost" } else { "is missing" };
@@ -197,33 +199,40 @@ fn replay(shelf: &Shelf, start: &Index, runs: &Runs, last: u64) -> Result<Loaded
         }
         commit.dropped_packs.iter().for_each(|pack| _ = absent.remove(pack));
         if absent.is_empty() {
-            last_whole = number;
+            last_whole = commit.number;
         }
     }
     // An unreadable commit comes first: it may be the one that drops the absent packs.
     let problem = unreadable.or(absent.into_values().next());
     if problem.is_some() {
         index = start.clone();
-        (start.commits + 1..=last_whole)
-            .try_for_each(|number| replay_one(shelf, &mut index, number).map(drop))?;
+        replay_until(shelf, &mut index, last_whole)?;
     }
     Ok(Loaded { runs: runs.ending_at(index.commits), index, problem })
 }
 
-fn replay_one(shelf: &Shelf, index: &mut Index, number: u64) -> Result<std::sync::Arc<Commit>> {
-    let commit = shelf.commit(number)?;
-    if number > 1 && commit.parent != index.head {
+fn replay_until(shelf: &Shelf, index: &mut Index, last: u64) -> Result<()> {
+    while index.commits < last {
+        replay_next(shelf, index, last)?;
+    }
+    Ok(())
+}
+
+/// Adds the next commit, or those of the next fold up to the `last`.
+fn replay_next(shelf: &Shelf, index: &mut Index, last: u64) -> Result<std::sync::Arc<Commit>> {
+    let number = index.commits + 1;
+    let span = shelf.span_around(number, number..=last);
+    let commit = shelf.commit_over(&span)?;
+    if number > 1 && !commit.follows(index.head) {
         return Err(Error::Damaged(foreign(shelf, number)));
     }
-    index
-        .apply(&commit)
-        .map_err(|_| Error::damaged(shelf.path(Name::Commit(number)), "is not a valid commit"))?;
+    index.apply(&commit).map_err(|_| Error::damaged(shelf.path_of(number), "is not a valid commit"))?;
     Ok(commit)
 }
 
 pub(crate) fn foreign(shelf: &Shelf, commit: u64) -> Problem {
     let fault = "does not follow the commit before it: it comes from another copy of the store";
-    Problem::new(shelf.path(Name::Commit(commit)), fault)
+    Problem::new(shelf.path_of(commit), fault)
 }
 
 fn absent_packs(shelf: &Shelf, commit: &Commit) -> Result<Vec<(PackId, Problem)>> {

@@ -1,5 +1,7 @@
 //! The things that a chain is made of.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 /// A record's number in its chain. It grows in the order that records are put, and tells their commit.
@@ -8,15 +10,42 @@ pub struct RecordId(pub u64);
 
 impl RecordId {
     const INDEX_BITS: u32 = 24;
+    /// Set in the place of a fold's record. Below it are seven bits of the fold's salt, and then its place in the fold.
+    const FOLDED: usize = 1 << 23;
+    const PLACE_BITS: u32 = 16;
 
     /// Of a commit's record at this place, unless a commit cannot have so many.
     pub(crate) fn new(commit: u64, index: usize) -> Option<Self> {
-        (index < 1 << Self::INDEX_BITS).then(|| Self((commit - 1) << Self::INDEX_BITS | index as u64))
+        (index < Self::FOLDED).then(|| Self((commit - 1) << Self::INDEX_BITS | index as u64))
     }
 
-    /// The number of the commit that put it.
+    /// Of a fold's record at this place, unless a fold cannot have so many. No two runs of commits that a fold may stand
+    /// for have the same `middle`.
+    pub(crate) fn folded(middle: u64, salt: u8, place: usize) -> Option<Self> {
+        let index = Self::FOLDED | usize::from(salt & 0x7F) << Self::PLACE_BITS | place;
+        (place < 1 << Self::PLACE_BITS).then(|| Self((middle - 1) << Self::INDEX_BITS | index as u64))
+    }
+
+    /// The number of the commit that put it. For a record of a fold it is the middle one of its [`commits`](Self::commits).
     pub fn commit(self) -> u64 {
         (self.0 >> Self::INDEX_BITS) + 1
+    }
+
+    /// Whether compaction made it of the records of many commits. Other copies of the store need not have it, so
+    /// nothing that is committed may name it.
+    pub fn is_folded(self) -> bool {
+        self.index() >= Self::FOLDED
+    }
+
+    /// The commits whose items it may have.
+    pub fn commits(self) -> RangeInclusive<u64> {
+        let commit = self.commit();
+        let half = 1 << commit.trailing_zeros();
+        if self.is_folded() { commit - half + 1..=commit + half } else { commit..=commit }
+    }
+
+    pub(crate) fn place_in_fold(self) -> usize {
+        self.index() % (1 << Self::PLACE_BITS)
     }
 
     pub(crate) fn index(self) -> usize {

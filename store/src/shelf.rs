@@ -12,6 +12,7 @@ use crate::error::catch;
 use crate::files::bundle::{self, Contents};
 use crate::files::{BundleName, Cargo, Mark, Name};
 use crate::folder::Folder;
+use crate::folds::FoldCache;
 use crate::history::History;
 use crate::listing::Listing;
 use crate::{Error, Layer, RecordId, Result};
@@ -23,6 +24,7 @@ const CACHED_TABLES: NonZero<usize> = NonZero::new(6).unwrap();
 pub(crate) struct Shelf {
     pub folder: Arc<dyn Folder>,
     pub history: History,
+    pub folds: FoldCache,
     listing: Mutex<Arc<Listing>>,
     tables: Mutex<LruCache<BundleName, Arc<Contents>>>,
     /// The rest of the bundle that a file was last fetched from, and where that starts.
@@ -45,7 +47,8 @@ impl Shelf {
             listing = list(&*folder, 0)?;
         }
         let (listing, tables) = (Mutex::new(Arc::new(listing)), Mutex::new(LruCache::new(CACHED_TABLES)));
-        Ok(Arc::new(Self { folder, history: History::default(), listing, tables, ahead: Mutex::default() }))
+        let (history, folds, ahead) = Default::default();
+        Ok(Arc::new(Self { folder, history, folds, listing, tables, ahead }))
     }
 
     pub fn listing(&self) -> Arc<Listing> {
@@ -104,6 +107,11 @@ impl Shelf {
     /// The path of the file that holds this one, for messages.
     pub fn path(&self, name: Name) -> PathBuf {
         self.folder.path(&self.holder(name).to_string())
+    }
+
+    /// The same for a commit, which may be in a fold.
+    pub fn path_of(&self, commit: u64) -> PathBuf {
+        self.path(self.fold_of(commit).map_or(Name::Commit(commit), Name::Fold))
     }
 
     /// Whether a file is here and sound. It is read only if a server's checksum does not tell.

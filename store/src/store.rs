@@ -42,6 +42,13 @@ impl Store {
     pub fn open_on(disk: Arc<dyn Disk>, root: impl AsRef<Path>, writer: Option<&str>) -> Result<Self> {
         let path = root.as_ref();
         let root = Directory::new(disk, path)?;
+        if writer.is_none() && !root.exists() {
+            return Err(Error::NoStore(path.into()));
+        }
+        Self::open_in(root, writer)
+    }
+
+    pub(crate) fn open_in(root: Directory, writer: Option<&str>) -> Result<Self> {
         let mut store = Self { root, chains: BTreeMap::new(), writer: None, replicas: Vec::new() };
         if let Some(writer) = writer {
             check_writer(writer)?;
@@ -53,8 +60,6 @@ impl Store {
             let _ = chain.renew_head();
             store.chains.insert(writer.into(), Arc::new(chain));
             store.writer = Some((writer.into(), lock));
-        } else if !store.root.exists() {
-            return Err(Error::NoStore(path.into()));
         }
         store.refresh()?;
         Ok(store)

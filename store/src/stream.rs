@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use crate::error::repeatable;
 use crate::files::index::StreamState;
+use crate::folds::Span;
 use crate::holes::Remnants;
 use crate::{CORRECTIONS, Chain, Error, Input, RecordId, Result, Segment, StreamId};
 
@@ -47,11 +48,11 @@ impl Stream {
     }
 
     pub(crate) fn find(chain: &Arc<Chain>, name: &str) -> Option<Self> {
-        chain.index.names.get(name).or_else(|| chain.archived.get(name)).map(|&id| Self::new(chain, id))
+        chain.index.names.get(name).or_else(|| chain.archived.ids.get(name)).map(|&id| Self::new(chain, id))
     }
 
     pub(crate) fn all(chain: &Arc<Chain>) -> impl Iterator<Item = Self> {
-        let mut all: Vec<_> = chain.index.names.iter().chain(&chain.archived).collect();
+        let mut all: Vec<_> = chain.index.names.iter().chain(&chain.archived.ids).collect();
         all.sort();
         all.into_iter().map(|(_, &id)| Self::new(chain, id))
     }
@@ -63,8 +64,7 @@ impl Stream {
 
     /// The name, without the writer's.
     pub fn name(&self) -> &str {
-        let archived = self.chain.archived.iter().find(|(_, id)| **id == self.id);
-        archived.map_or(&self.state().name, |(name, _)| name)
+        self.chain.archived.names.get(&self.id).unwrap_or(&self.state().name)
     }
 
     /// Whether its writer has removed it, so that it is only this copy's archive.
@@ -171,7 +171,7 @@ impl Stream {
         Self { told, ..self }
     }
 
-    /// The commit that appended an item, or 0 if that is not here.
+    /// The commit that appended an item or the first of its fold, or 0 if that is not here.
     pub(crate) fn commit_of(&self, offset: u64) -> u64 {
         self.since(Some(offset)).map_or(0, |(_, part)| *part.commits.start())
     }
@@ -186,7 +186,7 @@ impl Stream {
         let absent = std::iter::once(1..self.chain.runs.floor()).chain(self.chain.gaps());
         let mut own = absent.flat_map(|commits| commits.start.max(first)..commits.end.min(last + 1));
         seconds.0 <= seconds.1
-            && own.any(|commit| times.is_none_or(|times| times.may_overlap(commit, seconds)))
+            && own.any(|commit| times.is_none_or(|times| times.may_overlap(commit..=commit, seconds)))
     }
 
     /// What has ever been written to the stream and can be recognised by its digest, in order.
@@ -241,7 +241,7 @@ impl Stream {
 
     /// As [`since`](Self::since), for the first run of commits that reaches an offset or lies past it.
     fn run_since(&self, offset: Option<u64>) -> Result<(Range<u64>, Self)> {
-        let (first, last) = self.state().track(0).commits.unwrap_or((1, 0));
+        let (first, last) = self.reach(self.state().track(0).commits).into_inner();
         let (wanted, mut later) = (offset.unwrap_or(0), None);
         for run in self.chain.runs.0.iter().rev() {
             let is_last = later.is_none();
@@ -252,9 +252,12 @@ impl Stream {
                 break;
             }
             let (mut start, mut commit) = (end, run.end.min(last + 1));
-            while start > wanted && commit > first.max(run.start) {
-                commit -= 1;
-                start = start.saturating_sub(self.items_in(commit)?);
+            let mut spans = self.chain.spans(first.max(run.start)..=commit - 1);
+            while start > wanted
+                && let Some(span) = spans.next_back()
+            {
+                commit = span.first();
+                start = start.saturating_sub(self.items_in(&span)?);
             }
             let part =
                 Self { commits: commit..=run.end - 1, skipped: wanted.saturating_sub(start), ..self.clone() };
@@ -270,9 +273,9 @@ impl Stream {
     /// Moves the start of some `offsets` past the items that are lost there, and their end to the next that is.
     fn stop_at_holes(&mut self, offsets: &mut Range<u64>) -> Result<()> {
         let mut next = offsets.start.saturating_sub(self.skipped);
-        let last = self.state().track(0).commits.map_or(0, |(_, last)| last);
-        for number in self.chain.runs.within(*self.commits.start()..=last.min(*self.commits.end())) {
-            let segments: Vec<Segment> = self.chain.commit(number)?.segments_of(self.id).collect();
+        let last = *self.reach(self.state().track(0).commits).end();
+        for span in self.chain.spans(*self.commits.start()..=last.min(*self.commits.end())) {
+            let segments = self.chain.segments_over(&span, self.id)?;
             let shown = self.chain.which_show(self.id, &segments, self.remnants)?;
             for (place, segment) in segments.iter().enumerate().filter(|(_, segment)| segment.track == 0) {
                 let items = next..next + segment.items;
@@ -284,7 +287,7 @@ impl Stream {
                     continue;
                 }
                 offsets.end = items.start;
-                self.commits = *self.commits.start()..=number;
+                self.commits = *self.commits.start()..=span.last();
                 self.taken = place;
                 return Ok(());
             }
@@ -301,7 +304,7 @@ impl Stream {
         for gap in self.chain.runs.gaps().filter(|gap| gap.end <= commit) {
             let Some(earlier) = self.indexed_before(gap.start)? else { continue };
             let sum =
-                |commits| self.chain.runs.within(commits).map(|it| self.items_in(it)).sum::<Result<u64>>();
+                |commits| self.chain.spans(commits).map(|span| self.items_in(&span)).sum::<Result<u64>>();
             let before = earlier + sum(gap.end..=commit - 1)?;
             if before + sum(commit..=u64::MAX)? == self.items() {
                 return Ok(Some(before));
@@ -315,41 +318,47 @@ impl Stream {
         Ok(state.map(|state| state.streams.get(self.id.0).map_or(0, |stream| stream.track(0).items)))
     }
 
-    fn items_in(&self, commit: u64) -> Result<u64> {
-        let commit = self.chain.commit(commit)?;
-        Ok(commit
-            .segments_of(self.id)
-            .filter(|segment| segment.track == 0)
-            .map(|segment| segment.items)
-            .sum())
+    fn items_in(&self, span: &Span) -> Result<u64> {
+        Ok(items_of(&self.chain.segments_over(span, self.id)?))
+    }
+
+    /// The commits from a first to a last. It takes in whole folds, since a part of one costs more to read.
+    fn reach(&self, ends: Option<(u64, u64)>) -> RangeInclusive<u64> {
+        match ends {
+            Some((first, last)) => self.chain.shelf.listing().widened(first..=last),
+            None => RangeInclusive::new(1, 0),
+        }
     }
 
     fn segments_in(
         &self,
-        span: Option<(u64, u64)>,
+        ends: Option<(u64, u64)>,
     ) -> impl DoubleEndedIterator<Item = Result<Segment>> + use<> {
-        let (first, last) = span.unwrap_or((1, 0));
-        let commits =
-            self.chain.runs.within(first.max(*self.commits.start())..=last.min(*self.commits.end()));
+        let (first, last) = self.reach(ends).into_inner();
+        let spans = self.chain.spans(first.max(*self.commits.start())..=last.min(*self.commits.end()));
         let (stream, times) =
-            (self.clone(), self.seconds.and(self.chain.index.times.get(self.kind()).cloned()));
+            (self.clone(), self.seconds.and_then(|_| self.chain.index.times.get(self.kind()).cloned()));
         let wanted = times.zip(self.seconds);
-        let is_wanted = move |number: &u64| {
-            wanted.as_ref().is_none_or(|(times, seconds)| times.may_overlap(*number, *seconds))
+        let is_wanted = move |span: &Span| {
+            wanted.as_ref().is_none_or(|(times, seconds)| times.may_overlap(span.commits.clone(), *seconds))
         };
-        commits.filter(is_wanted).flat_map(move |number| match stream.segments_of(number) {
+        spans.filter(is_wanted).flat_map(move |span| match stream.segments_of(&span) {
             Ok(segments) => segments.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         })
     }
 
-    fn segments_of(&self, commit: u64) -> Result<Vec<Segment>> {
-        let taken = if commit == *self.commits.end() { self.taken } else { usize::MAX };
-        let all: Vec<Segment> = self.chain.commit(commit)?.segments_of(self.id).take(taken).collect();
+    fn segments_of(&self, span: &Span) -> Result<Vec<Segment>> {
+        let mut all = self.chain.segments_over(span, self.id)?;
+        let mut skipped = if span.first() == *self.commits.start() { self.skipped } else { 0 };
+        // A prune has cut the fold in which they were counted.
+        if skipped > items_of(&all) {
+            return Err(Error::Folded { folder: self.chain.shelf.folder.path(""), commit: span.first() });
+        }
+        all.truncate(if span.last() == *self.commits.end() { self.taken } else { usize::MAX });
         let may_have_holes = !all.is_empty() && self.chain.may_have_holes(self.id);
         let shown =
             may_have_holes.then(|| self.chain.which_show(self.id, &all, self.remnants)).transpose()?;
-        let mut skipped = if commit == *self.commits.start() { self.skipped } else { 0 };
         let trim = |(place, segment): (usize, Segment)| {
             let cut = if segment.track == 0 { skipped.min(segment.items) } else { 0 };
             skipped -= cut;
@@ -363,4 +372,8 @@ impl Stream {
     fn state(&self) -> &StreamState {
         &self.chain.index.streams[self.id.0]
     }
+}
+
+fn items_of(segments: &[Segment]) -> u64 {
+    segments.iter().filter(|segment| segment.track == 0).map(|segment| segment.items).sum()
 }

@@ -99,7 +99,7 @@ impl<'a> Transaction<'a> {
     /// The number that the next record will get.
     pub fn next_record(&self) -> Result<RecordId> {
         let id = RecordId::new(self.changes().number, self.changes().records.len());
-        id.ok_or(Error::Invalid("a commit may have at most 16 million records"))
+        id.ok_or(Error::Invalid("a commit may have at most 8 million records"))
     }
 
     /// Finds the stream, which must be of this kind, or creates it.
@@ -174,6 +174,13 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// It must come before any input is added.
+    pub(crate) fn forget_inputs(&mut self, stream: StreamId, kept: usize) -> Result<()> {
+        self.change().index.forget_inputs(stream, kept)?;
+        self.draft().kept_inputs.push((stream, kept));
+        Ok(())
+    }
+
     /// Sets a few bytes that belong to the chain, such as how far a source has been read. They are committed
     /// with the data, and outlive any pruning. No bytes remove the key.
     pub fn set_memo(&mut self, key: &str, value: &[u8]) {
@@ -228,7 +235,12 @@ impl<'a> Transaction<'a> {
         // The commit stands, whatever becomes of these. They are tried again later.
         let _ = chain.move_head(&bytes);
         let _ = tidy::index_if_due(&chain);
-        chain.archived = chain.find_archived().unwrap_or_default();
+        if !(commit.streams.is_empty()
+            && commit.retired_streams.is_empty()
+            && commit.removed_streams.is_empty())
+        {
+            chain.archived = chain.find_archived().unwrap_or_default();
+        }
         let freed =
             if commit.removed_streams.is_empty() { Ok(0) } else { tidy::sweep(&chain, tidy::Scope::Dropped) };
         *self.committed = Arc::new(chain);
@@ -246,6 +258,9 @@ impl<'a> Transaction<'a> {
     }
 
     fn require(&mut self, id: RecordId) -> Result<()> {
+        if id.is_folded() {
+            return Err(Error::Invalid("it needs a record of a fold, which other copies lack"));
+        }
         if !self.present.contains(&id)
             && !self.chain.holds_alone(id)?
             && !self.chain.restore_from_spare(id)?
@@ -317,14 +332,15 @@ impl<'a> Transaction<'a> {
         Ok(Some(recap))
     }
 
-    /// Only packs since the last pruning are dropped: a replica's older commits may need the others.
+    /// Only packs since the last pruning or fold are dropped: a replica's older commits may need the others.
     fn unneeded_packs(&self) -> Result<Vec<crate::files::PackId>> {
         let (chain, mut unneeded) = (&self.chain, Vec::new());
         if self.changes().removed_streams.is_empty() {
             return Ok(unneeded);
         }
         let needed = chain.needed_after(0, |stream| chain.index.exists(stream), |_| true)?;
-        for number in chain.runs.last() {
+        let folded = chain.shelf.listing().folds(1..=u64::MAX).map(|fold| fold.last).max().unwrap_or(0);
+        for number in chain.runs.last().filter(|number| *number > folded) {
             let commit = chain.commit(number)?;
             let packs =
                 commit.named_packs().map(|(id, ..)| id).filter(|id| !chain.index.dropped.contains(id));

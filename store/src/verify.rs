@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::error::catch;
-use crate::files::{Mark, Name};
+use crate::files::{FoldName, Mark, Name};
+use crate::folds::Spans;
 use crate::load::foreign;
 use crate::{Chain, Commit, Error, Layer, Observer, Problem, RecordId, Result, Store};
 
@@ -33,6 +34,13 @@ pub(crate) struct Flaw {
     /// The commits whose files are affected.
     pub commits: BTreeSet<u64>,
     pub records: BTreeSet<RecordId>,
+}
+
+impl Flaw {
+    /// That of its file.
+    pub fn name(&self) -> Option<Name> {
+        Name::parse(self.problem.path.file_name()?.to_str()?)
+    }
 }
 
 /// A file's fault, and what cannot be read for it.
@@ -82,7 +90,7 @@ impl Chain {
             match chain.verify_once(observer) {
                 Ok((found, flaws)) if flaws.is_empty() => return Ok((found, flaws)),
                 outcome if before.names.is_subset(&chain.shelf.relist()?.names) => return outcome,
-                Ok(_) | Err(Error::PrunedCommit { .. } | Error::Damaged(_)) => {}
+                Ok(_) | Err(Error::PrunedCommit { .. } | Error::Folded { .. } | Error::Damaged(_)) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -93,6 +101,7 @@ impl Chain {
         let found = Verification::default();
         let mut check = Check { chain: self, found, observer, faults: BTreeMap::new(), later: Vec::new() };
         check.commits()?;
+        self.shelf.listing().folds(1..=u64::MAX).try_for_each(|fold| check.fold(fold))?;
         check.other_files()?;
         check.lost_commits();
         if let Some(problem) = self.problem.clone().or(self.missing_tail()?) {
@@ -126,11 +135,14 @@ impl Check<'_> {
         let has_moved =
             |id: RecordId| !shown.shows(id.commit()) || listing.is_marked(Mark::Purged, id.commit());
         let mut previous = None;
-        for number in
-            shown.within(1..=if chain.problem.is_some() { u64::MAX } else { chain.commits() }).chain(beyond)
-        {
-            let commit = match chain.shelf.commit(number) {
+        let last = if chain.problem.is_some() { u64::MAX } else { chain.commits() };
+        let runs = shown.parts(1..=last).chain(beyond.map(|number| number..number + 1));
+        for span in runs.flat_map(|run| Spans::new(&*chain.shelf, run)) {
+            let number = span.first();
+            let commit = match chain.shelf.commit_over(&span) {
                 Err(Error::PrunedCommit { .. }) => continue,
+                // Folds are reported by themselves.
+                Err(Error::Damaged(_)) if span.fold.is_some() => continue,
                 commit => catch(commit)?,
             };
             if commit.is_ok() && chain.shelf.history.was_flawed(number) {
@@ -138,8 +150,8 @@ impl Check<'_> {
                 let fault = self.note(problem, number);
                 fault.is_new = true;
             }
-            let linked = commit.and_then(|commit| match previous.replace((number, commit.digest)) {
-                Some((before, digest)) if before + 1 == number && digest != commit.parent => {
+            let linked = commit.and_then(|commit| match previous.replace((commit.number, commit.digest)) {
+                Some((before, digest)) if before + 1 == number && !commit.follows(digest) => {
                     previous = None;
                     Err(foreign(&chain.shelf, number))
                 }
@@ -147,7 +159,7 @@ impl Check<'_> {
             });
             match linked {
                 Ok(commit) if number <= chain.commits() => {
-                    self.found.commits += 1;
+                    self.found.commits += commit.number - number + 1;
                     self.packs(&commit)?;
                     self.add_needs(&commit, has_moved, &mut needs);
                 }
@@ -163,7 +175,7 @@ impl Check<'_> {
                 }
             }
         }
-        let mut moved = needs.into_iter().filter(|(id, _)| has_moved(*id));
+        let mut moved = needs.into_iter().filter(|(id, _)| has_moved(*id) && !id.is_folded());
         moved.try_for_each(|(id, layer)| self.moved_record(id, layer))
     }
 
@@ -253,13 +265,35 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// A record of a commit that was pruned or purged. Only the exact layer's may be absent.
+    fn fold(&mut self, name: FoldName) -> Result<()> {
+        let shelf = &self.chain.shelf;
+        let Some(bytes) = shelf.unchecked(Name::Fold(name))? else { return Ok(()) };
+        self.found.packs += 1;
+        self.observer.step(bytes.len() as u64)?;
+        if Name::Fold(name).vouches_for(&bytes) {
+            return Ok(());
+        }
+        let fault =
+            self.note(Problem::new(shelf.path(Name::Fold(name)), "is damaged or cut short"), name.middle());
+        match catch(shelf.fold(name))? {
+            Ok(fold) => {
+                let hit = (0..fold.records.len()).filter(|place| fold.pieces[*place].of(&bytes).is_none());
+                fault.records.extend(hit.filter_map(|place| fold.id_of(place)));
+            }
+            Err(_) => (fault.hides_commits, fault.is_new) = (true, true),
+        }
+        Ok(())
+    }
+
+    /// A record of a commit that was pruned, purged or folded. Only the exact layer's may be absent.
     fn moved_record(&mut self, id: RecordId, layer: Layer) -> Result<()> {
         let shelf = &self.chain.shelf;
         let problem = match shelf.read_record(id) {
             Ok(_) | Err(Error::NoExact(_)) => return Ok(()),
-            Err(Error::PrunedCommit { .. }) if layer == Layer::Exact => return Ok(()),
-            Err(Error::PrunedCommit { .. }) => Problem::new(shelf.path(Name::Record(id)), "is missing"),
+            Err(Error::PrunedCommit { .. } | Error::Folded { .. }) if layer == Layer::Exact => return Ok(()),
+            Err(Error::PrunedCommit { .. } | Error::Folded { .. }) => {
+                Problem::new(shelf.path(Name::Record(id)), "is missing")
+            }
             Err(Error::Damaged(problem)) => problem,
             Err(error) => return Err(error),
         };
@@ -272,7 +306,7 @@ impl Check<'_> {
         let (chain, listing) = (self.chain, self.chain.shelf.listing());
         let is_other = |name: &&Name| match name {
             Name::Commit(commit) => !chain.runs.shows(*commit),
-            Name::Pack(..) => false,
+            Name::Pack(..) | Name::Fold(_) => false,
             _ => true,
         };
         for &name in listing.names.iter().filter(is_other) {
@@ -297,7 +331,7 @@ impl Check<'_> {
         // The streams of the commits that are past the damage are known too, as far as those can be added up.
         let mut whole = chain.clone();
         for commit in &later {
-            if commit.number == whole.commits() + 1 && whole.index.apply(commit).is_ok() {
+            if *commit.numbers().start() == whole.commits() + 1 && whole.index.apply(commit).is_ok() {
                 whole.runs = whole.runs.ending_at(commit.number);
             }
         }
@@ -330,7 +364,7 @@ impl Check<'_> {
                         .index
                         .names
                         .iter()
-                        .chain(&whole.archived)
+                        .chain(&whole.archived.ids)
                         .filter(|(_, id)| using.contains(id) || pins(id))
                         .map(|(name, _)| &**name)
                         .collect()

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use maud::Markup;
 use ripplestream_errors::{Error, Result, StoreError};
 use ripplestream_settings::Options;
-use ripplestream_store::{Chain, Observer, RecordId, Remains, Stream, Transaction};
+use ripplestream_store::{
+    Chain, FoldDraft, Observer, RecordId, Remains, Segment, Stream, StreamId, Transaction,
+};
 use serde::Serialize;
 
 use crate::inputs::{Claim, Feed};
@@ -187,6 +189,23 @@ pub trait Kind: Send + Sync {
     /// describes. A kind whose records each belong to one stream has nothing to do.
     fn redact(&self, chain: &Chain, records: &BTreeMap<RecordId, Remains>, replace: Replace) -> Result<bool> {
         Ok(true)
+    }
+
+    /// Whether compaction may [`recode`](Self::recode) its small commits.
+    fn recodes(&self) -> bool {
+        false
+    }
+
+    /// Codes the items of many small records again as a few large ones, as [`Recoder`](ripplestream_store::Recoder)
+    /// describes.
+    fn recode(
+        &self,
+        chain: &Chain,
+        segments: &[(StreamId, Segment)],
+        fold: &mut FoldDraft,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        Err(refusal(self.name(), "recoded"))
     }
 }
 

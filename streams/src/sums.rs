@@ -107,9 +107,9 @@ fn changes(tally: &Tally, items: u64) -> Figures {
     let share = items as f64 / tally.items.max(1) as f64;
     let total = |((name, _), figures): (&(String, f64), &[f32; 2])| {
         let [moved, magnitude] = figures.map(|figure| share * f64::from(figure));
-        (moved + magnitude)
-            .is_finite()
-            .then(|| (name.clone(), Total { moved, magnitude, shared: items < tally.items }))
+        (moved + magnitude).is_finite().then(|| {
+            (name.clone(), Total { moved, magnitude, shared: tally.are_totals_shared || items < tally.items })
+        })
     };
     let totals = tally.errors.iter().zip(&tally.totals).filter_map(total).collect();
     Figures { worst_error: tally.errors.iter().cloned().collect(), totals, ..Figures::default() }

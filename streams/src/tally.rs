@@ -1,5 +1,7 @@
 //! What each record says of itself, so that figures need no decoding.
 
+use std::collections::BTreeMap;
+
 use ripplestream_errors::Result;
 use ripplestream_store::{Chain, RecordId};
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,8 @@ pub struct Tally {
     pub errors: Vec<(String, f64)>,
     /// For each of those, how far its total moved and the sum of its magnitudes. It is empty if they are not known.
     pub totals: Vec<[f32; 2]>,
+    /// Whether those are shares, by their rows, of the totals of records that had other streams too.
+    pub are_totals_shared: bool,
 }
 
 /// Postcard encodes these two, so the order and types of their fields and variants are part of the format.
@@ -32,13 +36,15 @@ enum Alteration {
     None,
     Some,
     WithTotals(Vec<[f32; 2]>),
+    WithShares(Vec<[f32; 2]>),
 }
 
 impl From<Tally> for Stored {
-    fn from(Tally { items, decided, linked, altered, errors, totals }: Tally) -> Self {
+    fn from(Tally { items, decided, linked, altered, errors, totals, are_totals_shared }: Tally) -> Self {
         let alteration = match altered {
             false => Alteration::None,
             true if totals.is_empty() => Alteration::Some,
+            true if are_totals_shared => Alteration::WithShares(totals),
             true => Alteration::WithTotals(totals),
         };
         Self(items, decided, linked, alteration, errors)
@@ -48,8 +54,12 @@ impl From<Tally> for Stored {
 impl From<Stored> for Tally {
     fn from(Stored(items, decided, linked, alteration, errors): Stored) -> Self {
         let altered = alteration != Alteration::None;
-        let totals = if let Alteration::WithTotals(totals) = alteration { totals } else { Vec::new() };
-        Self { items, decided, linked, altered, errors, totals }
+        let (totals, are_totals_shared) = match alteration {
+            Alteration::None | Alteration::Some => (Vec::new(), false),
+            Alteration::WithTotals(totals) => (totals, false),
+            Alteration::WithShares(totals) => (totals, true),
+        };
+        Self { items, decided, linked, altered, errors, totals, are_totals_shared }
     }
 }
 
@@ -64,6 +74,29 @@ impl Tally {
             self.altered = true;
             self.totals.clear();
         }
+    }
+
+    /// That of items which are taken as they are from other records, each with so many. Nothing has been decided yet.
+    pub fn gathered<'a>(parts: impl Iterator<Item = (&'a Self, u64)>) -> Self {
+        let (mut all, mut columns) = (Self::default(), BTreeMap::<&str, (f64, [f64; 2])>::new());
+        let mut knows_totals = true;
+        for (tally, items) in parts {
+            all.items += items;
+            all.altered |= tally.altered;
+            all.are_totals_shared |= tally.altered && (tally.are_totals_shared || items < tally.items);
+            knows_totals &= tally.totals.len() == tally.errors.len();
+            let share = items as f64 / tally.items.max(1) as f64;
+            for (place, (name, error)) in tally.errors.iter().enumerate() {
+                let (worst, sums) = columns.entry(name).or_default();
+                let own = tally.totals.get(place).copied().unwrap_or_default();
+                *worst = error.max(*worst);
+                *sums = [0, 1].map(|figure| sums[figure] + share * f64::from(own[figure]));
+            }
+        }
+        all.errors.extend(columns.iter().map(|(name, (worst, _))| (name.to_string(), *worst)));
+        all.totals
+            .extend(columns.values().filter(|_| knows_totals).map(|(_, sums)| sums.map(|sum| sum as f32)));
+        all
     }
 
     /// Its bytes.

@@ -165,6 +165,8 @@ values! {
 pub(crate) struct Rule {
     pub domain: Domain,
     pub bound: Bound,
+    /// The bound within which the values were rounded before, which tells what lattice they may be on.
+    pub spent: Bound,
     /// Values that mean "missing". They stay exact, and no other value becomes one.
     pub sentinels: Vec<f64>,
     /// Whether a value that is not negative must stay so.
@@ -185,7 +187,7 @@ impl Rule {
             bound => bound,
         };
         let sentinels = sentinels.iter().map(in_domain).collect();
-        Self { domain, bound, sentinels, keeps_sign: false, keeps_totals: false }
+        Self { domain, bound, spent: Bound::EXACT, sentinels, keeps_sign: false, keeps_totals: false }
     }
 
     pub fn with_bound(&self, bound: Bound) -> Self {

@@ -24,7 +24,7 @@ use super::steering::{Steering, steered};
 
 const MEMO: &str = "agent";
 /// A topic with a serial number in it would otherwise fill the memory.
-const MAX_STREAMS: usize = 50_000;
+pub(super) const MAX_STREAMS: usize = 50_000;
 
 /// What each commit of messages notes beside them. Postcard encodes it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -1,17 +1,25 @@
 //! Compacting and pruning, so that the store stays small and quick to open.
 
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ripplestream_errors::Result;
+use ripplestream_series::Series;
 use ripplestream_store::{PruneOptions, Replica, Store, Unreplicated};
+use ripplestream_streams::Kind;
 use tracing::{error, info, warn};
 
 use super::Shared;
+use super::commit::MAX_STREAMS;
 use super::shared::Until;
 
-/// How many commits may pile up as files of their own.
-pub(super) const COMPACT_EVERY: u64 = 256;
+/// How many commits may pile up as files of their own, and about how many segments those may have.
+const COMPACT_EVERY: RangeInclusive<u64> = 16..=256;
+const PILED_SEGMENTS: u64 = 1 << 19;
+/// How many of its last files a series with times knows by their digests. It knows any older rows by comparing them.
+const KEPT_INPUTS: usize = 256;
 /// How many times the age is checked within `keep`, and the longest between two checks.
 const CHECKS_PER_KEEP: u32 = 20;
 const LONGEST_CHECK: Duration = Duration::from_secs(3600);
@@ -32,6 +40,35 @@ pub(super) struct Upkeep {
 /// The number of a writer's last commit.
 pub(super) fn commits(store: &Store, writer: &str) -> u64 {
     store.chains().find(|chain| chain.writer() == writer).map_or(0, |chain| chain.commits())
+}
+
+/// After how many commits a copy of a writer's chain is compacted again.
+pub(super) fn compaction_period(store: &Store, writer: &str) -> u64 {
+    let chain = store.chains().find(|chain| chain.writer() == writer);
+    let last = chain.and_then(|chain| chain.commits_after(chain.commits().saturating_sub(1)).next()?.ok());
+    let width = last.map_or(0, |commit| commit.segments().len() as u64);
+    (PILED_SEGMENTS / width.max(1)).clamp(*COMPACT_EVERY.start(), *COMPACT_EVERY.end())
+}
+
+/// The last quarter of the `period` is not coded again, since a consumer or a core may be about to read it.
+pub(super) fn compact(shared: &Shared, store: &mut Store, period: u64) -> Result<()> {
+    shared.config.engine.compact_but_for(period / 4, store, &Until(&shared.stop)).map(drop)
+}
+
+/// Keeps the index from growing with each file, and topics that are gone from using up the room for new ones.
+fn forget(store: &mut Store) -> Result<()> {
+    store.forget_inputs(KEPT_INPUTS, |stream| Series.holds(stream) && stream.seconds(0).is_some())?;
+    match store.end_emptied_streams(MAX_STREAMS * 4 / 5)? {
+        0 => {}
+        streams => info!(streams, "ended streams whose rows have all been pruned; the core keeps its own"),
+    }
+    Ok(())
+}
+
+fn prune_options(shared: &Shared) -> PruneOptions {
+    let mut options = PruneOptions::default();
+    options.recoder = Some(Arc::new(shared.config.engine.clone()));
+    options
 }
 
 /// What may go that the core lacks, short of rows and frames.
@@ -55,7 +92,7 @@ impl Upkeep {
         let spare = spare(shared);
         if shared.has_no_space.swap(false, Relaxed) {
             // Another program may be to blame, so this never costs rows or frames that the core lacks.
-            let mut options = PruneOptions::default();
+            let mut options = prune_options(shared);
             (options.max_bytes, options.discard) = (Some((LOW * store.bytes()? as f64) as u64), spare);
             (options.trusts_absent, options.only_replica) = (true, core(shared));
             // Keeping what later commits need takes room too. Without any, all that the core has must go.
@@ -73,7 +110,7 @@ impl Upkeep {
         };
         if let Some(keep) = shared.config.keep.filter(is_due) {
             self.aged = Some(Instant::now());
-            let mut options = PruneOptions::default();
+            let mut options = prune_options(shared);
             (options.older_than, options.discard) = (Some(keep), spare);
             let held_back = store.prune(&options, &Until(&shared.stop))?.held_back;
             if let Some(reason) = held_back.first().filter(|_| !self.is_held_back) {
@@ -82,8 +119,10 @@ impl Upkeep {
             self.is_held_back = !held_back.is_empty();
         }
         let commits = commits(store, &shared.config.writer);
-        if self.compacted.is_none_or(|last| commits >= last + COMPACT_EVERY) {
-            shared.config.engine.compact(store, &Until(&shared.stop))?;
+        let period = compaction_period(store, &shared.config.writer);
+        if self.compacted.is_none_or(|last| commits >= last + period) {
+            compact(shared, store, period)?;
+            forget(store)?;
             self.compacted = Some(commits);
         }
         Ok(())
@@ -94,7 +133,7 @@ impl Upkeep {
         let (quota, waiting) = (shared.config.quota, shared.recording_bytes());
         let [high, low] = [HIGH, LOW].map(|share| (share * quota as f64) as u64);
         let mut bytes = store.bytes()? + waiting;
-        let mut options = PruneOptions::default();
+        let mut options = prune_options(shared);
         options.max_bytes = Some(low.saturating_sub(waiting));
         options.trusts_absent = true;
         let may_drop = Some(shared.config.discard).filter(|discard| *discard == Unreplicated::All);

@@ -16,12 +16,14 @@ use tracing::{info, warn};
 use super::metrics::{BYTES_OUT, CORE_UP};
 use super::shared::Until;
 use super::signal::{Retry, lock};
-use super::upkeep::{COMPACT_EVERY, commits};
+use super::upkeep::{commits, compact, compaction_period};
 use super::{Shared, healing, now};
 use crate::Requests;
 use crate::requests::Range;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// The least time between two looks at a bucket for requests, since each costs as many bytes as a small commit.
+const BUCKET_PAUSE: Duration = Duration::from_secs(10);
 /// A time without a zone may be this far from UTC.
 const DAY_MILLISECONDS: i64 = 86_400_000;
 
@@ -137,9 +139,9 @@ impl Uplink {
     }
 
     fn fetch_requests(&mut self, shared: &Shared) -> Result<()> {
-        if self.pushed.is_none()
-            || self.fetched.is_some_and(|then| then.elapsed() < shared.config.interval / 2)
-        {
+        let is_bucket = !Path::new(self.replica.name()).is_absolute();
+        let pause = (shared.config.interval / 2).max(if is_bucket { BUCKET_PAUSE } else { Duration::ZERO });
+        if self.pushed.is_none() || self.fetched.is_some_and(|then| then.elapsed() < pause) {
             return Ok(());
         }
         self.fetched = Some(Instant::now());
@@ -224,9 +226,10 @@ impl Uplink {
     /// Each push lists a folder, so one that nobody compacts would slow it down without end.
     fn compact_core(&mut self, shared: &Shared) -> Result<()> {
         let (folder, pushed) = (Path::new(self.replica.name()), self.pushed.unwrap_or(0));
-        if shared.config.compacts_core && folder.is_absolute() && pushed >= self.compacted + COMPACT_EVERY {
+        let period = compaction_period(&self.store, &shared.config.writer);
+        if shared.config.compacts_core && folder.is_absolute() && pushed >= self.compacted + period {
             self.compacted = pushed;
-            shared.config.engine.compact(&mut Store::open(folder)?, &Until(&shared.stop))?;
+            compact(shared, &mut Store::open(folder)?, period)?;
         }
         Ok(())
     }

@@ -126,9 +126,9 @@ enum Command {
     Restore(snapshot::Restore),
     /// Delete old commits from this copy of a store
     Prune(upkeep::Prune),
-    /// Gather small commits into few files, and purge what has been deleted, replaced or removed
+    /// Code small commits again as large blocks, and purge what has been deleted, replaced or removed
     Compact {
-        /// The store's folder
+        /// The store's folder, or s3://BUCKET/PREFIX
         store: PathBuf,
     },
     /// Fetch a public data set

@@ -6,7 +6,7 @@ use clap::Args;
 use ripplestream_engine::{Engine, Retention};
 use ripplestream_errors::{Result, Spelling};
 use ripplestream_series::DeleteOptions;
-use ripplestream_store::Store;
+use ripplestream_store::{Compacted, Exact, PushOptions, Replica, Store, Unreplicated};
 use ripplestream_streams::text::{count, size};
 use serde_json::json;
 
@@ -17,8 +17,11 @@ use crate::Reach;
 
 #[derive(Args)]
 pub(super) struct Prune {
-    /// The store's folder
+    /// The store's folder, or s3://BUCKET/PREFIX
     store: PathBuf,
+    /// The folder of the core that pulls this bucket. It is brought up to date, and only what it holds is pruned
+    #[arg(long, value_name = "STORE")]
+    core: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags<Retention>,
 }
@@ -26,7 +29,16 @@ pub(super) struct Prune {
 impl Prune {
     pub fn run(self, terminal: &Terminal) -> Result<Reply> {
         let retention = self.flags.options()?;
-        let mut pruned = retention.apply(&mut Store::open(&self.store)?, terminal)?;
+        let mut store = open(&self.store)?;
+        if let Some(core) = &self.core {
+            let mut options = PushOptions::default();
+            options.exact =
+                if retention.discard == Unreplicated::Nothing { Exact::All } else { Exact::Nothing };
+            // A path that is mistyped must not become a new core.
+            Store::open(core)?;
+            Replica::open(core)?.push(&store, &options, terminal)?;
+        }
+        let mut pruned = retention.apply(&mut store, terminal)?;
         if !retention.has_limit() {
             let names: Vec<_> = retention.forget.iter().map(|name| name.to_string_lossy()).collect();
             return Ok(Reply::new(format!("forgot {}", names.join(", ")), &json!({ "forgot": names })));
@@ -116,11 +128,17 @@ impl Remove {
 }
 
 pub(super) fn compact(engine: &Engine, store: &Path, terminal: &Terminal) -> Result<Reply> {
-    let compacted = engine.compact(&mut Store::open(store)?, terminal)?;
-    Ok(Reply::new(
-        format!("the store had {}, and has {}", count(compacted.files_before, "file"), compacted.files),
-        &compacted,
-    ))
+    let compacted = engine.compact(&mut open(store)?, terminal)?;
+    let Compacted { files_before, files, bytes_before, bytes, .. } = compacted;
+    let [before, now] = [(bytes_before, files_before), (bytes, files)]
+        .map(|(bytes, files)| format!("{} in {}", size(bytes), count(files, "file")));
+    Ok(Reply::new(format!("the store had {before}, and has {now}"), &compacted))
+}
+
+/// A store in a folder or in a bucket.
+fn open(store: &Path) -> Result<Store> {
+    let is_bucket = store.iter().next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("s3:"));
+    Ok(if is_bucket { Replica::open(store)?.as_store()? } else { Store::open(store)? })
 }
 
 pub(super) fn rename(store: &Path, old: &str, new: &str) -> Result<Reply> {

@@ -162,8 +162,9 @@ impl<'a> Relay<'a> {
                 );
             }
             let groups = groups(&commit, &streams);
-            let counted = Counted::of(groups.iter().flatten().map(|(stream, _)| *stream));
-            let sent = place.sent(commit.number(), counted);
+            let counted = Counted::of(&commit, groups.iter().flatten().map(|(stream, _)| *stream));
+            let first = *commit.numbers().start();
+            let sent = place.sent(first, counted);
             let mut count = 0;
             for segments in groups {
                 let messages = self.messages(&segments, &mut readers)?;
@@ -175,7 +176,7 @@ impl<'a> Relay<'a> {
                     let done = self.sender.send_some(rest)?;
                     rest = &rest[done..];
                     count += done as u64;
-                    place.save_part(chain, commit.number(), counted, count)?;
+                    place.save_part(chain, first, counted, count)?;
                 }
             }
             place.save_whole(chain, commit.number())?;

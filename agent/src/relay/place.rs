@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use ripplestream_brokers::matches_stars;
 use ripplestream_errors::Result;
-use ripplestream_store::{Bookmark, CORRECTIONS, Chain, Stream, StreamId};
+use ripplestream_store::{Bookmark, CORRECTIONS, Chain, Commit, Stream, StreamId};
 
 use crate::agent::REPORT_STREAMS;
 
@@ -135,13 +135,15 @@ fn hash(bytes: &[u8]) -> u64 {
 pub(super) struct Counted(u64);
 
 impl Counted {
-    pub fn of<'a>(streams: impl Iterator<Item = &'a Stream>) -> Self {
+    pub fn of<'a>(commit: &Commit, streams: impl Iterator<Item = &'a Stream>) -> Self {
         // A deletion changes which messages there are.
         let name = |stream: &Stream| match stream.items_on(CORRECTIONS) {
             0 => stream.name().to_owned(),
             corrections => format!("{}\t{corrections}", stream.name()),
         };
-        Self(hash(streams.map(name).collect::<Vec<_>>().join("\n").as_bytes()))
+        // A fold that starts with a commit has its messages in another order.
+        let fold = commit.is_folded().then(|| commit.number().to_string());
+        Self(hash(streams.map(name).chain(fold).collect::<Vec<_>>().join("\n").as_bytes()))
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, metric, readings};
+use crate::support::{Desk, Hub, metric, readings, take, until};
 
 /// Hands each list to an agent of its own, so that each is a commit.
 fn submit(desk: &Desk, settings: &str, topic: &str, commits: &[&[&str]]) {
@@ -204,4 +204,53 @@ fn a_log_counts_once_even_if_it_is_torn_or_outlives_its_commit() {
     desk.embed().stop().unwrap();
     assert_eq!(desk.column("core", "t", "value"), [0, 1, 0]);
     assert!(!file.exists());
+}
+
+#[test]
+fn compaction_links_a_day_of_messages_to_the_days_before() {
+    let desk = Desk::new();
+    let Some(hub) = Hub::mqtt(&desk) else { return };
+    desk.configure(&format!("interval = \"1h\"\n{}", hub.source()));
+    let agent = desk.embed();
+    until("it connected", || metric(&agent.metrics(), "source_up") == 1.0);
+    // A day has 256 readings that nothing in it predicts, and a commit has fewer than a streamlet.
+    let reading = |number: u64| {
+        let (time, level) =
+            (1_767_225_600 + 300 * number, (number % 256).pow(3).wrapping_mul(0x9E37_79B9) % 9973);
+        format!(r#"{{"time": {time}, "level": {level}}}"#)
+    };
+    for commit in 0..129 {
+        hub.publish("valve", (16 * commit..16 * (commit + 1)).map(reading));
+        until("they are committed", || {
+            agent.commit().is_ok() && desk.count("edge", &hub.topic("valve")) == 16 * (commit + 1)
+        });
+    }
+    agent.stop().unwrap();
+    let held = || {
+        let stats = desk.run("stats core");
+        let own = stats["streams"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == hub.topic("valve"))
+            .unwrap()
+            .clone();
+        (
+            desk.rows("core", &hub.topic("valve")),
+            own["linked"].as_u64().unwrap(),
+            own["bytes_stored"].as_u64().unwrap(),
+        )
+    };
+    let (rows, linked, _) = held();
+    desk.run("compact core");
+    let after = held();
+    assert_eq!((rows.len(), linked, &after.0), (2064, 0, &rows));
+    assert!(after.1 > 0 && after.2 < 1500, "{} links, {} bytes", after.1, after.2);
+
+    let other = Desk::new();
+    let Some(elsewhere) = Hub::mqtt(&other) else { return };
+    let mut application = elsewhere.listen("#");
+    assert_eq!(desk.run(&format!("relay core {} --once", elsewhere.url))["published"], 2064);
+    let relayed = take(&mut *application, 2064).into_iter().map(|it| String::from_utf8(it.payload).unwrap());
+    assert!(relayed.eq((0..2064).map(|number| reading(number).replace(' ', ""))));
 }

@@ -10,6 +10,7 @@ mod crashes;
 #[allow(dead_code, reason = "the store's own tests use the rest")]
 mod disk;
 mod exact;
+mod folding;
 mod frozen;
 mod healing;
 mod minio;

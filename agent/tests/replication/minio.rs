@@ -3,9 +3,11 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use ripplestream::Store;
 use ripplestream_testing::program;
 use ripplestream_testing::replicas::{Daemon, s3_settings};
 
+use crate::folding::{assert_minutes, commit_minutes};
 use crate::support::{Desk, Running, table};
 
 struct Site {
@@ -92,4 +94,52 @@ fn an_edge_with_the_manuals_policy_pushes_prunes_and_gets_its_requests_over_tls(
     let mut untrusting = site.command("admin", "push other s3://bucket/site");
     untrusting.env_remove("SSL_CERT_FILE");
     assert_refused(untrusting, "certificate");
+}
+
+#[test]
+fn a_bucket_is_compacted_and_pruned_while_an_edge_pushes_and_a_core_pulls() {
+    let Some(_) = program("minio").and(program("mc")) else { return };
+    let site = Site::new();
+    let (desk, bucket) = (&site.desk, "s3://bucket/site");
+    let append =
+        |minutes| commit_minutes(&mut Store::open_as(desk.path("edge"), "gateway-7").unwrap(), minutes);
+    let push = || site.run("gateway-7", &format!("push edge {bucket}"));
+    // Each day repeats the first, and so links to it.
+    let repeat_day = || desk.ingest("edge", 0..1440, "--writer gateway-7 --again");
+    append(0..20);
+    repeat_day();
+    push();
+    site.run("admin", &format!("pull {bucket} core"));
+    for round in 1..5 {
+        std::thread::scope(|scope| {
+            scope.spawn(|| site.run("admin", &format!("compact {bucket}")));
+            scope.spawn(|| site.run("admin", &format!("pull {bucket} core")));
+            append(20 * round..20 * (round + 1));
+            repeat_day();
+            push();
+        });
+    }
+    push();
+    site.run("admin", &format!("pull {bucket} other"));
+    assert!(desk.files("other").keys().any(|file| file.extension().is_some_and(|it| it == "fold")));
+    assert_minutes(&Store::open(desk.path("other")).unwrap(), 0..100);
+    site.run("gateway-7", "compact edge");
+
+    let prune = |flags: &str| {
+        let output =
+            site.command("admin", &format!("prune {bucket} --older-than 0s {flags}")).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let kept = prune("");
+    assert!(kept.contains("pruned 0 commits") && kept.contains("--core"), "{kept}");
+    append(100..101);
+    push();
+    let pruned = prune("--core core");
+    assert!(pruned.contains("pruned 106 commits"), "{pruned}");
+    repeat_day();
+    push();
+    site.run("gateway-7", "prune edge --older-than 0s");
+    site.run("admin", &format!("pull {bucket} core"));
+    assert_minutes(&Store::open(desk.path("core")).unwrap(), 0..101);
+    assert_eq!(desk.csv("core", "").lines().count(), 1 + 6 * 1440);
 }

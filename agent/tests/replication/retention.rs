@@ -114,3 +114,34 @@ fn imported_history_is_pruned_by_its_own_times() {
     );
     desk.refuses("prune core --max-size 1GB --by-data-time", 2, &["--older-than"]);
 }
+
+#[test]
+fn a_writer_can_forget_old_inputs_and_end_emptied_streams_which_the_core_keeps() {
+    let desk = Desk::new();
+    for (stream, files) in [("first", 1), ("second", 1), ("busy", 6)] {
+        (0..files).for_each(|file| {
+            _ = desk.ingest("edge", 10 * file..10 * (file + 1), &format!("--stream {stream}"))
+        });
+    }
+    desk.run("push edge core");
+    desk.run("prune edge --older-than 0s");
+    desk.ingest("edge", 60..70, "--stream busy");
+    let mut edge = ripplestream::Store::open_as(desk.path("edge"), "edge").unwrap();
+    edge.forget_inputs(3, |_| true).unwrap();
+    assert_eq!((edge.end_emptied_streams(2).unwrap(), edge.end_emptied_streams(0).unwrap()), (1, 1));
+    assert!(
+        edge.streams()
+            .map(|stream| (stream.name().to_owned(), stream.inputs().len()))
+            .eq([("busy".into(), 3)])
+    );
+    drop(edge);
+
+    desk.run("push edge core");
+    desk.run("compact core");
+    assert_eq!(desk.csv("core", "--stream first"), table(0..10));
+    assert_eq!(desk.csv("core", "--stream busy"), table(0..70));
+    assert_eq!(
+        ripplestream::Store::open(desk.path("core")).unwrap().stream("busy").unwrap().inputs().len(),
+        3
+    );
+}

@@ -1,5 +1,6 @@
 //! What corrections do to one segment. Rows are counted from its first.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,19 +9,22 @@ use arrow_schema::{Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use arrow_select::interleave::interleave;
 use ripplestream_errors::Result;
-use ripplestream_store::{Chain, RecordId, Segment};
+use ripplestream_store::{Chain, RecordId};
 use ripplestream_timeseries::schema::{conform, widened};
 
 use super::record::{Correction, Edit, ranges};
 use crate::Bound;
 use crate::blocks::Part;
 
+/// A column, and some of its rows, each with its row among the values that it takes.
+type Cells = (String, Vec<(usize, usize)>);
+
 /// That of one correction.
 pub(crate) struct Effect {
     pub record: RecordId,
     pub deleted: Vec<usize>,
-    /// Each column, and the rows in which it changes, each with its row among the edit's values.
-    pub cells: Vec<(String, Vec<(usize, usize)>)>,
+    /// Those that change.
+    pub cells: Vec<Cells>,
     /// Without one, those cells are cleared.
     pub edit: Option<Edit>,
 }
@@ -42,10 +46,12 @@ impl Effect {
         Self { record, deleted: rows().filter(|_| columns.is_empty()).collect(), cells, edit: None }
     }
 
-    pub(super) fn of_block(record: RecordId, correction: Correction, segment: &Segment) -> Self {
-        let own = |offset: u64| {
-            offset.checked_sub(segment.offset).filter(|&row| row < segment.items).map(|row| row as usize)
-        };
+    /// `own` says where each row that the correction counts is in the segment.
+    pub(super) fn of_rows(
+        record: RecordId,
+        correction: Correction,
+        own: impl Fn(u64) -> Option<usize>,
+    ) -> Self {
         let mut effect = Self { record, deleted: Vec::new(), cells: Vec::new(), edit: None };
         match correction {
             Correction::Deletion(_) => {}
@@ -95,14 +101,16 @@ pub(crate) struct Corrected {
 }
 
 impl Corrected {
-    pub fn new(chain: &Chain, Part { mut rows, purged }: Part, effects: &[Effect]) -> Result<Self> {
+    pub fn new(chain: &Chain, Part { rows, purged }: Part, effects: &[Effect]) -> Result<Self> {
         let mut is_deleted = vec![false; rows.num_rows()];
         purged.into_iter().for_each(|rows| is_deleted[rows].fill(true));
+        let mut layers = Vec::new();
         for effect in effects {
             effect.deleted.iter().for_each(|&row| is_deleted[row] = true);
             let values = effect.edit.as_ref().map(|edit| edit.values(chain, effect.record)).transpose()?;
-            rows = overlay(&rows, values.as_ref(), &effect.cells)?;
+            layers.push((values, &effect.cells[..]));
         }
+        let rows = if layers.is_empty() { rows } else { overlay_all(&rows, &layers)? };
         Ok(Self { rows, is_deleted, bounds: effects.iter().flat_map(Effect::bounds).cloned().collect() })
     }
 
@@ -125,20 +133,39 @@ impl Corrected {
 pub(crate) fn overlay(
     rows: &RecordBatch,
     values: Option<&RecordBatch>,
-    cells: &[(String, Vec<(usize, usize)>)],
+    cells: &[Cells],
 ) -> Result<RecordBatch> {
-    let schema: SchemaRef =
-        values.map_or(Ok(rows.schema()), |values| widened(rows.schema_ref(), values.schema_ref()))?;
+    overlay_all(rows, &[(values.cloned(), cells)])
+}
+
+/// The same for many, of which the later ones win. Each column is copied once.
+fn overlay_all(rows: &RecordBatch, layers: &[(Option<RecordBatch>, &[Cells])]) -> Result<RecordBatch> {
+    let mut schema: SchemaRef = rows.schema();
+    let mut changes = BTreeMap::<usize, Vec<_>>::new();
+    for (values, cells) in layers {
+        schema =
+            values.as_ref().map_or(Ok(schema.clone()), |values| widened(&schema, values.schema_ref()))?;
+        for (name, cells) in cells.iter().filter(|(_, cells)| !cells.is_empty()) {
+            if let Ok(column) = schema.index_of(name) {
+                changes.entry(column).or_default().push((values, cells));
+            }
+        }
+    }
     let mut columns = conform(rows, &schema)?.columns().to_vec();
-    for (name, cells) in cells.iter().filter(|(_, cells)| !cells.is_empty()) {
-        let Some((column, field)) = schema.column_with_name(name) else { continue };
-        let new = match values {
-            Some(values) => conform(values, &Arc::new(Schema::new(vec![field.clone()])))?.column(0).clone(),
-            None => new_null_array(field.data_type(), 1),
-        };
+    for (column, changes) in changes {
+        let field = schema.field(column);
+        let alone = Arc::new(Schema::new(vec![field.clone()]));
+        let mut arrays = vec![columns[column].clone()];
         let mut places = Vec::from_iter((0..rows.num_rows()).map(|row| (0, row)));
-        cells.iter().for_each(|&(row, place)| places[row] = (1, place));
-        columns[column] = interleave(&[&columns[column] as &dyn Array, &new], &places)?;
+        for (values, cells) in changes {
+            cells.iter().for_each(|&(row, place)| places[row] = (arrays.len(), place));
+            arrays.push(match values {
+                Some(values) => conform(values, &alone)?.column(0).clone(),
+                None => new_null_array(field.data_type(), 1),
+            });
+        }
+        columns[column] =
+            interleave(&Vec::from_iter(arrays.iter().map(|array| array.as_ref() as &dyn Array)), &places)?;
     }
     Ok(RecordBatch::try_new(schema, columns)?)
 }

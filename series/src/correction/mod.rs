@@ -6,15 +6,17 @@ pub(crate) mod delete;
 mod effect;
 pub(crate) mod record;
 pub(crate) mod summaries;
+mod target;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use ripplestream_errors::Result;
-use ripplestream_store::{Chain, RecordId, Segment, Stream};
+use ripplestream_store::{Chain, RecordId, Segment, Stream, StreamId};
 use ripplestream_timeseries::table::TimeRange;
 
 pub(crate) use self::effect::{Corrected, Effect, overlay};
 use self::record::{Correction, Deletion};
+pub(crate) use self::target::Target;
 use crate::SUMMARIES;
 use crate::blocks::Part;
 use crate::times::common;
@@ -23,21 +25,24 @@ use crate::times::common;
 #[derive(Default)]
 pub(crate) struct Corrections {
     deletions: Vec<(RecordId, Deletion)>,
-    /// The others, by the block that they concern. They are read when that is.
-    by_block: HashMap<RecordId, Vec<RecordId>>,
+    /// The others, by the commit whose rows they name. They are read when those are.
+    by_commit: BTreeMap<u64, Vec<(RecordId, Target)>>,
+    /// It is known once there are any.
+    stream: Option<StreamId>,
 }
 
 impl Corrections {
     pub fn of(stream: &Stream) -> Result<Self> {
         let mut all = Self::default();
-        stream.corrections().try_for_each(|segment| all.add(stream.chain(), segment?.record))?;
+        stream.corrections().try_for_each(|segment| all.add(stream.chain(), stream.id(), segment?.record))?;
         Ok(all)
     }
 
     /// Adds one that is later than the rest.
-    pub fn add(&mut self, chain: &Chain, record: RecordId) -> Result<()> {
-        if let Some(block) = Correction::block_of(chain, record)? {
-            self.by_block.entry(block).or_default().push(record);
+    pub fn add(&mut self, chain: &Chain, stream: StreamId, record: RecordId) -> Result<()> {
+        self.stream = Some(stream);
+        if let Some(target) = Correction::target_of(chain, record)? {
+            self.by_commit.entry(target.commit).or_default().push((record, target));
         } else if let Correction::Deletion(deletion) = Correction::read(chain, record)? {
             self.deletions.push((record, deletion));
         }
@@ -45,7 +50,7 @@ impl Corrections {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.deletions.is_empty() && self.by_block.is_empty()
+        self.deletions.is_empty() && self.by_commit.is_empty()
     }
 
     pub fn deletions(&self) -> impl Iterator<Item = &Deletion> {
@@ -54,12 +59,13 @@ impl Corrections {
 
     /// Whether any of them may change a segment.
     pub fn concern(&self, segment: &Segment) -> bool {
-        self.by_block.contains_key(&segment.record) || self.deletions_of(segment).next().is_some()
+        self.naming(segment).next().is_some() || self.deletions_of(segment).next().is_some()
     }
 
-    /// Those that name a block.
-    pub fn of_block(&self, block: RecordId) -> &[RecordId] {
-        self.by_block.get(&block).map_or(&[], Vec::as_slice)
+    /// Those that may name rows of a segment.
+    pub fn naming(&self, segment: &Segment) -> impl Iterator<Item = RecordId> {
+        let near = self.by_commit.range(segment.record.commits()).flat_map(|(_, own)| own);
+        near.filter(|(_, target)| target.may_be_in(segment)).map(|(record, _)| *record)
     }
 
     /// A segment's rows as readers get them. Its time column must have been decoded.
@@ -76,8 +82,13 @@ impl Corrections {
                 effects.push(Effect::of_deletion(record, range.contains(&part.rows)?, columns, part));
             }
         }
-        for &record in self.of_block(segment.record) {
-            effects.push(Effect::of_block(record, Correction::read(chain, record)?, segment));
+        if let Some(stream) = self.stream.filter(|_| self.naming(segment).next().is_some()) {
+            let portions = chain.portions(stream, segment)?;
+            let near = portions.iter().filter_map(|portion| self.by_commit.get(&portion.commit)).flatten();
+            for &(record, target) in near.filter(|(_, target)| target.may_be_in(segment)) {
+                let places = target.places_in(segment, &portions);
+                effects.push(Effect::of_rows(record, Correction::read(chain, record)?, places));
+            }
         }
         effects.sort_by_key(|effect| effect.record);
         Ok(effects)

@@ -13,6 +13,7 @@ use ripplestream_timeseries::block::{Decoder, Encoder, Layout, Slice, Style};
 use ripplestream_timeseries::table::Interval;
 use serde::{Deserialize, Serialize};
 
+use super::Target;
 use crate::times::Seconds;
 use crate::{Bound, Bounds, Form, Streamlets};
 
@@ -22,8 +23,8 @@ pub(crate) const CORRECTION: u8 = 2;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Correction {
     Deletion(Deletion),
-    /// Some rows of a block go.
-    Removal(RecordId, Runs),
+    /// Some rows go.
+    Removal(Target, Runs),
     Edit(Edit),
 }
 
@@ -42,10 +43,10 @@ pub(crate) struct Deletion {
     pub figures: Option<Vec<String>>,
 }
 
-/// Some cells of a block get other values.
+/// Some cells get other values.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Edit {
-    pub block: RecordId,
+    pub target: Target,
     pub rows: Runs,
     /// Each column, and those of the rows in which it changes, counted among those.
     pub cells: Vec<(String, Runs)>,
@@ -103,7 +104,7 @@ pub(crate) fn ranges(numbers: impl IntoIterator<Item = u64>) -> Vec<Range<u64>> 
 impl Edit {
     /// Codes the `values` within some bounds. It also returns the worst error of each column that has one.
     pub fn new(
-        block: RecordId,
+        target: Target,
         rows: Runs,
         cells: Vec<(String, Runs)>,
         values: &RecordBatch,
@@ -124,13 +125,13 @@ impl Edit {
         }
         let has_moved = |(name, _): &(&str, Bound)| tally.errors.iter().any(|(moved, _)| moved == name);
         let bounds = layout.bounds().filter(has_moved).map(|(name, bound)| (name.into(), bound)).collect();
-        Ok((Self { block, rows, cells, bounds, layout: layout.to_bytes()?, blocks }, tally.errors))
+        Ok((Self { target, rows, cells, bounds, layout: layout.to_bytes()?, blocks }, tally.errors))
     }
 
     /// The same edit with other values, which are kept just as they are.
     pub fn with_values(&self, values: &RecordBatch) -> Result<Self> {
         let (edit, _) =
-            Self::new(self.block, self.rows.clone(), self.cells.clone(), values, (&Bounds::default(), &[]))?;
+            Self::new(self.target, self.rows.clone(), self.cells.clone(), values, (&Bounds::default(), &[]))?;
         Ok(Self { bounds: self.bounds.clone(), ..edit })
     }
 
@@ -159,17 +160,17 @@ impl Edit {
 }
 
 impl Correction {
-    /// The block that it concerns, unless that may be any.
-    pub fn block(&self) -> Option<RecordId> {
+    /// The rows that it names, unless it goes by their times.
+    pub fn target(&self) -> Option<Target> {
         match self {
             Self::Deletion(_) => None,
-            Self::Removal(block, _) | Self::Edit(Edit { block, .. }) => Some(*block),
+            Self::Removal(target, _) | Self::Edit(Edit { target, .. }) => Some(*target),
         }
     }
 
     /// The same, from a record's note.
-    pub fn block_of(chain: &Chain, record: RecordId) -> Result<Option<RecordId>> {
-        let note = postcard::from_bytes::<(Tally, Option<RecordId>)>(&chain.record(record)?.note);
+    pub fn target_of(chain: &Chain, record: RecordId) -> Result<Option<Target>> {
+        let note = postcard::from_bytes::<(Tally, Option<Target>)>(&chain.record(record)?.note);
         Ok(note.map_err(|error| chain.undecodable(record, error))?.1)
     }
 
@@ -185,7 +186,7 @@ impl Correction {
         errors: Vec<(String, f64)>,
     ) -> Result<RecordId> {
         let tally = Tally { items: 1, altered: !errors.is_empty(), errors, ..Tally::default() };
-        let record = transaction.put(CORRECTION, &to_bytes(self), &[], &to_bytes(&(tally, self.block())))?;
+        let record = transaction.put(CORRECTION, &to_bytes(self), &[], &to_bytes(&(tally, self.target())))?;
         transaction.append(stream, Segment { track: CORRECTIONS, ..Segment::whole(record, 1) })?;
         Ok(record)
     }

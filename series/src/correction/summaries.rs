@@ -11,7 +11,7 @@ use arrow_schema::{Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use ripplestream_errors::{Error, Result};
-use ripplestream_store::{RecordId, Segment, Stream, Transaction};
+use ripplestream_store::{Portion, RecordId, Segment, Stream, Transaction};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_streams::tally::Tally;
 use ripplestream_timeseries::block::{Decoder, Layout};
@@ -19,7 +19,7 @@ use ripplestream_timeseries::schema::{conform, unify};
 use ripplestream_timeseries::summary::{self, APPROXIMATE};
 
 use super::record::{Correction, Edit, Runs};
-use super::{Corrected, Corrections, Effect, overlay};
+use super::{Corrected, Corrections, Effect, Target, overlay};
 use crate::blocks::{self, LAYOUT};
 use crate::offsets::with_offsets;
 use crate::periods::{self, Summaries};
@@ -52,7 +52,7 @@ pub(crate) fn correct(
     let stream = transaction.stream(name).ok_or_else(|| Error::Data(format!("stream {name:?} is absent")))?;
     let mut decoder = Decoder::default();
     let Some(period) = Summaries::of(&stream, &mut decoder)?.period() else { return Ok(0) };
-    let mut offsets = HashMap::new();
+    let mut offsets = BTreeMap::new();
     if let Period::Rows(_) = period {
         offsets.extend(with_offsets(&stream)?.into_iter().map(|(first, it)| ((it.record, it.offset), first)));
     }
@@ -68,7 +68,11 @@ pub(crate) fn correct(
         approximate: BTreeSet::new(),
     };
     let mut commits = BTreeMap::<u64, Vec<Segment>>::new();
-    changed.iter().for_each(|segment| commits.entry(segment.record.commit()).or_default().push(*segment));
+    for segment in changed {
+        for Portion { commit, segment, .. } in work.changed_portions(segment, since)? {
+            commits.entry(commit).or_default().push(segment);
+        }
+    }
     commits.into_iter().try_for_each(|(commit, changed)| work.correct_commit(commit, &changed, since))?;
 
     let Work { stream, made, approximate, mut decoder, .. } = work;
@@ -95,7 +99,7 @@ struct Work<'a> {
     schema: SchemaRef,
     period: Period,
     /// That of each segment's first row, if periods count rows.
-    offsets: HashMap<(RecordId, u64), u64>,
+    offsets: BTreeMap<(RecordId, u64), u64>,
     originals: &'a Originals,
     decoder: Decoder,
     made: Vec<Correction>,
@@ -113,6 +117,26 @@ struct Changes {
 }
 
 impl Work<'_> {
+    /// What each commit has in a segment. Of a fold's many, it leaves out those that have no new corrections.
+    fn changed_portions(&mut self, segment: &Segment, since: RecordId) -> Result<Vec<Portion>> {
+        let chain = self.stream.chain();
+        let mut portions = chain.portions(self.stream.id(), segment)?;
+        if portions.len() > 1 {
+            let part = blocks::part(chain, segment, &mut self.decoder)?;
+            let mut changed = BTreeSet::new();
+            for effect in
+                self.corrections.effects(chain, segment, &part)?.iter().filter(|it| it.record >= since)
+            {
+                let rows = effect.changed_rows().into_iter().chain(effect.deleted.iter().copied());
+                changed.extend(rows.map(|row| segment.offset + row as u64));
+            }
+            portions.retain(|Portion { segment: own, .. }| {
+                changed.range(own.offset..own.offset + own.items).next().is_some()
+            });
+        }
+        Ok(portions)
+    }
+
     fn correct_commit(&mut self, number: u64, changed: &[Segment], since: RecordId) -> Result<()> {
         let mut changes = Changes::default();
         changed.iter().try_for_each(|segment| self.find_changes(segment, since, &mut changes))?;
@@ -168,7 +192,8 @@ impl Work<'_> {
     }
 
     fn keys(&self, segment: &Segment, rows: &RecordBatch) -> Result<Vec<Key>> {
-        let first = self.offsets.get(&(segment.record, segment.offset)).copied().unwrap_or(0);
+        let whole = self.offsets.range((segment.record, 0)..=(segment.record, segment.offset)).next_back();
+        let first = whole.map_or(0, |((_, offset), first)| first + segment.offset - offset);
         Ok(summary::periods_of_rows(&conform(rows, &self.schema)?, first, self.period)?)
     }
 
@@ -261,19 +286,20 @@ impl Work<'_> {
     ) -> Result<()> {
         let chain = self.stream.chain();
         let old = self.corrections.apply(chain, segment, blocks::part(chain, segment, &mut self.decoder)?)?;
+        // The segment is of one commit.
+        let Some(target) = chain.portions(self.stream.id(), segment)?.first().map(Target::of) else {
+            return Ok(());
+        };
         let (mut gone, mut edited) = (Vec::new(), Vec::new());
         for (row, key) in summary::periods_of_partials(&old.rows)?.into_iter().enumerate() {
             if !old.is_deleted[row] && changes.periods.contains_key(&key) {
-                let offset = segment.offset + row as u64;
                 match unplaced.get_mut(&key) {
-                    Some(new) => edited.push((offset, key, new.pop())),
-                    None => gone.push(offset),
+                    Some(new) => edited.push((row as u64, key, new.pop())),
+                    None => gone.push(row as u64),
                 }
             }
         }
-        self.made.extend(
-            (!gone.is_empty()).then(|| Correction::Removal(segment.record, gone.into_iter().collect())),
-        );
+        self.made.extend((!gone.is_empty()).then(|| Correction::Removal(target, gone.into_iter().collect())));
 
         let among = |is_wanted: &dyn Fn(&Key) -> bool| -> Runs {
             (0..).zip(&edited).filter(|(_, (_, key, _))| is_wanted(key)).map(|(place, _)| place).collect()
@@ -295,9 +321,9 @@ impl Work<'_> {
         let values = summary::marked(&values, BooleanArray::from(vec![true; edited.len()]))?;
         let fields = cells.iter().map(|(name, _)| values.schema_ref().field_with_name(name).cloned());
         let schema = Arc::new(Schema::new(fields.collect::<std::result::Result<Vec<_>, _>>()?));
-        let rows = edited.iter().map(|(offset, ..)| *offset).collect();
+        let rows = edited.iter().map(|(row, ..)| *row).collect();
         let (edit, _) =
-            Edit::new(segment.record, rows, cells, &conform(&values, &schema)?, (&Bounds::default(), &[]))?;
+            Edit::new(target, rows, cells, &conform(&values, &schema)?, (&Bounds::default(), &[]))?;
         self.made.push(Correction::Edit(edit));
         Ok(())
     }

@@ -47,7 +47,7 @@ pub(super) fn streams_of(transaction: &Transaction, feed: &Feed, options: &Optio
 fn input_of_last_row(stream: &Stream) -> Option<Digest> {
     let last =
         stream.track(ROWS).rev().map_while(|segment| segment.ok()).find(|segment| segment.items > 0)?;
-    let commit = stream.chain().commits_after(last.record.commit() - 1).next()?.ok()?;
+    let commit = stream.chain().commits_in(last.record.commits()).next_back()?.ok()?;
     commit.inputs().iter().rfind(|(id, _)| *id == stream.id())?.1.digest
 }
 

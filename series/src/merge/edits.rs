@@ -7,11 +7,12 @@ use arrow_array::{RecordBatch, UInt32Array};
 use arrow_schema::Schema;
 use arrow_select::take::take;
 use ripplestream_errors::Result;
-use ripplestream_store::{RecordId, Segment};
+use ripplestream_store::{Portion, RecordId, Segment};
 
 use super::Counts;
 use super::held::{Held, Place, Stretch};
 use crate::Bounds;
+use crate::correction::Target;
 use crate::correction::record::{Correction, Edit};
 use crate::correction::summaries::{self, Originals};
 use crate::writer::{Writer, size};
@@ -43,7 +44,7 @@ pub(super) struct Edits {
 }
 
 impl Edits {
-    /// Writes an edit for each segment that changes.
+    /// Writes an edit for each segment that changes, and in a fold for each commit.
     pub fn write(
         &mut self,
         writer: &mut Writer,
@@ -68,16 +69,23 @@ impl Edits {
         }
         for (segment, mut changes) in by_segment.into_values() {
             changes.sort_unstable_by_key(|(offset, _)| *offset);
-            let (edit, errors) = edit(writer, held, segment.record, rows, &changes)?;
-            self.put(writer, held, segment, &Correction::Edit(edit), errors)?;
+            let mut rest = &changes[..];
+            for portion in portions(writer, held, &segment)? {
+                let end = portion.segment.offset + portion.segment.items;
+                let own = rest.split_off(..rest.partition_point(|(offset, _)| *offset < end));
+                if let Some(own) = own.filter(|own| !own.is_empty()) {
+                    let (edit, errors) = edit(writer, held, &portion, rows, own)?;
+                    self.put(writer, held, segment, &Correction::Edit(edit), errors)?;
+                }
+            }
         }
         Ok(())
     }
 
     /// Removes a segment's last row.
     pub fn remove_last(&mut self, writer: &mut Writer, held: &mut Held, segment: Segment) -> Result<()> {
-        let removal =
-            Correction::Removal(segment.record, [segment.offset + segment.items - 1].into_iter().collect());
+        let Some(last) = portions(writer, held, &segment)?.pop() else { return Ok(()) };
+        let removal = Correction::Removal(Target::of(&last), [last.segment.items - 1].into_iter().collect());
         self.put(writer, held, segment, &removal, Vec::new())
     }
 
@@ -136,18 +144,23 @@ impl Edits {
         correction: &Correction,
         errors: Vec<(String, f64)>,
     ) -> Result<()> {
-        let record = correction.put(writer.transaction, writer.track(held.target).stream, errors)?;
+        let stream = writer.track(held.target).stream;
+        let record = correction.put(writer.transaction, stream, errors)?;
         self.first.get_or_insert(record);
         self.changed.insert((segment.record, segment.offset), segment);
-        held.corrections.add(writer.transaction.chain(), record)
+        held.corrections.add(writer.transaction.chain(), stream, record)
     }
 }
 
-/// The edit that makes some changes to a block, each after its offset, and its errors.
+fn portions(writer: &Writer, held: &Held, segment: &Segment) -> Result<Vec<Portion>> {
+    Ok(writer.transaction.chain().portions(writer.track(held.target).stream, segment)?)
+}
+
+/// The edit that makes some changes to a portion, each after its offset in the block, and its errors.
 fn edit(
     writer: &mut Writer,
     held: &Held,
-    block: RecordId,
+    portion: &Portion,
     rows: &RecordBatch,
     changes: &[(u64, Change)],
 ) -> Result<(Edit, Vec<(String, f64)>)> {
@@ -171,6 +184,6 @@ fn edit(
         }
     }
     let values = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
-    let offsets = changes.iter().map(|(offset, _)| *offset).collect();
-    Edit::new(block, offsets, cells, &values, (&bounds, &writer.track(held.target).sentinels))
+    let changed = changes.iter().map(|(offset, _)| offset - portion.segment.offset).collect();
+    Edit::new(Target::of(portion), changed, cells, &values, (&bounds, &writer.track(held.target).sentinels))
 }

@@ -25,6 +25,7 @@ pub use self::rows::PartitionRows;
 
 /// Reading a block, however small, costs about as much as this many rows.
 const BLOCK_COST: u64 = 200;
+const ALL_RECORDS: RangeInclusive<RecordId> = RecordId(0)..=RecordId(u64::MAX);
 
 /// What to read of several series, and in how large partitions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,14 +108,21 @@ impl Scan {
             rows: 0,
         };
         // Offsets are counted back from the newest commit, so a follower reads no older ones than it needs.
-        let (mut partitions, mut cost) = (Vec::<Partition>::new(), 0);
+        let (mut partitions, mut cost, mut was_folded) = (Vec::<Partition>::new(), 0, false);
         let (mut offsets, mut later, mut summaries) = (BTreeMap::new(), None, BTreeMap::<&str, u64>::new());
-        for commit in chain.commits_after(commits.start().saturating_sub(1)).rev() {
+        let newer = chain.commits_after(*commits.end());
+        for commit in chain.commits_in(commits.clone()).chain(newer).rev() {
             let commit = commit?;
-            let number = commit.number();
+            let (number, numbers) = (commit.number(), commit.numbers());
             observer.step(0)?;
-            if later.replace(number) != Some(number + 1) {
+            if later.replace(*numbers.start()) != Some(number + 1) {
                 (offsets, cost) = (chain.items_at(number)?.unwrap_or_default(), self.rows);
+            }
+            // A fold may become part of a larger one before it is read. So its partitions go by streams, and not by
+            // records, and have nothing else.
+            let (is_folded, mut last_stream) = (commit.is_folded(), None);
+            if std::mem::replace(&mut was_folded, is_folded) || is_folded {
+                cost = self.rows;
             }
             if commit.has_holes() {
                 // Its rows cannot be counted back over, so those before it are counted from an index.
@@ -133,16 +141,21 @@ impl Scan {
                     *summaries.entry(name).or_default() += view.items;
                     continue;
                 }
-                if partitions.last().is_none_or(|last| *last.records.start() != view.record) {
+                let records = if is_folded { ALL_RECORDS } else { view.record..=view.record };
+                let is_next = match is_folded {
+                    true => last_stream.replace(name) != Some(name),
+                    false => partitions.last().is_none_or(|last| *last.records.start() != view.record),
+                };
+                if is_next {
                     if cost >= self.rows {
-                        partitions.push(empty(number..=number, view.record..=view.record));
+                        partitions.push(empty(numbers.clone(), records.clone()));
                         cost = 0;
                     }
                     cost += BLOCK_COST;
                 }
                 let last = partitions.last_mut().expect("the first block starts a partition");
-                last.commits = number..=*last.commits.end();
-                last.records = view.record..=*last.records.end();
+                last.commits = *numbers.start()..=*last.commits.end();
+                last.records = *records.start()..=*last.records.end();
                 last.streams.insert(name.into(), offset);
                 (last.rows, cost) = (last.rows + view.items, cost + view.items);
             }
@@ -150,7 +163,7 @@ impl Scan {
         partitions.reverse();
         for (name, rows) in summaries {
             if partitions.last().is_none_or(|last| last.rows >= self.rows) {
-                partitions.push(empty(commits.clone(), RecordId(0)..=RecordId(u64::MAX)));
+                partitions.push(empty(commits.clone(), ALL_RECORDS));
             }
             let last = partitions.last_mut().expect("the first stream starts a partition");
             last.streams.insert(name.into(), None);
@@ -183,7 +196,7 @@ impl Scan {
         Ok(TimeRange::new(schema, self.from.as_deref(), self.to.as_deref())?)
     }
 
-    /// What a commit has of the members, block by block.
+    /// What a commit has of the members, block by block, or in a fold stream by stream.
     fn segments<'a>(&self, commit: &Commit, members: &'a Members) -> Vec<(&'a Member, Layered)> {
         let (mut all, mut open) = (Vec::<(&Member, Layered)>::new(), None);
         for (id, segment) in commit.segments() {
@@ -198,7 +211,9 @@ impl Scan {
                 open = member.and(Some(id));
             }
         }
-        all.sort_by_key(|(_, layered)| layered.view.record);
+        if !commit.is_folded() {
+            all.sort_by_key(|(_, layered)| layered.view.record);
+        }
         all
     }
 

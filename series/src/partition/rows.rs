@@ -82,21 +82,20 @@ impl PartitionRows {
     fn next_segment(&mut self) -> Result<Option<(StreamId, Layered)>> {
         let Partition { scan, commits, records, writer, rows, .. } = &self.partition;
         while self.segments.is_empty()
-            && commits.contains(&self.next_commit)
             && let Some(any) = self.members.values().next()
-            && let Some(commit) = any.stream.chain().commits_after(self.next_commit - 1).next().transpose()?
-            && commits.contains(&commit.number())
+            && let Some(commit) =
+                any.stream.chain().commits_in(self.next_commit..=*commits.end()).next().transpose()?
         {
             let own = scan
                 .segments(&commit, &self.members)
                 .into_iter()
-                .filter(|(_, it)| records.contains(&it.view.record));
+                .filter(|(_, it)| commit.is_folded() || records.contains(&it.view.record));
             self.segments.extend(own.map(|(member, layered)| (member.stream.id(), layered)));
             self.next_commit = commit.number() + 1;
         }
         if self.segments.is_empty() && self.rows != *rows {
             return Err(Error::Data(format!(
-                "streams of {writer:?} were pruned, removed or replaced after the read was planned; start it again"
+                "streams of {writer:?} were pruned, compacted, removed or replaced after the read was planned; start it again"
             )));
         }
         Ok(self.segments.pop_front())

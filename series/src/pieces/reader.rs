@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
 use ripplestream_errors::{Result, unless_lost};
 use ripplestream_store::{RecordId, Segment};
-use ripplestream_streams::exact::layered;
+use ripplestream_streams::exact::{Layered, layered};
 use ripplestream_streams::tally::Tally;
 use ripplestream_timeseries::block::{BlockRows, Decoder, Outline};
 use ripplestream_timeseries::schema::{principal, time_column};
@@ -85,7 +85,14 @@ impl Reader {
         self.turn_to(first);
         let Some(mut part) = self.part(first, &segment)? else { return Ok(None) };
         if self.is_exact {
-            for own in layered(&stream.in_commit(segment.record.commit()), ROWS, |other| *other == segment)? {
+            // A fold has no exact layer.
+            let all = match segment.record.is_folded() {
+                true => vec![Layered { view: segment, exact: Vec::new() }],
+                false => {
+                    layered(&stream.in_commit(segment.record.commit()), ROWS, |other| *other == segment)?
+                }
+            };
+            for own in all {
                 if own.needs_exact(stream)? {
                     part.rows = exact::restore(chain, &part.rows, &own, |_| true, &mut self.exact_decoder)?;
                 }

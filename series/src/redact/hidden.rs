@@ -39,7 +39,7 @@ impl Hidden {
                     && chain.has_stream(*stream)
                     && records.contains_key(&segment.record)
                 {
-                    corrections.entry(*stream).or_default().add(chain, segment.record)?;
+                    corrections.entry(*stream).or_default().add(chain, *stream, segment.record)?;
                 }
             }
         }

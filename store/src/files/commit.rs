@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::pack::{self, Pack};
 use super::seal::{Digest, Sealed};
+use super::steps::{
+    SegmentEntry, from_entries, from_numbers, from_steps, step_by, step_to, to_entries, to_numbers, to_steps,
+};
 use super::{Name, PackId};
 use crate::commit::Recap;
-use crate::{Commit, Error, Input, Layer, MAX_RECORD_BYTES, Record, RecordId, Result, Segment, StreamId};
+use crate::{Commit, Error, Input, Layer, MAX_RECORD_BYTES, Record, RecordId, Result};
 
 #[derive(Serialize, Deserialize)]
 struct Body {
@@ -34,6 +37,7 @@ struct Body {
 struct Additions {
     retired_streams: Vec<usize>,
     recap: Option<RecapEntry>,
+    kept_inputs: Vec<(i64, usize)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,94 +94,6 @@ struct RecordEntry {
     note: Vec<u8>,
 }
 
-/// A segment as steps from the one before, so that those of a wide commit look alike and compress away.
-#[derive(Serialize, Deserialize)]
-struct SegmentEntry {
-    stream_step: i64,
-    track: u8,
-    record_step: i64,
-    /// From the end of the previous segment if that is in the same record, and otherwise from 0.
-    offset_step: i64,
-    items: u64,
-    second_steps: Option<(i64, i64)>,
-}
-
-/// Where the previous segment left off.
-#[derive(Default)]
-struct Cursor {
-    stream: i64,
-    record: i64,
-    offset: i64,
-    seconds: (i64, i64),
-}
-
-/// Moves `last` to `value`, and returns the step.
-fn step_to(last: &mut i64, value: i64) -> i64 {
-    value.wrapping_sub(std::mem::replace(last, value))
-}
-
-/// Moves `last` by `step`, and returns where that leads.
-fn step_by(last: &mut i64, step: i64) -> i64 {
-    *last = last.wrapping_add(step);
-    *last
-}
-
-impl Cursor {
-    fn offset(&mut self, record_step: i64) -> &mut i64 {
-        if record_step != 0 {
-            self.offset = 0;
-        }
-        &mut self.offset
-    }
-
-    fn pack(&mut self, stream: StreamId, segment: &Segment) -> SegmentEntry {
-        let record_step = step_to(&mut self.record, segment.record.0 as i64);
-        let offset_step = step_to(self.offset(record_step), segment.offset as i64);
-        step_by(&mut self.offset, segment.items as i64);
-        let (first, last) = &mut self.seconds;
-        SegmentEntry {
-            stream_step: step_to(&mut self.stream, stream.0 as i64),
-            track: segment.track,
-            record_step,
-            offset_step,
-            items: segment.items,
-            second_steps: segment.seconds.map(|(from, to)| (step_to(first, from), step_to(last, to))),
-        }
-    }
-
-    fn unpack(&mut self, entry: &SegmentEntry) -> (StreamId, Segment) {
-        let offset = step_by(self.offset(entry.record_step), entry.offset_step) as u64;
-        step_by(&mut self.offset, entry.items as i64);
-        let (first, last) = &mut self.seconds;
-        let segment = Segment {
-            track: entry.track,
-            record: RecordId(step_by(&mut self.record, entry.record_step) as u64),
-            offset,
-            items: entry.items,
-            seconds: entry.second_steps.map(|(from, to)| (step_by(first, from), step_by(last, to))),
-        };
-        (StreamId(step_by(&mut self.stream, entry.stream_step) as usize), segment)
-    }
-}
-
-fn to_steps<T: Copy>(items: &[(StreamId, T)]) -> Vec<(i64, T)> {
-    let mut last = 0;
-    items.iter().map(|(stream, item)| (step_to(&mut last, stream.0 as i64), *item)).collect()
-}
-
-fn from_steps<T>(items: Vec<(i64, T)>) -> Vec<(StreamId, T)> {
-    let mut last = 0;
-    items.into_iter().map(|(step, item)| (StreamId(step_by(&mut last, step) as usize), item)).collect()
-}
-
-fn to_numbers(streams: &[StreamId]) -> Vec<usize> {
-    streams.iter().map(|stream| stream.0).collect()
-}
-
-fn from_numbers(numbers: Vec<usize>) -> Vec<StreamId> {
-    numbers.into_iter().map(StreamId).collect()
-}
-
 /// The number of the commit that these bytes are, if they are one.
 pub(crate) fn number_of(bytes: &[u8]) -> Option<u64> {
     Body::unseal(Path::new(""), bytes).ok().map(|(body, _)| body.number)
@@ -196,7 +112,6 @@ impl Commit {
                 note: record.note.clone(),
             }
         };
-        let mut cursor = Cursor::default();
         let body = Body {
             number: self.number,
             parent: self.parent,
@@ -204,7 +119,7 @@ impl Commit {
             streams: self.streams.clone(),
             packs: self.packs.clone(),
             records: self.records.iter().map(entry).collect(),
-            segments: self.segments.iter().map(|(stream, segment)| cursor.pack(*stream, segment)).collect(),
+            segments: to_entries(&self.segments),
             inputs: to_steps(&self.inputs),
             pins: to_steps(&self.pins),
             memos: self.memos.clone(),
@@ -213,6 +128,7 @@ impl Commit {
             additions: Some(Additions {
                 retired_streams: to_numbers(&self.retired_streams),
                 recap: self.recap.as_ref().map(RecapEntry::from),
+                kept_inputs: to_steps(&self.kept_inputs),
             }),
         };
         let (bytes, digest) = body.seal(path)?;
@@ -225,11 +141,11 @@ impl Commit {
         let (body, digest) = Body::unseal(path, bytes)?;
         let records =
             (body.number == number).then(|| place_records(number, body.records, &body.packs)).flatten();
-        let mut cursor = Cursor::default();
         let is_format_1 = body.additions.is_none();
         let additions = body.additions.unwrap_or_default();
         let mut commit = Self {
             number,
+            folded_from: None,
             is_format_1,
             parent: body.parent,
             digest,
@@ -237,9 +153,10 @@ impl Commit {
             streams: body.streams,
             packs: body.packs,
             records: records.ok_or_else(|| Error::damaged(path, "is not a valid commit"))?,
-            segments: body.segments.iter().map(|entry| cursor.unpack(entry)).collect(),
+            segments: from_entries(&body.segments),
             is_sorted: false,
             inputs: from_steps(body.inputs),
+            kept_inputs: from_steps(additions.kept_inputs),
             pins: from_steps(body.pins),
             memos: body.memos,
             removed_streams: from_numbers(body.removed_streams),

@@ -1,6 +1,7 @@
 //! Indexes: what a chain's commits add up to, so that opening it does not replay them all.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ use super::seal::{Digest, Sealed};
 use crate::{Commit, Error, Input, Layer, RecordId, Result, Segment, StreamId};
 
 const RECENT_COMMITS: usize = 4096;
+/// The most changes in the numbers of packs that are remembered. A pack that is older is missed only when it is read.
+const PACK_CHANGES: usize = 1 << 15;
 const MAX_UNKNOWN_STREAMS: usize = 1 << 20;
 
 /// The start of a commit's digest. It is there to tell clones apart, and not to withstand a forger.
@@ -18,7 +21,7 @@ pub(crate) type Fingerprint = [u8; 4];
 
 /// Stands for that of a last commit which was lost before a later one had named it.
 pub(crate) const UNKNOWN: Fingerprint = [0; 4];
-/// Stands for that of a commit which was lost together with the one that named it.
+/// Stands for that of a commit which was folded, or lost together with the one that named it.
 const FORGOTTEN: Fingerprint = [0xFF; 4];
 
 pub(crate) fn fingerprint(digest: Digest) -> Fingerprint {
@@ -114,9 +117,10 @@ impl Timeline {
         }
     }
 
-    pub fn may_overlap(&self, commit: u64, (from, to): (i64, i64)) -> bool {
-        let before = &self.0[..self.0.partition_point(|(first, _)| *first <= commit)];
-        before.last().is_some_and(|(_, (least, greatest))| *least <= to && from <= *greatest)
+    pub fn may_overlap(&self, commits: RangeInclusive<u64>, (from, to): (i64, i64)) -> bool {
+        let before = |commit: &u64| self.0.partition_point(|(first, _)| first <= commit);
+        let own = &self.0[before(commits.start()).saturating_sub(1)..before(commits.end())];
+        own.iter().any(|(_, (least, greatest))| *least <= to && from <= *greatest)
     }
 }
 
@@ -187,11 +191,16 @@ impl Index {
 
     /// Adds a segment of the next commit.
     pub fn add_segment(&mut self, stream: StreamId, segment: &Segment) -> Result<()> {
+        self.add_segment_until(self.commits + 1, stream, segment)
+    }
+
+    /// Adds a segment of the next commits, up to the `last`.
+    fn add_segment_until(&mut self, last: u64, stream: StreamId, segment: &Segment) -> Result<()> {
         let commit = self.commits + 1;
         let track = self.track_mut(stream, segment.track)?;
         let items = segment.offset.checked_add(segment.items).and(track.items.checked_add(segment.items));
         track.items = items.ok_or(Error::Invalid("a segment has too many items"))?;
-        track.commits = Some((track.commits.map_or(commit, |(first, _)| first), commit));
+        track.commits = Some((track.commits.map_or(commit, |(first, _)| first), last));
         track.seconds = track.seconds.into_iter().chain(segment.seconds).reduce(span);
         if let Some(seconds) = segment.seconds {
             let kind = &self.streams[stream.0].kind;
@@ -205,6 +214,12 @@ impl Index {
 
     pub fn add_input(&mut self, stream: StreamId, input: Input) -> Result<()> {
         self.stream_mut(stream)?.inputs.extend(input.digest.map(|_| input));
+        Ok(())
+    }
+
+    pub fn forget_inputs(&mut self, stream: StreamId, kept: usize) -> Result<()> {
+        let inputs = &mut self.stream_mut(stream)?.inputs;
+        inputs.drain(..inputs.len().saturating_sub(kept));
         Ok(())
     }
 
@@ -242,7 +257,7 @@ impl Index {
     /// Moves on to just before a commit, without those that come between. It takes what the commit says of
     /// the last of them, and counts none of their items.
     pub fn skip_to(&mut self, commit: &Commit) -> Result<()> {
-        self.skip(commit.number - 1, FORGOTTEN);
+        self.skip(commit.numbers().start() - 1, FORGOTTEN);
         self.head = commit.parent;
         self.recent.pop_back();
         self.recent.push_back(fingerprint(commit.parent));
@@ -301,7 +316,10 @@ impl Index {
         for (name, kind) in &commit.streams {
             self.add_stream(name, kind);
         }
-        commit.segments.iter().try_for_each(|(stream, segment)| self.add_segment(*stream, segment))?;
+        for (stream, segment) in &commit.segments {
+            self.add_segment_until(commit.number, *stream, segment)?;
+        }
+        commit.kept_inputs.iter().try_for_each(|&(stream, kept)| self.forget_inputs(stream, kept))?;
         commit.inputs.iter().try_for_each(|&(stream, input)| self.add_input(stream, input))?;
         commit.pins.iter().try_for_each(|&(stream, (track, record))| self.pin(stream, track, record))?;
         commit.memos.iter().for_each(|(key, value)| self.set_memo(key, value));
@@ -313,7 +331,8 @@ impl Index {
 
     /// Notes that a commit, whose changes to the streams have been made, is on disk.
     pub fn advance(&mut self, commit: &Commit) {
-        if commit.number == 1 {
+        let first = *commit.numbers().start();
+        if first == 1 {
             self.identity = commit.parent;
         }
         if !commit.is_format_1 {
@@ -321,14 +340,17 @@ impl Index {
         }
         self.head = commit.digest;
         self.commits = commit.number;
-        self.recent.drain(..self.recent.len().saturating_sub(RECENT_COMMITS - 1));
-        self.recent.push_back(fingerprint(commit.digest));
+        let is_known = !commit.is_folded() || commit.digest != Digest::default();
+        self.recent.extend((first..commit.number).take(RECENT_COMMITS).map(|_| FORGOTTEN));
+        self.recent.push_back(if is_known { fingerprint(commit.digest) } else { FORGOTTEN });
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_COMMITS));
         self.dropped.extend(&commit.dropped_packs);
         let view = commit.packs.iter().filter(|(layer, _)| *layer == Layer::View);
         let large = view.clone().filter(|(_, pack)| pack.length >= LARGE).count();
         let counts = (large, view.count() - large);
         if self.packs.last().is_none_or(|(_, last)| *last != counts) {
-            self.packs.push((commit.number, counts));
+            self.packs.push((first, counts));
+            self.packs.drain(..self.packs.len().saturating_sub(PACK_CHANGES));
         }
     }
 

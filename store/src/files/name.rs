@@ -21,6 +21,8 @@ pub(crate) enum Name {
     /// What the commits up to this one add up to.
     Index(u64),
     Bundle(BundleName),
+    /// What a run of small commits held, coded again.
+    Fold(FoldName),
     /// An empty file that says that the commits before this one may have been pruned.
     Start(u64),
     /// An empty file that says why files of the commits from one to another may not be here.
@@ -32,7 +34,7 @@ pub(crate) enum Name {
 pub(crate) enum Mark {
     /// Files may be damaged or missing, and no copy at hand had them.
     Lost,
-    /// Packs may have been deleted with a stream. The records that are still needed have files of their own.
+    /// Packs may have been deleted with a stream, or folded. The records that are still needed have files of their own.
     Purged,
 }
 
@@ -59,6 +61,44 @@ pub(crate) struct BundleName {
     pub last: u64,
     pub first: u64,
     pub hash: u64,
+}
+
+/// A fold stands for a power of two of commits, and starts after a multiple of that. So two folds of any copies are
+/// either apart, or one has all that the other has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FoldName {
+    pub last: u64,
+    pub first: u64,
+    pub hash: u64,
+}
+
+impl FoldName {
+    /// The fewest and the most commits that one stands for.
+    pub const LEAST: u64 = 16;
+    pub const MOST: u64 = 1 << 16;
+
+    fn new(first: u64, last: u64, hash: u64) -> Option<Self> {
+        let count = last.checked_sub(first)? + 1;
+        let fits = count.is_power_of_two() && (Self::LEAST..=Self::MOST).contains(&count);
+        (fits && last.is_multiple_of(count)).then_some(Self { last, first, hash })
+    }
+
+    pub fn commits(&self) -> RangeInclusive<u64> {
+        self.first..=self.last
+    }
+
+    pub fn count(&self) -> u64 {
+        self.last - self.first + 1
+    }
+
+    /// The commit that its records count as being of.
+    pub fn middle(&self) -> u64 {
+        self.last - self.count() / 2
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        self.first <= other.first && other.last <= self.last
+    }
 }
 
 /// What a bundle holds.
@@ -113,6 +153,7 @@ impl Name {
             ("commits", ..) => bundle(Cargo::Commits),
             ("exacts", ..) => bundle(Cargo::Exact),
             ("records", ..) => bundle(Cargo::Records),
+            ("fold", ..) => FoldName::new(number(second?)?, commit, hash(third?)?).map(Self::Fold),
             _ => None,
         }
     }
@@ -125,6 +166,7 @@ impl Name {
             Self::Pack(pack, _) => pack.commit,
             Self::Record(record) => record.commit(),
             Self::Bundle(bundle) => bundle.last,
+            Self::Fold(fold) => fold.last,
         }
     }
 
@@ -154,6 +196,9 @@ impl fmt::Display for Name {
             Self::Pack(PackId { layer, commit, index }, hash) => {
                 let extension = if layer == Layer::View { "pack" } else { "exact" };
                 write!(f, "{commit:012}-{index}-{hash:016x}.{extension}")
+            }
+            Self::Fold(FoldName { last, first, hash }) => {
+                write!(f, "{last:012}-{first:012}-{hash:016x}.fold")
             }
             Self::Bundle(BundleName { cargo, last, first, hash }) => {
                 let extension = ["commits", "exacts", "records"][cargo as usize];

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use super::Repair;
 use crate::error::{catch, if_readable};
 use crate::files::{Mark, Name};
+use crate::folds::Spans;
 use crate::verify::Flaw;
 use crate::{Chain, Result};
 
@@ -17,9 +18,14 @@ impl Repair<'_> {
         let replicas = chain.replicas()?;
         let pushed = replicas.iter().filter(|held| self.asked.contains(&held.name));
         let end = pushed.map(|held| held.bookmark.commit).fold(listing.last_commit().max(self.had), u64::max);
-        for number in runs.within(1..=u64::MAX).chain(runs.top() + 1..=end) {
-            if if_readable(shelf.commit(number))?.is_none() {
-                unreadable.insert(number);
+        let all = runs.parts(1..=u64::MAX).chain(std::iter::once(runs.top() + 1..end + 1));
+        for span in all.flat_map(|run| Spans::new(&**shelf, run)) {
+            let is_readable = match span.fold {
+                Some(fold) => if_readable(shelf.fold(fold))?.is_some(),
+                None => if_readable(shelf.commit(span.first()))?.is_some(),
+            };
+            if !is_readable {
+                unreadable.extend(span.commits);
             }
         }
 
@@ -55,9 +61,10 @@ impl Repair<'_> {
         }
     }
 
-    /// Takes a damaged commit's own file out of the chain. Its bytes stay, under a hidden name.
+    /// Takes a damaged commit's own file, or its fold, out of the chain. Its bytes stay, under a hidden name.
     fn set_aside(&mut self, chain: &Chain, number: u64) -> Result<()> {
-        let (shelf, name) = (&chain.shelf, Name::Commit(number));
+        let shelf = &chain.shelf;
+        let name = shelf.fold_of(number).map_or(Name::Commit(number), Name::Fold);
         if !shelf.listing().names.contains(&name) {
             return Ok(());
         }
@@ -94,7 +101,7 @@ impl Repair<'_> {
 }
 
 fn is_of_record(flaw: &Flaw) -> bool {
-    flaw.problem.path.extension().is_some_and(|extension| extension == "record")
+    matches!(flaw.name(), Some(Name::Record(_) | Name::Fold(_)))
 }
 
 /// Deletes the marks of losses that have been made good, and the indexes that were counted without them.

@@ -2,6 +2,7 @@
 //!
 //! Nothing is deleted until all that was sound in it is safe elsewhere.
 
+mod folds;
 mod loss;
 mod restore;
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Repair;
+use super::folds::damaged_folds;
 use crate::error::{catch, if_readable};
 use crate::files::bundle::Carved;
 use crate::files::index::Index;
@@ -19,12 +20,8 @@ use crate::{Chain, Layer, RecordId, Result, tidy};
 /// Correcting a bit in a file of this size takes some seconds.
 const CORRECTED_BYTES: usize = 512 << 10;
 
-fn name_of(flaw: &Flaw) -> Option<Name> {
-    Name::parse(flaw.problem.path.file_name()?.to_str()?)
-}
-
 fn damaged_bundles(flaws: &[Flaw]) -> impl Iterator<Item = BundleName> {
-    flaws.iter().filter(|flaw| !flaw.problem.is_lost).filter_map(|flaw| match name_of(flaw) {
+    flaws.iter().filter(|flaw| !flaw.problem.is_lost).filter_map(|flaw| match flaw.name() {
         Some(Name::Bundle(bundle)) => Some(bundle),
         _ => None,
     })
@@ -51,29 +48,38 @@ impl Repair<'_> {
         let mut suspects: BTreeSet<u64> = flaws.iter().flat_map(|flaw| &flaw.commits).copied().collect();
         suspects.extend(damaged_bundles(flaws).flat_map(|bundle| bundle.commits()));
         suspects.extend(floor.max(chain.commits() + 1)..=last);
+        let folds = Vec::from_iter(damaged_folds(flaws));
+        self.restore_folds(target, &folds, &mut suspects)?;
         for number in suspects.into_iter().filter(|number| *number >= floor || listing.has_commit(*number)) {
             self.observer.step(0)?;
             let name = Name::Commit(number);
             // One that is sound and still reported comes from another history.
-            let is_foreign = flaws.iter().any(|flaw| name_of(flaw) == Some(name));
+            let is_foreign = flaws.iter().any(|flaw| flaw.name() == Some(name));
             self.restore_file(target, name, None, &carved, is_foreign)?;
             let Some(commit) = if_readable(target.commit(number))? else { continue };
             for (id, name, pack) in commit.named_packs().filter(|(id, ..)| !chain.index.dropped.contains(id))
             {
                 let may_be_absent =
                     id.layer == Layer::Exact || number < floor || listing.is_marked(Mark::Purged, number);
-                if !may_be_absent || catch(target.length(name))? != Ok(None) {
+                // A commit that was folded here comes back with its packs.
+                let comes_back = !listing.has_commit(number)
+                    && self.sources.iter().any(|source| source.length(name).is_ok_and(|it| it.is_some()));
+                if !may_be_absent
+                    || (comes_back && id.layer == Layer::View && number >= floor)
+                    || catch(target.length(name))? != Ok(None)
+                {
                     self.restore_file(target, name, Some(pack), &carved, false)?;
                 }
             }
         }
+        self.drop_replaced_folds(chain, &folds)?;
         carved.names().try_for_each(|name| self.restore_file(target, name, None, &carved, false))
     }
 
     /// Gives files of their own to the records that cannot be read where they should be.
     pub(super) fn restore_records(&mut self, chain: &Chain, flaws: &[Flaw]) -> Result<()> {
         let target = &*chain.shelf;
-        let mut files: Vec<Name> = flaws.iter().filter_map(name_of).collect();
+        let mut files: Vec<Name> = flaws.iter().filter_map(Flaw::name).collect();
         for bundle in damaged_bundles(flaws) {
             files.extend(catch(target.members(Name::Bundle(bundle)))?.unwrap_or_default());
         }
@@ -91,7 +97,7 @@ impl Repair<'_> {
             let next = if_readable(target.commit(number + 1))?;
             records.extend(next.iter().flat_map(|next| next.spares()).map(|(original, _)| *original));
         }
-        records.into_iter().try_for_each(|id| self.restore_record(chain, id))
+        records.into_iter().filter(|id| !id.is_folded()).try_for_each(|id| self.restore_record(chain, id))
     }
 
     fn restore_record(&mut self, chain: &Chain, id: RecordId) -> Result<()> {
@@ -154,6 +160,9 @@ impl Repair<'_> {
         let mut members = Vec::new();
         for name in held.into_iter().filter(|name| !is_dropped(name)) {
             let is_sound = shelf.sound(name)?.is_some();
+            if !is_sound && !matches!(name, Name::Record(_)) && shelf.fold_of(name.commit()).is_some() {
+                continue;
+            }
             if !is_sound && !listing.is_marked(Mark::Lost, name.commit()) {
                 return Ok(());
             }
@@ -175,7 +184,7 @@ impl Repair<'_> {
     /// Restores the indexes that are damaged, and finds one that stands for commits which are not here.
     pub(super) fn restore_indexes(&mut self, chain: &Chain, flaws: &[Flaw]) -> Result<()> {
         let target = &*chain.shelf;
-        for name in flaws.iter().filter_map(name_of) {
+        for name in flaws.iter().filter_map(Flaw::name) {
             let Name::Index(commits) = name else { continue };
             self.restore_file(target, name, None, &Carved::default(), false)?;
             if chain.problem.is_none() && catch(target.index(commits))?.is_err() {

@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use futures_executor::block_on;
-use md5::{Digest, Md5};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use object_store::path::Path;
+use object_store::path::{Path, PathPart};
 use object_store::{Attribute, Attributes, GetOptions, GetRange, ListResult, ObjectStore, ObjectStoreExt};
 use object_store::{PutMode, PutOptions, RetryConfig};
 
 use super::Meter;
+use super::bucket_disk::{LEASE, is_current};
 use super::http::{Outage, Unconditional, Wire};
-use crate::files::Name;
+use crate::files::{Name, md5};
 use crate::folder::{Folder, check_writer};
 use crate::shelf::locked;
 use crate::{Error, Result};
@@ -69,7 +69,7 @@ impl Object {
 }
 
 fn md5_of(bytes: &[u8]) -> String {
-    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
+    format!("{:032x}", md5(bytes))
 }
 
 fn cause<T: std::error::Error + 'static>(error: &object_store::Error) -> Option<&T> {
@@ -78,7 +78,7 @@ fn cause<T: std::error::Error + 'static>(error: &object_store::Error) -> Option<
 
 /// An edge need not be allowed to delete, so a file is emptied instead. Only these are empty by nature.
 fn is_sign(name: &str) -> bool {
-    matches!(Name::parse(name), Some(Name::Start(_) | Name::Mark(..)))
+    name.starts_with('.') || matches!(Name::parse(name), Some(Name::Start(_) | Name::Mark(..)))
 }
 
 /// Fails unless the settings are all that one way of getting keys takes. Otherwise `object_store` would ask the
@@ -174,7 +174,9 @@ impl Bucket {
     }
 
     fn key(&self, name: &str) -> Path {
-        Path::from_iter(self.prefix.parts().chain([name.into()]))
+        // A bookmark's name has characters that would otherwise be escaped, and then not be known in a listing.
+        let part = PathPart::parse(name).unwrap_or_else(|_| name.into());
+        Path::from_iter(self.prefix.parts().chain([part]))
     }
 
     fn list(&self, after: &str) -> Result<Vec<ListResult>> {
@@ -213,6 +215,13 @@ impl Bucket {
 }
 
 impl BucketFolder {
+    /// Deletes a file for good, which takes more rights than a push has.
+    pub fn delete(&self, name: &str) -> Result<()> {
+        self.bucket.unless_absent(block_on(self.bucket.client.delete(&self.bucket.key(name))))?;
+        locked(&self.listed).1.remove(name);
+        Ok(())
+    }
+
     /// Looks, and then writes. A file that has been emptied leaves its name free.
     fn put_if_free(&self, name: &str, bytes: &[u8]) -> Result<bool> {
         if self.read(name, 0, u64::MAX)?.is_some() { Ok(false) } else { self.put(name, bytes, true) }
@@ -261,8 +270,8 @@ impl Folder for BucketFolder {
     }
 
     fn put(&self, name: &str, bytes: &[u8], replace: bool) -> Result<bool> {
-        // Only a commit's name can stand for two different files.
-        let is_exclusive = !replace && name.ends_with(".commit");
+        // Only these names can stand for two different files.
+        let is_exclusive = !replace && (name.ends_with(".commit") || name == LEASE);
         if is_exclusive && self.bucket.is_unconditional.load(Relaxed) {
             return self.put_if_free(name, bytes);
         }
@@ -313,6 +322,14 @@ impl Folder for BucketFolder {
             object.is_as_put = Some(label == object.tag);
         }
         Ok(object.is_as_put == Some(true))
+    }
+
+    fn md5(&self, name: &str) -> Option<u128> {
+        u128::from_str_radix(locked(&self.listed).1.get(name)?.tag.as_ref()?, 16).ok()
+    }
+
+    fn is_in_upkeep(&self) -> Result<bool> {
+        Ok(self.length(LEASE)?.is_some() && self.read(LEASE, 0, u64::MAX)?.is_some_and(|it| is_current(&it)))
     }
 
     fn sync(&self) -> Result<()> {

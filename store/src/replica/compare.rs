@@ -1,8 +1,9 @@
 //! Whether two copies of a chain have one history. Each commit names the one before, so one commit tells.
 
-use crate::error::catch;
+use crate::error::{catch, if_readable};
 use crate::files::Name;
 use crate::files::index::{Fingerprint, Index, UNKNOWN, fingerprint};
+use crate::files::roster::CHECKPOINT_EVERY;
 use crate::files::seal::{self, Digest};
 use crate::listing::Runs;
 use crate::shelf::Shelf;
@@ -34,6 +35,10 @@ pub(super) fn is_same_until(
                 Some((UNKNOWN, UNKNOWN)) => {}
                 Some((own, other)) if own == other => return Ok(true),
                 Some(_) => return Err(Error::Forked(commit)),
+                None if is_alike_at(ours, theirs, commit)? => {
+                    commit -= commit % CHECKPOINT_EVERY;
+                    continue;
+                }
                 None => break,
             }
         }
@@ -42,6 +47,22 @@ pub(super) fn is_same_until(
     match (identity(ours)?, identity(theirs)?) {
         (Some(ours), Some(theirs)) if ours != theirs => Err(Error::Forked(1)),
         _ => Ok(commit == 0 || has_no_history(ours)? || has_no_history(theirs)?),
+    }
+}
+
+/// Whether a commit that one side has folded was made in the same second on both. The fingerprint of the
+/// checkpoint before it then tells the rest.
+fn is_alike_at(ours: &Shelf, theirs: &Shelf, commit: u64) -> Result<bool> {
+    if commit.is_multiple_of(CHECKPOINT_EVERY) || ours.fold_of(commit).or(theirs.fold_of(commit)).is_none() {
+        return Ok(false);
+    }
+    let time = |shelf: &Shelf| match shelf.fold_of(commit) {
+        Some(fold) => Ok(if_readable(shelf.roster(fold))?.and_then(|roster| roster.time_of(commit))),
+        None => Ok::<_, Error>(if_readable(shelf.commit(commit))?.map(|commit| commit.unix_seconds)),
+    };
+    match time(ours)?.zip(time(theirs)?) {
+        Some((own, other)) if own != other => Err(Error::Forked(commit)),
+        times => Ok(times.is_some()),
     }
 }
 
@@ -58,7 +79,7 @@ fn is_untold(shelf: &Shelf, commit: u64, print: Option<Fingerprint>) -> bool {
     }
 }
 
-/// From the commit itself, the one after it, the head or an index.
+/// From the commit itself, the one after it, the head, an index or a fold.
 pub(super) fn fingerprint_at(shelf: &Shelf, commit: u64) -> Result<Option<Fingerprint>> {
     let listing = shelf.listing();
     if listing.has_commit(commit) {
@@ -71,23 +92,38 @@ pub(super) fn fingerprint_at(shelf: &Shelf, commit: u64) -> Result<Option<Finger
     }
     for number in listing.indexes().filter(|index| *index >= commit) {
         if let Some(index) = sound_index(shelf, Some(number))? {
-            return Ok(index.fingerprint_of(commit));
+            return index
+                .fingerprint_of(commit)
+                .map_or_else(|| fingerprint_in_fold(shelf, commit), |it| Ok(Some(it)));
         }
     }
-    Ok(None)
+    fingerprint_in_fold(shelf, commit)
+}
+
+fn fingerprint_in_fold(shelf: &Shelf, commit: u64) -> Result<Option<Fingerprint>> {
+    let print = match shelf.fold_of(commit) {
+        Some(fold) if fold.last == commit => {
+            if_readable(shelf.fold(fold))?.map(|it| fingerprint(it.commit.digest))
+        }
+        Some(fold) => if_readable(shelf.roster(fold))?.and_then(|roster| roster.fingerprint_of(commit)),
+        None => None,
+    };
+    Ok(print.filter(|print| *print != UNKNOWN))
 }
 
 /// Whether a copy has neither a commit nor a sound index, and so nothing that could differ.
 fn has_no_history(shelf: &Shelf) -> Result<bool> {
     let listing = shelf.listing();
     let has_commits =
-        (listing.runs().floor()..=listing.last_commit()).any(|commit| listing.has_commit(commit));
+        (listing.runs().floor()..=listing.last_commit()).any(|commit| listing.has_any_form(commit));
     Ok(!has_commits && listing.unlisted == 0 && sound_index(shelf, listing.indexes().next_back())?.is_none())
 }
 
 fn identity(shelf: &Shelf) -> Result<Option<Digest>> {
     match sound_index(shelf, shelf.listing().indexes().next_back())? {
-        None if shelf.listing().has_commit(1) => Ok(catch(shelf.commit(1))?.ok().map(|first| first.parent)),
+        None if shelf.listing().has_any_form(1) => {
+            Ok(catch(shelf.commit_over(&shelf.span_around(1, 1..=u64::MAX)))?.ok().map(|first| first.parent))
+        }
         index => Ok(index.map(|index| index.identity).filter(|identity| *identity != Digest::default())),
     }
 }
@@ -100,5 +136,5 @@ fn sound_index(shelf: &Shelf, number: Option<u64>) -> Result<Option<Index>> {
 pub(super) fn strands_commits(shelf: &Shelf, runs: &Runs) -> bool {
     let listing = shelf.listing();
     let mut behind = listing.runs().top() + 1..=listing.last_commit();
-    behind.any(|commit| listing.has_commit(commit) && !runs.shows(commit) && commit <= runs.top())
+    behind.any(|commit| listing.has_any_form(commit) && !runs.shows(commit) && commit <= runs.top())
 }

@@ -38,7 +38,8 @@ impl Store {
         } else if !held.has_whole_name() {
             return Err(Error::Usage("only the end of its name is known; push to it once more".into()));
         }
-        let replica = if is_directory(held) {
+        // A store in a bucket has no disk to share.
+        let replica = if is_directory(held) && self.root.path.is_absolute() {
             Replica::open_on(self.root.disk.clone(), &held.name)
         } else {
             Replica::open(&held.name)
@@ -163,11 +164,12 @@ type Needs = BTreeMap<RecordId, u64>;
 /// it leaves out what stays here for later commits, so that a bucket need not be listed far back.
 fn earlier_needs(chain: &Chain, claim: &Claim, all: bool) -> Result<Needs> {
     let mut needs = Needs::new();
-    for number in chain.runs.within(claim.commits.clone()).filter(|_| claim.view) {
+    let originals = chain.spans(claim.commits.clone()).filter(|span| claim.view && span.fold.is_none());
+    for number in originals.map(|span| span.first()) {
         let note = |_, id: RecordId| needs.extend((id.commit() < number).then_some((id, number)));
         chain.visit_needs(&*chain.commit(number)?, |stream| chain.index.is_live(stream), note)?;
     }
-    let is_old = |id: RecordId| !chain.runs.shows(id.commit());
+    let is_old = |id: RecordId| !chain.shows_original(id.commit());
     if !all && needs.keys().copied().any(is_old) {
         let staying = chain.needed_after(*claim.commits.end(), |stream| chain.keeps(stream), is_old)?;
         // What is read with a redacted record is of that form too, and cannot wait for it.
@@ -205,6 +207,7 @@ impl Confirmation<'_> {
     fn audit(&mut self, replica: &Replica, moved: &mut Transferred) -> Result<Option<PathBuf>> {
         let Self { chain, held, claim, observer, .. } = *self;
         let first = self.earlier.keys().map(|id| id.commit()).take(1).fold(*claim.commits.start(), u64::min);
+        let first = *chain.shelf.listing().widened(first..=first).start();
         let target = Shelf::open_from(replica.folder(chain.writer()), first)?;
         if target.listing().names.is_empty() && replica.emptiness(held) != Emptiness::Emptied {
             self.is_short |= replica.emptiness(held) == Emptiness::Deleted;
@@ -244,12 +247,20 @@ impl Audit<'_> {
             return Ok(Some(runs.top() + 1));
         }
         // What the replica has pruned, it had, and its owner has let go.
-        for number in
-            self.chain.runs.within(self.claim.commits.clone()).filter(|number| *number >= runs.floor())
-        {
+        let (mut next, last) = (runs.floor().max(*self.claim.commits.start()), *self.claim.commits.end());
+        while let Some(own) = self.chain.spans(next..=last).next() {
             self.observer.step(0)?;
-            if !runs.shows(number) || !self.holds(&*self.chain.commit(number)?)? {
-                return Ok(Some(number));
+            let number = own.first();
+            let other = self.target.span_around(number, number..=last);
+            next = own.last().max(other.last()) + 1;
+            let unsound = match own.fold.or(other.fold) {
+                _ if !runs.shows(number) => Some(number),
+                Some(_) if self.claim.view => self.target.first_unsound(number..=next - 1, self.chain)?,
+                Some(_) => None,
+                None => (!self.holds(&*self.chain.commit(number)?)?).then_some(number),
+            };
+            if unsound.is_some() {
+                return Ok(unsound);
             }
         }
         Ok(None)
@@ -291,8 +302,13 @@ impl Audit<'_> {
     fn restore_records(&self, records: &Needs, moved: &mut Transferred) -> Result<bool> {
         let (local, floor) = (&*self.chain.shelf, self.target.listing().runs().floor());
         for (&id, &needed_by) in records {
-            let was_audited = id.commit() >= floor && self.chain.runs.shows(id.commit());
-            if was_audited || (needed_by < floor && id.commit() < floor) {
+            let is_original =
+                self.chain.shows_original(id.commit()) && self.target.fold_of(id.commit()).is_none();
+            let was_audited = id.commit() >= floor && is_original;
+            if was_audited
+                || self.target.fold_of(needed_by).is_some()
+                || (needed_by < floor && id.commit() < floor)
+            {
                 continue;
             }
             let Some(file) = if_readable(local.record_file(id))? else { continue };

@@ -148,7 +148,7 @@ impl<'a> Copy<'a> {
     /// The records of the exact layer that some commits of the local chain gave to its streams.
     pub fn exact_records(&self, commits: impl Iterator<Item = u64>) -> Result<BTreeSet<RecordId>> {
         let mut records = BTreeSet::new();
-        for number in commits {
+        for number in commits.filter(|number| self.local.shows_original(*number)) {
             let commit = self.local.commit(number)?;
             let shown = commit.segments.iter().filter(|(stream, _)| self.local.has_stream(*stream));
             let used = shown.map(|(_, segment)| segment.record);
@@ -196,15 +196,29 @@ impl<'a> Copy<'a> {
             self.met_damage.set(true);
             return self.source.commit_bytes(number);
         };
-        found.ok_or_else(|| self.source.missing(name))
+        found.ok_or_else(|| self.absent(name))
+    }
+
+    /// Why the source lacks a file that it had when it was listed.
+    fn absent(&self, name: Name) -> Error {
+        match self.source.gone(name) {
+            folded @ Error::Folded { .. } => folded,
+            _ => self.source.missing(name),
+        }
     }
 
     fn send(&mut self, numbers: &[u64]) -> Result<()> {
         let (mut dropped, needed) = (None, OnceCell::new());
         self.with_outbox(|copy, outbox| {
-            let mut is_first = true;
+            let (mut is_first, mut folded) = (true, 0);
             for (place, &number) in numbers.iter().enumerate() {
-                copy.observer.step(0)?;
+                if number > folded {
+                    copy.observer.step(0)?;
+                    folded = copy.send_folded(number, outbox)?.unwrap_or(0);
+                }
+                if number <= folded {
+                    continue;
+                }
                 let name = Name::Commit(number);
                 let bytes = copy.fetch_commit(number)?;
                 let commit = Commit::decode(&copy.source.path(name), number, &bytes)?;
@@ -249,6 +263,7 @@ impl<'a> Copy<'a> {
     fn excuse(&self, pack: Name, had: bool, last_sent: u64) -> Result<()> {
         let (listing, number) = (self.source.listing(), pack.commit());
         match listing.marks(Mark::Purged).find(|marked| marked.contains(&number)) {
+            _ if self.source.fold_of(number).is_some() => Err(self.absent(pack)),
             Some(_) if had && !self.target.listing().is_marked(Mark::Purged, number) => {
                 self.wants_repair.set(true);
                 self.lose(pack)
@@ -316,6 +331,7 @@ impl<'a> Copy<'a> {
             Name::Bundle(bundle) if bundle.cargo == crate::files::Cargo::Commits => {
                 bundle.commits().count() as u64
             }
+            Name::Fold(fold) => fold.count(),
             name => matches!(name, Name::Commit(_)).into(),
         });
         self.moved.commits += commits.sum::<u64>();

@@ -2,9 +2,12 @@
 
 #[cfg(feature = "s3")]
 mod bucket;
+#[cfg(feature = "s3")]
+mod bucket_disk;
 mod compare;
 mod confirm;
 mod copy;
+mod folds;
 #[cfg(feature = "s3")]
 mod http;
 mod meter;
@@ -32,6 +35,7 @@ use crate::disk::{Disk, RealDisk, resolve};
 use crate::error::refuse_login;
 use crate::files::index::Fingerprint;
 use crate::folder::{Directory, Folder};
+use crate::shelf::Shelf;
 use crate::{Chain, Error, Observer, Repaired, Result, Store};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -50,6 +54,8 @@ pub struct Replica {
     agreed: BTreeMap<String, (u64, Fingerprint)>,
     /// For each writer's folder that has been pulled into, the commit up to which it got all of the exact layer.
     exact_pulled: BTreeMap<PathBuf, u64>,
+    /// For each writer, what a bucket was last listed to have and has been sent since, and when that listing was.
+    listed: BTreeMap<String, (Arc<Shelf>, Instant)>,
     /// The chains that have been read in place.
     chains: BTreeMap<String, Arc<Chain>>,
 }
@@ -185,9 +191,22 @@ impl Replica {
         &self.name
     }
 
+    /// It as a store of no writer, to be pruned, compacted or checked. Edges may push to it meanwhile, and cores pull.
+    pub fn as_store(&self) -> Result<Store> {
+        match &self.place {
+            Place::Directory(root) => Store::open_on(root.disk.clone(), &root.path, None),
+            #[cfg(feature = "s3")]
+            Place::Bucket(bucket) => {
+                bucket.writers()?;
+                let disk = Arc::new(bucket_disk::BucketDisk::new(bucket.clone()));
+                Store::open_in(Directory::root(disk, self.name.as_str().into(), None), None)
+            }
+        }
+    }
+
     fn new(name: String, place: Place, meter: Arc<Meter>) -> Self {
-        let (agreed, exact_pulled, chains) = Default::default();
-        Self { name, place, meter, retries: 5, agreed, exact_pulled, chains }
+        let (agreed, exact_pulled, listed, chains) = Default::default();
+        Self { name, place, meter, retries: 5, agreed, exact_pulled, listed, chains }
     }
 
     fn folder(&self, writer: &str) -> Arc<dyn Folder> {
@@ -327,6 +346,7 @@ fn is_transient(error: &Error) -> bool {
     use ErrorKind::*;
     match error {
         Error::Replica { is_transient, .. } => *is_transient,
+        Error::Folded { .. } => true,
         // What a network file system reports.
         Error::Io { source, .. } => matches!(
             source.kind(),

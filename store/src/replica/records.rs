@@ -7,6 +7,7 @@ use crate::error::{catch, if_readable};
 use crate::files::index::Index;
 use crate::files::seal::Sealed;
 use crate::files::{Mark, Name};
+use crate::folds::Spans;
 use crate::listing::Runs;
 use crate::{Error, Layer, RecordId, Result, StreamId, tidy};
 
@@ -26,6 +27,9 @@ pub(super) enum Urgency {
 struct Needs {
     of_live: BTreeSet<RecordId>,
     of_retired: BTreeSet<RecordId>,
+    /// Those that the commits pin, and those that they need of an earlier commit.
+    pinned: BTreeSet<RecordId>,
+    of_earlier: BTreeSet<RecordId>,
 }
 
 impl Needs {
@@ -55,12 +59,17 @@ impl Copy<'_> {
             state.pins().for_each(|(stream, id)| needs.add(id, state.is_retired(stream)));
         }
         let (source, target) = (self.source.listing(), self.target.listing());
+        // To look for these in a bucket would take a request for each, at every push.
+        if target.unlisted > 0 && state.is_none() && commits.first() > Some(&had.top()) {
+            self.standing_pins(&needs).for_each(|id| _ = needs.of_live.remove(&id));
+        }
         for (records, urgency) in [(needs.of_live, Urgency::View), (needs.of_retired, Urgency::Retired)] {
             let mut wanted = BTreeSet::new();
             for id in records {
                 let number = id.commit();
                 let has_moved = !shown.shows(number)
                     || (had.shows(number) && target.is_marked(Mark::Purged, number))
+                    || (!had.shows(number) && self.source.fold_of(number).is_some())
                     || (!had.shows(number)
                         && source.excuses(number)
                         && catch(self.source.has_record_file(id))? == Ok(true));
@@ -69,6 +78,31 @@ impl Copy<'_> {
             self.records(wanted, &shown, urgency)?;
         }
         Ok(())
+    }
+
+    /// Checks that a bucket still has what the commits after this one need, now that they have been sent. It may
+    /// have been pruned or compacted meanwhile. Returns false if that is still going on, so that nothing is sure yet.
+    pub fn recheck_needs(&mut self, after: u64) -> Result<bool> {
+        let runs = &self.local.runs;
+        let commits = Vec::from_iter(runs.within(after + 1..=u64::MAX));
+        let mut needs = self.needs_of(&commits, runs)?;
+        self.standing_pins(&needs).for_each(|id| _ = needs.of_earlier.remove(&id));
+        if needs.of_earlier.is_empty() {
+            return Ok(true);
+        }
+        let listing = self.target.relist()?;
+        let (is_in_upkeep, had) = (self.target.folder.is_in_upkeep()?, listing.runs());
+        if had.is_pruned() || listing.has_marks(Mark::Purged) {
+            let shown = Vec::from_iter(commits.into_iter().filter(|commit| had.shows(*commit)));
+            self.send_needs(&shown, runs, &had, None)?;
+        }
+        Ok(!is_in_upkeep)
+    }
+
+    /// The records that have been pinned since before some commits, which every copy of the earlier ones keeps.
+    fn standing_pins(&self, needs: &Needs) -> impl Iterator<Item = RecordId> + use<> {
+        let pins = self.local.index.pins().map(|(_, id)| id).filter(|id| !needs.pinned.contains(id));
+        BTreeSet::from_iter(pins).into_iter()
     }
 
     /// The records of the view that some commits need. Those of a stream that is removed everywhere by a later
@@ -80,8 +114,9 @@ impl Copy<'_> {
         let streams = (0..known.streams.len()).map(StreamId);
         let mut removed: HashSet<StreamId> = streams.filter(|stream| !known.exists(*stream)).collect();
         let mut retired: HashSet<StreamId> = known.retired().collect();
-        for number in runs.within(commits.first().copied().unwrap_or(u64::MAX)..=u64::MAX).rev() {
-            let commit = self.source.commit(number)?;
+        let later = runs.parts(commits.first().copied().unwrap_or(u64::MAX)..=u64::MAX);
+        for span in later.flat_map(|run| Spans::new(self.source, run)).rev() {
+            let (number, commit) = (span.last(), self.source.commit_over(&span)?);
             removed.extend(&commit.removed_streams);
             retired.extend(&commit.retired_streams);
             if let Some(recap) = &commit.recap {
@@ -92,9 +127,15 @@ impl Copy<'_> {
                 continue;
             }
             for (stream, (_, id)) in commit.pins.iter().filter(|(stream, _)| !removed.contains(stream)) {
-                needs.add(*id, retired.contains(stream));
+                // A fold needs no other record, so what it pins is gone once another has been pinned.
+                if !commit.is_folded() || self.source.holds(*id)? {
+                    needs.add(*id, retired.contains(stream));
+                    needs.pinned.insert(*id);
+                    needs.of_earlier.extend((id.commit() < number).then_some(*id));
+                }
             }
-            let kept = commit.segments.iter().filter(|(stream, _)| !removed.contains(stream));
+            let kept =
+                commit.segments.iter().filter(|(stream, _)| !removed.contains(stream) && !commit.is_folded());
             let used: BTreeSet<_> =
                 kept.map(|(stream, segment)| (segment.record, retired.contains(stream))).collect();
             for (id, is_retired) in used {
@@ -102,7 +143,10 @@ impl Copy<'_> {
                     Some(record) if record.layer == Layer::Exact => {}
                     record => {
                         let all = record.iter().flat_map(|record| &record.needs).chain([&id]);
-                        all.for_each(|id| needs.add(*id, is_retired));
+                        for id in all {
+                            needs.add(*id, is_retired);
+                            needs.of_earlier.extend((id.commit() < number).then_some(*id));
+                        }
                     }
                 }
             }
@@ -155,11 +199,14 @@ impl Copy<'_> {
                         if is_cut { outbox.put(&[file], true)? } else { outbox.add(vec![file])? }
                     }
                     Err(Error::Damaged(_)) if urgency == Urgency::Retired => {}
-                    Err(Error::NoExact(_) | Error::PrunedCommit { .. }) if urgency != Urgency::View => {
+                    Err(Error::NoExact(_) | Error::PrunedCommit { .. } | Error::Folded { .. })
+                        if urgency != Urgency::View =>
+                    {
                         absent
                             .extend((urgency == Urgency::Exact).then(|| pack.map_or(name, |(pack, _)| pack)));
                     }
-                    Err(Error::Damaged(_)) => {
+                    // A record that a fold's commit put, and that is needed, has a file of its own.
+                    Err(Error::Damaged(_) | Error::Folded { .. }) => {
                         copy.met_damage.set(copy.met_damage.get() || !copy.source_has_lost(id));
                         copy.lose(name)?;
                     }

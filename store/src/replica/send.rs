@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::compare::{fingerprint_at, is_same_until, strands_commits};
 use super::copy::Copy;
@@ -18,6 +19,9 @@ use crate::{Bookmark, Chain, Observer, Result};
 
 /// A replica gets an index about this often, so that it opens quickly, or less often if the index is large.
 const INDEX_EVERY: u64 = 1024;
+/// For this long, pushes to a bucket go by its last listing, which costs more bytes than a small commit. A clone is
+/// still found out at once, by the name of its commit.
+const LISTING_HOLDS: Duration = Duration::from_secs(20);
 
 /// Where a push goes on. What the replica had when it was last seen is looked at again only if its names show a hole.
 struct Start {
@@ -63,7 +67,12 @@ impl Replica {
         // A commit that a power cut could still undo here must not reach the replica.
         chain.directory.settle(&chain.directory.path)?;
         let held = chain.held_by(Holder::Replica, &self.name, "")?;
-        let (target, _lock) = self.open_target(chain, held.as_ref(), options, observer)?;
+        let ((target, listed_at), _lock) = match self.take_listing(chain, sent(held.as_ref()), options) {
+            Some(recent) => (recent, None),
+            None => self
+                .open_target(chain, held.as_ref(), options, observer)
+                .map(|(it, lock)| ((it, Instant::now()), lock))?,
+        };
         let top = target.listing().runs().top();
         if !self.has_history_of(chain, &target, held.as_ref())? && !options.trust {
             return Err(self.unproven(chain.writer()));
@@ -81,7 +90,9 @@ impl Replica {
         let lost_before = moved.lost;
         let mut copy = Copy::new([&chain.shelf, &target], chain, moved, observer);
         copy.distrusts = true;
-        self.send_view(&mut copy, &start, top)?;
+        if !self.send_view(&mut copy, &start, top)? {
+            return Ok(copy.met_damage.get());
+        }
         let position = send_exact(&self.name, options, start.bookmark.position..=exact_until, &mut copy)?;
         self.note(chain, Bookmark { commit: chain.commits(), position }, fingerprint(chain.head()), observer);
         let met_damage = copy.met_damage.get();
@@ -93,8 +104,23 @@ impl Replica {
             || (start.has_lost_files && self.open_chain(chain.writer())?.problem.is_some())
         {
             moved.lost = lost_before + self.repair_there(chain, moved, observer)?;
+        } else if self.directory().is_none() && target.listing().unlisted > 0 {
+            self.listed.insert(chain.writer().into(), (target, listed_at));
         }
         Ok(met_damage)
+    }
+
+    /// The last push's listing, if it is fresh and there is only something new to send. A push that fails leaves none.
+    fn take_listing(
+        &mut self,
+        chain: &Chain,
+        sent: Bookmark,
+        options: &PushOptions,
+    ) -> Option<(Arc<Shelf>, Instant)> {
+        let (target, listed_at) = self.listed.remove(chain.writer())?;
+        let is_plain = options.exact == Exact::Nothing && !options.verify && sent.commit < chain.commits();
+        let is_current = listed_at.elapsed() < LISTING_HOLDS && target.listing().runs().top() == sent.commit;
+        (is_plain && is_current).then_some((target, listed_at))
     }
 
     /// Lists as much of the replica's copy as the push takes, and locks it if it is in a directory.
@@ -135,7 +161,8 @@ impl Replica {
     }
 
     /// Sends the commits, and notes that the replica has them. It showed those up to `top` before.
-    fn send_view(&mut self, copy: &mut Copy, start: &Start, top: u64) -> Result<()> {
+    /// Returns false if they have to be looked at again by the next push.
+    fn send_view(&mut self, copy: &mut Copy, start: &Start, top: u64) -> Result<bool> {
         let chain = copy.local;
         let head = chain.commits();
         copy.commits(start.whole, &chain.runs, || Ok(Some(chain.index.clone())))?;
@@ -146,8 +173,11 @@ impl Replica {
         copy.target.folder.sync()?;
         let print = fingerprint(chain.head());
         self.agreed.insert(chain.writer().into(), (head, print));
-        self.note(chain, Bookmark { commit: head, ..start.bookmark }, print, copy.observer);
-        Ok(())
+        let is_sure = self.directory().is_some() || copy.recheck_needs(start.whole)?;
+        if is_sure {
+            self.note(chain, Bookmark { commit: head, ..start.bookmark }, print, copy.observer);
+        }
+        Ok(is_sure)
     }
 
     /// Fails if filling a replica that is empty now would put the data where it is not meant to be.

@@ -18,6 +18,10 @@ pub struct Compacted {
     pub files_before: u64,
     /// The number that it has now.
     pub files: u64,
+    /// Their size before.
+    pub bytes_before: u64,
+    /// Their size now.
+    pub bytes: u64,
 }
 
 /// Files that are to become one bundle.
@@ -36,9 +40,8 @@ impl Store {
     }
 
     fn compact_once(&mut self, observer: &dyn Observer) -> Result<Compacted> {
-        let count = |store: &Self| store.chains().map(|chain| chain.shelf.listing().names.len() as u64).sum();
         let (writers, _locks) = self.lock_all(observer)?;
-        let files_before = count(self);
+        let (files_before, bytes_before) = (self.files(), self.bytes()?);
         for chain in writers.iter().map(|writer| &self.chains[writer]) {
             index(chain)?;
             sweep(chain, Scope::Dropped)?;
@@ -50,7 +53,12 @@ impl Store {
                 }
             }
         }
-        Ok(Compacted { files_before, files: count(self) })
+        Ok(Compacted { files_before, files: self.files(), bytes_before, bytes: self.bytes()? })
+    }
+
+    /// The number of the store's files.
+    pub fn files(&self) -> u64 {
+        self.chains().map(|chain| chain.shelf.listing().names.len() as u64).sum()
     }
 }
 

@@ -1,21 +1,26 @@
-//! Upkeep: indexes, compaction, purging and pruning. It is local to one copy of a store, and makes no commit.
+//! Upkeep: indexes, bundling, folding, purging and pruning. It is local to one copy of a store, and makes no commit.
 //!
 //! Each step writes what is new, durably, before it deletes what that replaces. So it can stop anywhere.
 
 mod compact;
+mod draft;
+mod folding;
 mod prune;
 mod purge;
 mod spares;
+mod supersede;
 mod sweep;
 
 use std::collections::BTreeSet;
 
 pub use self::compact::Compacted;
+pub use self::draft::{FoldDraft, Recoder};
 pub use self::prune::{PruneOptions, Pruned, Unreplicated};
 pub(crate) use self::purge::forget_purges;
 pub use self::purge::{Redactor, Remains};
 use self::spares::keep_spares;
 pub(crate) use self::spares::spare_record;
+use self::supersede::delete_superseded;
 pub(crate) use self::sweep::{Scope, sweep};
 use crate::error::catch;
 use crate::files::index::Index;
@@ -25,13 +30,17 @@ use crate::outbox::Outbox;
 use crate::shelf::Shelf;
 use crate::{Chain, Result};
 
-/// Opening a chain replays at most about this many commits.
+/// Opening a chain replays at most about this many commits, and no more of them than have this many segments.
 const INDEX_EVERY: u64 = 256;
+const REPLAYED_SEGMENTS: u64 = 1 << 17;
 pub(crate) const SPARE_INDEX: &str = ".spare-index";
 
 pub(crate) fn index_if_due(chain: &Chain) -> Result<()> {
     let newest = chain.shelf.listing().indexes().next_back().unwrap_or(0);
-    if chain.commits() >= newest + INDEX_EVERY { index(chain) } else { Ok(()) }
+    let last = chain.runs.shows(chain.commits()).then(|| chain.commit(chain.commits()).ok()).flatten();
+    let width = last.map_or(0, |last| last.segments.len() as u64);
+    let every = (REPLAYED_SEGMENTS / width.max(1)).clamp(2, INDEX_EVERY);
+    if chain.commits() >= newest + every { index(chain) } else { Ok(()) }
 }
 
 /// Writes an index of the whole chain in place of the older ones.

@@ -1,12 +1,14 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::{Scope, sweep};
+use super::folding::{first_foldable, split};
+use super::{Recoder, Scope, sweep};
 use crate::bookmark::{Held, Holder};
 use crate::error::repeatable;
-use crate::files::{Mark, Name};
+use crate::files::{FoldName, Mark, Name};
 use crate::folder::{Folder, Lock};
 use crate::replica::{Claim, Verdict};
 use crate::{Chain, Commit, Error, Layer, Observer, Result, Segment, Store};
@@ -29,6 +31,8 @@ pub struct PruneOptions {
     pub trusts_absent: bool,
     /// Waits for no replica but the one of this [name](crate::Replica::name). The others may be left with a gap.
     pub only_replica: Option<String>,
+    /// Codes again what stays of a [fold](Store::fold). Without it, a fold's bytes stay until all of it is pruned.
+    pub recoder: Option<Arc<dyn Recoder>>,
 }
 
 impl PruneOptions {
@@ -88,6 +92,21 @@ struct Cut {
     is_held_back: bool,
 }
 
+/// The next commits that a cut can pass.
+struct Step {
+    last: u64,
+    /// The second from which their age counts.
+    time: u64,
+    bytes: u64,
+}
+
+/// What a cut moves on for.
+#[derive(Clone, Copy, PartialEq)]
+enum Aim {
+    Age,
+    Size,
+}
+
 impl Store {
     /// Deletes old commits from this copy of the store, and from no other. What later commits link to stays,
     /// and offsets do not change. It stops at what a replica has yet to get, or a named reader to read.
@@ -106,20 +125,21 @@ impl Store {
             Ok(Cut { last, confirmed: last, limit: limit(chain, options)?, writer, is_held_back: false })
         };
         let mut cuts = writers.into_iter().map(cut).collect::<Result<Vec<_>>>()?;
-        let count =
-            |store: &Self| store.chains().map(|it| it.runs.within(1..=u64::MAX).count() as u64).sum::<u64>();
+        let count = |store: &Self| {
+            store.chains().map(|it| it.runs.0.iter().map(|run| run.end - run.start).sum::<u64>()).sum::<u64>()
+        };
         let (commits_before, bytes_before) = (count(self), self.bytes()?);
 
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         if let Some(newest) = options.older_than.and_then(|age| now.checked_sub(age)) {
-            self.advance(&mut cuts, options, |time, _| time <= newest.as_secs())?;
+            self.advance(&mut cuts, options, Aim::Age, |time, _| time <= newest.as_secs())?;
         }
         // What later commits need is known only by sweeping, so a size may take several rounds.
         let bytes = loop {
             for cut in &mut cuts {
                 observer.step(0)?;
                 self.confirm(cut, options, observer)?;
-                self.apply(cut, options)?;
+                self.apply(cut, options, observer)?;
             }
             let bytes = self.bytes()?;
             let mut excess = bytes.saturating_sub(options.max_bytes.unwrap_or(u64::MAX));
@@ -128,7 +148,7 @@ impl Store {
                 excess = excess.saturating_sub(bytes);
                 before > 0
             };
-            if !self.advance(&mut cuts, options, is_over)? {
+            if !self.advance(&mut cuts, options, Aim::Size, is_over)? {
                 break bytes;
             }
         };
@@ -199,23 +219,30 @@ impl Store {
         &self,
         cuts: &mut [Cut],
         options: &PruneOptions,
+        aim: Aim,
         mut is_due: impl FnMut(u64, u64) -> bool,
     ) -> Result<bool> {
-        let next = |place: usize, cut: &Cut| {
-            let commit = self.chains[&cut.writer].stored_after(cut.last).next();
-            commit.map(|commit| commit.map(|commit| ((options.time_of(&commit), place), commit))).transpose()
+        // Each chain's next steps, latest first, by the time of the earliest.
+        let mut queue = BTreeMap::new();
+        let refill = |place: usize, cut: &Cut, mut steps: Vec<Step>| {
+            if steps.is_empty() {
+                steps = next_steps(&self.chains[&cut.writer], cut, options, aim)?;
+                steps.reverse();
+            }
+            Ok::<_, Error>(steps.pop().map(|step| ((step.time, place), (step, steps))))
         };
-        let firsts = cuts.iter().enumerate().filter_map(|(place, cut)| next(place, cut).transpose());
-        let (mut queue, mut has_moved) = (firsts.collect::<Result<BTreeMap<_, _>>>()?, false);
-        while let Some(((time, place), commit)) = queue.pop_first() {
+        for (place, cut) in cuts.iter().enumerate() {
+            queue.extend(refill(place, cut, Vec::new())?);
+        }
+        let mut has_moved = false;
+        while let Some(((_, place), (step, later))) = queue.pop_first() {
             let cut = &mut cuts[place];
-            let bytes = size_of(&self.chains[&cut.writer], &commit, options.only_exact)?;
-            let may_go = commit.number <= cut.limit.0;
-            if !is_due(time, if may_go { bytes } else { 0 }) {
+            let may_go = step.last <= cut.limit.0;
+            if !is_due(step.time, if may_go { step.bytes } else { 0 }) {
                 break;
             } else if may_go {
-                (cut.last, has_moved) = (commit.number, true);
-                queue.extend(next(place, cut)?);
+                (cut.last, has_moved) = (step.last, true);
+                queue.extend(refill(place, cut, later)?);
             }
             cut.is_held_back |= !may_go;
         }
@@ -267,7 +294,7 @@ impl Store {
         Ok(())
     }
 
-    fn apply(&mut self, cut: &Cut, options: &PruneOptions) -> Result<()> {
+    fn apply(&mut self, cut: &Cut, options: &PruneOptions, observer: &dyn Observer) -> Result<()> {
         let chain = &self.chains[&cut.writer];
         if options.only_exact {
             return sweep(chain, Scope::Exact(cut.last)).map(drop);
@@ -294,10 +321,32 @@ impl Store {
         let chain = &self.chains[&cut.writer];
         chain.require_whole()?;
         sweep(chain, Scope::Pruned)?;
-        // A full disk may have no room for it.
+        // A full disk may have no room for these.
         let _ = chain.renew_head();
+        let _ = options.recoder.as_deref().map(|recoder| split(chain, recoder, observer));
         Ok(())
     }
+}
+
+/// The steps through the commit or the fold that comes after a cut.
+fn next_steps(chain: &Chain, cut: &Cut, options: &PruneOptions, aim: Aim) -> Result<Vec<Step>> {
+    let Some(span) = chain.spans(cut.last + 1..=u64::MAX).next() else { return Ok(Vec::new()) };
+    let commit = chain.commit_over(&span)?;
+    let (last, time) = (span.last(), options.time_of(&commit));
+    let Some(fold) = span.fold else {
+        return Ok(vec![Step { last, time, bytes: size_of(chain, &commit, options.only_exact)? }]);
+    };
+    let bytes = if options.only_exact { 0 } else { chain.shelf.length(Name::Fold(fold))?.unwrap_or(0) };
+    let can_split = options.recoder.is_some() && fold.first >= first_foldable(chain);
+    let is_whole = options.by_data_time || options.only_exact || (aim == Aim::Size && !can_split);
+    if is_whole || chain.doubts(fold.middle()) {
+        return Ok(vec![Step { last, time, bytes }]);
+    }
+    let stride = if aim == Aim::Size { FoldName::LEAST } else { 1 };
+    let roster = chain.shelf.roster(fold)?;
+    let ends =
+        roster.times().filter(|(commit, _)| span.commits.contains(commit) && commit.is_multiple_of(stride));
+    Ok(ends.map(|(last, time)| Step { last, time, bytes: bytes * stride / fold.count() }).collect())
 }
 
 /// The bytes that a commit has here, or only those of its exact layer.
@@ -340,8 +389,10 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
         limits.push((commit, Some(reason)));
     }
     if keeps_view && !replicas.iter().any(|held| options.waits_for(held)) {
+        let is_bucket = !chain.directory.path.is_absolute();
+        let remedy = if is_bucket { "give --core with the folder that pulls it" } else { "push it" };
         let reason =
-            format!("{writer:?} has not been pushed from here; push it, or give --discard=unreplicated");
+            format!("{writer:?} has not been pushed from here; {remedy}, or give --discard=unreplicated");
         limits.push((0, Some(reason)));
     }
     let exact_sent = replicas.iter().map(|held| held.bookmark.position).max().unwrap_or(0);

@@ -4,12 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Scope, keep_spares, sweep};
+use super::{Scope, delete_superseded, keep_spares, sweep};
 use crate::error::if_readable;
 use crate::files::record::{RecordFile, Redaction};
 use crate::files::seal::Sealed;
-use crate::files::{Mark, Name};
+use crate::files::{FoldName, Mark, Name};
 use crate::holes::Remnants;
 use crate::outbox::Outbox;
 use crate::shelf::Shelf;
@@ -94,10 +95,16 @@ fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Res
     // Were the removal's commit lost, the stream would be back without its items.
     super::index(chain)?;
     sweep(chain, Scope::Dropped)?;
+    delete_superseded(chain)?;
     let survey = Survey::of(chain, observer)?;
     let old_files = chain.shelf.listing();
-    let mut purge =
-        Purge { chain, gone: gone(chain), outbox: Outbox::repacking(&chain.shelf), saved: BTreeSet::new() };
+    let mut purge = Purge {
+        chain,
+        gone: gone(chain),
+        outbox: Outbox::repacking(&chain.shelf),
+        saved: BTreeSet::new(),
+        folded: BTreeMap::new(),
+    };
     let mut is_complete = true;
     for (kind, records) in &survey.kinds {
         let mut replace = |id, bytes| observer.step(0).and_then(|()| purge.save_redacted(id, bytes));
@@ -107,12 +114,17 @@ fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Res
         }
         // Whatever its bytes are, a record no longer counts as having a removed stream's items.
         for &id in survey.of_gone_segments.iter().filter(|id| records.contains_key(id)) {
-            if !purge.saved.contains(&id)
+            if !id.is_folded()
+                && !purge.saved.contains(&id)
                 && let Some(bytes) = if_readable(chain.read(id))?
             {
                 purge.save_redacted(id, bytes)?;
             }
         }
+    }
+    for name in BTreeSet::from_iter(chain.spans(1..=u64::MAX).filter_map(|span| span.fold)) {
+        observer.step(0)?;
+        is_complete &= if_readable(purge.rewrite_fold(name, &survey))?.is_some();
     }
     let packs = purge.empty_packs(&survey, observer)?;
     purge.outbox.flush()?;
@@ -219,7 +231,7 @@ impl Survey {
 /// Whether a record whose commit is not here may have items that this copy is not to keep. The writer
 /// [builds on no such record](Chain::may_hold_removed), whether or not it still has the commit.
 fn is_pruned_and_dirty(chain: &Chain, id: RecordId) -> Result<bool> {
-    if chain.runs.shows(id.commit()) {
+    if id.is_folded() || chain.shows_original(id.commit()) {
         return Ok(false);
     }
     let streams = if_readable(chain.shelf.streams_in(id))?.flatten();
@@ -241,16 +253,23 @@ struct Purge<'a> {
     gone: Vec<usize>,
     outbox: Outbox<'a>,
     saved: BTreeSet<RecordId>,
+    /// The new bytes of records that are in folds.
+    folded: BTreeMap<RecordId, Vec<u8>>,
 }
 
 impl Purge<'_> {
     fn save_redacted(&mut self, id: RecordId, bytes: Vec<u8>) -> Result<()> {
+        if id.is_folded() {
+            self.folded.insert(id, bytes);
+            return Ok(());
+        }
         let old = self.chain.shelf.own_file(id)?;
         let mut streams = self.gone.clone();
         if let Some(earlier) = old.as_ref().and_then(RecordFile::redaction) {
             streams.extend(earlier.streams.iter().filter(|stream| !self.gone.contains(stream)));
         }
-        let is_bare = !self.chain.runs.shows(id.commit()) || old.as_ref().is_some_and(RecordFile::is_bare);
+        let is_bare =
+            !self.chain.shows_original(id.commit()) || old.as_ref().is_some_and(RecordFile::is_bare);
         let owners = if_readable(self.chain.shelf.streams_in(id))?.flatten();
         let file = RecordFile::new(id, &*self.chain.record(id)?, bytes, owners)
             .redacted(Redaction { streams, is_bare });
@@ -266,6 +285,33 @@ impl Purge<'_> {
     fn save(&mut self, file: RecordFile) -> Result<()> {
         self.saved.insert(file.id);
         self.outbox.add(vec![(Name::Record(file.id), file.seal(&self.chain.directory.path)?.0)])
+    }
+
+    /// Writes a fold anew if it has anything to lose. Its records keep their numbers.
+    fn rewrite_fold(&mut self, name: FoldName, survey: &Survey) -> Result<()> {
+        let (chain, shelf) = (self.chain, &self.chain.shelf);
+        let mut fold = Arc::unwrap_or_clone(shelf.fold(name)?);
+        let mut changes = BTreeMap::new();
+        for (place, record) in fold.records.iter().enumerate() {
+            let Some(id) = fold.id_of(place) else { break };
+            let is_unneeded =
+                record.length > 0 && survey.of_gone.contains(&id) && !survey.needed.contains(&id);
+            changes
+                .extend(self.folded.remove(&id).or(is_unneeded.then(Vec::new)).map(|bytes| (place, bytes)));
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let streams = fold.commit.segments.iter().map(|(stream, _)| *stream);
+        let given_up = streams.filter(|stream| chain.index.exists(*stream) && !chain.keeps(*stream));
+        fold.lacks = Vec::from_iter(given_up.chain(fold.lacks.iter().copied()).collect::<BTreeSet<_>>());
+        let bytes_of =
+            |(place, piece)| changes.remove(&place).map_or_else(|| shelf.read_piece(name, piece), Ok);
+        let pieces = fold.pieces.iter().enumerate().map(bytes_of).collect::<Result<Vec<_>>>()?;
+        let (new, bytes) = fold.encode(&pieces, &chain.directory.path)?;
+        shelf.put(Name::Fold(new), &bytes, true)?;
+        shelf.folder.sync()?;
+        if new != name { shelf.delete(Name::Fold(name)).and_then(|()| shelf.folder.sync()) } else { Ok(()) }
     }
 
     /// Saves what is needed of each pack that has something to lose, and returns those packs.

@@ -116,6 +116,7 @@ impl<'a> Sweep<'a> {
                 self.needed.iter().any(|id| (first..=last).contains(&id.commit()))
             }
             Name::Mark(.., last) => last >= floor,
+            Name::Fold(fold) => fold.last >= floor || fold.last > indexed,
             Name::Bundle(_) | Name::Start(_) => true,
         };
         let files: Vec<Name> =

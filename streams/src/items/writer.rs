@@ -134,7 +134,7 @@ impl<P: Plugin<Item: Serialize + DeserializeOwned + Sized>> Writer<P> {
         }
         let linked = items - block.items.kept.len() as u64;
         let errors = worst_error.map(|error| (MEASURE.into(), error)).into_iter().collect();
-        let tally = Tally { items, decided: items, linked, altered: is_altered, errors, totals: Vec::new() };
+        let tally = Tally { items, decided: items, linked, altered: is_altered, errors, ..Tally::default() };
         let record = transaction.put(0, &block.to_record()?, &Vec::from_iter(needs), &tally.to_note())?;
         let segment = Segment { seconds: block.seconds(), ..Segment::whole(record, items) };
         transaction.append(self.stream, segment)?;

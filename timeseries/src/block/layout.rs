@@ -30,6 +30,9 @@ pub struct Layout {
     /// The bits of the values that mean "missing".
     sentinels: Vec<u64>,
     metadata: Vec<(String, String)>,
+    /// Whether values are to stay as they are, since they have been rounded within their bounds before.
+    #[serde(skip)]
+    is_verbatim: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +78,18 @@ impl Layout {
             window: streamlets.window,
             sentinels,
             metadata: own_metadata(schema.metadata()),
+            is_verbatim: false,
         })
+    }
+
+    /// The same layout for an encoder that is given rows which were read from its blocks. It changes no value.
+    pub fn verbatim(&self) -> Self {
+        Self { is_verbatim: true, ..self.clone() }
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.columns.len()
     }
 
     /// The bytes of the layout's record.
@@ -135,6 +149,7 @@ impl Layout {
 
     pub(super) fn rule(&self, column: &Column) -> Rule {
         let sentinels = if column.column_type.is_number() { self.sentinels() } else { Vec::new() };
-        Rule::new(column.column_type.domain(), column.bound.unwrap_or_default(), &sentinels)
+        let rule = Rule::new(column.column_type.domain(), column.bound.unwrap_or_default(), &sentinels);
+        if self.is_verbatim { Rule { spent: rule.bound, ..rule.with_bound(Bound::EXACT) } } else { rule }
     }
 }

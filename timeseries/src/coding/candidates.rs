@@ -7,23 +7,59 @@ use super::lattice::{Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
 use crate::Bound;
 use crate::rule::{Domain, Rule};
 
+/// Parts that are shorter on average are those of small commits, which will be coded again with many others.
+const SHORT_PART: usize = 256;
+/// The ladders of those start at one of these, so that their values share rungs.
+const COMMON_STARTS: [f64; 2] = [1.0 / (1 << 10) as f64, 1.0 / (1 << 30) as f64];
+
 /// The coarsest lattice that meets the rule, then finer ones, which leave a choice of levels.
-pub(super) fn candidates(Job { words, rule, effort, .. }: Job) -> Vec<Lattice> {
-    // How many levels each has to a value's range. The second lets a few values steer the totals.
-    let divisions: &[f64] = match effort {
-        Effort::Low => &[1.0, 1.12, 2.0],
-        Effort::Normal => &[1.0, 1.12, 2.0, 3.0, 4.0],
-        Effort::High => &[1.0, 1.12, 2.0, 3.0, 4.0, 5.0, 6.0],
-    };
-    let lossy = match rule.bound {
-        _ if rule.bound.is_exact() => Vec::new(),
-        Bound::Absolute(error) => grids(&sample(words), rule, error, divisions),
-        Bound::Relative(share) => {
-            let range = magnitudes(words, rule);
-            divisions.iter().map_while(|division| ladder(range, rule.domain, share / division)).collect()
+pub(super) fn candidates(Job { words, parts, rule, effort, .. }: Job) -> Vec<Lattice> {
+    let divisions = divisions(effort);
+    let lossy = match (rule.bound, rule.spent) {
+        (bound, Bound::Relative(share)) if bound.is_exact() => {
+            Vec::from_iter(former_ladder(words, rule, share))
+        }
+        (bound, _) if bound.is_exact() => Vec::new(),
+        (Bound::Absolute(error), _) => grids(&sample(words), rule, error, divisions),
+        (Bound::Relative(share), _) => {
+            let (least, most) = magnitudes(words, rule);
+            // The margin is for the values of later blocks.
+            let is_short = words.len() < SHORT_PART * parts.len();
+            let common = COMMON_STARTS.into_iter().find(|start| is_short && *start <= least / 4.0);
+            let from = |start| {
+                Vec::from_iter(
+                    divisions.iter().map_while(|it| ladder((start, most), rule.domain, share / it)),
+                )
+            };
+            common.map(from).filter(|ladders| !ladders.is_empty()).unwrap_or_else(|| from(least / 4.0))
         }
     };
     if lossy.is_empty() { vec![exact(words, rule.domain)] } else { lossy }
+}
+
+/// How many levels each lattice has to a value's range. The second lets a few values steer the totals.
+fn divisions(effort: Effort) -> &'static [f64] {
+    match effort {
+        Effort::Low => &[1.0, 1.12, 2.0],
+        Effort::Normal => &[1.0, 1.12, 2.0, 3.0, 4.0],
+        Effort::High => &[1.0, 1.12, 2.0, 3.0, 4.0, 5.0, 6.0],
+    }
+}
+
+/// The ladder that most of some values were rounded to by small commits under a relative bound, if there is one.
+fn former_ladder(words: &[i64], rule: &Rule, share: f64) -> Option<Lattice> {
+    let ((_, most), words) = (magnitudes(words, rule), sample(words));
+    let hits = |lattice: Lattice| {
+        let levels = Levels::new(lattice, rule.domain);
+        words.iter().zip(levels.nearest(&words)).filter(|(word, level)| levels.word(*level) == **word).count()
+    };
+    let shapes = COMMON_STARTS
+        .into_iter()
+        .flat_map(|start| divisions(Effort::High).iter().map(move |it| (start, share / it)));
+    let ladders = shapes.filter_map(|(start, share)| ladder((start, most), rule.domain, share));
+    let (hits, best) =
+        ladders.map(|it| (hits(it), it)).reduce(|best, next| if next.0 > best.0 { next } else { best })?;
+    (10 * hits >= 7 * words.len()).then_some(best)
 }
 
 pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
@@ -91,9 +127,9 @@ fn magnitudes(words: &[i64], rule: &Rule) -> (f64, f64) {
 }
 
 fn ladder((least, most): (f64, f64), domain: Domain, share: f64) -> Option<Lattice> {
-    // The margins leave room for rounding to the column's type, and for the values of later blocks.
+    // The margin leaves room for rounding to the column's type.
     let share = share - if domain == Domain::F32 { 2e-7 } else { 1e-12 };
-    let least = if domain.is_float() { least / 4.0 } else { 1.0 };
+    let least = if domain.is_float() { least } else { 1.0 };
     let top = rungs(domain, least, share).take(MAX_RUNGS as usize).position(|rung| rung > most * 4.0)?;
     (share > 0.0).then_some(Lattice::Ladder { least, share, rungs: top as u32 + 1 })
 }

@@ -84,19 +84,6 @@ fn watch(core: &std::path::Path, rows: u64, is_over: &AtomicBool) -> Result<Vec<
     Ok(seen)
 }
 
-/// Memory grows over the first commits, so this makes those of a one-minute interval, one every second.
-pub fn memory() -> Result<Vec<Value>> {
-    let (rig, mut sensors) =
-        (Rig::new(Protocol::Mqtt, 1, "error = 0.5")?, Sensors::new(Protocol::Mqtt, SENSORS));
-    let (mut rows, start) = (Vec::new(), Instant::now());
-    for _ in 0..4 {
-        sensors.publish(&rig.broker, 60 * SENSORS as u64, 25, |_| {})?;
-        let commits = start.elapsed().as_secs();
-        rows.push(json!({ "commits": commits, "messages in each": sensors.sent / commits, "peak MB": rig.usage()?.1 }));
-    }
-    Ok(rows)
-}
-
 pub fn throughput() -> Result<Vec<Value>> {
     [Protocol::Mqtt, Protocol::Nats, Protocol::Kafka].into_iter().map(flood).inspect(show).collect()
 }

@@ -1,7 +1,11 @@
 //! Measures the replication agent against real brokers on loopback. `docs/agent-benchmarks.md` has the results.
 
+mod line;
 mod live;
+mod memory;
+mod month;
 mod rig;
+mod site;
 mod width;
 mod year;
 
@@ -16,7 +20,7 @@ use ripplestream_benches::{Bench, act_as_command};
 enum Part {
     /// 450 sensors at one message a second: processor, memory, and the delay to the core
     Sensors,
-    /// Their memory after a hundred commits
+    /// Peak memory with 450 to 50,000 streams
     Memory,
     /// 10,000 messages a second from each kind of broker
     Throughput,
@@ -24,7 +28,11 @@ enum Part {
     Budget,
     /// A commit's cost with many sets of fields, and when a column widens
     Width,
-    /// Files and start-up time over a year of commits
+    /// The bytes on the line to a bucket at commits of a second, beside zstd batches
+    Line,
+    /// A month of one-minute commits after compaction, beside the same rows in one commit
+    Month,
+    /// Appending, pushing, opening and reading over a year of one-minute commits
     Year,
 }
 
@@ -33,9 +41,15 @@ enum Part {
 struct Flags {
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// The simulated year's interval, in minutes
-    #[arg(long, default_value_t = 10)]
-    minutes: u64,
+    /// The number of sensors in the month and the year
+    #[arg(long, default_value_t = 50)]
+    sensors: usize,
+    /// End the month or the year after this many days
+    #[arg(long)]
+    days: Option<u64>,
+    /// The bounds to run the month with
+    #[arg(long, value_delimiter = ',', default_value = "0,0.5,1%")]
+    bounds: Vec<String>,
     /// Also write the tables to this file
     #[arg(long)]
     json: Option<PathBuf>,
@@ -52,7 +66,7 @@ fn main() -> Result<ExitCode> {
         bench.report("450 sensors", live::sensors()?);
     }
     if wants(Part::Memory) {
-        bench.report("Memory", live::memory()?);
+        bench.report("Memory", memory::run()?);
     }
     if wants(Part::Throughput) {
         bench.report("10,000 messages a second", live::throughput()?);
@@ -64,8 +78,14 @@ fn main() -> Result<ExitCode> {
         bench.report("Sets of fields", width::field_sets()?);
         bench.report("A first float", width::widening()?);
     }
+    if wants(Part::Line) {
+        bench.report("Commits of a second", line::run()?);
+    }
+    if wants(Part::Month) {
+        bench.report("A month", month::run(flags.sensors, flags.days.unwrap_or(30), &flags.bounds)?);
+    }
     if wants(Part::Year) {
-        bench.report("A year", year::run(flags.minutes)?);
+        bench.report("A year", year::run(flags.sensors, flags.days.unwrap_or(365))?);
     }
     bench.finish(flags.json)
 }

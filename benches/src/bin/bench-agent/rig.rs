@@ -17,12 +17,15 @@ use ripplestream_testing::servers::{Server, ask_jetstream, free_port, terminate}
 use tempfile::TempDir;
 
 pub const SENSORS: usize = 450;
+/// The time of the first messages: the start of 2026.
+pub const START: i64 = 1_767_225_600;
 /// Linux counts processor time in these.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub struct Rig {
     pub broker: Broker,
     metrics_port: u16,
+    variables: Vec<(String, String)>,
     agent: Option<Child>,
     _server: Box<dyn std::any::Any>,
     folder: TempDir,
@@ -31,6 +34,17 @@ pub struct Rig {
 impl Rig {
     /// Starts a broker, and an agent that reads all its sensors. `settings` end the agent's `[[source]]`.
     pub fn new(protocol: Protocol, interval: u64, settings: &str) -> Result<Self> {
+        Self::pushing_to("core", Vec::new(), protocol, interval, settings)
+    }
+
+    /// The same for another core, which the agent reaches with these `variables`.
+    pub fn pushing_to(
+        core: &str,
+        variables: Vec<(String, String)>,
+        protocol: Protocol,
+        interval: u64,
+        settings: &str,
+    ) -> Result<Self> {
         let (folder, metrics_port) = (tempfile::tempdir()?, free_port());
         let (url, filter, server): (_, _, Box<dyn std::any::Any>) = match protocol {
             Protocol::Mqtt => {
@@ -50,13 +64,14 @@ impl Rig {
             }
         };
         let top = format!(
-            "store = \"edge\"\npush = \"core\"\ninterval = \"{interval}s\"\nmetrics = {metrics_port}"
+            "store = \"edge\"\npush = {core:?}\ninterval = \"{interval}s\"\nmetrics = {metrics_port}"
         );
         fs::write(
             folder.path().join("agent.toml"),
             format!("{top}\n[[source]]\nurl = {url:?}\ntopic = {filter:?}\n{settings}"),
         )?;
-        let mut rig = Self { broker: url.parse()?, metrics_port, agent: None, _server: server, folder };
+        let mut rig =
+            Self { broker: url.parse()?, metrics_port, variables, agent: None, _server: server, folder };
         rig.start()?;
         until(|| rig.metric("source_up").is_ok_and(|up| up == 1.0))?;
         Ok(rig)
@@ -67,6 +82,7 @@ impl Rig {
         command
             .arg("agent")
             .arg(self.path("agent.toml"))
+            .envs(self.variables.clone())
             .stdout(Stdio::null())
             .stderr(fs::File::create(self.path("log"))?);
         self.agent = Some(command.spawn()?);
@@ -127,21 +143,33 @@ pub struct Sensors {
     topics: Vec<String>,
     values: Vec<f64>,
     random: ChaCha8Rng,
+    /// The seconds between a sensor's times.
+    step: i64,
     pub sent: u64,
 }
 
 impl Sensors {
     pub fn new(protocol: Protocol, count: usize) -> Self {
         let topics = (0..count).map(|sensor| protocol.topic(Some("sensors"), &sensor.to_string())).collect();
-        Self { topics, values: vec![20.0; count], random: ChaCha8Rng::seed_from_u64(1), sent: 0 }
+        Self { topics, values: vec![20.0; count], random: ChaCha8Rng::seed_from_u64(1), step: 1, sent: 0 }
     }
 
-    /// The next messages. A sensor's times are a second apart.
+    /// A sensor's times are so many seconds apart, and not one.
+    pub fn every(self, step: i64) -> Self {
+        Self { step, ..self }
+    }
+
+    /// A message of each sensor.
+    pub fn round(&mut self) -> Vec<Outgoing> {
+        self.next(self.topics.len() as u64)
+    }
+
+    /// The next messages.
     pub fn next(&mut self, count: u64) -> Vec<Outgoing> {
         let message = |_| {
             let (sensor, round) =
                 (self.sent as usize % self.topics.len(), self.sent as usize / self.topics.len());
-            let time = jiff::Timestamp::from_second(1_767_225_600 + round as i64).unwrap_or_default();
+            let time = jiff::Timestamp::from_second(START + self.step * round as i64).unwrap_or_default();
             self.values[sensor] += self.random.random_range(-0.3..0.3);
             self.sent += 1;
             let payload = format!(r#"{{"time": "{time}", "value": {:.2}}}"#, self.values[sensor]).into();

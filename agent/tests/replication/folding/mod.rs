@@ -1,0 +1,256 @@
+//! Compaction that codes small commits again.
+
+mod faults;
+mod histories;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampSecondArray};
+use ripplestream::series::{self, Bounds, Options, Scan, Selection};
+use ripplestream::{Engine, Follower, Mode, PruneOptions, Store, Unreplicated};
+
+use crate::support::Desk;
+
+const STREAMS: [&str; 3] = ["a", "b", "c"];
+
+/// The readings of some minutes. Those of another `version` differ.
+fn readings(stream: &str, minutes: Range<i64>, version: i64) -> RecordBatch {
+    let seed = i64::from(stream.as_bytes()[0]);
+    let level = |minute: i64| ((minute * minute * seed) % 977 + 5000 * version) as f64 / 10.0;
+    let state = |minute: i64| (minute % 7 > 0).then(|| format!("{stream}-is-{}", minute / 20 % 3));
+    let columns: [(_, ArrayRef); 3] = [
+        ("time", Arc::new(TimestampSecondArray::from_iter_values(minutes.clone().map(|it| 60 * it)))),
+        ("level", Arc::new(Float64Array::from_iter_values(minutes.clone().map(level)))),
+        ("state", Arc::new(StringArray::from_iter(minutes.map(state)))),
+    ];
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true))).unwrap()
+}
+
+/// Makes a commit for each minute, with a row of each stream.
+pub fn commit_minutes(store: &mut Store, minutes: Range<i64>) {
+    for minute in minutes {
+        let mut transaction = store.begin().unwrap();
+        for stream in STREAMS {
+            assert!(
+                series::append(&mut transaction, stream, &readings(stream, minute..minute + 1, 0)).unwrap()
+            );
+        }
+        transaction.commit().unwrap();
+    }
+}
+
+fn concat(rows: series::Rows) -> ripplestream::Result<RecordBatch> {
+    let schema = rows.schema();
+    Ok(arrow_select::concat::concat_batches(&schema, &rows.collect::<ripplestream::Result<Vec<_>>>()?)
+        .unwrap())
+}
+
+fn read(store: &Store, stream: &str) -> RecordBatch {
+    concat(series::read(store, stream, &Selection::default()).unwrap()).unwrap()
+}
+
+#[track_caller]
+pub fn assert_minutes(store: &Store, minutes: Range<i64>) {
+    for stream in STREAMS {
+        assert_eq!(read(store, stream).columns(), readings(stream, minutes.clone(), 0).columns(), "{stream}");
+    }
+    assert_eq!(store.verify(&()).unwrap().problems, []);
+}
+
+/// The offsets that the partitions of some commits give.
+fn scanned(store: &Store, stream: &str, commits: std::ops::RangeInclusive<u64>) -> Vec<i64> {
+    let stream = [store.stream(stream).unwrap()];
+    let partitions = Scan::default().partitions(&stream, commits, &()).unwrap();
+    let batches = partitions.into_iter().flat_map(|partition| partition.read(&stream).unwrap());
+    let offsets = |rows: RecordBatch| rows["offset"].as_primitive::<Int64Type>().values().to_vec();
+    batches.flat_map(|rows| offsets(rows.unwrap())).collect()
+}
+
+impl Desk {
+    fn edge(&self) -> Store {
+        Store::open_as(self.path("edge"), "edge").unwrap()
+    }
+
+    fn open(&self, store: &str) -> Store {
+        Store::open(self.path(store)).unwrap()
+    }
+
+    fn folds(&self, store: &str) -> Vec<String> {
+        let names = self.files(store).into_keys().map(|path| path.to_string_lossy().into_owned());
+        names.filter(|name| name.ends_with(".fold")).collect()
+    }
+}
+
+#[test]
+fn small_commits_become_about_as_small_as_one_and_nothing_is_sent_again() {
+    let desk = Desk::new();
+    commit_minutes(&mut desk.edge(), 0..1025);
+    desk.run("push edge core");
+    let before = desk.run("stats edge");
+    for store in ["edge", "core"] {
+        let compacted = desk.run(&format!("compact {store}"));
+        assert!(
+            20 * compacted["bytes"].as_u64().unwrap() < compacted["bytes_before"].as_u64().unwrap(),
+            "{compacted}"
+        );
+        assert_eq!(desk.folds(store).len(), 1);
+        assert_minutes(&desk.open(store), 0..1025);
+        assert_eq!(desk.run("push edge core")["bytes"], 0);
+    }
+    let figures =
+        |stats: &serde_json::Value| ["items", "bytes_in"].map(|key| stats["streams"][0][key].clone());
+    assert_eq!(figures(&desk.run("stats edge")), figures(&before));
+
+    commit_minutes(&mut desk.edge(), 1025..1026);
+    assert_eq!(desk.run("push edge core")["files"], 2);
+    desk.run("pull core far");
+    assert!(desk.size("far") <= desk.size("core"));
+    assert_minutes(&desk.open("far"), 0..1026);
+    let totals = desk
+        .command(env!("CARGO_BIN_EXE_ripplestream"), "sql far")
+        .arg("SELECT count(*) FROM series")
+        .output();
+    assert!(String::from_utf8_lossy(&totals.unwrap().stdout).contains("3078"));
+}
+
+#[test]
+fn values_under_a_bound_stay_as_they_were_read_and_keep_their_figures() {
+    for bound in ["level=0.5", "level=2%"] {
+        let desk = Desk::new();
+        let mut options = Options::default();
+        (options.error, options.summary) = (Bounds::default().with_text(bound).unwrap(), "1h".parse().ok());
+        for minute in (0..330).step_by(10) {
+            let rows = readings("a", minute..minute + 10, 0);
+            series::write(&mut desk.edge(), "a", &rows.schema(), [Ok(rows)], Mode::Append, &options, &())
+                .unwrap();
+        }
+        let held = || {
+            let (store, stats) = (desk.open("edge"), desk.run("stats edge"));
+            let summary = series::read_summary(&store, "a", &Selection::default()).unwrap();
+            let moved = format!("{:.3}", stats["streams"][0]["totals"]["level"]["moved"].as_f64().unwrap());
+            (
+                read(&store, "a"),
+                summary,
+                series::stretches(&store, "a").unwrap(),
+                stats["worst_error"].clone(),
+                moved,
+            )
+        };
+        let before = held();
+        assert_ne!(before.0.columns(), readings("a", 0..330, 0).columns());
+        desk.run("compact edge");
+        assert_eq!((held(), desk.folds("edge").len()), (before, 1));
+        desk.refuses("export edge --stream a --exact -o out.csv", 1, &["without --keep-exact"]);
+    }
+}
+
+#[test]
+fn readers_followers_and_planned_partitions_go_on_through_a_compaction() {
+    let desk = Desk::new();
+    commit_minutes(&mut desk.edge(), 0..21);
+    let mut follower = Follower::new(desk.path("edge"), "a");
+    assert_eq!(follower.poll().unwrap().unwrap().0, 0..21);
+    for end in [70, 140] {
+        let start = desk.open("edge").stream("a").unwrap().items() as i64;
+        commit_minutes(&mut desk.edge(), start..end);
+        let store = desk.open("edge");
+        let mut rows = series::read(&store, "a", &Selection::default()).unwrap();
+        let given = rows.next().unwrap().unwrap().num_rows() as i64;
+        let planned = Scan::default().partitions(&[store.stream("b").unwrap()], 1..=u64::MAX, &()).unwrap();
+        desk.run("compact edge");
+
+        assert_eq!(concat(rows).unwrap().columns(), readings("a", given..end, 0).columns());
+        assert_minutes(&store, 0..end);
+        let streams = Vec::from_iter(desk.open("edge").streams());
+        let batches = planned.into_iter().flat_map(|partition| partition.read(&streams).unwrap());
+        assert_eq!(batches.map(|rows| rows.unwrap().num_rows() as i64).sum::<i64>(), end);
+        let (offsets, new) = follower.poll().unwrap().unwrap();
+        assert_eq!(offsets, start as u64..end as u64);
+        let new = concat(series::read_stream(new, &Selection::default()).unwrap()).unwrap();
+        assert_eq!(new.columns(), readings("a", start..end, 0).columns());
+    }
+    // As a streaming query asks from its checkpoint.
+    assert_eq!(scanned(&desk.open("edge"), "c", 38..=101), Vec::from_iter(37..101));
+}
+
+#[test]
+fn a_prune_cuts_a_fold_where_it_is_asked_to() {
+    let desk = Desk::new();
+    commit_minutes(&mut desk.edge(), 0..100);
+    std::thread::sleep(Duration::from_millis(2100));
+    let pause = std::time::Instant::now();
+    commit_minutes(&mut desk.edge(), 100..513);
+    desk.run("compact edge");
+    let before = desk.size("edge");
+
+    let mut options = PruneOptions::default();
+    options.older_than = Some(pause.elapsed() + Duration::from_secs(1));
+    options.discard = Unreplicated::All;
+    options.recoder = Some(Arc::new(Engine::default()));
+    assert_eq!(desk.open("edge").prune(&options, &()).unwrap().commits, 100);
+    assert_minutes(&desk.open("edge"), 100..513);
+    assert_eq!(desk.folds("edge").len(), 3);
+    assert_eq!(scanned(&desk.open("edge"), "a", 1..=u64::MAX), Vec::from_iter(100..513));
+    desk.run("push edge core");
+    assert_minutes(&desk.open("core"), 100..513);
+
+    let pruned = desk.run(&format!("prune edge --max-size {}", before - 500));
+    assert!(pruned["bytes"].as_u64().unwrap() <= before - 500, "{pruned}");
+    let first = 100 + pruned["commits"].as_i64().unwrap();
+    assert!((101..513).contains(&first), "{pruned}");
+    assert_minutes(&desk.open("edge"), first..513);
+}
+
+#[test]
+fn a_replica_keeps_a_stream_that_a_fold_from_the_edge_lacks() {
+    let desk = Desk::new();
+    commit_minutes(&mut desk.edge(), 0..40);
+    desk.run("push edge core");
+    commit_minutes(&mut desk.edge(), 40..70);
+    desk.run("prune edge --forget core");
+    desk.run("compact edge");
+    desk.run("remove edge --stream b");
+    let has_b = |store| desk.files(store).values().any(|bytes| bytes.windows(5).any(|it| it == b"b-is-"));
+    assert!(!has_b("edge") && has_b("core"));
+
+    desk.run("push edge core");
+    for _ in 0..2 {
+        let core = desk.open("core");
+        assert_eq!(read(&core, "a").columns(), readings("a", 0..70, 0).columns());
+        assert_eq!(read(&core, "b").columns(), readings("b", 0..40, 0).columns());
+        desk.run("compact core");
+    }
+    desk.run("remove core --stream b");
+    desk.run("compact core");
+    assert!(!has_b("core"));
+    assert_eq!(read(&desk.open("core"), "c").columns(), readings("c", 0..70, 0).columns());
+    desk.run("verify core");
+}
+
+#[test]
+fn a_copy_that_is_far_behind_is_known_by_a_checkpoint_and_a_clone_is_found_out() {
+    let desk = Desk::new();
+    commit_minutes(&mut desk.edge(), 0..300);
+    desk.run("pull edge far");
+    desk.run("pull edge clone");
+    commit_minutes(&mut desk.edge(), 300..301);
+    // An index knows only the last 4,096 commits.
+    let mut edge = desk.edge();
+    for number in 0..4200u32 {
+        let mut transaction = edge.begin().unwrap();
+        transaction.set_memo("count", &number.to_le_bytes());
+        transaction.commit().unwrap();
+    }
+    drop(edge);
+    commit_minutes(&mut Store::open_as(desk.path("clone"), "edge").unwrap(), 9000..9001);
+    desk.run("compact edge");
+    desk.run("pull edge far");
+    assert_minutes(&desk.open("far"), 0..301);
+    let before = desk.files("clone");
+    assert_eq!(desk.try_run("pull edge clone").0, 1);
+    assert_eq!(desk.files("clone"), before);
+}
