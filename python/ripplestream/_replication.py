@@ -190,7 +190,7 @@ class Replication:
         return pruned
 
     def compact(self) -> int:
-        """Gathers small commits into few files, and returns how many the store then has.
+        """Codes small commits again as large blocks, and returns how many files the store then has.
 
         It also purges what has been deleted or replaced. What readers get stays the same.
         """

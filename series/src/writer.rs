@@ -3,7 +3,7 @@
 //! A stream with many rows gets blocks of its own. Streams with few share one, so that a commit of a
 //! row or an hour from each of thousands of sensors pays for one block, not for thousands.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -34,6 +34,9 @@ const MAX_WAITING_BYTES: usize = 40 << 20;
 const SHARED_SUMMARIES: usize = 1024;
 /// Each layout's encoder has a dictionary, so only the latest few are kept.
 const MAX_ENCODERS: usize = 2;
+/// Once a write has recalled earlier blocks for so many layouts, it does so only for tracks with many new rows.
+const RECALLED_LAYOUTS: usize = 8;
+const ROWS_WORTH_RECALLING: usize = 1024;
 
 /// An open stream.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +63,8 @@ pub(super) struct Writer<'t, 'a> {
     waiting_bytes: usize,
     /// The latest last.
     dictionaries: Vec<Dictionary>,
+    /// The layouts whose earlier blocks have been recalled.
+    recalled: HashSet<RecordId>,
 }
 
 /// The bytes that rows take in memory.
@@ -84,6 +89,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             due: Vec::new(),
             waiting_bytes: 0,
             dictionaries: Vec::new(),
+            recalled: HashSet::new(),
         }
     }
 
@@ -367,8 +373,7 @@ impl<'t, 'a> Writer<'t, 'a> {
         let slices: Vec<Slice> = tracks.iter().map(|&index| self.tracks[index].take_slice()).collect();
         for (&index, slice) in tracks.iter().zip(&slices) {
             self.waiting_bytes = self.waiting_bytes.saturating_sub(slice.rows.iter().map(size).sum());
-            if self.options.form == Form::Cheapest
-                && slice.length() >= self.options.streamlets.window
+            if self.is_worth_recalling(dictionary.layout, slice.length())
                 && dictionary.tracks.insert(index)
                 && let Some(stream) = self.transaction.stream(&self.tracks[index].name)
             {
@@ -426,6 +431,16 @@ impl<'t, 'a> Writer<'t, 'a> {
             )?;
         }
         Ok(())
+    }
+
+    /// Whether so many new rows of a track are worth reading its earlier blocks for, to link to them.
+    fn is_worth_recalling(&mut self, layout: RecordId, rows: usize) -> bool {
+        if self.options.form != Form::Cheapest || rows < self.options.streamlets.window {
+            return false;
+        } else if self.recalled.len() < RECALLED_LAYOUTS {
+            self.recalled.insert(layout);
+        }
+        rows >= ROWS_WORTH_RECALLING || self.recalled.contains(&layout)
     }
 
     /// Notes what a block that has just been appended leaves to the next rows of these tracks.

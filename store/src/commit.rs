@@ -21,6 +21,8 @@ pub struct Commit {
     /// The name and kind of each new stream.
     pub(crate) streams: Vec<(String, String)>,
     pub(crate) packs: Vec<(Layer, Pack)>,
+    /// The place of the pack that is squeezed, if one is.
+    pub(crate) squeezed: Option<usize>,
     pub(crate) records: Vec<Arc<Record>>,
     pub(crate) segments: Vec<(StreamId, Segment)>,
     /// Whether the segments are in order of their streams, as they are once the commit is made.

@@ -1,12 +1,14 @@
 //! Reading commits and records when they are wanted. Opening a chain reads neither.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
 
 use crate::error::{catch, if_readable, is_absence};
 use crate::files::index::Index;
+use crate::files::pack::{self, Pack};
 use crate::files::record::RecordFile;
 use crate::files::seal::{self, Sealed};
 use crate::files::{Mark, Name};
@@ -27,6 +29,8 @@ const CORRECTED_BYTES: usize = 16 << 10;
 pub(crate) struct History {
     /// The commits that were used last, and their weight.
     commits: Mutex<(LruCache<u64, Arc<Commit>>, usize)>,
+    /// The squeezed pack that was read last, as it was before.
+    expanded: Mutex<Option<(Name, Arc<Vec<u8>>)>>,
     /// Whether each record that was in doubt can be read.
     tried: Mutex<HashMap<RecordId, bool>>,
     /// The commits that were found damaged. Where no single bit is to blame, the hash of their bytes.
@@ -36,7 +40,7 @@ pub(crate) struct History {
 impl Default for History {
     fn default() -> Self {
         let commits = Mutex::new((LruCache::unbounded(), 0));
-        Self { commits, tried: Mutex::default(), flawed: Mutex::default() }
+        Self { commits, expanded: Mutex::default(), tried: Mutex::default(), flawed: Mutex::default() }
     }
 }
 
@@ -59,6 +63,7 @@ impl History {
 
     pub fn forget_losses(&self) {
         locked(&self.tried).clear();
+        *locked(&self.expanded) = None;
     }
 }
 
@@ -278,19 +283,38 @@ impl Shelf {
         let record = self.record_in_commit(id)?;
         let (pack, position) = record.place.ok_or_else(|| self.missing(Name::Record(id)))?;
         let commit = self.commit(id.commit())?;
-        let (_, name, pack) = commit.named_pack(pack);
-        let pages = pack.pages_around(position, record.length);
-        let absent = || match record.layer {
-            Layer::View => self.gone(name),
-            Layer::Exact => Error::NoExact(self.folder.path(&name.to_string())),
+        let (_, name, described) = commit.named_pack(pack);
+        if commit.squeezed == Some(pack) {
+            let place = position as usize..(position + record.length) as usize;
+            let bytes = self.expanded(name, described)?.get(place).map(Vec::from);
+            return bytes.ok_or_else(|| Error::damaged(self.path(name), "is not valid"));
+        }
+        let pages = described.pages_around(position, record.length);
+        let mut bytes = self.read_pages(name, described, pages.clone())?;
+        bytes.drain(..(position - pages.start) as usize);
+        bytes.truncate(record.length as usize);
+        Ok(bytes)
+    }
+
+    fn expanded(&self, name: Name, pack: &Pack) -> Result<Arc<Vec<u8>>> {
+        if let Some((_, bytes)) = locked(&self.history.expanded).as_ref().filter(|(own, _)| *own == name) {
+            return Ok(bytes.clone());
+        }
+        let bytes = Arc::new(pack::expand(&self.read_pages(name, pack, 0..pack.length)?).unwrap_or_default());
+        *locked(&self.history.expanded) = Some((name, bytes.clone()));
+        Ok(bytes)
+    }
+
+    fn read_pages(&self, name: Name, pack: &Pack, pages: Range<u64>) -> Result<Vec<u8>> {
+        let absent = || match name.pack().map(|pack| pack.layer) {
+            Some(Layer::Exact) => Error::NoExact(self.folder.path(&name.to_string())),
+            _ => self.gone(name),
         };
-        let mut bytes = self.read(name, pages.start, pages.end - pages.start)?.ok_or_else(absent)?;
-        if let Some(page) = pack.bad_pages(pages.clone(), &bytes).next() {
+        let bytes = self.read(name, pages.start, pages.end - pages.start)?.ok_or_else(absent)?;
+        if let Some(page) = pack.bad_pages(pages, &bytes).next() {
             let fault = format!("is damaged or cut short in the page at byte {}", page.start);
             return Err(Error::damaged(self.path(name), fault));
         }
-        bytes.drain(..(position - pages.start) as usize);
-        bytes.truncate(record.length as usize);
         Ok(bytes)
     }
 

@@ -1,6 +1,6 @@
 //! Finding a writer's files by name, whether they are on their own or in a bundle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -27,6 +27,8 @@ pub(crate) struct Shelf {
     pub folds: FoldCache,
     listing: Mutex<Arc<Listing>>,
     tables: Mutex<LruCache<BundleName, Arc<Contents>>>,
+    /// Those of the commits and packs that were there when the files were last added up.
+    sizes: Mutex<HashMap<Name, u64>>,
     /// The rest of the bundle that a file was last fetched from, and where that starts.
     ahead: Mutex<Option<(BundleName, u64, Vec<u8>)>>,
 }
@@ -47,8 +49,8 @@ impl Shelf {
             listing = list(&*folder, 0)?;
         }
         let (listing, tables) = (Mutex::new(Arc::new(listing)), Mutex::new(LruCache::new(CACHED_TABLES)));
-        let (history, folds, ahead) = Default::default();
-        Ok(Arc::new(Self { folder, history, folds, listing, tables, ahead }))
+        let (history, folds, sizes, ahead) = Default::default();
+        Ok(Arc::new(Self { folder, history, folds, listing, tables, sizes, ahead }))
     }
 
     pub fn listing(&self) -> Arc<Listing> {
@@ -273,7 +275,17 @@ impl Shelf {
 
     /// The size of the folder's files.
     pub fn bytes(&self) -> Result<u64> {
-        self.listing().names.iter().map(|name| Ok(self.folder.length(&name.to_string())?.unwrap_or(0))).sum()
+        let (listing, mut sizes, mut sum) = (self.listing(), locked(&self.sizes), 0);
+        let known = std::mem::take(&mut *sizes);
+        for name in &listing.names {
+            let size =
+                known.get(name).map_or_else(|| self.folder.length(&name.to_string()), |it| Ok(Some(*it)))?;
+            if let (Name::Commit(_) | Name::Pack(..), Some(size)) = (name, size) {
+                sizes.insert(*name, size);
+            }
+            sum += size.unwrap_or(0);
+        }
+        Ok(sum)
     }
 
     fn fetch_member(&self, bundle: BundleName, name: Name) -> Result<Option<Vec<u8>>> {

@@ -214,6 +214,7 @@ impl<'a> Transaction<'a> {
             return Ok(Committed::default());
         }
         self.draft().recap = self.recap()?;
+        self.squeeze()?;
         [Layer::View, Layer::Exact].into_iter().try_for_each(|layer| self.close_pack(layer))?;
         self.draft().dropped_packs = self.unneeded_packs()?;
         self.draft().unix_seconds = UNIX_EPOCH.elapsed().map_or(0, |age| age.as_secs());
@@ -299,6 +300,23 @@ impl<'a> Transaction<'a> {
         self.change().draft.as_mut().expect("a transaction has a draft").files.push(Arc::new(file));
         self.draft().packs.push((layer, Pack::default()));
         Ok((self.changes().packs.len() - 1, hasher))
+    }
+
+    /// Squeezes the last pack of the view, if that pays. Its records cannot be read back afterwards.
+    fn squeeze(&mut self) -> Result<()> {
+        let Some((place, hasher)) = &self.open_packs[Layer::View as usize] else { return Ok(()) };
+        let (place, length) = (*place, hasher.length());
+        if !pack::is_worth_squeezing(self.changes().records_in(place).count() as u64, length) {
+            return Ok(());
+        }
+        let Some(bytes) = pack::squeeze(&self.file(place).read(0, length)?) else { return Ok(()) };
+        let (file, mut hasher) = (self.chain.directory.stage(), PackHasher::default());
+        file.append(&bytes)?;
+        hasher.update(&bytes);
+        self.change().draft.as_mut().expect("a transaction has a draft").files[place] = Arc::new(file);
+        self.open_packs[Layer::View as usize] = Some((place, hasher));
+        self.draft().squeezed = Some(place);
+        Ok(())
     }
 
     fn close_pack(&mut self, layer: Layer) -> Result<()> {

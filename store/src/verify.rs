@@ -256,7 +256,8 @@ impl Check<'_> {
                 let touches = |start: u64| {
                     bad.iter().any(|page| page.start < start + record.length && start < page.end)
                 };
-                record.place.is_some_and(|(pack, start)| pack == id.index && touches(start))
+                let is_all = commit.squeezed == Some(id.index) && !bad.is_empty();
+                record.place.is_some_and(|(pack, start)| pack == id.index && (is_all || touches(start)))
             };
             let hit =
                 (0..commit.records.len()).filter(is_hit).filter_map(|index| RecordId::new(id.commit, index));

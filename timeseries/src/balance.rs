@@ -24,6 +24,8 @@ pub struct Balance {
     /// Upward and downward, how far the next excesses may add up before a range of the earlier rows is at its limit.
     pub(crate) room: [f64; 2],
     trend: Trend,
+    /// The word that its last value reads as, if that is known.
+    pub(crate) last: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,9 +47,9 @@ pub(crate) struct Rise {
 
 impl Balance {
     /// That of a column without rows.
-    pub const NEW: Self = Self { room: [f64::INFINITY; 2], trend: Trend::Empty };
+    pub const NEW: Self = Self { room: [f64::INFINITY; 2], trend: Trend::Empty, last: None };
     /// That of a column whose earlier rows are not known. It is always safe, and allows least.
-    pub const UNKNOWN: Self = Self { room: [0.0; 2], trend: Trend::Unknown };
+    pub const UNKNOWN: Self = Self { room: [0.0; 2], trend: Trend::Unknown, last: None };
     /// For values that are picked out of a column, and so need no order.
     pub(crate) const UNORDERED: Self = Self { trend: Trend::Fallen, ..Self::NEW };
 
@@ -101,6 +103,7 @@ impl Balance {
         }
         if let Some(&last) = read.iter().rfind(|&&word| rule.is_measurement(word)) {
             self.trend = if rise.is_some() { Trend::Rising(last) } else { Trend::Fallen };
+            self.last = Some(last);
         }
     }
 

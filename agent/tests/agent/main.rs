@@ -31,3 +31,4 @@ mod redelivery;
 mod refusals;
 mod relay;
 mod support;
+mod unit;

@@ -254,3 +254,25 @@ fn compaction_links_a_day_of_messages_to_the_days_before() {
     let relayed = take(&mut *application, 2064).into_iter().map(|it| String::from_utf8(it.payload).unwrap());
     assert!(relayed.eq((0..2064).map(|number| reading(number).replace(' ', ""))));
 }
+
+#[test]
+fn many_sets_of_fields_take_far_fewer_bytes_than_their_messages() {
+    let desk = Desk::new();
+    let round = |second: u64| {
+        let message = move |device: u64| {
+            (
+                format!("devices/{device}"),
+                format!(r#"{{"time": {}, "level_{device}": {}}}"#, 1_767_225_600 + second, device * second),
+            )
+        };
+        desk.submit((0..200).map(message));
+        desk.run("stats core")["bytes_stored"].as_u64().unwrap()
+    };
+    let sizes = [1, 2, 3].map(round);
+    assert!(sizes[2] - sizes[1] < 200 * 12, "{sizes:?}");
+    desk.run("remove edge --stream devices/8 --writer gate");
+    for store in ["edge", "core"] {
+        assert_eq!(desk.column(store, "devices/7", "level_7"), [7, 14, 21]);
+        desk.run(&format!("verify {store}"));
+    }
+}

@@ -75,7 +75,7 @@ impl Carved {
         };
         let starts: Vec<usize> = (0..bundle.len()).filter(is_start).chain([bundle.len()]).collect();
         for piece in starts.windows(2).map(|pair| &bundle[pair[0]..pair[1]]) {
-            if piece.starts_with(&pack::HEADER) {
+            if piece.starts_with(pack::MAGIC) {
                 self.packs.insert(Pack::of(piece).hash(), piece.into());
             } else if let Some(number) = commit::number_of(piece) {
                 self.sealed.insert(Name::Commit(number), piece.into());

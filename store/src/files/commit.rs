@@ -38,6 +38,7 @@ struct Additions {
     retired_streams: Vec<usize>,
     recap: Option<RecapEntry>,
     kept_inputs: Vec<(i64, usize)>,
+    squeezed: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,6 +130,7 @@ impl Commit {
                 retired_streams: to_numbers(&self.retired_streams),
                 recap: self.recap.as_ref().map(RecapEntry::from),
                 kept_inputs: to_steps(&self.kept_inputs),
+                squeezed: self.squeezed,
             }),
         };
         let (bytes, digest) = body.seal(path)?;
@@ -139,8 +141,10 @@ impl Commit {
 
     pub(crate) fn decode(path: &Path, number: u64, bytes: &[u8]) -> Result<Self> {
         let (body, digest) = Body::unseal(path, bytes)?;
-        let records =
-            (body.number == number).then(|| place_records(number, body.records, &body.packs)).flatten();
+        let squeezed = body.additions.as_ref().and_then(|additions| additions.squeezed);
+        let records = (body.number == number)
+            .then(|| place_records(number, body.records, &body.packs, squeezed))
+            .flatten();
         let is_format_1 = body.additions.is_none();
         let additions = body.additions.unwrap_or_default();
         let mut commit = Self {
@@ -152,6 +156,7 @@ impl Commit {
             unix_seconds: body.unix_seconds,
             streams: body.streams,
             packs: body.packs,
+            squeezed,
             records: records.ok_or_else(|| Error::damaged(path, "is not a valid commit"))?,
             segments: from_entries(&body.segments),
             is_sorted: false,
@@ -186,6 +191,7 @@ fn place_records(
     commit: u64,
     entries: Vec<RecordEntry>,
     packs: &[(Layer, Pack)],
+    squeezed: Option<usize>,
 ) -> Option<Vec<Arc<Record>>> {
     let mut ends = vec![pack::HEADER.len() as u64; packs.len()];
     let record = |(index, RecordEntry { pack, role, length, need_steps, note })| {
@@ -199,9 +205,13 @@ fn place_records(
         Some(Arc::new(Record { layer: packs[pack].0, role, length, needs, note, place }))
     };
     let records = entries.into_iter().enumerate().map(record).collect::<Option<_>>()?;
-    packs
-        .iter()
-        .zip(ends)
-        .all(|((_, pack), end)| pack.is_consistent() && pack.length == end)
-        .then_some(records)
+    let is_filled = |(place, (_, pack)): (usize, &(Layer, Pack))| {
+        let fits = if squeezed == Some(place) {
+            ends[place] <= pack::MOST_SQUEEZED
+        } else {
+            ends[place] == pack.length
+        };
+        fits && pack.is_consistent()
+    };
+    packs.iter().enumerate().all(is_filled).then_some(records)
 }

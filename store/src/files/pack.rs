@@ -6,8 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{digest, flip, name_hash};
 
-/// Packs are as they were in format 1.
+pub(crate) const MAGIC: &[u8; 4] = b"RPLP";
 pub(crate) const HEADER: [u8; 5] = *b"RPLP\x01";
+/// That of a *squeezed* pack, in which the records are one zstd frame.
+const SQUEEZED_HEADER: [u8; 5] = *b"RPLP\x02";
+/// The most bytes that such a pack stands for.
+pub(crate) const MOST_SQUEEZED: u64 = 512 << 10;
 const PAGE: u64 = 64 << 10;
 /// A pack of this many bytes is never put in a bundle.
 pub(crate) const LARGE: u64 = 1 << 20;
@@ -72,6 +76,25 @@ impl Pack {
         }
         bytes
     }
+}
+
+/// Whether a pack has so many and such small records that they are likely to be much alike, as those of many kinds
+/// of device are. Each would otherwise spell out what they have in common.
+pub(crate) fn is_worth_squeezing(records: u64, length: u64) -> bool {
+    records >= 16 && length <= (256 * records).min(MOST_SQUEEZED)
+}
+
+/// A pack's bytes in squeezed form, if that saves a quarter of them.
+pub(crate) fn squeeze(plain: &[u8]) -> Option<Vec<u8>> {
+    let frame = zstd::bulk::compress(plain.strip_prefix(&HEADER)?, 9).ok()?;
+    Some([&SQUEEZED_HEADER[..], &frame].concat()).filter(|bytes| 4 * bytes.len() <= 3 * plain.len())
+}
+
+/// The bytes that a squeezed pack stands for.
+pub(crate) fn expand(squeezed: &[u8]) -> Option<Vec<u8>> {
+    let frame = squeezed.strip_prefix(&SQUEEZED_HEADER)?;
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size <= MOST_SQUEEZED)?;
+    Some([&HEADER[..], &zstd::bulk::decompress(frame, size as usize).ok()?].concat())
 }
 
 /// Makes a [`Pack`] of bytes that come a few at a time.

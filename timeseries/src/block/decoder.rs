@@ -7,6 +7,7 @@ use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use rayon::prelude::*;
 
 use super::format::{Block, Column, Run, parent_of};
+use super::grain;
 use super::layout::{Layout, MAX_ROWS};
 use super::opening::{Parent, open};
 use super::rows::BlockRows;
@@ -121,7 +122,8 @@ impl Decoder {
             let holed = (!lost.is_empty()).then(|| kept.frame_without(is_lost));
             holed.as_ref().unwrap_or(&kept.frame).array(&described.column_type, words)
         };
-        let columns = layout.columns.par_iter().enumerate().map(array).collect::<Result<_>>()?;
+        let columns = layout.columns.par_iter().with_min_len(grain(block.parts.iter().sum()));
+        let columns = columns.enumerate().map(array).collect::<Result<_>>()?;
         Ok(BlockRows::new(RecordBatch::try_new(layout.schema(), columns)?, block))
     }
 

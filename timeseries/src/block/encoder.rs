@@ -15,7 +15,7 @@ use super::links::Linker;
 use super::plan::{Linkage, Source, Sources};
 use super::relations::{self, Relation};
 use super::stored::{Stored, StoredColumn, streamlets};
-use super::{Decoder, Layout, MAX_NEEDS, Slice, outline};
+use super::{Decoder, Layout, MAX_NEEDS, Slice, grain, outline};
 use crate::coding::Integers;
 use crate::column_type::ColumnType;
 use crate::{Balance, Change, Error, Result, Streamlets};
@@ -109,7 +109,8 @@ impl Encoder {
     pub fn remember(&mut self, record: u64, decoder: &Decoder) -> Result<()> {
         if let Some(serial) = self.add_source(record, decoder.block(record)?, true) {
             let source = &self.sources[&serial];
-            self.linkers.par_iter_mut().flatten().for_each(|linker| linker.remember(serial, source));
+            let linkers = self.linkers.par_iter_mut().with_min_len(grain(source.block.parts.iter().sum()));
+            linkers.flatten_iter().for_each(|linker| linker.remember(serial, source));
         }
         Ok(())
     }
@@ -117,18 +118,20 @@ impl Encoder {
     /// Makes one block of these slices, which have at most [`Layout::block_rows`] rows together.
     pub fn encode(&mut self, slices: &[Slice]) -> Result<Encoded> {
         let parts: Vec<usize> = slices.iter().map(Slice::length).collect();
-        let layout = self.layout.clone();
+        let (layout, grain) = (self.layout.clone(), grain(parts.iter().sum()));
         let drafts = (0..layout.columns.len())
             .into_par_iter()
+            .with_min_len(grain)
             .map(|column| ColumnDraft::new(&layout, column, slices, &parts));
         let drafts = drafts.collect::<Result<Vec<_>>>()?;
         let repeats = repeats(&layout, &drafts);
 
-        let plans =
-            self.linkers.par_iter_mut().zip(&drafts).zip(&repeats).map(|((linker, draft), repeat)| {
+        let plans = self.linkers.par_iter_mut().zip(&drafts).zip(&repeats).with_min_len(grain).map(
+            |((linker, draft), repeat)| {
                 let linker = linker.as_mut().filter(|_| repeat.is_none())?;
                 Some(linker.plan(self.serial, &draft.cells.words, &draft.lengths, &draft.rule, &self.sources))
-            });
+            },
+        );
         let plans: Vec<Option<Linkage>> = plans.collect();
         let chosen = self.choose_sources(&plans);
 
@@ -291,7 +294,8 @@ impl Encoder {
         let mut done: Vec<Option<Coded>> = drafts.iter().map(|_| None).collect();
         for number in 0..3 {
             let columns = Vec::from_iter((0..drafts.len()).filter(|&column| wave(column) == number));
-            let coded = columns.par_iter().map(|&column| code(column, &done)).collect::<Result<Vec<_>>>()?;
+            let coded = columns.par_iter().with_min_len(grain(rows.iter().sum()));
+            let coded = coded.map(|&column| code(column, &done)).collect::<Result<Vec<_>>>()?;
             columns.into_iter().zip(coded).for_each(|(column, coded)| done[column] = Some(coded));
         }
         Ok(done.into_iter().flatten().collect())

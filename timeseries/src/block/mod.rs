@@ -43,6 +43,11 @@ pub const SMALL_PART: usize = 4096;
 /// The most earlier blocks that reading one block takes.
 pub const MAX_NEEDS: usize = 32;
 
+/// The fewest columns of so many rows that a thread takes. A small block is done before another thread could wake.
+fn grain(rows: usize) -> usize {
+    (SMALL_PART / rows.max(1)).max(1)
+}
+
 /// One stream's rows for a block.
 #[derive(Clone, Debug)]
 pub struct Slice {

@@ -40,6 +40,7 @@ pub(super) fn open(
     due.dedup();
     let (alone, others): (Vec<usize>, Vec<usize>) =
         due.into_iter().partition(|&column| needs(column).is_empty());
+    let grain = super::grain(block.parts.iter().sum());
     for wave in [alone, others] {
         let opened = |&column: &usize| match block.columns.get(column) {
             Some(StoredColumn::Coded(coded)) => {
@@ -47,7 +48,9 @@ pub(super) fn open(
             }
             _ => None,
         };
-        for (column, opened) in wave.par_iter().filter_map(opened).collect::<Result<Vec<_>>>()? {
+        for (column, opened) in
+            wave.par_iter().with_min_len(grain).filter_map(opened).collect::<Result<Vec<_>>>()?
+        {
             block.columns[column] = opened;
         }
     }

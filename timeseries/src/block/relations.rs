@@ -106,7 +106,8 @@ pub(super) fn find(
     let profile = |draft: &Option<&ColumnDraft>| {
         draft.map(|it| Profile::new(it, &stretches)).filter(|it| it.changes > 1)
     };
-    let profiles: Vec<Option<Profile>> = drafts.par_iter().map(profile).collect();
+    let grain = super::grain(Part::total(&parts));
+    let profiles: Vec<Option<Profile>> = drafts.par_iter().with_min_len(grain).map(profile).collect();
 
     // The best relation of a column, and its gain, among those that are not `barred`.
     let best = |column: usize, barred: &[Option<Relation>]| {
@@ -125,8 +126,10 @@ pub(super) fn find(
             .unwrap_or((gain, Relation::Sum(terms)));
         (best.0 > LEAST_GAIN.max(LEAST_SHARE * own.bits)).then_some(best)
     };
-    let found =
-        (0..drafts.len()).into_par_iter().filter_map(|column| Some((column, best(column, &relations)?)));
+    let found = (0..drafts.len())
+        .into_par_iter()
+        .with_min_len(grain)
+        .filter_map(|column| Some((column, best(column, &relations)?)));
     let mut found: Vec<(usize, (f64, Relation))> = found.collect();
     found.sort_by(|a, b| b.1.0.total_cmp(&a.1.0));
 

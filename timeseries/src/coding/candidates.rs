@@ -13,14 +13,25 @@ const SHORT_PART: usize = 256;
 const COMMON_STARTS: [f64; 2] = [1.0 / (1 << 10) as f64, 1.0 / (1 << 30) as f64];
 
 /// The coarsest lattice that meets the rule, then finer ones, which leave a choice of levels.
-pub(super) fn candidates(Job { words, parts, rule, effort, .. }: Job) -> Vec<Lattice> {
-    let divisions = divisions(effort);
+pub(super) fn candidates(job @ Job { words, parts, rule, effort, .. }: Job) -> Vec<Lattice> {
+    // With two levels to choose from, a value can keep the last one, or pay back its stream's total.
+    let divisions = if job.is_trickle() { &[2.0] } else { divisions(effort) };
     let lossy = match (rule.bound, rule.spent) {
         (bound, Bound::Relative(share)) if bound.is_exact() => {
             Vec::from_iter(former_ladder(words, rule, share))
         }
         (bound, _) if bound.is_exact() => Vec::new(),
-        (Bound::Absolute(error), _) => grids(&sample(words), rule, error, divisions),
+        (Bound::Absolute(error), _) if job.is_trickle() => common_grid(&sample(words), rule, error),
+        (Bound::Absolute(error), _) => {
+            let words = sample(words);
+            grids(
+                &words,
+                rule,
+                error,
+                resolution(&words, rule.domain, fine_digits(error).clamp(6, 15)),
+                divisions,
+            )
+        }
         (Bound::Relative(share), _) => {
             let (least, most) = magnitudes(words, rule);
             // The margin is for the values of later blocks.
@@ -73,13 +84,27 @@ pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
     Lattice::Words { origin: first.rem_euclid(step), step }
 }
 
-/// `words` is a sample.
-fn grids(words: &[i64], rule: &Rule, error: f64, divisions: &[f64]) -> Vec<Lattice> {
-    // Digits that give the error three significant figures.
-    let fine_digits = (2.0 - error.log10().floor()) as i16;
-    let is_float = rule.domain.is_float();
-    // Readings in whole units of some resolution fit one more to a level than the bound suggests.
-    let resolution = resolution(words, rule.domain, fine_digits.clamp(6, 15));
+/// The digits that give an error three significant figures.
+fn fine_digits(error: f64) -> i16 {
+    (2.0 - error.log10().floor()) as i16
+}
+
+/// A grid that depends on the bound alone, unless the values have too few digits for that to gain anything.
+fn common_grid(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
+    let is_coarse =
+        resolution(words, rule.domain, 15).is_some_and(|(digits, _)| error * power_of_ten(digits) < 1.0);
+    if is_coarse { Vec::new() } else { grids(words, rule, error, None, &[2.0]) }
+}
+
+/// `words` is a sample. Readings in whole units of some `resolution` fit one more to a level than the bound suggests.
+fn grids(
+    words: &[i64],
+    rule: &Rule,
+    error: f64,
+    resolution: Option<(i16, i64)>,
+    divisions: &[f64],
+) -> Vec<Lattice> {
+    let (fine_digits, is_float) = (fine_digits(error), rule.domain.is_float());
     let mut spans = Vec::new();
     if let Some((digits, unit)) = resolution {
         let units = error * power_of_ten(digits) / unit as f64;

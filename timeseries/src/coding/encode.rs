@@ -14,7 +14,8 @@ use crate::rule::Rule;
 /// Codes the values so that decoding them takes nothing else, but for the job's guide.
 pub(crate) fn encode(job: Job) -> (Sequence, Decoded) {
     let first = job.words.first().copied().unwrap_or(0);
-    if job.words.iter().all(|&word| word == first) {
+    let has_moved = job.is_trickle() && job.balances.iter().any(|it| it.last != Some(first));
+    if job.words.iter().all(|&word| word == first) && (job.words.is_empty() || !has_moved) {
         return (Sequence::new(Method::Constant(first)), Decoded::new(job.words.into(), Lattice::RAW));
     }
     let lattices = candidates(job);
@@ -30,7 +31,7 @@ pub(crate) fn encode(job: Job) -> (Sequence, Decoded) {
     // A bound that is tiny beside the values gains nothing, and nor does a lattice that misses many of them.
     let is_lossy = !job.rule.bound.is_exact();
     let is_large = coded.0.size() > 2 * job.words.len() + 32 && (is_lossy || job.rule.domain.is_float());
-    if is_large || (is_lossy && 3 * coded.0.size_of_patches() > coded.0.size()) {
+    if is_large || (is_lossy && !job.is_trickle() && 3 * coded.0.size_of_patches() > coded.0.size()) {
         let fallback = if is_lossy { exact(job.words, job.rule.domain) } else { Lattice::RAW };
         let job = Job { rule: &Rule::exact(job.rule.domain), balances: &[], ..job };
         let lossless = choose(job, &[fallback]).apply(job);

@@ -7,6 +7,9 @@ use ripplestream_settings::Effort;
 use crate::balance::Balance;
 use crate::rule::{Domain, Rule};
 
+/// The values in the average part of a trickle are fewer than this.
+const TRICKLE: usize = 16;
+
 /// A run of values, and what a reader may get in their place.
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
@@ -29,6 +32,12 @@ impl<'a> Job<'a> {
     pub(super) fn is_thorough(self) -> bool {
         let is_pointwise = !self.rule.keeps_totals && !self.rule.bound.is_exact();
         self.effort == Effort::High || (self.effort == Effort::Normal && is_pointwise)
+    }
+
+    /// Whether it adds a few values to each of some streams, as an agent's commit does. What counts then is the size
+    /// once compaction has put each stream's values together: all such jobs take one lattice, and change level seldom.
+    pub(super) fn is_trickle(self) -> bool {
+        self.words.len() < TRICKLE * self.parts.len() && self.balances.iter().any(|it| it.last.is_some())
     }
 
     pub(super) fn balanced_parts(self) -> impl Iterator<Item = (Range<usize>, Balance)> {

@@ -26,6 +26,7 @@ impl Placed {
         let breadth = lattice.breadth(job.rule);
         let mut path = match breadth {
             ..=1 => levels.rounded(job.words, job.rule),
+            _ if job.is_trickle() => steady(job, &levels),
             _ => trellis::search(job, &levels, guide.as_deref(), breadth),
         };
         for (part, balance) in job.balanced_parts() {
@@ -95,6 +96,21 @@ impl Placed {
         };
         (Sequence::new(method), Decoded { balances: self.balances, ..Decoded::new(self.words, self.lattice) })
     }
+}
+
+/// Each value keeps the level of its stream's last one for as long as it may, and then takes the nearest.
+fn steady(job: Job, levels: &Levels) -> Vec<i64> {
+    let mut path = levels.rounded(job.words, job.rule);
+    for (part, balance) in job.balanced_parts() {
+        let mut last = balance.last.map(|word| levels.nearest(&[word])[0]);
+        for (level, &word) in path[part.clone()].iter_mut().zip(&job.words[part]) {
+            if job.rule.is_measurement(word) {
+                *level = last.filter(|last| job.rule.allows(word, levels.word(*last))).unwrap_or(*level);
+                last = Some(*level);
+            }
+        }
+    }
+    path
 }
 
 /// Keeps the levels of a part that must not fall in order, and within its floor and its ceiling.

@@ -10,6 +10,8 @@ use std::time::Duration;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampSecondArray};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use ripplestream::series::{self, Bounds, Options, Scan, Selection};
 use ripplestream::{Engine, Follower, Mode, PruneOptions, Store, Unreplicated};
 
@@ -253,4 +255,29 @@ fn a_copy_that_is_far_behind_is_known_by_a_checkpoint_and_a_clone_is_found_out()
     let before = desk.files("clone");
     assert_eq!(desk.try_run("pull edge clone").0, 1);
     assert_eq!(desk.files("clone"), before);
+}
+
+#[test]
+fn a_trickle_under_a_bound_compacts_to_little_more_than_one_write_of_it() {
+    let desk = Desk::new();
+    let mut options = Options::default();
+    options.error = Bounds::default().with_text("0.5").unwrap();
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let walk = (0..2052).scan(2000, |level, _| {
+        *level += random.random_range(-30..=30);
+        Some(f64::from(*level) / 100.0)
+    });
+    let rows =
+        RecordBatch::try_from_iter([("level", Arc::new(Float64Array::from_iter_values(walk)) as ArrayRef)])
+            .unwrap();
+    let write = |store: &mut Store, rows: RecordBatch| {
+        series::write(store, "a", &rows.schema(), [Ok(rows)], Mode::Append, &options, &()).unwrap();
+    };
+    let mut edge = desk.edge();
+    (0..513).for_each(|commit| write(&mut edge, rows.slice(4 * commit, 4)));
+    ripplestream::compact(&mut edge, &()).unwrap();
+    write(&mut Store::open_as(desk.path("once"), "edge").unwrap(), rows);
+    let [folded, once] =
+        ["edge", "once"].map(|it| desk.run(&format!("stats {it}"))["streams"][0]["bytes_stored"].as_f64());
+    assert!(folded.unwrap() < 2.0 * once.unwrap(), "{folded:?} against {once:?}");
 }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use ripplestream::series::{self, Bounds, Selection};
 use ripplestream::{ExportOptions, IngestOptions, Store};
+use ripplestream_benches::command;
 use ripplestream_brokers::Protocol;
 use serde_json::{Value, json};
 
@@ -37,6 +38,7 @@ fn measure(sensors: usize, commits: u64, bound: &str) -> Result<Value> {
     let originals = in_one_commit(&path("sent"), bound)?;
     let ours = read_ms(&path("edge"), "sensors/7", commits)?;
     let theirs = read_ms(&path("stored.store"), "7", commits)?;
+    let exporting = export_ms(&path("edge"), "sensors/7")? / export_ms(&path("stored.store"), "7")?;
     Ok(json!({
         "sensors": sensors,
         "commits": commits,
@@ -48,6 +50,7 @@ fn measure(sensors: usize, commits: u64, bound: &str) -> Result<Value> {
         "times the originals in one commit": compacted.bytes as f64 / originals as f64,
         "reading a stream, ms": ours,
         "times that of one commit": ours / theirs,
+        "the same for the command's export": exporting,
     }))
 }
 
@@ -83,6 +86,15 @@ fn read_ms(store: &Path, stream: &str, rows: u64) -> Result<f64> {
         let batches = series::read(&Store::open(store)?, stream, &Selection::default())?;
         let read = batches.map(|rows| Ok(rows?.num_rows() as u64)).sum::<Result<u64>>()?;
         ensure!(read == rows, "{stream} has {read} rows");
+        Ok(())
+    })
+}
+
+/// A whole process, which exports a stream as CSV.
+fn export_ms(store: &Path, stream: &str) -> Result<f64> {
+    median_ms(11, || {
+        let output = command()?.arg("export").arg(store).args(["--stream", stream, "-o", "-"]).output()?;
+        ensure!(output.status.success(), "the export failed");
         Ok(())
     })
 }

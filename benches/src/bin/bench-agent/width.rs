@@ -11,7 +11,7 @@ use ripplestream::agent::{Agent, Config};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// The commits that are measured, after one that makes the streams.
+/// The commits that are measured, after one that makes the streams and one that has spares of their columns.
 const COMMITS: usize = 20;
 
 /// An embedded agent, and devices with two integer fields.
@@ -75,6 +75,7 @@ pub fn field_sets() -> Result<Vec<Value>> {
         for field_sets in [1, devices] {
             let mut site = Site::new(devices, field_sets)?;
             let first = site.commit(messages, 0)?;
+            site.commit(messages, 0)?;
             let before = (site.stored_bytes()?, site.message_bytes);
             let mut times = (0..COMMITS).map(|_| site.commit(messages, 0)).collect::<Result<Vec<_>>>()?;
             times.sort_by(f64::total_cmp);
