@@ -308,7 +308,7 @@ fn refusals_name_their_cause_and_no_secret(site: &Site) {
         said.contains("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") && site.line.requests() == requests,
         "{said}"
     );
-    site.desk.refuses("ingest s3://core/x boiler.csv", 2, &["only pushed to and pulled from"]);
+    site.desk.refuses("ingest s3://core/x boiler.csv", 2, &["a store is a folder"]);
     let (status, json) = site.try_as("admin", "pull s3://core/nothing-here nowhere");
     assert!(status == 1 && json["error"].as_str().unwrap().contains("no store"), "{json}");
 }

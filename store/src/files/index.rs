@@ -100,15 +100,16 @@ fn span(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
 }
 
 impl Timeline {
-    /// Each stretch has at least a 512th of the commits before it, and neighbours merge as that grows.
+    /// A new stretch has 16 commits. Neighbours merge as they age, until each has about a 512th of all commits.
     fn add(&mut self, commit: u64, seconds: (i64, i64)) {
-        let stride = (commit / 512).next_power_of_two().max(16);
-        let is_new = self.0.last().is_none_or(|(first, _)| first / stride != commit / stride);
+        const FINEST: u64 = 16;
+        let is_new = self.0.last().is_none_or(|(first, _)| first / FINEST != commit / FINEST);
         match self.0.last_mut().filter(|_| !is_new) {
             Some((_, last)) => *last = span(*last, seconds),
             None => {
                 self.0.push((commit, seconds));
                 self.0.dedup_by(|later, earlier| {
+                    let stride = ((commit - later.0) / 8).min(commit / 512).next_power_of_two().max(FINEST);
                     let is_merged = later.0 / stride == earlier.0 / stride;
                     earlier.1 = if is_merged { span(earlier.1, later.1) } else { earlier.1 };
                     is_merged
