@@ -80,7 +80,7 @@ impl Track {
 
     /// Takes up to a block's worth of the waiting rows.
     pub fn take_slice(&mut self) -> Slice {
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(self.waiting.len());
         let mut room = self.block_rows;
         while room > 0
             && let Some(batch) = self.waiting.pop_front()
@@ -89,7 +89,7 @@ impl Track {
             if taken < batch.num_rows() {
                 self.waiting.push_front(batch.slice(taken, batch.num_rows() - taken));
             }
-            rows.push(batch.slice(0, taken));
+            rows.push(if taken < batch.num_rows() { batch.slice(0, taken) } else { batch });
             room -= taken;
         }
         self.waiting_rows -= self.block_rows - room;

@@ -343,7 +343,8 @@ impl<'t, 'a> Writer<'t, 'a> {
             .unwrap_or(schema);
         let has_layout = pinned == Some(record);
         self.due.extend((!has_layout).then_some(self.tracks.len()));
-        let (name, waiting) = (name.into(), VecDeque::new());
+        // Most tracks of a wide commit get one batch and one segment.
+        let (name, waiting) = (name.into(), VecDeque::with_capacity(1));
         self.tracks.push(Track {
             name,
             stream,
@@ -360,7 +361,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             sentinels,
             balances,
             old_columns: stored.map_or(0, |(_, layout)| layout.schema().fields().len()),
-            written: Vec::new(),
+            written: Vec::with_capacity(1),
             replaced: None,
         });
         Ok(Target(self.tracks.len() - 1))

@@ -218,7 +218,9 @@ fn describe(data_type: &DataType) -> String {
 /// Gives rows a schema that [`unify`] made from theirs. It fails if any value would change.
 pub fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     if rows.schema_ref() == schema {
-        return Ok(rows.clone());
+        // Thousands of batches then share one schema, where each had a copy.
+        let count = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+        return Ok(RecordBatch::try_new_with_options(schema.clone(), rows.columns().into(), &count)?);
     }
     let mut columns: Vec<Option<ArrayRef>> = vec![None; schema.fields().len()];
     for (array, place) in rows.columns().iter().zip(places(schema, rows.schema_ref())) {

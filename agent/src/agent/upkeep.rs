@@ -15,9 +15,9 @@ use super::Shared;
 use super::commit::MAX_STREAMS;
 use super::shared::Until;
 
-/// How many commits may pile up as files of their own, and about how many segments those may have.
+/// How many commits may pile up as files of their own, and about how many rows those may have.
 const COMPACT_EVERY: RangeInclusive<u64> = 16..=256;
-const PILED_SEGMENTS: u64 = 1 << 19;
+const PILED_ROWS: u64 = 1 << 19;
 /// How many of its last files a series with times knows by their digests. It knows any older rows by comparing them.
 const KEPT_INPUTS: usize = 256;
 /// How many times the age is checked within `keep`, and the longest between two checks.
@@ -46,8 +46,9 @@ pub(super) fn commits(store: &Store, writer: &str) -> u64 {
 pub(super) fn compaction_period(store: &Store, writer: &str) -> u64 {
     let chain = store.chains().find(|chain| chain.writer() == writer);
     let last = chain.and_then(|chain| chain.commits_after(chain.commits().saturating_sub(1)).next()?.ok());
-    let width = last.map_or(0, |commit| commit.segments().len() as u64);
-    (PILED_SEGMENTS / width.max(1)).clamp(*COMPACT_EVERY.start(), *COMPACT_EVERY.end())
+    // A segment that is large already gives no more cause to hurry.
+    let rows = last.iter().flat_map(|commit| commit.segments()).map(|(_, segment)| segment.items.min(1024));
+    (PILED_ROWS / rows.sum::<u64>().max(1)).clamp(*COMPACT_EVERY.start(), *COMPACT_EVERY.end())
 }
 
 /// The last quarter of the `period` is not coded again, since a consumer or a core may be about to read it.

@@ -80,6 +80,8 @@ impl Gathered {
         for (record, segments) in wanted {
             observer.step(0)?;
             let block = blocks::whole(chain, record, &mut decoder)?;
+            // Only what others link to is likely to be wanted again.
+            decoder.forget(record.0);
             let end = segments.iter().map(|segment| segment.offset + segment.items).max().unwrap_or(0);
             let rows = blocks::part_of(&block, chain, &Segment::whole(record, end))?.rows;
             let mut offsets = Vec::new();

@@ -363,6 +363,7 @@ impl Index {
     fn track_mut(&mut self, stream: StreamId, number: u8) -> Result<&mut Track> {
         let tracks = &mut self.stream_mut(stream)?.tracks;
         let place = tracks.iter().position(|track| track.number == number).unwrap_or_else(|| {
+            tracks.reserve_exact(1);
             tracks.push(Track { number, ..Track::default() });
             tracks.len() - 1
         });

@@ -106,7 +106,12 @@ impl Gathered {
         }
         (self.commit.digest, self.commit.unix_seconds) = (commit.digest, commit.unix_seconds);
         self.commit.streams.extend_from_slice(&commit.streams);
-        self.commit.segments.extend_from_slice(&commit.segments);
+        // There may be a million, for which doubling would take too much.
+        let segments = &mut self.commit.segments;
+        if segments.capacity() - segments.len() < commit.segments.len() {
+            segments.reserve_exact(commit.segments.len().max(segments.len() / 8));
+        }
+        segments.extend_from_slice(&commit.segments);
         commit.inputs.iter().for_each(|&(stream, input)| self.add_input(stream, input));
         self.pins.extend(commit.pins.iter().map(|&(stream, (track, record))| ((stream, track), record)));
         self.memos.extend(commit.memos.iter().cloned());

@@ -71,6 +71,11 @@ impl Decoder {
         self.added_bytes = bytes.saturating_sub(CACHE_BYTES);
     }
 
+    /// Drops a block from the cache.
+    pub fn forget(&mut self, record: u64) {
+        self.blocks.remove(&record);
+    }
+
     /// Adds a layout's record.
     pub fn add_layout(&mut self, record: u64, layout: Layout) -> Arc<Layout> {
         self.layouts.entry(record).or_insert(Arc::new(layout)).clone()

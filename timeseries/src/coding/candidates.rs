@@ -7,45 +7,82 @@ use super::lattice::{Lattice, Levels, MAX_RUNGS, power_of_ten, rungs};
 use crate::Bound;
 use crate::rule::{Domain, Rule};
 
-/// Parts that are shorter on average are those of small commits, which will be coded again with many others.
-const SHORT_PART: usize = 256;
-/// The ladders of those start at one of these, so that their values share rungs.
+/// The ladders of small appends start at one of these, so that their values share rungs.
 const COMMON_STARTS: [f64; 2] = [1.0 / (1 << 10) as f64, 1.0 / (1 << 30) as f64];
+/// With two levels to choose from, a value can keep the last one, or pay back its stream's total.
+const HALVES: &[f64] = &[2.0];
+/// Each of these grids has all the values of the one before.
+const NESTED: &[f64] = &[1.0, 2.0, 4.0];
+/// Under a bound of so many of the readings' own units, a grid gains little from being made of those.
+const MANY_UNITS: f64 = 10.0;
 
 /// The coarsest lattice that meets the rule, then finer ones, which leave a choice of levels.
-pub(super) fn candidates(job @ Job { words, parts, rule, effort, .. }: Job) -> Vec<Lattice> {
-    // With two levels to choose from, a value can keep the last one, or pay back its stream's total.
-    let divisions = if job.is_trickle() { &[2.0] } else { divisions(effort) };
-    let lossy = match (rule.bound, rule.spent) {
-        (bound, Bound::Relative(share)) if bound.is_exact() => {
-            Vec::from_iter(former_ladder(words, rule, share))
-        }
-        (bound, _) if bound.is_exact() => Vec::new(),
-        (Bound::Absolute(error), _) if job.is_trickle() => common_grid(&sample(words), rule, error),
-        (Bound::Absolute(error), _) => {
-            let words = sample(words);
-            grids(
-                &words,
-                rule,
-                error,
-                resolution(&words, rule.domain, fine_digits(error).clamp(6, 15)),
-                divisions,
-            )
-        }
-        (Bound::Relative(share), _) => {
-            let (least, most) = magnitudes(words, rule);
-            // The margin is for the values of later blocks.
-            let is_short = words.len() < SHORT_PART * parts.len();
-            let common = COMMON_STARTS.into_iter().find(|start| is_short && *start <= least / 4.0);
-            let from = |start| {
-                Vec::from_iter(
-                    divisions.iter().map_while(|it| ladder((start, most), rule.domain, share / it)),
-                )
-            };
-            common.map(from).filter(|ladders| !ladders.is_empty()).unwrap_or_else(|| from(least / 4.0))
+pub(super) fn candidates(job: Job) -> Vec<Lattice> {
+    let lossy = match job.rule.bound {
+        bound if bound.is_exact() => Vec::new(),
+        Bound::Absolute(error) => fitting_grids(job, error),
+        Bound::Relative(share) => ladders(job, share),
+    };
+    if lossy.is_empty() { vec![exact(job.words, job.rule.domain)] } else { lossy }
+}
+
+/// The lattice that small appends have rounded most of some values to, if there is one.
+pub(super) fn former(Job { words, rule, .. }: Job) -> Option<Lattice> {
+    let sample = sample(words);
+    let lattices: Vec<Lattice> = match rule.spent {
+        spent if spent.is_exact() => return None,
+        Bound::Absolute(_) => usual_grids(&sample, rule.domain),
+        Bound::Relative(share) => {
+            let (_, most) = magnitudes(words, rule);
+            COMMON_STARTS
+                .iter()
+                .filter_map(|start| ladder((*start, most), rule.domain, share / HALVES[0]))
+                .collect()
         }
     };
-    if lossy.is_empty() { vec![exact(words, rule.domain)] } else { lossy }
+    lattices.into_iter().find(|lattice| {
+        let levels = Levels::new(*lattice, rule.domain);
+        let pairs = sample.iter().zip(levels.nearest(&sample));
+        5 * pairs.filter(|(word, level)| levels.word(*level) == **word).count() >= 4 * sample.len()
+    })
+}
+
+/// The grids whose steps are a sample's most frequent one, or small parts of that. The coarsest is first.
+fn usual_grids(words: &[i64], domain: Domain) -> Vec<Lattice> {
+    let Some((digits, _)) = resolution(words, domain, 15) else { return Vec::new() };
+    let units = |pair: &[i64]| (domain.distance(pair[0], pair[1]) * power_of_ten(digits)).round() as i64;
+    let mut steps = Vec::from_iter(words.windows(2).map(units).filter(|step| *step > 0));
+    steps.sort_unstable();
+    let Some(usual) = steps.chunk_by(|a, b| a == b).max_by_key(|same| same.len()) else { return Vec::new() };
+    let steps = (1..=8).filter(|parts| usual[0] % parts == 0).map(|parts| usual[0] / parts);
+    steps.map(|step| Lattice::Grid { digits, step, span: step }).collect()
+}
+
+fn fitting_grids(job: Job, error: f64) -> Vec<Lattice> {
+    let (words, rule) = (sample(job.words), job.rule);
+    let resolution = resolution(&words, rule.domain, fine_digits(error).clamp(6, 15));
+    // A few values do not show their unit, but only their digits.
+    let units = resolution.map_or(f64::MAX, |(digits, _)| error * power_of_ten(digits));
+    if job.is_trickle() {
+        if units < 1.0 { Vec::new() } else { grids(&words, rule, error, None, HALVES) }
+    } else if job.is_small_append() && resolution.is_none_or(|(_, unit)| units >= MANY_UNITS * unit as f64) {
+        grids(&words, rule, error, None, NESTED)
+    } else {
+        grids(&words, rule, error, resolution, divisions(job.effort))
+    }
+}
+
+fn ladders(job: Job, share: f64) -> Vec<Lattice> {
+    let ((least, most), domain) = (magnitudes(job.words, job.rule), job.rule.domain);
+    // The margin is for the values of later blocks.
+    let start = least / 4.0;
+    let common = COMMON_STARTS.into_iter().find(|common| job.is_small_append() && *common <= start);
+    match common.and_then(|common| ladder((common, most), domain, share / HALVES[0])) {
+        Some(common) => vec![common],
+        None => {
+            divisions(job.effort).iter().map_while(|it| ladder((start, most), domain, share / it)).collect()
+        }
+    }
 }
 
 /// How many levels each lattice has to a value's range. The second lets a few values steer the totals.
@@ -55,22 +92,6 @@ fn divisions(effort: Effort) -> &'static [f64] {
         Effort::Normal => &[1.0, 1.12, 2.0, 3.0, 4.0],
         Effort::High => &[1.0, 1.12, 2.0, 3.0, 4.0, 5.0, 6.0],
     }
-}
-
-/// The ladder that most of some values were rounded to by small commits under a relative bound, if there is one.
-fn former_ladder(words: &[i64], rule: &Rule, share: f64) -> Option<Lattice> {
-    let ((_, most), words) = (magnitudes(words, rule), sample(words));
-    let hits = |lattice: Lattice| {
-        let levels = Levels::new(lattice, rule.domain);
-        words.iter().zip(levels.nearest(&words)).filter(|(word, level)| levels.word(*level) == **word).count()
-    };
-    let shapes = COMMON_STARTS
-        .into_iter()
-        .flat_map(|start| divisions(Effort::High).iter().map(move |it| (start, share / it)));
-    let ladders = shapes.filter_map(|(start, share)| ladder((start, most), rule.domain, share));
-    let (hits, best) =
-        ladders.map(|it| (hits(it), it)).reduce(|best, next| if next.0 > best.0 { next } else { best })?;
-    (10 * hits >= 7 * words.len()).then_some(best)
 }
 
 pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
@@ -87,13 +108,6 @@ pub(super) fn exact(words: &[i64], domain: Domain) -> Lattice {
 /// The digits that give an error three significant figures.
 fn fine_digits(error: f64) -> i16 {
     (2.0 - error.log10().floor()) as i16
-}
-
-/// A grid that depends on the bound alone, unless the values have too few digits for that to gain anything.
-fn common_grid(words: &[i64], rule: &Rule, error: f64) -> Vec<Lattice> {
-    let is_coarse =
-        resolution(words, rule.domain, 15).is_some_and(|(digits, _)| error * power_of_ten(digits) < 1.0);
-    if is_coarse { Vec::new() } else { grids(words, rule, error, None, &[2.0]) }
 }
 
 /// `words` is a sample. Readings in whole units of some `resolution` fit one more to a level than the bound suggests.

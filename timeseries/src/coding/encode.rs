@@ -2,7 +2,7 @@
 
 use ripplestream_settings::Effort;
 
-use super::candidates::{candidates, exact};
+use super::candidates::{candidates, exact, former};
 use super::lattice::Lattice;
 use super::model::{Model, Predictor};
 use super::placed::Placed;
@@ -21,6 +21,10 @@ pub(crate) fn encode(job: Job) -> (Sequence, Decoded) {
     let lattices = candidates(job);
     let recipe = choose(job, &lattices);
     let mut coded = recipe.apply(job);
+    if let Some(former) = former(job).filter(|former| *former != recipe.lattice) {
+        coded =
+            std::cmp::min_by_key(coded, choose(job, &[former]).apply(job), |(sequence, _)| sequence.size());
+    }
     // A sample is too short to show what the trellis learns on each lattice.
     if job.effort == Effort::High && 8 * coded.0.size() < 3 * job.words.len() {
         for &lattice in lattices.iter().filter(|lattice| **lattice != recipe.lattice) {

@@ -7,7 +7,8 @@ use ripplestream_settings::Effort;
 use crate::balance::Balance;
 use crate::rule::{Domain, Rule};
 
-/// The values in the average part of a trickle are fewer than this.
+/// The average part of a small append, and of a trickle, has fewer values than these.
+const SMALL_APPEND: usize = 1024;
 const TRICKLE: usize = 16;
 
 /// A run of values, and what a reader may get in their place.
@@ -34,10 +35,15 @@ impl<'a> Job<'a> {
         self.effort == Effort::High || (self.effort == Effort::Normal && is_pointwise)
     }
 
-    /// Whether it adds a few values to each of some streams, as an agent's commit does. What counts then is the size
-    /// once compaction has put each stream's values together: all such jobs take one lattice, and change level seldom.
+    /// Whether it adds some values to each of some streams, as an agent's commit does. Compaction will put each
+    /// stream's values together, so all such jobs take lattices that fit into each other.
+    pub(super) fn is_small_append(self) -> bool {
+        self.words.len() < SMALL_APPEND * self.parts.len() && self.balances.iter().any(|it| it.last.is_some())
+    }
+
+    /// Whether those are too few to search a path through. Then what counts is to change level seldom.
     pub(super) fn is_trickle(self) -> bool {
-        self.words.len() < TRICKLE * self.parts.len() && self.balances.iter().any(|it| it.last.is_some())
+        self.words.len() < TRICKLE * self.parts.len() && self.is_small_append()
     }
 
     pub(super) fn balanced_parts(self) -> impl Iterator<Item = (Range<usize>, Balance)> {

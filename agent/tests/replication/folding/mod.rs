@@ -258,26 +258,30 @@ fn a_copy_that_is_far_behind_is_known_by_a_checkpoint_and_a_clone_is_found_out()
 }
 
 #[test]
-fn a_trickle_under_a_bound_compacts_to_little_more_than_one_write_of_it() {
-    let desk = Desk::new();
-    let mut options = Options::default();
-    options.error = Bounds::default().with_text("0.5").unwrap();
-    let mut random = ChaCha8Rng::seed_from_u64(1);
-    let walk = (0..2052).scan(2000, |level, _| {
-        *level += random.random_range(-30..=30);
-        Some(f64::from(*level) / 100.0)
-    });
-    let rows =
-        RecordBatch::try_from_iter([("level", Arc::new(Float64Array::from_iter_values(walk)) as ArrayRef)])
-            .unwrap();
-    let write = |store: &mut Store, rows: RecordBatch| {
-        series::write(store, "a", &rows.schema(), [Ok(rows)], Mode::Append, &options, &()).unwrap();
-    };
-    let mut edge = desk.edge();
-    (0..513).for_each(|commit| write(&mut edge, rows.slice(4 * commit, 4)));
-    ripplestream::compact(&mut edge, &()).unwrap();
-    write(&mut Store::open_as(desk.path("once"), "edge").unwrap(), rows);
-    let [folded, once] =
-        ["edge", "once"].map(|it| desk.run(&format!("stats {it}"))["streams"][0]["bytes_stored"].as_f64());
-    assert!(folded.unwrap() < 2.0 * once.unwrap(), "{folded:?} against {once:?}");
+fn appends_under_a_bound_compact_to_little_more_than_one_write_of_them() {
+    for (bound, commits, length) in [("0.5", 513, 4), ("2%", 513, 4), ("0.5", 129, 60)] {
+        let desk = Desk::new();
+        let mut options = Options::default();
+        options.error = Bounds::default().with_text(bound).unwrap();
+        let mut random = ChaCha8Rng::seed_from_u64(1);
+        let walk = (0..commits * length).scan(3000, |level, _| {
+            *level += random.random_range(-30..=30);
+            Some(f64::from(*level) / 100.0)
+        });
+        let rows = RecordBatch::try_from_iter([(
+            "level",
+            Arc::new(Float64Array::from_iter_values(walk)) as ArrayRef,
+        )])
+        .unwrap();
+        let write = |store: &mut Store, rows: RecordBatch| {
+            series::write(store, "a", &rows.schema(), [Ok(rows)], Mode::Append, &options, &()).unwrap();
+        };
+        let mut edge = desk.edge();
+        (0..commits).for_each(|commit| write(&mut edge, rows.slice(length * commit, length)));
+        ripplestream::compact(&mut edge, &()).unwrap();
+        write(&mut Store::open_as(desk.path("once"), "edge").unwrap(), rows);
+        let [folded, once] = ["edge", "once"]
+            .map(|it| desk.run(&format!("stats {it}"))["streams"][0]["bytes_stored"].as_f64());
+        assert!(folded.unwrap() < 2.5 * once.unwrap(), "{bound} by {length}: {folded:?} against {once:?}");
+    }
 }

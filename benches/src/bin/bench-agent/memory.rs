@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use crate::site::{Site, median_ms};
 
 /// The sensors, the messages of each in a commit, and the commits. The agent keeps a few streams for itself.
-const CASES: [(usize, u64, u64); 4] = [(450, 60, 600), (4_500, 60, 40), (5_000, 1, 220), (49_990, 1, 48)];
+const CASES: [(usize, u64, u64); 4] = [(450, 60, 600), (4_500, 60, 40), (5_000, 1, 220), (49_990, 1, 40)];
+/// What `ripplestream agent` sets for itself.
+const ALLOCATOR: [(&str, &str); 2] = [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "65536")];
 /// Tells a process which case it is.
 const CASE: &str = "RIPPLESTREAM_BENCH_CASE";
 
@@ -25,7 +27,11 @@ pub fn run() -> Result<Vec<Value>> {
         std::process::exit(0);
     }
     let in_a_process = |case: usize| {
-        let output = Command::new(env::current_exe()?).arg("memory").env(CASE, case.to_string()).output()?;
+        let output = Command::new(env::current_exe()?)
+            .arg("memory")
+            .env(CASE, case.to_string())
+            .envs(ALLOCATOR)
+            .output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(serde_json::from_slice(&output.stdout)?)
     };
