@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use crate::support::{Desk, Hub, metric, readings, take, until};
@@ -275,4 +277,29 @@ fn many_sets_of_fields_take_far_fewer_bytes_than_their_messages() {
         assert_eq!(desk.column(store, "devices/7", "level_7"), [7, 14, 21]);
         desk.run(&format!("verify {store}"));
     }
+}
+
+#[test]
+fn commits_of_a_minute_from_many_sensors_are_folded_though_they_are_small_already() {
+    let desk = Desk::new();
+    desk.configure("interval = \"1h\"\n[[source]]\nembedded = true\nerror = 0.5");
+    let (agent, mut random) = (desk.embed(), ChaCha8Rng::seed_from_u64(1));
+    let mut levels = [20.0; 150];
+    for second in 0..33 * 60 {
+        levels.iter_mut().for_each(|level| *level += random.random_range(-0.3..0.3));
+        let message = |(sensor, level)| {
+            (format!("s/{sensor}"), format!(r#"{{"time": {}, "value": {level:.2}}}"#, 1_767_225_600 + second))
+        };
+        agent.submit(levels.iter().enumerate().map(message)).unwrap();
+        if second % 60 == 59 {
+            agent.commit().unwrap();
+        }
+    }
+    agent.stop().unwrap();
+    let (rows, compacted) = (desk.rows("edge", "s/7"), desk.run("compact edge"));
+    assert!(compacted["bytes"].as_u64() < compacted["bytes_before"].as_u64(), "{compacted}");
+    let stream = ripplestream::Store::open(desk.path("edge")).unwrap().stream("s/7").unwrap();
+    let lengths = Vec::from_iter(stream.track(0).map(|segment| segment.unwrap().items));
+    assert!(lengths.len() <= 8 && lengths.iter().any(|rows| *rows >= 16 * 60), "{lengths:?}");
+    assert_eq!(desk.rows("edge", "s/7"), rows);
 }

@@ -154,8 +154,10 @@ impl Folding<'_> {
             survey = self.survey(&commits)?.filter(|it| it.original.is_within(at_once));
         }
         let Some(Survey { spans: 2.., folded, original }) = survey else { return Ok(()) };
+        // Wide commits are small already. Their first fold may add a little, which the next merges win back.
+        let most = folded.bytes + original.bytes + original.bytes / 2;
         match self.make(commits)? {
-            Some((name, bytes)) if (bytes.len() as u64) < folded.bytes + original.bytes => {
+            Some((name, bytes)) if (bytes.len() as u64) < most => {
                 index(self.chain)?;
                 put(self.chain, name, &bytes)?;
                 // One that lacks a stream is not read while the commits' own files are there.
