@@ -1,9 +1,11 @@
 //! The agent keeps its store small by itself.
 
 use std::fs;
+use std::ops::Range;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use ripplestream::agent::Agent;
 use ripplestream_testing::program;
 use ripplestream_testing::servers::free_port;
 use serde_json::json;
@@ -13,7 +15,7 @@ use crate::support::{Desk, Hub, Process, START, metric, scrape, until};
 const QUOTA: u64 = 100_000;
 
 /// Readings that each take some 50 bytes to store.
-fn heavy(numbers: std::ops::Range<u64>) -> impl Iterator<Item = String> {
+fn heavy(numbers: Range<u64>) -> impl Iterator<Item = String> {
     numbers.map(|number| {
         let noise: [u128; 3] = ChaCha8Rng::seed_from_u64(number).random();
         json!({"time": START + number, "value": number, "noise": format!("{noise:x?}")}).to_string()
@@ -31,15 +33,30 @@ fn files(desk: &Desk, store: &str) -> (usize, u64) {
     (sizes.len(), sizes.iter().sum())
 }
 
+/// Until then the last batch of messages may be both in the log and in a commit.
+fn until_full(port: u16) {
+    until("it was full, with nothing left to commit", || {
+        let text = scrape(port);
+        metric(&text, "full") == 1.0 && metric(&text, "commit_lag_seconds") == 0.0
+    });
+}
+
+/// Gives an embedded agent some readings, and has it commit them.
+fn commit_heavy(agent: &Agent, numbers: Range<u64>) {
+    agent.submit(heavy(numbers).map(|payload| ("a", payload))).unwrap();
+    agent.commit().unwrap();
+}
+
 #[test]
 fn at_the_quota_it_stops_acknowledging_and_later_catches_up() {
-    let desk = Desk::new();
+    let (desk, port) = (Desk::new(), free_port());
     let Some(hub) = Hub::mqtt(&desk) else { return };
     fs::write(desk.path("core"), "").unwrap();
-    desk.configure(&format!("quota = {QUOTA}\n{}", hub.source()));
+    desk.configure(&format!("quota = {QUOTA}\nmetrics = {port}\n{}", hub.source()));
     let agent = desk.agent(1);
     hub.publish("a", heavy(0..10_000));
     desk.until_logged("not acknowledging");
+    until_full(port);
     assert!(desk.count("edge", "sensors/a") < 4000);
     assert!(files(&desk, "edge").1 < 2 * QUOTA);
 
@@ -59,10 +76,7 @@ fn a_stick_that_was_pushed_to_once_does_not_stop_it() {
     desk.configure(&format!("quota = {QUOTA}\n[[source]]\nembedded = true"));
     let agent = desk.embed();
     for start in (1..6000).step_by(100) {
-        agent
-            .submit(heavy(start..start + 100).map(|payload| ("a", payload)))
-            .and_then(|()| agent.commit())
-            .unwrap();
+        commit_heavy(&agent, start..start + 100);
         desk.until_at_core("a", start + 100);
     }
     agent.stop().unwrap();
@@ -77,10 +91,7 @@ fn if_told_to_it_drops_the_oldest_instead() {
     desk.configure(&format!("quota = {QUOTA}\nwhen_full = \"drop\"\n[[source]]\nembedded = true"));
     let agent = desk.embed();
     for start in (0..6000).step_by(100) {
-        agent
-            .submit(heavy(start..start + 100).map(|payload| ("a", payload)))
-            .and_then(|()| agent.commit())
-            .unwrap();
+        commit_heavy(&agent, start..start + 100);
     }
     assert!(metric(&agent.metrics(), "disk_bytes") < QUOTA as f64);
     fs::remove_file(desk.path("core")).unwrap();
@@ -131,10 +142,7 @@ fn a_backlog_leaves_room_for_its_commits_and_a_full_disk_shows() {
     desk.configure(&format!("interval = \"2s\"\nmetrics = {port}\n{}", hub.source()));
     let _agent = on_small_disk(&desk, "1m");
     hub.publish("a", heavy(0..20_000));
-    until("it was full, with nothing left to commit", || {
-        let text = scrape(port);
-        metric(&text, "full") == 1.0 && metric(&text, "commit_lag_seconds") == 0.0
-    });
+    until_full(port);
     assert_eq!(metric(&scrape(port), "commit_failures_total"), 0.0);
 
     fs::remove_file(desk.path("core")).unwrap();
