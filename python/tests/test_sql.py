@@ -376,3 +376,32 @@ def test_the_command_prints_and_writes(store, tmp_path):
         with pytest.raises(subprocess.CalledProcessError):
             command("sql", *arguments)
     assert not (tmp_path / "bad.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(n) FROM large",
+        "SELECT sum(n) FROM large WHERE n > 0 GROUP BY n > 1",
+        "SELECT sum(n) OVER (ORDER BY n ROWS 9 PRECEDING) FROM large",
+        "SELECT (SELECT sum(DISTINCT n) FROM large)",
+        "SELECT n + n FROM large",
+        "SELECT count(*) FROM large WHERE n * 4 > 0",
+        "SELECT -n - n FROM large",
+        "SELECT 9223372036854775807 + 1",
+    ],
+)
+def test_whole_numbers_never_wrap(tmp_path, query):
+    with rs.Store(tmp_path / "store") as store:
+        store.write_series("large", {"n": 2**62 + np.arange(5000)})
+        with pytest.raises(rs.DataError, match="too large.*DECIMAL"):
+            store.sql(query)
+
+
+def test_a_sum_that_fits_is_exact_whatever_it_passes_on_the_way(tmp_path):
+    with rs.Store(tmp_path / "store") as store:
+        for sign in (1, -1):
+            store.write_series("large", {"n": sign * 2**62 + np.arange(5000)}, mode="append")
+        answer = store.sql("SELECT sum(n) AS total, sum(n % 2 * 0 + 1) + 1 FROM large")
+    assert list(answer.dtypes) == ["int64", "int64"]
+    assert list(answer.iloc[0]) == [5000 * 4999, 10_001]

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use ripplestream_errors::Error;
 
@@ -46,11 +47,22 @@ pub(crate) fn from_engine(error: DataFusionError) -> Error {
             "the query needs more memory than --memory allows; ask for fewer streams or a shorter time"
                 .into(),
         ),
+        DataFusionError::ArrowError(cause, _) if is_overflow(cause) => Error::Data(format!(
+            "a number is too large for its type ({cause}); cast it to DOUBLE or DECIMAL(38, 0) first"
+        )),
         DataFusionError::NotImplemented(what) => Error::Usage(format!("this SQL is not supported: {what}")),
         root @ (DataFusionError::Plan(_) | DataFusionError::SchemaError(..)) => {
             Error::Usage(root.message().into())
         }
         DataFusionError::SQL(cause, _) => Error::Usage(cause.to_string()),
         root => Error::Data(root.message().into()),
+    }
+}
+
+fn is_overflow(error: &ArrowError) -> bool {
+    match error {
+        ArrowError::ArithmeticOverflow(_) => true,
+        ArrowError::CastError(reason) => reason.contains("out of range"),
+        _ => false,
     }
 }

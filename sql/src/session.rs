@@ -1,11 +1,13 @@
 //! DataFusion's settings, and the threads that it runs on.
 
 use std::num::NonZero;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use tokio::runtime::{Builder, Runtime};
+
+use crate::plan::CheckOverflow;
 
 /// Planning recurses once for each level of a query. Pages of a stack that are never reached cost nothing.
 const STACK_BYTES: usize = 64 << 20;
@@ -28,8 +30,10 @@ pub fn runtime() -> &'static Runtime {
 
 /// The state of a query that starts now.
 pub(crate) fn start() -> SessionState {
-    static STATE: LazyLock<SessionState> =
-        LazyLock::new(|| SessionStateBuilder::new_with_default_features().with_config(config()).build());
+    static STATE: LazyLock<SessionState> = LazyLock::new(|| {
+        let builder = SessionStateBuilder::new_with_default_features().with_config(config());
+        builder.with_analyzer_rule(Arc::new(CheckOverflow)).build()
+    });
     let mut state = STATE.clone();
     state.mark_start_execution();
     state

@@ -3,6 +3,7 @@
 pub(crate) mod intervals;
 mod lineage;
 mod metadata;
+mod overflow;
 mod shortcuts;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 
 pub(crate) use self::metadata::{BOUNDS, described, plain_schema, spelled};
+pub(crate) use self::overflow::CheckOverflow;
 
 pub(crate) async fn physical(plan: LogicalPlan, state: &mut SessionState) -> Result<Arc<dyn ExecutionPlan>> {
     let plan = shortcuts::take(plan)?;

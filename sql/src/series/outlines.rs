@@ -84,8 +84,12 @@ impl Outlined<'_> {
         let ColumnOutline { count, sum, .. } = self.column(column)?;
         Ok(Some(match (sum, kind) {
             _ if count == 0 => widen(None, "", kind, 1)?,
-            (Sum::Integer(sum), DataType::Int64) => Arc::new(Int64Array::from(vec![sum as i64])),
-            (Sum::Integer(sum), DataType::UInt64) => Arc::new(UInt64Array::from(vec![sum as u64])),
+            (Sum::Integer(sum), DataType::Int64) if let Ok(sum) = i64::try_from(sum) => {
+                Arc::new(Int64Array::from(vec![sum]))
+            }
+            (Sum::Integer(sum), DataType::UInt64) if let Ok(sum) = u64::try_from(sum) => {
+                Arc::new(UInt64Array::from(vec![sum]))
+            }
             (Sum::Integer(sum), DataType::Float64) => Arc::new(Float64Array::from(vec![sum as f64])),
             (Sum::Float(sum), DataType::Float64) => Arc::new(Float64Array::from(vec![sum])),
             _ => return Ok(None),
