@@ -112,6 +112,14 @@ impl From<arrow_schema::ArrowError> for Error {
     }
 }
 
+/// Gives `None` where compaction has moved stored data since it was listed, for a caller that can look again.
+pub fn unless_folded<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Store(StoreError::Folded { .. })) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 /// Gives `None` where stored data is damaged or not here, for a caller that can do without it.
 pub fn unless_lost<T>(result: std::result::Result<T, impl Into<Error>>) -> Result<Option<T>> {
     use StoreError::{Damaged, NoExact, PrunedCommit};

@@ -13,6 +13,9 @@ use super::{KIND, Options, Period, ROWS, blocks};
 /// Each commit decodes these again, with the blocks that they need, so they set a gateway's memory.
 const RECALLED_ROWS: u64 = 1 << 14;
 
+/// So many streams are open at once, since each takes some kilobytes.
+const OPEN_STREAMS: usize = 4096;
+
 /// The reason why one stream is refused. The transaction is as it was, and can go on.
 type Refusable<T> = Result<std::result::Result<T, String>>;
 
@@ -32,13 +35,14 @@ pub(crate) struct Appender<'t, 'a> {
     writer: Writer<'t, 'a>,
     /// For the streams that are new.
     summary: Option<Period>,
+    open_streams: usize,
 }
 
 impl<'t, 'a> Appender<'t, 'a> {
     pub fn new(transaction: &'t mut Transaction<'a>, options: &'t Options, summary: Option<Period>) -> Self {
         let mut writer = Writer::new(transaction, options);
         writer.recalled_rows = RECALLED_ROWS;
-        Self { writer, summary }
+        Self { writer, summary, open_streams: 0 }
     }
 
     /// For rows that we have made of messages.
@@ -73,6 +77,11 @@ impl<'t, 'a> Appender<'t, 'a> {
         if let Err(reason) = self.schema(name)? {
             return Ok(Err(reason));
         }
+        if self.open_streams == OPEN_STREAMS {
+            self.writer.close_streams()?;
+            self.open_streams = 0;
+        }
+        self.open_streams += 1;
         open_topic(self.writer.transaction, name, KIND)?;
         let full_name = format!("{}/{name}", self.writer.transaction.chain().writer());
         let target = match self.writer.open(&full_name, Mode::Append, schema, self.summary) {

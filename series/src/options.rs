@@ -25,7 +25,7 @@ pub struct Options {
     /// them, or `append` the row too. Without it, such a row is refused.
     #[option(value = "CHOICE")]
     pub on_conflict: Option<OnConflict>,
-    /// Store rows and values for times that were deleted. Otherwise they are skipped.
+    /// Store rows and values for times that were deleted, or that an agent has pruned and forgotten.
     pub refill: bool,
     /// The unit of a column. The stream keeps it.
     #[option(key = "unit", value = "COLUMN=UNIT", set = add_units, many)]

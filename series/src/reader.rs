@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use ripplestream_errors::{Error, Result, StoreError, unless_lost};
+use ripplestream_errors::{Result, unless_folded, unless_lost};
 use ripplestream_store::{RecordId, Segment, Store, Stream};
 use ripplestream_streams::exact::{Layered, layered_in};
 use ripplestream_timeseries::block::Decoder;
@@ -83,10 +83,6 @@ pub(crate) fn exact_records(
     Ok(pieces.filter(|piece| is_in(rows.range.as_ref(), piece)).map(|piece| piece.record).collect())
 }
 
-fn is_folded(error: &Error) -> bool {
-    matches!(error, Error::Store(StoreError::Folded { .. }))
-}
-
 fn is_in(range: Option<&TimeRange>, segment: &Segment) -> bool {
     range.is_none_or(|range| range.overlaps(segment.seconds))
 }
@@ -155,8 +151,7 @@ impl Rows {
         let last = blocks::last_schema(&stream, track, &mut decoder)?;
         let range = TimeRange::new(&last, selection.from.as_deref(), selection.to.as_deref())?;
         let mut look = || survey(&stream, track, range.as_ref(), last.clone(), &mut decoder);
-        let (segments, whole) =
-            look().or_else(|error| if is_folded(&error) { look() } else { Err(error) })?;
+        let (segments, whole) = unless_folded(look())?.map_or_else(look, Ok)?;
         let whole = if track == ROWS { Description::of(&stream)?.on(&whole) } else { whole };
         let corrections = Corrections::of(&stream)?;
 
@@ -274,10 +269,8 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match self.next_batch() {
-            Err(error) if is_folded(&error) => self.restart().and_then(|()| self.next_batch()).transpose(),
-            batch => batch.transpose(),
-        }
+        let batch = unless_folded(self.next_batch()).transpose();
+        batch.unwrap_or_else(|| self.restart().and_then(|()| self.next_batch())).transpose()
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

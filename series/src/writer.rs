@@ -258,6 +258,14 @@ impl<'t, 'a> Writer<'t, 'a> {
         self.write_waiting().map(|()| self.ledger.save())
     }
 
+    /// Writes all that is waiting, and forgets its streams. No earlier [`Target`] may be used again.
+    pub fn close_streams(&mut self) -> Result<()> {
+        self.write_waiting()?;
+        self.tracks.clear();
+        self.dictionaries.clear();
+        Ok(())
+    }
+
     pub fn write_waiting(&mut self) -> Result<()> {
         let mut due = std::mem::take(&mut self.due);
         due.sort_by_key(|&index| (self.tracks[index].layout, self.tracks[index].stream));

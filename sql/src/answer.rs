@@ -7,7 +7,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures_util::TryStreamExt;
-use ripplestream_errors::{Error, Result, StoreError};
+use ripplestream_errors::{Error, Result, StoreError, unless_folded};
 use ripplestream_store::Observer;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -81,12 +81,15 @@ async fn before<T>(deadline: Option<(Instant, Duration)>, work: impl Future<Outp
 }
 
 async fn produce(query: &Query, tables: &Tables, sender: &Sender<Result<Option<RecordBatch>>>) -> Result<()> {
-    let (schema, mut batches) = query.execute(tables).await?;
+    let (schema, mut batches) = match unless_folded(query.execute(tables).await)? {
+        Some(started) => started,
+        None => query.execute(tables).await?,
+    };
     let mut is_wanted = sender.send(Ok(Some(RecordBatch::new_empty(schema.clone())))).await.is_ok();
     let mut may_start_over = true;
     while is_wanted {
         let batch = match batches.try_next().await.map_err(from_engine) {
-            // Compaction has moved some rows, and none of the answer has been given yet.
+            // Compaction has moved what a table other than a series was reading, and none of the answer has been given yet.
             Err(Error::Store(StoreError::Folded { .. })) if std::mem::take(&mut may_start_over) => {
                 batches = query.execute(tables).await?.1;
                 continue;

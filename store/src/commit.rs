@@ -112,13 +112,21 @@ impl Commit {
         (0..self.records.len()).filter(is_inside).filter_map(|index| RecordId::new(self.number, index))
     }
 
+    /// Their lengths.
+    pub(crate) fn lengths_in(&self, pack: usize) -> impl Iterator<Item = u64> {
+        self.records_in(pack).map(|id| self.records[id.index()].length)
+    }
+
     /// The streams that it gave items of a record.
     pub(crate) fn streams_in(&self, id: RecordId) -> impl Iterator<Item = StreamId> {
         self.segments.iter().filter(move |(_, segment)| segment.record == id).map(|(stream, _)| *stream)
     }
 
     pub(crate) fn sort(&mut self) {
-        self.segments.sort_by_key(|(stream, _)| *stream);
+        // Sorting takes as much memory again, even where there is nothing to do.
+        if !self.segments.is_sorted_by_key(|(stream, _)| *stream) {
+            self.segments.sort_by_key(|(stream, _)| *stream);
+        }
         self.is_sorted = true;
         self.segments.shrink_to_fit();
         self.inputs.shrink_to_fit();

@@ -20,7 +20,7 @@ const CACHE_BYTES: usize = 3 << 19;
 /// Even if they are large, so that a reader who goes back and forth between a few does not decode them again.
 const LEAST_CACHED: usize = 8;
 /// Past this much, only the last stays.
-const MOST_BYTES: usize = 16 << 20;
+const MOST_BYTES: usize = 8 << 20;
 /// A reader corrects a flipped bit in a commit of up to this size. A larger one waits for a repair.
 const CORRECTED_BYTES: usize = 16 << 10;
 
@@ -286,7 +286,7 @@ impl Shelf {
         let (_, name, described) = commit.named_pack(pack);
         if commit.squeezed == Some(pack) {
             let place = position as usize..(position + record.length) as usize;
-            let bytes = self.expanded(name, described)?.get(place).map(Vec::from);
+            let bytes = self.expanded(&commit, pack)?.get(place).map(Vec::from);
             return bytes.ok_or_else(|| Error::damaged(self.path(name), "is not valid"));
         }
         let pages = described.pages_around(position, record.length);
@@ -296,11 +296,13 @@ impl Shelf {
         Ok(bytes)
     }
 
-    fn expanded(&self, name: Name, pack: &Pack) -> Result<Arc<Vec<u8>>> {
+    fn expanded(&self, commit: &Commit, place: usize) -> Result<Arc<Vec<u8>>> {
+        let (_, name, pack) = commit.named_pack(place);
         if let Some((_, bytes)) = locked(&self.history.expanded).as_ref().filter(|(own, _)| *own == name) {
             return Ok(bytes.clone());
         }
-        let bytes = Arc::new(pack::expand(&self.read_pages(name, pack, 0..pack.length)?).unwrap_or_default());
+        let squeezed = self.read_pages(name, pack, 0..pack.length)?;
+        let bytes = Arc::new(pack::expand(&squeezed, commit.lengths_in(place)).unwrap_or_default());
         *locked(&self.history.expanded) = Some((name, bytes.clone()));
         Ok(bytes)
     }

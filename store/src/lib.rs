@@ -2,7 +2,7 @@
 //!
 //! A [`Store`] is a directory in which each writer owns a [`Chain`] of commits. A commit adds opaque
 //! [`Record`]s, and [`Segment`]s that give runs of a record's items to a [`Stream`]. Files never change
-//! once they have their names, so a [`Replica`] needs only those that it lacks. `docs/format.md`
+//! once they have their names, so a [`Replica`] needs only those that it lacks. `docs/formats/store.md`
 //! specifies the bytes.
 //!
 //! ```
@@ -56,7 +56,7 @@ pub use commit::Commit;
 pub use disk::{Disk, resolve};
 pub use error::{Error, Problem, Result};
 pub use folder::check_writer;
-pub use folds::Portion;
+pub use folds::{Place, Portion};
 pub use follow::Follower;
 pub use model::{Input, Layer, Record, RecordId, Segment, StreamId};
 pub use observer::Observer;

@@ -166,6 +166,11 @@ impl Listing {
         })
     }
 
+    /// Whether any file of a fold's commits is here as it was made.
+    pub fn has_originals_of(&self, fold: &FoldName) -> bool {
+        self.has_any_commit(fold.commits()) || self.packs(Layer::View, fold.commits()).next().is_some()
+    }
+
     pub fn is_folded(&self, commit: u64) -> bool {
         self.folds(commit..=commit).next().is_some()
     }

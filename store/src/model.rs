@@ -4,14 +4,18 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::files::FoldName;
+
 /// A record's number in its chain. It grows in the order that records are put, and tells their commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RecordId(pub u64);
 
 impl RecordId {
     const INDEX_BITS: u32 = 24;
-    /// Set in the place of a fold's record. Below it are seven bits of the fold's salt, and then its place in the fold.
+    /// Set in the place of a fold's record. Below it are `SINGLE`, six bits of the fold's salt, and its place in the fold.
     const FOLDED: usize = 1 << 23;
+    /// Set if that fold stands for one commit.
+    const SINGLE: usize = 1 << 22;
     const PLACE_BITS: u32 = 16;
 
     /// Of a commit's record at this place, unless a commit cannot have so many.
@@ -19,11 +23,12 @@ impl RecordId {
         (index < Self::FOLDED).then(|| Self((commit - 1) << Self::INDEX_BITS | index as u64))
     }
 
-    /// Of a fold's record at this place, unless a fold cannot have so many. No two runs of commits that a fold may stand
-    /// for have the same `middle`.
-    pub(crate) fn folded(middle: u64, salt: u8, place: usize) -> Option<Self> {
-        let index = Self::FOLDED | usize::from(salt & 0x7F) << Self::PLACE_BITS | place;
-        (place < 1 << Self::PLACE_BITS).then(|| Self((middle - 1) << Self::INDEX_BITS | index as u64))
+    /// Of a fold's record at this place, unless a fold cannot have so many. No two runs of several commits that a fold
+    /// may stand for have the same middle.
+    pub(crate) fn folded(fold: FoldName, salt: u8, place: usize) -> Option<Self> {
+        let single = if fold.count() == 1 { Self::SINGLE } else { 0 };
+        let index = Self::FOLDED | single | usize::from(salt & 0x3F) << Self::PLACE_BITS | place;
+        (place < 1 << Self::PLACE_BITS).then(|| Self((fold.middle() - 1) << Self::INDEX_BITS | index as u64))
     }
 
     /// The number of the commit that put it. For a record of a fold it is the middle one of its [`commits`](Self::commits).
@@ -41,7 +46,8 @@ impl RecordId {
     pub fn commits(self) -> RangeInclusive<u64> {
         let commit = self.commit();
         let half = 1 << commit.trailing_zeros();
-        if self.is_folded() { commit - half + 1..=commit + half } else { commit..=commit }
+        let has_several = self.is_folded() && self.index() & Self::SINGLE == 0;
+        if has_several { commit - half + 1..=commit + half } else { commit..=commit }
     }
 
     pub(crate) fn place_in_fold(self) -> usize {

@@ -189,9 +189,14 @@ impl Stream {
             && own.any(|commit| times.is_none_or(|times| times.may_overlap(commit..=commit, seconds)))
     }
 
-    /// What has ever been written to the stream and can be recognised by its digest, in order.
+    /// What has been written to the stream and can be recognised by its digest, in order.
     pub fn inputs(&self) -> &[Input] {
         &self.state().inputs
+    }
+
+    /// Whether it has had more inputs than those, and has [forgotten](crate::Store::forget_inputs) them.
+    pub fn has_forgotten_inputs(&self) -> bool {
+        self.chain.index.is_forgetful(self.id)
     }
 
     /// The chain that holds the stream's records.
@@ -330,25 +335,38 @@ impl Stream {
         }
     }
 
+    /// The same part, with no commits but these.
+    pub(crate) fn within(&self, commits: RangeInclusive<u64>) -> Self {
+        let (first, last) = commits.into_inner();
+        Self { commits: first.max(*self.commits.start())..=last.min(*self.commits.end()), ..self.clone() }
+    }
+
+    /// The spans that may have segments of a track.
+    pub(crate) fn spans_with(&self, track: u8) -> impl DoubleEndedIterator<Item = Span> + use<> {
+        self.spans_in(self.state().track(track).commits)
+    }
+
+    fn spans_in(&self, ends: Option<(u64, u64)>) -> impl DoubleEndedIterator<Item = Span> + use<> {
+        let spans = self.chain.spans(self.within(self.reach(ends)).commits);
+        let times = self.seconds.and_then(|_| self.chain.index.times.get(self.kind()).cloned());
+        let wanted = times.zip(self.seconds);
+        spans.filter(move |span| {
+            wanted.as_ref().is_none_or(|(times, seconds)| times.may_overlap(span.commits.clone(), *seconds))
+        })
+    }
+
     fn segments_in(
         &self,
         ends: Option<(u64, u64)>,
     ) -> impl DoubleEndedIterator<Item = Result<Segment>> + use<> {
-        let (first, last) = self.reach(ends).into_inner();
-        let spans = self.chain.spans(first.max(*self.commits.start())..=last.min(*self.commits.end()));
-        let (stream, times) =
-            (self.clone(), self.seconds.and_then(|_| self.chain.index.times.get(self.kind()).cloned()));
-        let wanted = times.zip(self.seconds);
-        let is_wanted = move |span: &Span| {
-            wanted.as_ref().is_none_or(|(times, seconds)| times.may_overlap(span.commits.clone(), *seconds))
-        };
-        spans.filter(is_wanted).flat_map(move |span| match stream.segments_of(&span) {
+        let stream = self.clone();
+        self.spans_in(ends).flat_map(move |span| match stream.segments_of(&span) {
             Ok(segments) => segments.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         })
     }
 
-    fn segments_of(&self, span: &Span) -> Result<Vec<Segment>> {
+    pub(crate) fn segments_of(&self, span: &Span) -> Result<Vec<Segment>> {
         let mut all = self.chain.segments_over(span, self.id)?;
         let mut skipped = if span.first() == *self.commits.start() { self.skipped } else { 0 };
         // A prune has cut the fold in which they were counted.

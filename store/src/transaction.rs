@@ -309,7 +309,8 @@ impl<'a> Transaction<'a> {
         if !pack::is_worth_squeezing(self.changes().records_in(place).count() as u64, length) {
             return Ok(());
         }
-        let Some(bytes) = pack::squeeze(&self.file(place).read(0, length)?) else { return Ok(()) };
+        let plain = self.file(place).read(0, length)?;
+        let Some(bytes) = pack::squeeze(&plain, self.changes().lengths_in(place)) else { return Ok(()) };
         let (file, mut hasher) = (self.chain.directory.stage(), PackHasher::default());
         file.append(&bytes)?;
         hasher.update(&bytes);

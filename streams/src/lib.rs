@@ -30,4 +30,4 @@ pub use kinds::Kinds;
 pub use shortfall::{gaps, shortfall};
 pub use stats::{Figures, Merged, Nouns, Stats, StreamStats, Total};
 pub use sums::Sums;
-pub use write::{Mode, commit};
+pub use write::{Mode, commit, commit_pooled};

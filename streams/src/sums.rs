@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use ripplestream_errors::Result;
-use ripplestream_store::{Chain, Commit, Layer, Record, RecordId, Segment, Stream, StreamId};
+use ripplestream_store::{Chain, Commit, Layer, Record, RecordId, Segment, Stream, StreamId, Transaction};
 
 use crate::tally::Tally;
 use crate::{Figures, Total};
@@ -13,7 +13,9 @@ use crate::{Figures, Total};
 /// The figures of one chain's streams, added up commit by commit.
 #[derive(Default)]
 pub struct Sums {
-    figures: BTreeMap<StreamId, Figures>,
+    /// Under `None` if it is pooled.
+    figures: BTreeMap<Option<StreamId>, Figures>,
+    is_pooled: bool,
     /// A record that has no rows of its own to divide by counts toward the first stream that needs it.
     counted: HashSet<RecordId>,
 }
@@ -26,6 +28,13 @@ struct Shared {
 }
 
 impl Sums {
+    /// The figures of all that a commit in the making adds. It takes no memory for each stream.
+    pub(crate) fn pooled(transaction: &Transaction) -> Result<Figures> {
+        let mut sums = Self { is_pooled: true, ..Self::default() };
+        sums.add(transaction.chain(), transaction.changes(), |record| transaction.is_new(record))?;
+        Ok(sums.figures.remove(&None).unwrap_or_default())
+    }
+
     /// Only the records that are `is_own` count toward the bytes.
     pub fn add(&mut self, chain: &Chain, commit: &Commit, is_own: impl Fn(RecordId) -> bool) -> Result<()> {
         self.add_each(chain, commit, is_own, |_, _, _| ())
@@ -39,13 +48,14 @@ impl Sums {
         is_own: impl Fn(RecordId) -> bool,
         mut each: impl FnMut(StreamId, &Segment, u64),
     ) -> Result<()> {
+        let key = |stream: StreamId| Some(stream).filter(|_| !self.is_pooled);
         for (stream, input) in commit.inputs() {
-            self.figures.entry(*stream).or_default().bytes_in += input.bytes;
+            self.figures.entry(key(*stream)).or_default().bytes_in += input.bytes;
         }
         // An altered segment is recoverable if the exact layer's segments follow it.
         let (mut records, mut altered) = (HashMap::new(), HashSet::new());
         for (stream, segment) in commit.segments().iter().filter(|(stream, _)| chain.has_stream(*stream)) {
-            let figures = self.figures.entry(*stream).or_default();
+            let figures = self.figures.entry(key(*stream)).or_default();
             let before = figures.bytes_stored;
             let Shared { record, tally, is_here } = match records.entry(segment.record) {
                 Entry::Occupied(known) => known.into_mut(),
@@ -87,18 +97,20 @@ impl Sums {
                 each(*stream, segment, figures.bytes_stored - before);
             }
         }
-        altered.into_iter().for_each(|stream| self.figures.entry(stream).or_default().recoverable = false);
+        altered
+            .into_iter()
+            .for_each(|stream| self.figures.entry(key(stream)).or_default().recoverable = false);
         Ok(())
     }
 
     /// Whether any of the commits has added to a stream.
     pub fn has(&self, stream: &Stream) -> bool {
-        self.figures.contains_key(&stream.id())
+        self.figures.contains_key(&Some(stream.id()))
     }
 
     /// A stream's figures.
     pub fn of(&self, stream: &Stream) -> Figures {
-        self.figures.get(&stream.id()).cloned().unwrap_or_default()
+        self.figures.get(&Some(stream.id())).cloned().unwrap_or_default()
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::{StreamId, Transaction};
 
-use crate::{Stats, StreamStats, Sums, cache};
+use crate::{Figures, Stats, StreamStats, Sums, cache};
 
 /// What a write does with a stream that already exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,4 +72,10 @@ pub fn commit(transaction: Transaction) -> Result<Stats> {
         .for_each(|stream| stats.add(StreamStats::new(&stream, sums.of(&stream))));
     stats.total.bytes_stored = transaction.commit()?.bytes_added;
     Ok(stats)
+}
+
+/// As [`commit`], without the figures of each stream, which take more memory than a wide commit itself.
+pub fn commit_pooled(transaction: Transaction) -> Result<Figures> {
+    let figures = Sums::pooled(&transaction)?;
+    Ok(Figures { bytes_stored: transaction.commit()?.bytes_added, ..figures })
 }

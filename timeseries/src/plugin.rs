@@ -104,10 +104,6 @@ impl<T: Value> StreamletPlugin<T> {
         let basis = transform.basis(window, coefficients.min(window));
         Self { rule, basis, radius, checks_values: true, scan_limit, value: PhantomData }
     }
-
-    pub(crate) fn rule(&self) -> &Rule {
-        &self.rule
-    }
 }
 
 impl<T: Value> Plugin for StreamletPlugin<T> {

@@ -9,7 +9,7 @@ use ripplestream_brokers::Gap;
 use ripplestream_errors::{At, Error, Result};
 use ripplestream_series::OnConflict;
 use ripplestream_store::Store;
-use ripplestream_streams::Stats;
+use ripplestream_streams::{Figures, Stats};
 use tracing::{error, info, warn};
 
 use super::commit::{self, Progress};
@@ -192,8 +192,8 @@ impl Keeper {
         Progress { log: shared.identity, file: file.number, steps: lock(&self.steering).steps }
             .save(&mut transaction);
         shared.subscriber.note(&mut transaction, &shared.config.sources);
-        let stats = ripplestream_streams::commit(transaction)?;
-        self.count(&stats, file.since);
+        let figures = ripplestream_streams::commit_pooled(transaction)?;
+        self.count(&figures, file.since);
         self.count_rejected(&refused);
         Ok(())
     }
@@ -320,12 +320,12 @@ impl Keeper {
             }
             outcome => outcome?,
         };
-        self.count(&stats, arrival);
+        self.count(&stats.total, arrival);
         Ok(())
     }
 
-    fn count(&mut self, stats: &Stats, since: i64) {
-        let (metrics, total) = (&self.shared.metrics, &stats.total);
+    fn count(&mut self, total: &Figures, since: i64) {
+        let metrics = &self.shared.metrics;
         if total.bytes_stored == 0 {
             return;
         }

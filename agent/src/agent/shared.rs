@@ -58,6 +58,8 @@ pub(super) struct Shared {
     pub wants_repair: AtomicBool,
     pub doubts_core: AtomicBool,
     pub room: Room,
+    /// Held while either copy is compacted, since two compactions at once would set the peak of memory.
+    pub compacting: Mutex<()>,
     /// When the oldest data arrived that is committed and not pushed: of the push under way, and since it began.
     pub unpushed: Mutex<[Option<i64>; 2]>,
 }
@@ -98,6 +100,7 @@ impl Shared {
             wants_repair: AtomicBool::new(false),
             doubts_core: AtomicBool::new(false),
             room: Room::default(),
+            compacting: Mutex::default(),
             unpushed: Mutex::default(),
         })
     }

@@ -121,7 +121,10 @@ impl Upkeep {
         }
         let commits = commits(store, &shared.config.writer);
         let period = compaction_period(store, &shared.config.writer);
-        if self.compacted.is_none_or(|last| commits >= last + period) {
+        // The core's folder may be slow, and commits must not wait for it.
+        if self.compacted.is_none_or(|last| commits >= last + period)
+            && let Ok(_turn) = shared.compacting.try_lock()
+        {
             compact(shared, store, period)?;
             forget(store)?;
             self.compacted = Some(commits);

@@ -229,6 +229,7 @@ impl Uplink {
         let period = compaction_period(&self.store, &shared.config.writer);
         if shared.config.compacts_core && folder.is_absolute() && pushed >= self.compacted + period {
             self.compacted = pushed;
+            let _turn = lock(&shared.compacting);
             compact(shared, &mut Store::open(folder)?, period)?;
         }
         Ok(())

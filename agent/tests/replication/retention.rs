@@ -135,6 +135,9 @@ fn a_writer_can_forget_old_inputs_and_end_emptied_streams_which_the_core_keeps()
             .eq([("busy".into(), 3)])
     );
     drop(edge);
+    // Neither its digest nor its rows are here any more.
+    desk.save("old.csv", table(10..20));
+    desk.refuses("ingest edge old.csv --stream busy", 1, &["may have had these rows", "--refill"]);
 
     desk.run("push edge core");
     desk.run("compact core");
@@ -144,4 +147,5 @@ fn a_writer_can_forget_old_inputs_and_end_emptied_streams_which_the_core_keeps()
         ripplestream::Store::open(desk.path("core")).unwrap().stream("busy").unwrap().inputs().len(),
         3
     );
+    assert_eq!(desk.run("ingest edge old.csv --stream busy --refill")["items"], 10);
 }

@@ -50,7 +50,7 @@ pub(super) struct Loaded {
 #[derive(Default)]
 pub(super) struct Addition {
     rows: Range<u64>,
-    seconds: Option<Seconds>,
+    pub seconds: Option<Seconds>,
     /// For each column, its value if all the rows have the same.
     constants: Vec<Option<ArrayRef>>,
 }

@@ -146,6 +146,14 @@ impl<'c> Merger<'c> {
     pub fn end_input(&mut self, writer: &mut Writer) -> Result<()> {
         self.pending_bytes = 0;
         self.streams.values_mut().try_for_each(|merge| merge.settle(writer, self.counts))?;
+        let may_be_old = !writer.options.refill && !self.streams.values().any(Merge::has_news);
+        if let Some(stream) = self.streams.values().find_map(Merge::doubter).filter(|_| may_be_old) {
+            return Err(Error::Data(format!(
+                "stream {:?} may have had these rows: this copy has pruned their times, and remembers only its last \
+                 files; if they are new, give --refill",
+                stream.name()
+            )));
+        }
         self.streams.values_mut().try_for_each(|merge| merge.end_input(writer, self.counts))
     }
 }

@@ -8,7 +8,7 @@ use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use arrow_select::take::take_record_batch;
 use ripplestream_errors::{Error, Result};
-use ripplestream_store::{RecordId, Segment};
+use ripplestream_store::{RecordId, Segment, Stream};
 use ripplestream_timeseries::repeats::{Comparison, Verdict};
 use ripplestream_timeseries::schema::{conform, time_column};
 use ripplestream_timeseries::table::spell;
@@ -31,6 +31,8 @@ pub(super) struct Merge {
     addition: Addition,
     /// Whether each held row stands for one of this input already, by the two halves of its place.
     claimed: HashMap<Option<RecordId>, Vec<bool>>,
+    /// Whether this input has added rows of times that this copy has pruned.
+    has_unchecked: bool,
 }
 
 /// Some new rows beside the held rows of their times.
@@ -68,6 +70,7 @@ impl Merge {
             pending: Vec::new(),
             addition: Addition::default(),
             claimed: HashMap::new(),
+            has_unchecked: false,
         }))
     }
 
@@ -146,7 +149,9 @@ impl Merge {
         self.edits.write(writer, &mut self.held, &rows, changes)?;
         self.edits.remember(writer, &self.held, &rows, repeats, counts)?;
         let new = filter_record_batch(&rows, &BooleanArray::from(is_new))?;
-        counts.unchecked += self.count_pruned(&new)?;
+        let unchecked = self.count_pruned(&new)?;
+        counts.unchecked += unchecked;
+        self.has_unchecked |= unchecked > 0;
         self.append(writer, &new)
     }
 
@@ -192,9 +197,21 @@ impl Merge {
         self.append(writer, &row)
     }
 
+    /// The stream, if this input may be one that it has had, and knows neither by its digest nor by its rows.
+    pub fn doubter(&self) -> Option<&Stream> {
+        self.held.before.as_ref().filter(|stream| self.has_unchecked && stream.has_forgotten_inputs())
+    }
+
+    /// Whether this input has a later time than the stream has had, so that it cannot be an old one.
+    pub fn has_news(&self) -> bool {
+        let before = self.held.before.as_ref().and_then(|stream| stream.seconds(ROWS));
+        self.addition.seconds.is_some_and(|(_, last)| before.is_none_or(|(_, latest)| last > latest))
+    }
+
     pub fn end_input(&mut self, writer: &mut Writer, counts: &mut Counts) -> Result<()> {
         self.edits.summarize(writer, &self.held, counts)?;
         self.claimed.clear();
+        self.has_unchecked = false;
         let next = Addition::starting_at(writer.track(self.held.target).new_rows());
         self.held
             .additions

@@ -1,6 +1,6 @@
 //! Messages as rows, and rows as messages again.
 //!
-//! The metadata keys and the JSON of a [`Form`] are part of the format, which `docs/series-format.md` specifies.
+//! The metadata keys and the JSON of a [`Form`] are part of the format, which `docs/formats/series.md` specifies.
 
 mod intake;
 mod json;

@@ -4,6 +4,7 @@
 //! whole streams. Where commits are wide and shallow it is a time range of all the streams that share those
 //! blocks, so that none is decoded once for each stream.
 
+mod plan;
 mod rows;
 
 use std::collections::{BTreeMap, HashMap};
@@ -21,11 +22,8 @@ use serde::{Deserialize, Serialize};
 use super::periods::Summaries;
 use super::{KIND, ROWS, SUMMARIES, blocks};
 
+use self::plan::Planner;
 pub use self::rows::PartitionRows;
-
-/// Reading a block, however small, costs about as much as this many rows.
-const BLOCK_COST: u64 = 200;
-const ALL_RECORDS: RangeInclusive<RecordId> = RecordId(0)..=RecordId(u64::MAX);
 
 /// What to read of several series, and in how large partitions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,9 +58,9 @@ pub struct Partition {
     identity: [u8; 16],
     commits: RangeInclusive<u64>,
     records: RangeInclusive<RecordId>,
-    /// Each stream's name, and the offset of its first row in those records.
+    /// Each stream's name, and the offset of its first row in those commits and records.
     streams: BTreeMap<String, Option<u64>>,
-    /// The rows of the blocks that it reads, by which a change to the store is found out.
+    /// All the rows that those streams have there, by which a change to the store is found out. Compaction is none.
     rows: u64,
 }
 
@@ -98,78 +96,8 @@ impl Scan {
         if streams.iter().any(|stream| stream.chain().writer() != chain.writer()) {
             return Err(Error::Usage("the streams of a partition must have one writer".into()));
         }
-        let empty = |commits, records| Partition {
-            scan: self.clone(),
-            writer: chain.writer().into(),
-            identity: chain.identity(),
-            commits,
-            records,
-            streams: BTreeMap::new(),
-            rows: 0,
-        };
-        // Offsets are counted back from the newest commit, so a follower reads no older ones than it needs.
-        let (mut partitions, mut cost, mut was_folded) = (Vec::<Partition>::new(), 0, false);
-        let (mut offsets, mut later, mut summaries) = (BTreeMap::new(), None, BTreeMap::<&str, u64>::new());
-        let newer = chain.commits_after(*commits.end());
-        for commit in chain.commits_in(commits.clone()).chain(newer).rev() {
-            let commit = commit?;
-            let (number, numbers) = (commit.number(), commit.numbers());
-            observer.step(0)?;
-            if later.replace(*numbers.start()) != Some(number + 1) {
-                (offsets, cost) = (chain.items_at(number)?.unwrap_or_default(), self.rows);
-            }
-            // A fold may become part of a larger one before it is read. So its partitions go by streams, and not by
-            // records, and have nothing else.
-            let (is_folded, mut last_stream) = (commit.is_folded(), None);
-            if std::mem::replace(&mut was_folded, is_folded) || is_folded {
-                cost = self.rows;
-            }
-            if commit.has_holes() {
-                // Its rows cannot be counted back over, so those before it are counted from an index.
-                offsets.clear();
-                later = None;
-            }
-            for (member, Layered { view, .. }) in self.segments(&commit, &members).into_iter().rev() {
-                let name = member.stream.name();
-                let offset = offsets.get_mut(&member.stream.id()).map(|offset| {
-                    *offset = offset.saturating_sub(view.items);
-                    *offset
-                });
-                if !commits.contains(&number) || !self.wants(member, view.seconds) {
-                    continue;
-                } else if self.summary {
-                    *summaries.entry(name).or_default() += view.items;
-                    continue;
-                }
-                let records = if is_folded { ALL_RECORDS } else { view.record..=view.record };
-                let is_next = match is_folded {
-                    true => last_stream.replace(name) != Some(name),
-                    false => partitions.last().is_none_or(|last| *last.records.start() != view.record),
-                };
-                if is_next {
-                    if cost >= self.rows {
-                        partitions.push(empty(numbers.clone(), records.clone()));
-                        cost = 0;
-                    }
-                    cost += BLOCK_COST;
-                }
-                let last = partitions.last_mut().expect("the first block starts a partition");
-                last.commits = *numbers.start()..=*last.commits.end();
-                last.records = *records.start()..=*last.records.end();
-                last.streams.insert(name.into(), offset);
-                (last.rows, cost) = (last.rows + view.items, cost + view.items);
-            }
-        }
-        partitions.reverse();
-        for (name, rows) in summaries {
-            if partitions.last().is_none_or(|last| last.rows >= self.rows) {
-                partitions.push(empty(commits.clone(), ALL_RECORDS));
-            }
-            let last = partitions.last_mut().expect("the first stream starts a partition");
-            last.streams.insert(name.into(), None);
-            last.rows += rows;
-        }
-        Ok(partitions)
+        let planner = Planner { scan: self, chain, members: &members, observer };
+        if self.summary { planner.summaries(commits) } else { planner.rows(commits) }
     }
 
     fn track(&self) -> u8 {

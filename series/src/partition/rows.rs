@@ -8,7 +8,7 @@ use arrow_array::builder::{Int64Builder, StringBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema};
 use arrow_select::concat::concat_batches;
-use ripplestream_errors::{Error, Result};
+use ripplestream_errors::{Error, Result, unless_folded};
 use ripplestream_store::{Segment, Stream, StreamId};
 use ripplestream_streams::exact::Layered;
 use ripplestream_timeseries::block::Decoder;
@@ -31,7 +31,13 @@ pub struct PartitionRows {
     offsets: HashMap<StreamId, u64>,
     next_commit: u64,
     segments: VecDeque<(StreamId, Layered)>,
-    /// The number of rows in the segments that have been read.
+    /// The first commit of those segments, and each stream's rows that have been passed since. Compaction may
+    /// move the rest.
+    listed_from: u64,
+    passed: HashMap<StreamId, u64>,
+    /// Those of them that have yet to be passed again.
+    repeated: HashMap<StreamId, u64>,
+    /// The number of rows that have been passed in all.
     rows: u64,
     pieces: VecDeque<Piece>,
     blocks: Segments,
@@ -70,6 +76,9 @@ impl Partition {
             partition: self,
             members,
             segments: VecDeque::new(),
+            listed_from: 0,
+            passed: HashMap::new(),
+            repeated: HashMap::new(),
             rows: 0,
             pieces: VecDeque::new(),
             blocks: Segments::default(),
@@ -91,48 +100,60 @@ impl PartitionRows {
                 .into_iter()
                 .filter(|(_, it)| commit.is_folded() || records.contains(&it.view.record));
             self.segments.extend(own.map(|(member, layered)| (member.stream.id(), layered)));
+            if self.repeated.values().all(|rows| *rows == 0) {
+                self.listed_from = self.next_commit;
+                self.passed.clear();
+            }
             self.next_commit = commit.number() + 1;
         }
         if self.segments.is_empty() && self.rows != *rows {
             return Err(Error::Data(format!(
-                "streams of {writer:?} were pruned, compacted, removed or replaced after the read was planned; start it again"
+                "streams of {writer:?} were pruned, removed or replaced after the read was planned; start it again"
             )));
         }
         Ok(self.segments.pop_front())
     }
 
     fn decode(&mut self) -> Result<Option<Piece>> {
-        while let Some((id, layered)) = self.next_segment()? {
-            let (scan, member, view) = (&self.partition.scan, &self.members[&id], layered.view);
-            let is_wanted = |segment: &Segment| scan.wants(member, segment.seconds);
-            let first = self.partition.streams[member.stream.name()];
-            let offset = self.offsets.get(&id).copied();
-            // The first offset is that of the first segment that is wanted.
-            if is_wanted(&view) || offset != first {
-                self.offsets.entry(id).and_modify(|offset| *offset += view.items);
+        while let Some((id, mut layered)) = self.next_segment()? {
+            let view = &mut layered.view;
+            if let Some(repeated) = self.repeated.get_mut(&id) {
+                let cut = view.items.min(*repeated);
+                (*repeated, view.offset, view.items) = (*repeated - cut, view.offset + cut, view.items - cut);
             }
-            if !is_wanted(&view) {
+            let rows = view.items;
+            let is_wanted = rows > 0 && self.partition.scan.wants(&self.members[&id], view.seconds);
+            let Some(piece) = unless_folded(is_wanted.then(|| self.read(id, &layered)).transpose())? else {
+                (self.next_commit, self.repeated) = (self.listed_from, self.passed.clone());
+                self.segments.clear();
                 continue;
+            };
+            self.offsets.entry(id).and_modify(|offset| *offset += rows);
+            *self.passed.entry(id).or_default() += rows;
+            self.rows += rows;
+            if piece.is_some() {
+                return Ok(piece);
             }
-            self.rows += view.items;
-            let chain = member.stream.chain();
-            let mut part = self.blocks.part(chain, &view)?;
-            if scan.exact && layered.needs_exact(&member.stream)? {
-                part.rows = exact::restore(chain, &part.rows, &layered, is_wanted, &mut self.exact_decoder)?;
-            }
-            let corrected = self.corrections[&id].apply(chain, &view, part)?;
-            if scan.exact {
-                exact::require_exact(&corrected, &member.stream)?;
-            }
-            let offsets = offset
-                .map(|first| corrected.runs().into_iter().map(move |run| first + run.start..first + run.end));
-            return Ok(Some(Piece {
-                stream: id,
-                offsets: offsets.map(Vec::from_iter),
-                rows: corrected.remaining()?,
-            }));
         }
         Ok(None)
+    }
+
+    fn read(&mut self, id: StreamId, layered: &Layered) -> Result<Piece> {
+        let (scan, member) = (&self.partition.scan, &self.members[&id]);
+        let chain = member.stream.chain();
+        let mut part = self.blocks.part(chain, &layered.view)?;
+        if scan.exact && layered.needs_exact(&member.stream)? {
+            let is_wanted = |segment: &Segment| scan.wants(member, segment.seconds);
+            part.rows = exact::restore(chain, &part.rows, layered, is_wanted, &mut self.exact_decoder)?;
+        }
+        let corrected = self.corrections[&id].apply(chain, &layered.view, part)?;
+        if scan.exact {
+            exact::require_exact(&corrected, &member.stream)?;
+        }
+        let runs = |first: &u64| {
+            corrected.runs().into_iter().map(|run| first + run.start..first + run.end).collect()
+        };
+        Ok(Piece { stream: id, offsets: self.offsets.get(&id).map(runs), rows: corrected.remaining()? })
     }
 
     /// Reads all partial summaries, and merges those of each stream.

@@ -2,13 +2,13 @@
 
 mod reader;
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use ripplestream_errors::Result;
-use ripplestream_store::{RecordId, Segment, Stream};
+use ripplestream_store::{Place, RecordId, Segment, Stream};
 use ripplestream_timeseries::block::Decoder;
 
 use crate::correction::Corrections;
@@ -39,6 +39,7 @@ pub fn schemas<'a>(streams: impl IntoIterator<Item = &'a Stream>) -> Result<Vec<
 pub struct Piece {
     source: Arc<Source>,
     segment: Segment,
+    place: Place,
 }
 
 struct Source {
@@ -84,6 +85,23 @@ impl Piece {
     pub fn is_corrected(&self) -> bool {
         self.source.corrections.concern(&self.segment)
     }
+
+    /// The same rows as the store has them now, in the order of their blocks. It is for pieces that have been folded.
+    pub fn find_again(pieces: &[Self]) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        for Self { source, segment, place } in pieces {
+            let now = source.stream.find_again(segment, *place)?;
+            found.extend(now.into_iter().map(|(segment, place)| Self {
+                source: source.clone(),
+                segment,
+                place,
+            }));
+        }
+        for own in found.chunk_by_mut(Self::has_writer_of) {
+            own.sort_by_key(|piece| (piece.segment.record, piece.segment.offset));
+        }
+        Ok(found)
+    }
 }
 
 /// The pieces of many streams, writer by writer and in the order of their blocks, so that each commit is read once and
@@ -104,8 +122,10 @@ struct Cursor {
     source: Arc<Source>,
     writer: i64,
     seconds: Option<RangeInclusive<i64>>,
-    segments: Box<dyn DoubleEndedIterator<Item = ripplestream_store::Result<Segment>> + Send>,
-    head: Option<Segment>,
+    /// The commits and folds that are still to come, and what is left of the one that the head is in.
+    spans: Box<dyn DoubleEndedIterator<Item = ripplestream_store::Result<Vec<(Segment, Place)>>> + Send>,
+    pending: VecDeque<(Segment, Place)>,
+    head: Option<Piece>,
 }
 
 impl Pieces {
@@ -123,8 +143,15 @@ impl Pieces {
             let writer = *writers.entry(stream.chain().writer()).or_insert(count);
             let stream = stream.clone().with_remnants();
             let source = Arc::new(Source { number, corrections: Corrections::of(&stream)?, stream });
-            let segments = Box::new(source.near(seconds.clone()).track(ROWS));
-            pieces.cursors.push(Cursor { source, writer, seconds, segments, head: None });
+            let spans = Box::new(source.near(seconds.clone()).placed(ROWS));
+            pieces.cursors.push(Cursor {
+                source,
+                writer,
+                seconds,
+                spans,
+                pending: VecDeque::new(),
+                head: None,
+            });
             pieces.places.insert(number, place);
             pieces.advance(place)?;
         }
@@ -135,39 +162,25 @@ impl Pieces {
     pub fn raise(&mut self, stream: usize, second: i64) {
         let Some(cursor) = self.places.get(&stream).map(|&place| &mut self.cursors[place]) else { return };
         let (first, last) = cursor.seconds.clone().map_or((i64::MIN, i64::MAX), RangeInclusive::into_inner);
-        if let Some(head) = cursor.head.filter(|_| second > first) {
+        if let Some(head) = cursor.head.as_ref().filter(|_| second > first) {
             cursor.seconds = Some(second..=last);
-            let is_earlier = move |segment: &Segment| place_of(segment) < place_of(&head);
-            let segments = cursor.source.near(cursor.seconds.clone()).track(ROWS);
-            cursor.segments =
-                Box::new(segments.filter(move |segment| segment.as_ref().map_or(true, is_earlier)));
+            cursor.spans =
+                Box::new(cursor.source.near(cursor.seconds.clone()).before(head.place).placed(ROWS));
         }
     }
 
     /// Whether the next piece is in the same block as this one.
     pub fn continues(&self, piece: &Piece) -> bool {
-        self.heads.peek().map(|(_, place)| &self.cursors[*place]).is_some_and(|cursor| {
-            cursor
-                .head
-                .is_some_and(|segment| piece.shares_block(&Piece { source: cursor.source.clone(), segment }))
-        })
+        let next = self.heads.peek().and_then(|(_, place)| self.cursors[*place].head.as_ref());
+        next.is_some_and(|next| piece.shares_block(next))
     }
 
     fn advance(&mut self, place: usize) -> Result<()> {
         let cursor = &mut self.cursors[place];
-        cursor.head = None;
-        while let Some(segment) =
-            if self.is_backward { cursor.segments.next_back() } else { cursor.segments.next() }
-        {
-            let segment = segment?;
-            if cursor.wants(&segment) {
-                let (RecordId(block), offset) = place_of(&segment);
-                let sign = if self.is_backward { 1 } else { -1 };
-                self.heads
-                    .push(((-cursor.writer, sign * i128::from(block), sign * i128::from(offset)), place));
-                cursor.head = Some(segment);
-                break;
-            }
+        cursor.head = cursor.next(self.is_backward)?;
+        if let Some(Piece { segment: Segment { record: RecordId(block), offset, .. }, .. }) = cursor.head {
+            let sign = if self.is_backward { 1 } else { -1 };
+            self.heads.push(((-cursor.writer, sign * i128::from(block), sign * i128::from(offset)), place));
         }
         Ok(())
     }
@@ -179,9 +192,8 @@ impl Iterator for Pieces {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let (_, place) = self.heads.pop()?;
-            let cursor = &self.cursors[place];
-            let head = cursor.head.filter(|segment| cursor.wants(segment));
-            let piece = head.map(|segment| Piece { source: cursor.source.clone(), segment });
+            let cursor = &mut self.cursors[place];
+            let piece = cursor.head.take().filter(|head| cursor.wants(&head.segment));
             if let Some(outcome) = self.advance(place).map(|()| piece).transpose() {
                 return Some(outcome);
             }
@@ -196,14 +208,25 @@ impl Source {
 }
 
 impl Cursor {
+    fn next(&mut self, is_backward: bool) -> Result<Option<Piece>> {
+        loop {
+            match if is_backward { self.pending.pop_back() } else { self.pending.pop_front() } {
+                Some((segment, place)) if self.wants(&segment) => {
+                    return Ok(Some(Piece { source: self.source.clone(), segment, place }));
+                }
+                Some(_) => {}
+                None => match if is_backward { self.spans.next_back() } else { self.spans.next() } {
+                    Some(segments) => self.pending = segments?.into(),
+                    None => return Ok(None),
+                },
+            }
+        }
+    }
+
     fn wants(&self, segment: &Segment) -> bool {
         let reaches = |wanted: &RangeInclusive<i64>| {
             segment.seconds.is_some_and(|(first, last)| first <= *wanted.end() && last >= *wanted.start())
         };
         segment.items > 0 && self.seconds.as_ref().is_none_or(reaches)
     }
-}
-
-fn place_of(segment: &Segment) -> (RecordId, u64) {
-    (segment.record, segment.offset)
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use datafusion::arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::concat_batches;
 use datafusion::scalar::ScalarValue;
-use ripplestream_errors::Result;
+use ripplestream_errors::{Result, unless_folded};
 use ripplestream_series::pieces::{Piece, Reader};
 
 use super::cells::{aspect, labels, widen};
@@ -44,22 +44,9 @@ impl Job {
         let mut reader = Reader::new(names.map(String::from).collect(), self.scan.is_exact);
 
         let mut batches = Vec::new();
-        for block in self.pieces.chunk_by(Piece::shares_block) {
-            let mut coded = Vec::new();
-            for piece in block {
-                match self.judge(piece, &mut reader)? {
-                    Verdict::RuledOut => {}
-                    Verdict::Row(row) => batches.push(row),
-                    Verdict::Decode => coded.push(piece.clone()),
-                }
-            }
-            if self.floors.is_some() {
-                coded.reverse();
-            }
-            let shape = |piece: &Piece| fleet.members[piece.stream()].shape;
-            for run in coded.chunk_by(|a, b| a.joins(b) && shape(a) == shape(b) && !self.scan.is_exact) {
-                batches.extend(self.decode(run, &mut reader)?);
-            }
+        let mut folded = self.read(&self.pieces, &mut reader, &mut batches)?;
+        while !folded.is_empty() {
+            folded = self.read(&Piece::find_again(&folded)?, &mut reader, &mut batches)?;
         }
         let are_small = |a: &RecordBatch, b: &RecordBatch| a.num_rows().max(b.num_rows()) < SMALL_BATCH;
         let gathered = |run: &[RecordBatch]| match run {
@@ -67,6 +54,42 @@ impl Job {
             _ => Ok(concat_batches(&self.scan.schema, run)?),
         };
         batches.chunk_by(are_small).map(gathered).collect()
+    }
+
+    /// Adds the rows of some pieces to the batches. If compaction has moved any, it returns those that it has not read.
+    fn read(
+        &self,
+        pieces: &[Piece],
+        reader: &mut Reader,
+        batches: &mut Vec<RecordBatch>,
+    ) -> Result<Vec<Piece>> {
+        let (fleet, mut folded) = (&self.scan.fleet, Vec::new());
+        for block in pieces.chunk_by(Piece::shares_block) {
+            if !folded.is_empty() {
+                folded.extend_from_slice(block);
+                continue;
+            }
+            let mut coded = Vec::new();
+            for piece in block {
+                match unless_folded(self.judge(piece, reader))? {
+                    None => folded.push(piece.clone()),
+                    Some(Verdict::RuledOut) => {}
+                    Some(Verdict::Row(row)) => batches.push(row),
+                    Some(Verdict::Decode) => coded.push(piece.clone()),
+                }
+            }
+            if self.floors.is_some() {
+                coded.reverse();
+            }
+            let shape = |piece: &Piece| fleet.members[piece.stream()].shape;
+            for run in coded.chunk_by(|a, b| a.joins(b) && shape(a) == shape(b) && !self.scan.is_exact) {
+                match unless_folded(self.decode(run, reader))? {
+                    None => folded.extend_from_slice(run),
+                    Some(rows) => batches.extend(rows),
+                }
+            }
+        }
+        Ok(folded)
     }
 
     fn judge(&self, piece: &Piece, reader: &mut Reader) -> Result<Verdict> {

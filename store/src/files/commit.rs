@@ -90,7 +90,7 @@ struct RecordEntry {
     pack: usize,
     role: u8,
     length: u64,
-    /// Each from the one before, and the first from 0.
+    /// Each from the one before. The first is from the last such first need, or in format 1 from 0.
     need_steps: Vec<i64>,
     note: Vec<u8>,
 }
@@ -103,8 +103,10 @@ pub(crate) fn number_of(bytes: &[u8]) -> Option<u64> {
 impl Commit {
     /// The bytes of the file at `path`. It also sets the digest.
     pub(crate) fn encode(&mut self, path: &Path) -> Result<Vec<u8>> {
+        let mut first_need = 0;
         let entry = |record: &Arc<Record>| {
-            let mut last = 0;
+            let mut last = first_need;
+            first_need = record.needs.first().map_or(first_need, |need| need.0 as i64);
             RecordEntry {
                 pack: record.place.map_or(0, |(pack, _)| pack),
                 role: record.role,
@@ -141,11 +143,11 @@ impl Commit {
 
     pub(crate) fn decode(path: &Path, number: u64, bytes: &[u8]) -> Result<Self> {
         let (body, digest) = Body::unseal(path, bytes)?;
+        let is_format_1 = body.additions.is_none();
         let squeezed = body.additions.as_ref().and_then(|additions| additions.squeezed);
         let records = (body.number == number)
-            .then(|| place_records(number, body.records, &body.packs, squeezed))
+            .then(|| place_records(number, body.records, &body.packs, squeezed, is_format_1))
             .flatten();
-        let is_format_1 = body.additions.is_none();
         let additions = body.additions.unwrap_or_default();
         let mut commit = Self {
             number,
@@ -192,12 +194,15 @@ fn place_records(
     entries: Vec<RecordEntry>,
     packs: &[(Layer, Pack)],
     squeezed: Option<usize>,
+    is_format_1: bool,
 ) -> Option<Vec<Arc<Record>>> {
     let mut ends = vec![pack::HEADER.len() as u64; packs.len()];
+    let mut first_need = 0;
     let record = |(index, RecordEntry { pack, role, length, need_steps, note })| {
-        let (own, end, mut last) = (RecordId::new(commit, index)?, ends.get_mut(pack)?, 0);
+        let (own, end, mut last) = (RecordId::new(commit, index)?, ends.get_mut(pack)?, first_need);
         let needs: Vec<_> =
             need_steps.into_iter().map(|step| RecordId(step_by(&mut last, step) as u64)).collect();
+        first_need = needs.first().filter(|_| !is_format_1).map_or(first_need, |need| need.0 as i64);
         if length > MAX_RECORD_BYTES as u64 || needs.iter().any(|need| *need >= own) {
             return None;
         }

@@ -112,7 +112,7 @@ impl Fold {
     }
 
     pub fn id_of(&self, place: usize) -> Option<RecordId> {
-        RecordId::folded(self.range().middle(), self.salt, place)
+        RecordId::folded(self.range(), self.salt, place)
     }
 
     pub fn has(&self, id: RecordId) -> bool {
@@ -169,8 +169,7 @@ impl Fold {
         }
         let mut records = Vec::new();
         for ((role, needs, note), Piece { place, .. }) in table.records.into_iter().zip(&pieces) {
-            let id =
-                |need| RecordId::folded(name.middle(), table.salt, need).filter(|_| need < records.len());
+            let id = |need| RecordId::folded(name, table.salt, need).filter(|_| need < records.len());
             let (needs, length) =
                 (needs.into_iter().map(id).collect::<Option<_>>()?, place.end - place.start);
             records.push(Arc::new(Record { layer: Layer::View, role, length, needs, note, place: None }));

@@ -61,6 +61,8 @@ pub(crate) struct Additions {
     retired: BTreeSet<usize>,
     /// Whether it was added up without some commits that were lost, so that its offsets leave their items out.
     is_guessed: bool,
+    /// The streams that have forgotten some of their inputs.
+    forgetful: BTreeSet<usize>,
 }
 
 impl Sealed for Index {
@@ -168,6 +170,10 @@ impl Index {
         self.additions.iter().flat_map(|additions| &additions.retired).copied().map(StreamId)
     }
 
+    pub fn is_forgetful(&self, stream: StreamId) -> bool {
+        self.additions.as_ref().is_some_and(|additions| additions.forgetful.contains(&stream.0))
+    }
+
     pub fn is_guessed(&self) -> bool {
         self.additions.as_ref().is_some_and(|additions| additions.is_guessed)
     }
@@ -221,6 +227,7 @@ impl Index {
     pub fn forget_inputs(&mut self, stream: StreamId, kept: usize) -> Result<()> {
         let inputs = &mut self.stream_mut(stream)?.inputs;
         inputs.drain(..inputs.len().saturating_sub(kept));
+        self.additions.get_or_insert_default().forgetful.insert(stream.0);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The kinds of file in a writer's folder, and their bytes. `docs/format.md` specifies them.
+//! The kinds of file in a writer's folder, and their bytes. `docs/formats/store.md` specifies them.
 //!
 //! Postcard encodes the structures in this module, so the order and types of their fields are the format.
 

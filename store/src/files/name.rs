@@ -73,13 +73,13 @@ pub(crate) struct FoldName {
 }
 
 impl FoldName {
-    /// The fewest and the most commits that one stands for.
+    /// The fewest and the most commits that compaction folds. What a prune leaves of a fold may have fewer.
     pub const LEAST: u64 = 16;
     pub const MOST: u64 = 1 << 16;
 
     fn new(first: u64, last: u64, hash: u64) -> Option<Self> {
         let count = last.checked_sub(first)? + 1;
-        let fits = count.is_power_of_two() && (Self::LEAST..=Self::MOST).contains(&count);
+        let fits = count.is_power_of_two() && count <= Self::MOST;
         (fits && last.is_multiple_of(count)).then_some(Self { last, first, hash })
     }
 

@@ -1,5 +1,6 @@
 //! Packs: records end to end, checked in pages so that a record can be read alone.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use super::{digest, flip, name_hash};
 
 pub(crate) const MAGIC: &[u8; 4] = b"RPLP";
 pub(crate) const HEADER: [u8; 5] = *b"RPLP\x01";
-/// That of a *squeezed* pack, in which the records are one zstd frame.
+/// That of a *squeezed* pack, in which the steps between the records are one zstd frame.
 const SQUEEZED_HEADER: [u8; 5] = *b"RPLP\x02";
 /// The most bytes that such a pack stands for.
 pub(crate) const MOST_SQUEEZED: u64 = 512 << 10;
@@ -84,17 +85,45 @@ pub(crate) fn is_worth_squeezing(records: u64, length: u64) -> bool {
     records >= 16 && length <= (256 * records).min(MOST_SQUEEZED)
 }
 
-/// A pack's bytes in squeezed form, if that saves a quarter of them.
-pub(crate) fn squeeze(plain: &[u8]) -> Option<Vec<u8>> {
-    let frame = zstd::bulk::compress(plain.strip_prefix(&HEADER)?, 9).ok()?;
-    Some([&SQUEEZED_HEADER[..], &frame].concat()).filter(|bytes| 4 * bytes.len() <= 3 * plain.len())
+/// A pack's bytes in squeezed form, if that saves a quarter of them. Its records have these lengths.
+pub(crate) fn squeeze(plain: &[u8], lengths: impl Iterator<Item = u64>) -> Option<Vec<u8>> {
+    let records = plain.strip_prefix(&HEADER)?;
+    let step = |(own, earlier): (usize, Option<usize>)| {
+        records[own].wrapping_sub(earlier.map_or(0, |it| records[it]))
+    };
+    let steps = Vec::from_iter(order(lengths).map(step));
+    let bytes = [&SQUEEZED_HEADER[..], &zstd::bulk::compress(&steps, 9).ok()?].concat();
+    Some(bytes).filter(|bytes| 4 * bytes.len() <= 3 * plain.len())
 }
 
 /// The bytes that a squeezed pack stands for.
-pub(crate) fn expand(squeezed: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn expand(squeezed: &[u8], lengths: impl Iterator<Item = u64>) -> Option<Vec<u8>> {
     let frame = squeezed.strip_prefix(&SQUEEZED_HEADER)?;
     let size = zstd::zstd_safe::get_frame_content_size(frame).ok()?.filter(|size| *size <= MOST_SQUEEZED)?;
-    Some([&HEADER[..], &zstd::bulk::decompress(frame, size as usize).ok()?].concat())
+    let steps = zstd::bulk::decompress(frame, size as usize).ok()?;
+    let mut records = vec![0u8; steps.len()];
+    for ((own, earlier), step) in order(lengths).zip(steps) {
+        let earlier = earlier.map_or(0, |it| records[it]);
+        *records.get_mut(own)? = step.wrapping_add(earlier);
+    }
+    Some([&HEADER[..], &records].concat())
+}
+
+/// The places of the records' bytes in the order in which they are squeezed, each with the place that it is a step from.
+///
+/// Records of one length are likely to be alike, so their first bytes come together, then their second, and so on.
+fn order(lengths: impl Iterator<Item = u64>) -> impl Iterator<Item = (usize, Option<usize>)> {
+    let (mut starts, mut end) = (BTreeMap::<usize, Vec<usize>>::new(), 0);
+    for length in lengths.map(|length| length as usize) {
+        starts.entry(length).or_default().push(end);
+        end += length;
+    }
+    starts.into_iter().flat_map(|(length, starts)| {
+        (0..length * starts.len()).map(move |place| {
+            let (byte, record) = (place / starts.len(), place % starts.len());
+            (starts[record] + byte, record.checked_sub(1).map(|earlier| starts[earlier] + byte))
+        })
+    })
 }
 
 /// Makes a [`Pack`] of bytes that come a few at a time.

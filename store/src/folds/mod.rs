@@ -4,9 +4,11 @@
 //! as they are reached, and a fold can be read from or up to any of its commits.
 
 mod files;
+mod places;
 mod portions;
 mod spans;
 
 pub(crate) use self::files::FoldCache;
+pub use self::places::Place;
 pub use self::portions::Portion;
 pub(crate) use self::spans::{Span, Spans};

@@ -14,6 +14,8 @@ use crate::{Chain, Commit, Error, Input, Layer, Observer, Record, RecordId, Resu
 
 /// The role of the empty record that stands in for the items of streams which this copy has given up.
 const VOID: u8 = 255;
+/// About so many segments are in memory at once. More are coded in several rounds, each of some streams.
+const SEGMENTS_AT_ONCE: usize = 1 << 17;
 
 /// Codes the items of many small records again as a few large ones. Only a kind of stream knows how.
 pub trait Recoder: Debug + Send + Sync {
@@ -70,6 +72,34 @@ impl FoldDraft {
         self.segments.push((stream, segment));
     }
 
+    /// Appends the items of some segments, which come stream by stream.
+    fn recode(
+        &mut self,
+        chain: &Chain,
+        mut segments: Vec<(StreamId, Segment)>,
+        recoder: &dyn Recoder,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let (expected, before) = (items_by_track(&segments), self.segments.len());
+        let kind_of = |stream: &StreamId| {
+            chain.has_stream(*stream).then(|| chain.index.streams[stream.0].kind.as_str())
+        };
+        for kind in BTreeSet::from_iter(expected.keys().map(|(stream, _)| kind_of(stream))) {
+            let own = Vec::from_iter(segments.extract_if(.., |(stream, _)| kind_of(stream) == kind));
+            segments.shrink_to_fit();
+            match kind {
+                Some(kind) => recoder.recode(chain, kind, &own, self, observer)?,
+                None => self.append_void(&own)?,
+            }
+        }
+        let made = &self.segments[before..];
+        if items_by_track(made) != expected || !made.iter().all(|(_, segment)| self.fold.has(segment.record))
+        {
+            return Err(Error::Invalid("a fold does not have the items of its commits"));
+        }
+        Ok(())
+    }
+
     /// Appends as many items as these segments have, which are not there.
     fn append_void(&mut self, segments: &[(StreamId, Segment)]) -> Result<()> {
         let record = self.put(VOID, Vec::new(), &[], Vec::new())?;
@@ -80,9 +110,12 @@ impl FoldDraft {
     }
 }
 
-/// Some commits, as they add up.
+/// Some commits as they add up, but for their segments.
 struct Gathered {
     commit: Commit,
+    /// The number of segments of each stream, and a hash of the records of those that this copy has.
+    segments: BTreeMap<StreamId, usize>,
+    records: u64,
     additions: Vec<u64>,
     inputs: BTreeMap<StreamId, Vec<Input>>,
     pins: BTreeMap<(StreamId, u8), RecordId>,
@@ -95,8 +128,18 @@ impl Gathered {
     fn new(commits: &RangeInclusive<u64>) -> Self {
         let (first, last) = commits.clone().into_inner();
         let commit = Commit { number: last, folded_from: Some(first), ..Commit::default() };
-        let (additions, inputs, pins, memos) = Default::default();
-        Self { commit, additions, inputs, pins, memos, roster: Roster::starting_at(first), md5: Some(0) }
+        let (segments, records, additions, inputs, pins, memos) = Default::default();
+        Self {
+            commit,
+            segments,
+            records,
+            additions,
+            inputs,
+            pins,
+            memos,
+            roster: Roster::starting_at(first),
+            md5: Some(0),
+        }
     }
 
     fn add(&mut self, chain: &Chain, span: &Span) -> Result<()> {
@@ -106,12 +149,12 @@ impl Gathered {
         }
         (self.commit.digest, self.commit.unix_seconds) = (commit.digest, commit.unix_seconds);
         self.commit.streams.extend_from_slice(&commit.streams);
-        // There may be a million, for which doubling would take too much.
-        let segments = &mut self.commit.segments;
-        if segments.capacity() - segments.len() < commit.segments.len() {
-            segments.reserve_exact(commit.segments.len().max(segments.len() / 8));
+        for (stream, segment) in &commit.segments {
+            *self.segments.entry(*stream).or_default() += 1;
+            if chain.has_stream(*stream) {
+                self.records = self.records.rotate_left(5).wrapping_add(segment.record.0);
+            }
         }
-        segments.extend_from_slice(&commit.segments);
         commit.inputs.iter().for_each(|&(stream, input)| self.add_input(stream, input));
         self.pins.extend(commit.pins.iter().map(|&(stream, (track, record))| ((stream, track), record)));
         self.memos.extend(commit.memos.iter().cloned());
@@ -134,7 +177,7 @@ impl Gathered {
 
     /// Inputs without a digest are only counted, so those that follow each other become one.
     fn add_input(&mut self, stream: StreamId, input: Input) {
-        let own = self.inputs.entry(stream).or_default();
+        let own = self.inputs.entry(stream).or_insert_with(|| Vec::with_capacity(1));
         match own.last_mut().filter(|last| last.digest.is_none() && input.digest.is_none()) {
             Some(last) => (last.bytes, last.items) = (last.bytes + input.bytes, last.items + input.items),
             None => own.push(input),
@@ -170,59 +213,56 @@ pub(super) fn make(
     recoder: &dyn Recoder,
     observer: &dyn Observer,
 ) -> Result<(FoldName, Vec<u8>)> {
+    let spans = Vec::from_iter(Spans::new(&*chain.shelf, *commits.start()..commits.end() + 1));
     let mut gathered = Gathered::new(&commits);
-    for span in Spans::new(&*chain.shelf, *commits.start()..commits.end() + 1) {
+    for span in &spans {
         observer.step(0)?;
-        gathered.add(chain, &span)?;
+        gathered.add(chain, span)?;
     }
-    chain.shelf.folds.forget_roster();
-    let Gathered { mut commit, additions, inputs, pins, memos, roster, md5 } = gathered;
-    let (entries, (roster, _)) = (roster.entries(), roster.seal(&chain.directory.path)?);
-    commit.sort();
-    let mut segments = std::mem::take(&mut commit.segments);
+    let Gathered { mut commit, segments, records, additions, inputs, pins, memos, roster, md5 } = gathered;
+    let (entries, (sealed_roster, _)) = (roster.entries(), roster.seal(&chain.directory.path)?);
+    drop(roster);
     commit.inputs =
         inputs.into_iter().flat_map(|(id, own)| own.into_iter().map(move |it| (id, it))).collect();
     commit.pins = pins.into_iter().map(|((stream, track), record)| (stream, (track, record))).collect();
     commit.memos = memos.into_iter().collect();
-
-    let expected = items_by_track(&segments);
-    let salt = salt(chain, &segments);
-    let kind_of =
-        |stream: &StreamId| chain.has_stream(*stream).then(|| chain.index.streams[stream.0].kind.as_str());
-    let mut lacks =
-        Vec::from_iter(segments.iter().map(|(stream, _)| *stream).filter(|it| kind_of(it).is_none()));
-    lacks.dedup();
-    lacks.retain(|stream| chain.index.exists(*stream));
+    let is_lacking = |stream: &StreamId| !chain.has_stream(*stream) && chain.index.exists(*stream);
+    let lacks = segments.keys().copied().filter(is_lacking).collect();
+    // Copies that fold the same records alike give their folds the same bytes.
+    let [salt] = digest(&[env!("CARGO_PKG_VERSION").as_bytes(), &records.to_le_bytes()].concat());
 
     let (records, pieces) = Default::default();
     let fold = Fold { commit: Arc::new(commit), additions, salt, records, pieces, lacks, entries, md5 };
     let mut draft = FoldDraft { fold, pieces: Vec::new(), segments: Vec::new() };
-    for kind in BTreeSet::from_iter(expected.keys().map(|(stream, _)| kind_of(stream))) {
-        let is_all = segments.iter().all(|(stream, _)| kind_of(stream) == kind);
-        let own = match is_all {
-            true => std::mem::take(&mut segments),
-            false => segments.extract_if(.., |(stream, _)| kind_of(stream) == kind).collect(),
-        };
-        match kind {
-            Some(kind) => recoder.recode(chain, kind, &own, &mut draft, observer)?,
-            None => draft.append_void(&own)?,
+    for streams in rounds(segments) {
+        let mut segments = Vec::new();
+        for span in &spans {
+            let commit = chain.commit_over(span)?;
+            segments.extend(commit.segments.iter().filter(|(stream, _)| streams.contains(stream)));
         }
+        chain.shelf.folds.forget_roster();
+        segments.sort_by_key(|(stream, _)| *stream);
+        draft.recode(chain, segments, recoder, observer)?;
     }
     let FoldDraft { mut fold, mut pieces, segments } = draft;
-    if items_by_track(&segments) != expected || !segments.iter().all(|(_, segment)| fold.has(segment.record))
-    {
-        return Err(Error::Invalid("a fold does not have the items of its commits"));
-    }
     let commit = Arc::make_mut(&mut fold.commit);
     commit.segments = segments;
     commit.sort();
-    pieces.push(roster);
+    pieces.push(sealed_roster);
     fold.encode(&pieces, &chain.directory.path)
 }
 
-/// Copies that fold the same records alike give their folds the same bytes.
-fn salt(chain: &Chain, segments: &[(StreamId, Segment)]) -> u8 {
-    let kept = segments.iter().filter(|(stream, _)| chain.has_stream(*stream));
-    let sum = kept.fold(0u64, |sum, (_, segment)| sum.rotate_left(5).wrapping_add(segment.record.0));
-    digest::<1>(&[env!("CARGO_PKG_VERSION").as_bytes(), &sum.to_le_bytes()].concat())[0]
+/// Divides streams that have so many segments into those that are coded together.
+fn rounds(segments: BTreeMap<StreamId, usize>) -> Vec<RangeInclusive<StreamId>> {
+    let (mut rounds, mut taken) = (Vec::<RangeInclusive<StreamId>>::new(), 0);
+    for (stream, own) in segments {
+        match rounds.last_mut().filter(|_| taken + own <= SEGMENTS_AT_ONCE) {
+            Some(last) => (*last, taken) = (*last.start()..=stream, taken + own),
+            None => {
+                rounds.push(stream..=stream);
+                taken = own;
+            }
+        }
+    }
+    rounds
 }

@@ -65,30 +65,37 @@ fn fold(chain: &Chain, recoder: &dyn Recoder, recent: u64, observer: &dyn Observ
     delete_superseded(chain)
 }
 
-/// The first commit of the smallest fold that could have the first one that a chain shows.
-pub(super) fn first_foldable(chain: &Chain) -> u64 {
-    let floor = chain.runs.floor();
-    floor - (floor - 1) % FoldName::LEAST
-}
-
 /// Replaces a fold whose first commits have been pruned by smaller ones of the rest.
 pub(super) fn split(chain: &Chain, recoder: &dyn Recoder, observer: &dyn Observer) -> Result<()> {
-    let mut first = first_foldable(chain);
-    let Some(cut) = chain.shelf.fold_of(chain.runs.floor()).filter(|fold| fold.first < first) else {
-        return Ok(());
-    };
-    let folding =
-        Folding { chain, recoder, observer, new: cut.commits(), sent: Vec::new(), loads: HashMap::new() };
-    if folding.load_of_span(&Span { commits: cut.commits(), fold: Some(cut) })?.is_none() {
+    let mut first = chain.runs.floor();
+    let Some(cut) = chain.shelf.fold_of(first).filter(|fold| fold.first < first) else { return Ok(()) };
+    if Load::of(chain, &Span { commits: cut.commits(), fold: Some(cut) }, recoder)?.is_none() {
         return Ok(());
     }
     while first <= cut.last {
         let last = first - 1 + (1 << (first - 1).trailing_zeros());
-        let Some((name, bytes)) = folding.make(first..=last)? else { return Ok(()) };
+        let Some((name, bytes)) = make(chain, first..=last, recoder, observer)? else { return Ok(()) };
         put(chain, name, &bytes)?;
         first = last + 1;
     }
     delete_superseded(chain)
+}
+
+/// Gives `None` where the commits are better left as they are.
+fn make(
+    chain: &Chain,
+    commits: RangeInclusive<u64>,
+    recoder: &dyn Recoder,
+    observer: &dyn Observer,
+) -> Result<Option<(FoldName, Vec<u8>)>> {
+    match draft::make(chain, commits.clone(), recoder, observer) {
+        Err(Error::Invalid(reason)) => {
+            let ((first, last), writer) = (commits.into_inner(), chain.writer());
+            observer.tell(&format!("commits {first} to {last} of {writer:?} stay as they are: {reason}"));
+            Ok(None)
+        }
+        made => made.map(Some),
+    }
 }
 
 fn put(chain: &Chain, name: FoldName, bytes: &[u8]) -> Result<()> {
@@ -106,6 +113,31 @@ struct Load {
 }
 
 impl Load {
+    /// Gives `None` if a span cannot be folded.
+    fn of(chain: &Chain, span: &Span, recoder: &dyn Recoder) -> Result<Option<Self>> {
+        let is_hit = |lost: &RangeInclusive<u64>| *lost.start() <= span.last() && span.first() <= *lost.end();
+        if chain.shelf.listing().marks(Mark::Lost).any(|lost| is_hit(&lost)) {
+            return Ok(None);
+        }
+        let commit = chain.without_holes(chain.commit_over(span)?)?;
+        let kinds = commit.segments.iter().filter(|(stream, _)| chain.has_stream(*stream));
+        let kinds = BTreeSet::from_iter(kinds.map(|(stream, _)| chain.index.streams[stream.0].kind.as_str()));
+        if commit.has_holes || !kinds.into_iter().all(|kind| recoder.recodes(kind)) {
+            return Ok(None);
+        }
+        let items = commit.segments.iter().map(|(_, segment)| segment.items).sum();
+        let length = |name| Ok::<_, Error>(if_readable(chain.shelf.length(name))?.flatten().unwrap_or(0));
+        let (entries, bytes) = match span.fold {
+            Some(name) => (chain.shelf.fold(name)?.entries, length(Name::Fold(name))?),
+            None if !is_small(&commit) => return Ok(None),
+            None => {
+                let packs: u64 = commit.packs.iter().map(|(_, pack)| pack.length).sum();
+                (commit.segments.len() as u64, packs + length(Name::Commit(commit.number))?)
+            }
+        };
+        Ok(Some(Self { entries, items, bytes }))
+    }
+
     fn add(&mut self, other: Self) {
         self.entries += other.entries;
         self.items += other.items;
@@ -156,7 +188,7 @@ impl Folding<'_> {
         let Some(Survey { spans: 2.., folded, original }) = survey else { return Ok(()) };
         // Wide commits are small already. Their first fold may add a little, which the next merges win back.
         let most = folded.bytes + original.bytes + original.bytes / 2;
-        match self.make(commits)? {
+        match make(self.chain, commits, self.recoder, self.observer)? {
             Some((name, bytes)) if (bytes.len() as u64) < most => {
                 index(self.chain)?;
                 put(self.chain, name, &bytes)?;
@@ -168,20 +200,6 @@ impl Folding<'_> {
                 }
             }
             _ => Ok(()),
-        }
-    }
-
-    /// Gives `None` where the commits are better left as they are.
-    fn make(&self, commits: RangeInclusive<u64>) -> Result<Option<(FoldName, Vec<u8>)>> {
-        match draft::make(self.chain, commits.clone(), self.recoder, self.observer) {
-            Err(Error::Invalid(reason)) => {
-                let (first, last) = commits.into_inner();
-                let writer = self.chain.writer();
-                self.observer
-                    .tell(&format!("commits {first} to {last} of {writer:?} stay as they are: {reason}"));
-                Ok(None)
-            }
-            made => made.map(Some),
         }
     }
 
@@ -198,7 +216,7 @@ impl Folding<'_> {
             self.observer.step(0)?;
             let load = match self.loads.get(&span.first()).filter(|_| span.fold.is_none()) {
                 Some(known) => *known,
-                None => self.load_of_span(&span)?,
+                None => Load::of(self.chain, &span, self.recoder)?,
             };
             self.loads.extend(span.fold.is_none().then_some((span.first(), load)));
             let Some(load) = load else { return Ok(None) };
@@ -213,32 +231,6 @@ impl Folding<'_> {
         let mut all = Load { bytes: 0, ..survey.original };
         all.add(survey.folded);
         Ok(all.is_within(MOST).then_some(survey))
-    }
-
-    /// Gives `None` if a span cannot be folded.
-    fn load_of_span(&self, span: &Span) -> Result<Option<Load>> {
-        let chain = self.chain;
-        let is_hit = |lost: &RangeInclusive<u64>| *lost.start() <= span.last() && span.first() <= *lost.end();
-        if chain.shelf.listing().marks(Mark::Lost).any(|lost| is_hit(&lost)) {
-            return Ok(None);
-        }
-        let commit = chain.without_holes(chain.commit_over(span)?)?;
-        let kinds = commit.segments.iter().filter(|(stream, _)| chain.has_stream(*stream));
-        let kinds = BTreeSet::from_iter(kinds.map(|(stream, _)| chain.index.streams[stream.0].kind.as_str()));
-        if commit.has_holes || !kinds.into_iter().all(|kind| self.recoder.recodes(kind)) {
-            return Ok(None);
-        }
-        let items = commit.segments.iter().map(|(_, segment)| segment.items).sum();
-        let length = |name| Ok::<_, Error>(if_readable(chain.shelf.length(name))?.flatten().unwrap_or(0));
-        let (entries, bytes) = match span.fold {
-            Some(name) => (chain.shelf.fold(name)?.entries, length(Name::Fold(name))?),
-            None if !is_small(&commit) => return Ok(None),
-            None => {
-                let packs: u64 = commit.packs.iter().map(|(_, pack)| pack.length).sum();
-                (commit.segments.len() as u64, packs + length(Name::Commit(commit.number))?)
-            }
-        };
-        Ok(Some(Load { entries, items, bytes }))
     }
 }
 

@@ -93,6 +93,18 @@ impl Shelf {
         self.replace(files, members.into_iter().flatten().filter(is_kept).collect())
     }
 
+    /// Deletes a file if nothing in it `is_live`, and writes it anew if only some of it is.
+    pub(crate) fn retain(&self, file: Name, is_live: impl Fn(&Name) -> bool) -> Result<()> {
+        let members = self.members(file)?;
+        if !members.iter().any(&is_live) {
+            self.delete(file)
+        } else if !members.iter().all(&is_live) {
+            self.repack(&[file], is_live)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Writes these members anew, each from any sound copy of it, and then deletes the files.
     pub(crate) fn replace(&self, files: &[Name], mut members: Vec<Name>) -> Result<()> {
         members.sort_unstable_by_key(|name| (name.commit(), *name));

@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::folding::{first_foldable, split};
+use super::folding::split;
 use super::{Recoder, Scope, sweep};
 use crate::bookmark::{Held, Holder};
 use crate::error::repeatable;
@@ -337,12 +337,12 @@ fn next_steps(chain: &Chain, cut: &Cut, options: &PruneOptions, aim: Aim) -> Res
         return Ok(vec![Step { last, time, bytes: size_of(chain, &commit, options.only_exact)? }]);
     };
     let bytes = if options.only_exact { 0 } else { chain.shelf.length(Name::Fold(fold))?.unwrap_or(0) };
-    let can_split = options.recoder.is_some() && fold.first >= first_foldable(chain);
+    let can_split = options.recoder.is_some() && fold.first >= chain.runs.floor();
     let is_whole = options.by_data_time || options.only_exact || (aim == Aim::Size && !can_split);
     if is_whole || chain.doubts(fold.middle()) {
         return Ok(vec![Step { last, time, bytes }]);
     }
-    let stride = if aim == Aim::Size { FoldName::LEAST } else { 1 };
+    let stride = if aim == Aim::Size { FoldName::LEAST.min(fold.count()) } else { 1 };
     let roster = chain.shelf.roster(fold)?;
     let ends =
         roster.times().filter(|(commit, _)| span.commits.contains(commit) && commit.is_multiple_of(stride));

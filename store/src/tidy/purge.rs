@@ -142,11 +142,9 @@ fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Res
     };
     for &file in old_files.names.iter().rev().filter(|file| !purge.outbox.written.contains(file)) {
         observer.step(0)?;
-        let members = chain.shelf.members(file)?;
-        if !members.iter().all(is_live) {
-            chain.shelf.repack(&[file], is_live)?;
-        }
+        chain.shelf.retain(file, is_live)?;
     }
+    chain.shelf.folder.sync()?;
     keep_spares(chain, |id| survey.needed.contains(&id) && !purge.saved.contains(&id))?;
     if is_complete {
         forget_purges(&chain.shelf)?;

@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::folding::first_foldable;
 use crate::files::seal::Sealed;
 use crate::files::{Cargo, FoldName, Mark, Name};
 use crate::outbox::Outbox;
 use crate::shelf::Shelf;
-use crate::{Chain, Layer, RecordId, Result};
+use crate::{Chain, RecordId, Result};
 
 impl Shelf {
     /// Says that some commits' packs may be absent. A push may not list as far back as a fold, but it sees every mark.
@@ -34,13 +33,11 @@ pub(super) fn delete_superseded(chain: &Chain) -> Result<()> {
     let is_folded = |commit| folds.iter().any(|fold| fold.commits().contains(&commit));
     let listing = chain.shelf.listing();
     let is_dead_fold = |name: &FoldName| {
-        let commits = name.first.max(chain.runs.floor())..=name.last;
-        !folds.contains(name) && commits.step_by(FoldName::LEAST as usize).chain([name.last]).all(is_folded)
+        let mut shown = name.first.max(chain.runs.floor())..=name.last;
+        !folds.contains(name) && shown.all(is_folded)
     };
     let dead_folds = Vec::from_iter(listing.folds(1..=u64::MAX).filter(is_dead_fold));
-    let has_originals = folds.iter().any(|fold| {
-        listing.has_any_commit(fold.commits()) || listing.packs(Layer::View, fold.commits()).next().is_some()
-    });
+    let has_originals = folds.iter().any(|fold| listing.has_originals_of(fold));
     drop(listing);
     if has_originals {
         super::index(chain)?;
@@ -60,7 +57,7 @@ pub(super) fn delete_superseded(chain: &Chain) -> Result<()> {
 fn sufficient_folds(chain: &Chain) -> Result<Vec<FoldName>> {
     let (shelf, listing) = (&chain.shelf, chain.shelf.listing());
     // One whose first commits have been pruned gives way to any that are made of the rest.
-    let is_whole = |name: &FoldName| name.first >= first_foldable(chain) && name.last <= chain.commits();
+    let is_whole = |name: &FoldName| name.first >= chain.runs.floor() && name.last <= chain.commits();
     let mut all = Vec::from_iter(listing.folds(1..=u64::MAX).filter(is_whole));
     all.sort_by_key(|name| (Reverse(name.count()), name.hash));
     let mut sufficient = Vec::<FoldName>::new();
@@ -68,9 +65,7 @@ fn sufficient_folds(chain: &Chain) -> Result<Vec<FoldName>> {
         if sufficient.iter().any(|larger| larger.contains(&name)) {
             continue;
         }
-        let has_rivals = listing.folds(name.commits()).count() > 1
-            || listing.has_any_commit(name.commits())
-            || listing.packs(Layer::View, name.commits()).next().is_some();
+        let has_rivals = listing.folds(name.commits()).count() > 1 || listing.has_originals_of(&name);
         if !has_rivals
             || (shelf.sound(Name::Fold(name))?.is_some()
                 && !shelf.fold(name)?.lacks.iter().any(|stream| chain.has_stream(*stream)))
@@ -107,11 +102,8 @@ fn delete_originals(chain: &Chain, is_folded: impl Fn(u64) -> bool) -> Result<()
             }
             _ => true,
         };
-        let members = if may_hold_dead { shelf.members(file)? } else { continue };
-        if !members.iter().any(is_live) {
-            shelf.delete(file)?;
-        } else if !members.iter().all(is_live) {
-            shelf.repack(&[file], is_live)?;
+        if may_hold_dead {
+            shelf.retain(file, is_live)?;
         }
     }
     super::keep_spares(chain, |id| !is_folded(id.commit()) || needed.contains(&id))

@@ -122,11 +122,8 @@ impl<'a> Sweep<'a> {
         let files: Vec<Name> =
             chain.shelf.listing().names.iter().copied().filter(|file| self.may_hold_dead(file)).collect();
         for file in files {
-            let members = chain.shelf.members(file)?;
-            if !members.iter().any(is_live) {
-                chain.shelf.delete(file)?;
-            } else if rewrite && !members.iter().all(is_live) {
-                chain.shelf.repack(&[file], is_live)?;
+            if rewrite || !chain.shelf.members(file)?.iter().any(is_live) {
+                chain.shelf.retain(file, is_live)?;
             }
         }
         chain.shelf.folder.sync()

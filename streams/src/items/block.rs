@@ -1,4 +1,5 @@
-//! The records of a plugin's items. Postcard encodes them and zstd compresses them, as `docs/format.md` specifies.
+//! The records of a plugin's items. Postcard encodes them and zstd compresses them, as
+//! `docs/formats/store.md` specifies.
 
 use ripplestream_cells::Time;
 use ripplestream_errors::{Error, Result};

@@ -58,8 +58,11 @@ fn remaining_rule(rule: &Rule) -> Rule {
 /// One column's dictionary.
 pub(super) struct Linker {
     column: usize,
-    window: usize,
-    deduplicator: Deduplicator<StreamletPlugin<i64>>,
+    settings: Streamlets,
+    /// The rule under which streamlets are offered.
+    loose: Rule,
+    /// Making one costs more than a block of a few rows, which has no streamlets.
+    deduplicator: Option<Deduplicator<StreamletPlugin<i64>>>,
     /// The lively streamlets since the last that carried on a run.
     misses: usize,
 }
@@ -70,20 +73,26 @@ impl Linker {
             Bound::Absolute(error) => Bound::Absolute(1.75 * error),
             Bound::Relative(share) => Bound::Relative((1.75 * share).min(0.5).max(share)),
         });
-        let plugin = StreamletPlugin::with_rule(loose, settings, 6);
-        // The error that counts is that of the decoded block, which the encoder measures.
-        let deduplicator = Deduplicator::new(plugin, settings.memory).without_errors();
-        Self { column, window: settings.window, deduplicator, misses: 0 }
+        Self { column, settings: *settings, loose, deduplicator: None, misses: 0 }
+    }
+
+    fn deduplicator(&mut self) -> &mut Deduplicator<StreamletPlugin<i64>> {
+        self.deduplicator.get_or_insert_with(|| {
+            let plugin = StreamletPlugin::with_rule(self.loose.clone(), &self.settings, 6);
+            // The error that counts is that of the decoded block, which the encoder measures.
+            Deduplicator::new(plugin, self.settings.memory).without_errors()
+        })
     }
 
     /// Adds the streamlets of a block that an earlier run stored.
     pub fn remember(&mut self, serial: u32, source: &Source) {
         let Some(kept) = source.block.kept(self.column) else { return };
         for (index, place) in source.places[self.column].iter().enumerate() {
-            if let Some(words) = place.and_then(|place| kept.words.get(place as usize..)?.get(..self.window))
-                && bits(words, self.deduplicator.plugin().rule()) >= START_BITS / 2.0
+            if let Some(words) =
+                place.and_then(|place| kept.words.get(place as usize..)?.get(..self.settings.window))
+                && bits(words, &self.loose) >= START_BITS / 2.0
             {
-                self.deduplicator.remember(id(serial, index), words);
+                self.deduplicator().remember(id(serial, index), words);
             }
         }
     }
@@ -97,9 +106,9 @@ impl Linker {
         rule: &Rule,
         sources: &Sources,
     ) -> Linkage {
-        let Self { column, window, .. } = *self;
+        let (column, window) = (self.column, self.settings.window);
         let remaining = remaining_rule(rule);
-        let loose = self.deduplicator.plugin().rule().clone();
+        let loose = self.loose.clone();
         let mut linkage =
             Linkage { serial, column, window, is_exact: rule.bound.is_exact(), streamlets: Vec::new() };
         let mut fits = Vec::new();
@@ -156,7 +165,7 @@ impl Linker {
         let unmatched = if is_due(8) { Unmatched::Remember } else { Unmatched::Forget };
         let mut found = None;
         if is_sought {
-            self.deduplicator.offer_weighing(id, own, unmatched, |candidate| {
+            self.deduplicator().offer_weighing(id, own, unmatched, |candidate| {
                 match found.insert(judge(candidate.id)).fit {
                     Fit::Link | Fit::Noisy => Verdict::Take,
                     // The new streamlet may yet be kept finely, and would then serve better.
@@ -164,7 +173,7 @@ impl Linker {
                 }
             });
         } else if unmatched == Unmatched::Remember {
-            self.deduplicator.remember(id, own);
+            self.deduplicator().remember(id, own);
         }
         found
     }

@@ -2,7 +2,7 @@
 //!
 //! A block has one *part* for each stream that has rows in it. Each column is a list of runs, and each
 //! run is copied from *kept* values: the block's own, or an earlier block's. Kept values decode without
-//! following any link, so a link never points at another link. `docs/series-format.md` has the details.
+//! following any link, so a link never points at another link. `docs/formats/series.md` has the details.
 
 mod cells;
 mod column;

@@ -2,6 +2,7 @@
 
 mod faults;
 mod histories;
+mod readers;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampSec
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use ripplestream::series::{self, Bounds, Options, Scan, Selection};
-use ripplestream::{Engine, Follower, Mode, PruneOptions, Store, Unreplicated};
+use ripplestream::{Engine, Mode, PruneOptions, Store, Unreplicated};
+use ripplestream_timeseries::schema::with_time;
 
 use crate::support::Desk;
 
@@ -37,9 +39,9 @@ pub fn commit_minutes(store: &mut Store, minutes: Range<i64>) {
     for minute in minutes {
         let mut transaction = store.begin().unwrap();
         for stream in STREAMS {
-            assert!(
-                series::append(&mut transaction, stream, &readings(stream, minute..minute + 1, 0)).unwrap()
-            );
+            let row = readings(stream, minute..minute + 1, 0);
+            let schema = Arc::new(with_time(row.schema_ref()));
+            assert!(series::append(&mut transaction, stream, &row.with_schema(schema).unwrap()).unwrap());
         }
         transaction.commit().unwrap();
     }
@@ -151,41 +153,12 @@ fn values_under_a_bound_stay_as_they_were_read_and_keep_their_figures() {
 }
 
 #[test]
-fn readers_followers_and_planned_partitions_go_on_through_a_compaction() {
-    let desk = Desk::new();
-    commit_minutes(&mut desk.edge(), 0..21);
-    let mut follower = Follower::new(desk.path("edge"), "a");
-    assert_eq!(follower.poll().unwrap().unwrap().0, 0..21);
-    for end in [70, 140] {
-        let start = desk.open("edge").stream("a").unwrap().items() as i64;
-        commit_minutes(&mut desk.edge(), start..end);
-        let store = desk.open("edge");
-        let mut rows = series::read(&store, "a", &Selection::default()).unwrap();
-        let given = rows.next().unwrap().unwrap().num_rows() as i64;
-        let planned = Scan::default().partitions(&[store.stream("b").unwrap()], 1..=u64::MAX, &()).unwrap();
-        desk.run("compact edge");
-
-        assert_eq!(concat(rows).unwrap().columns(), readings("a", given..end, 0).columns());
-        assert_minutes(&store, 0..end);
-        let streams = Vec::from_iter(desk.open("edge").streams());
-        let batches = planned.into_iter().flat_map(|partition| partition.read(&streams).unwrap());
-        assert_eq!(batches.map(|rows| rows.unwrap().num_rows() as i64).sum::<i64>(), end);
-        let (offsets, new) = follower.poll().unwrap().unwrap();
-        assert_eq!(offsets, start as u64..end as u64);
-        let new = concat(series::read_stream(new, &Selection::default()).unwrap()).unwrap();
-        assert_eq!(new.columns(), readings("a", start..end, 0).columns());
-    }
-    // As a streaming query asks from its checkpoint.
-    assert_eq!(scanned(&desk.open("edge"), "c", 38..=101), Vec::from_iter(37..101));
-}
-
-#[test]
 fn a_prune_cuts_a_fold_where_it_is_asked_to() {
     let desk = Desk::new();
-    commit_minutes(&mut desk.edge(), 0..100);
+    commit_minutes(&mut desk.edge(), 0..99);
     std::thread::sleep(Duration::from_millis(2100));
     let pause = std::time::Instant::now();
-    commit_minutes(&mut desk.edge(), 100..513);
+    commit_minutes(&mut desk.edge(), 99..513);
     desk.run("compact edge");
     let before = desk.size("edge");
 
@@ -193,17 +166,20 @@ fn a_prune_cuts_a_fold_where_it_is_asked_to() {
     options.older_than = Some(pause.elapsed() + Duration::from_secs(1));
     options.discard = Unreplicated::All;
     options.recoder = Some(Arc::new(Engine::default()));
-    assert_eq!(desk.open("edge").prune(&options, &()).unwrap().commits, 100);
-    assert_minutes(&desk.open("edge"), 100..513);
-    assert_eq!(desk.folds("edge").len(), 3);
-    assert_eq!(scanned(&desk.open("edge"), "a", 1..=u64::MAX), Vec::from_iter(100..513));
+    assert_eq!(desk.open("edge").prune(&options, &()).unwrap().commits, 99);
+    assert_minutes(&desk.open("edge"), 99..513);
+    // No file has anything of a pruned commit.
+    let firsts =
+        desk.folds("edge").into_iter().map(|name| name.split('-').nth(1).unwrap().parse::<u64>().unwrap());
+    assert_eq!(Vec::from_iter(firsts), [100, 101, 105, 113, 129, 257]);
+    assert_eq!(scanned(&desk.open("edge"), "a", 1..=u64::MAX), Vec::from_iter(99..513));
     desk.run("push edge core");
-    assert_minutes(&desk.open("core"), 100..513);
+    assert_minutes(&desk.open("core"), 99..513);
 
     let pruned = desk.run(&format!("prune edge --max-size {}", before - 500));
     assert!(pruned["bytes"].as_u64().unwrap() <= before - 500, "{pruned}");
-    let first = 100 + pruned["commits"].as_i64().unwrap();
-    assert!((101..513).contains(&first), "{pruned}");
+    let first = 99 + pruned["commits"].as_i64().unwrap();
+    assert!((100..513).contains(&first), "{pruned}");
     assert_minutes(&desk.open("edge"), first..513);
 }
 
