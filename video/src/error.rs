@@ -19,6 +19,10 @@ pub enum Error {
     #[error("{0}")]
     Model(String),
 
+    /// FFmpeg cannot be loaded.
+    #[error("{0}")]
+    Library(String),
+
     /// The caller stopped a download.
     #[error("cancelled")]
     Cancelled,
@@ -54,6 +58,7 @@ impl From<Error> for ripplestream_errors::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Setting(message) => Self::Usage(message),
+            Error::Library(message) => Self::Unsupported(message),
             Error::Cancelled => Self::Cancelled,
             other => Self::Data(other.to_string()),
         }

@@ -138,5 +138,5 @@ fn fit(picture: &Picture, layout: &Layout) -> Result<Raster> {
         imageops::replace(&mut canvas, &resize(&image, width, height), left.into(), top.into());
         canvas
     };
-    Raster::from_rgb(&canvas).convert(layout)
+    Raster::from_rgb(&canvas)?.convert(layout)
 }

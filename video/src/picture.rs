@@ -162,7 +162,7 @@ impl Picture {
     pub(crate) fn to_raster(&self) -> Result<Arc<Raster>> {
         match &self.form {
             Form::Decoded(raster) => Ok(raster.clone()),
-            _ => Ok(Arc::new(Raster::from_rgb(&*self.to_rgb()?))),
+            _ => Ok(Arc::new(Raster::from_rgb(&*self.to_rgb()?)?)),
         }
     }
 }

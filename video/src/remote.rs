@@ -1,6 +1,6 @@
 //! The costly part of measuring a frame, as a function from bytes to bytes, so that another machine can do it.
 //!
-//! The layouts of requests and replies are in `docs/cluster-protocol.md`, and [`Measurer::version`] covers them.
+//! The layouts of requests and replies are in `docs/formats/cluster.md`, and [`Measurer::version`] covers them.
 
 use std::sync::Arc;
 

@@ -33,12 +33,12 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use ripplestream_engine::Engine;
 use ripplestream_errors::{Error, Result};
 use ripplestream_store::Store;
 
-use self::terminal::Terminal;
+use self::terminal::{Reply, Terminal};
 use crate::open_to_write;
 
 pub use self::terminal::progress_style;
@@ -156,6 +156,11 @@ enum Command {
     /// Measure each stage on a recording, and write a model for plan and simulate
     #[cfg(feature = "video")]
     Profile(Box<profile::Profile>),
+    /// Print the script that makes a shell complete this command
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -265,6 +270,14 @@ pub fn run_loading(
         Command::Simulate(planning) => planning.simulate(&terminal),
         #[cfg(feature = "video")]
         Command::Profile(profile) => profile.run(&terminal),
+        Command::Completions { shell } => Ok(completions(shell)),
     };
     terminal.finish(reply)
+}
+
+fn completions(shell: clap_complete::Shell) -> Reply {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ripplestream", &mut script);
+    let script = String::from_utf8_lossy(&script).into_owned();
+    Reply::new(script.clone(), &serde_json::json!({ "script": script }))
 }

@@ -45,7 +45,7 @@ struct Timed {
 impl Camera {
     /// Connects. Once `is_stopped` is true, whatever waits for the camera fails.
     pub fn open(url: &str, is_stopped: impl Fn() -> bool + Send + 'static) -> Result<Self> {
-        prepare();
+        prepare()?;
         format::network::init();
         if url.contains('\0') {
             return Err(Error::Setting("a camera's URL cannot hold a NUL character".into()));

@@ -28,7 +28,7 @@ pub(crate) struct Decoded {
 
 impl Decoder {
     pub fn new(codec: &Codec) -> Result<Self> {
-        prepare();
+        prepare()?;
         let parameters = codec.to_parameters()?;
         let missing = || Error::Footage(format!("this FFmpeg has no decoder for {}", codec.name));
         let implementation = decoder::find(parameters.id()).ok_or_else(missing)?;

@@ -230,7 +230,7 @@ impl Demuxer {
 }
 
 fn open_input(path: &Path) -> Result<Input> {
-    prepare();
+    prepare()?;
     let options = Dictionary::from_iter([("protocol_whitelist", "file"), ("fflags", "+genpts")]);
     let input = format::input_with_dictionary(&file_url(path)?, options).map_err(|_| {
         let is_mp4 = |extension: &str| ["mp4", "mov", "m4v", "3gp"].contains(&&*extension.to_lowercase());

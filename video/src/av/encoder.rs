@@ -21,7 +21,7 @@ impl Standard {
 }
 
 fn find(name: &str) -> Result<ffmpeg_next::Codec> {
-    prepare();
+    prepare()?;
     let missing = || Error::Setting(format!("this FFmpeg was built without the encoder {name}"));
     encoder::find_by_name(name).ok_or_else(missing)
 }

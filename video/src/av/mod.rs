@@ -8,6 +8,8 @@ mod decoder;
 mod demuxer;
 mod encoder;
 mod ending;
+#[cfg(loads_ffmpeg)]
+mod loader;
 mod muxer;
 mod offsets;
 mod orientation;
@@ -25,6 +27,7 @@ pub(crate) use demuxer::{Demuxer, Read};
 pub(crate) use encoder::Encoder;
 use ffmpeg_next::{Rational, error, log};
 pub(crate) use muxer::Muxer;
+use num_rational::Rational32;
 pub(crate) use offsets::Offsets;
 pub use packet::{Packet, Setup, Sound};
 pub(crate) use raster::{Layout, Raster};
@@ -39,11 +42,12 @@ pub struct Ratio(pub i32, pub i32);
 impl Ratio {
     /// The period of this many frames a second. 29.97 and its kin mean the exact rates of television.
     pub fn period_of(fps: f64) -> Result<Self> {
-        if !(1e-5..=1e5).contains(&fps) {
+        // Each ingest checks its rate, so this must do without FFmpeg.
+        let Some(rate) = Rational32::approximate_float(fps).filter(|_| (1e-5..=1e5).contains(&fps)) else {
             return Err(Error::Setting(format!("the frame rate must be from 0.00001 to 100000, not {fps}")));
-        }
+        };
         let nominal = [24, 30, 60, 120].into_iter().find(|&n| (f64::from(n) / 1.001 - fps).abs() < 5e-4);
-        let Rational(frames, seconds) = nominal.map_or(Rational::from(fps), |n| Rational(1000 * n, 1001));
+        let (frames, seconds) = nominal.map_or(rate.into_raw(), |n| (1000 * n, 1001));
         Ok(Self(seconds, frames))
     }
 
@@ -72,13 +76,16 @@ fn divide(dividend: i128, divisor: i128) -> i64 {
     (dividend + divisor / 2).div_euclid(divisor.max(1)).clamp(-LIMIT, LIMIT) as i64
 }
 
-/// Gives FFmpeg's errors their texts, and stops its log, which would repeat them without naming the file.
-fn prepare() {
+/// Loads FFmpeg, gives its errors their texts, and stops its log, which would repeat them without naming the file.
+fn prepare() -> Result<()> {
+    #[cfg(loads_ffmpeg)]
+    loader::load()?;
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         error::register_all();
         log::set_level(log::Level::Quiet);
     });
+    Ok(())
 }
 
 /// With the protocol spelled out, a name such as `10:30.mp4` stays a file's name.

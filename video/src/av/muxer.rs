@@ -37,6 +37,7 @@ impl Muxer {
         Timing { period, tick }: Timing,
         sounds: &[Sound],
     ) -> Result<Self> {
+        super::prepare()?;
         let mut output = format::output(&file_url(path)?).context(FAILURE)?;
         let is_mp4 = output.format().name() != "matroska";
         let mut converters = vec![None];

@@ -152,12 +152,13 @@ impl Raster {
         Self { frame }
     }
 
-    pub fn from_rgb(image: &RgbImage) -> Self {
+    pub fn from_rgb(image: &RgbImage) -> Result<Self> {
+        super::prepare()?;
         let mut raster = Self::new(&Layout::rgb(image.dimensions()));
         for (target, source) in raster.rows_mut(0).zip(image.chunks_exact(3 * image.width() as usize)) {
             target[..source.len()].copy_from_slice(source);
         }
-        raster
+        Ok(raster)
     }
 
     pub fn layout(&self) -> Layout {
