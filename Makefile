@@ -8,30 +8,26 @@ BUILD_FLAGS := --release --locked $(if $(CARGO_CONFIG),--config $(CARGO_CONFIG))
 CARGO_FLAGS := $(BUILD_FLAGS) --workspace
 # maturin builds the Python module. Were cargo to build it too, each would undo the other's work.
 RUST_ONLY := $(CARGO_FLAGS) --exclude ripplestream-python
-BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+BUILT := $(TARGET)/release
 # Many tests wait for servers, so more run at once than there are cores. A file's tests share Spark or Dask.
 PARALLEL := --numprocesses 3 --dist loadfile
-WHEELS := $(or $(CARGO_TARGET_DIR),target)/wheels
+WHEELS := $(TARGET)/wheels
+# Whether a wheel has FFmpeg `bundled`, or uses that of the `system`.
+FFMPEG ?= bundled
+# For a build that is wanted soon, and need not be the fastest.
+QUICK_FLAGS := --target-dir $(TARGET)/quick --config .ci/cargo.toml
 
 # Tests leave nothing in the user's own cache.
 test quick: export RIPPLESTREAM_CACHE = $(abspath $(BUILT)/../test-cache)
 
-.PHONY: demo setup wheel test quick lint lint-rust lint-python bench system servers runner
+.PHONY: demo setup wheel manual test quick lint lint-rust lint-python bench system servers runner
 
-## Runs the main job on generated series and video, in ./demo.
-demo: setup
-	rm -rf demo
-	$(BUILT)/generate-demo demo
-	ripplestream ingest demo/store demo/pumps --error pressure=0.1 --error flow=2% --summary 1h
-	ripplestream ingest demo/store demo/street --fps 10 --preset guarded
-	ripplestream export demo/store --stream demo/street -o demo/street.mp4
-	ripplestream ingest demo/store demo/street.mp4
-	ripplestream export demo/store --stream street --files -o demo/again
-	cmp demo/street.mp4 demo/again/street.mp4
-	ripplestream export demo/store --stream pump-1 -o demo/pump-1.csv
-	ripplestream sql demo/store "SELECT stream, count(*), avg(flow), arg_max(flow, time) AS latest FROM series GROUP BY 1 ORDER BY 1"
-	ripplestream stats demo/store
-	ripplestream verify demo/store
+## Runs the main job on generated series and video, in ./demo. It builds only what that takes, and optimises little.
+demo: system
+	cargo build --release --locked $(QUICK_FLAGS) --package ripplestream --package ripplestream-datasets --bins \
+		--no-default-features --features ripplestream/cli,ripplestream/sql,ripplestream/video
+	scripts/demo $(TARGET)/quick/release
 
 ## Leaves .venv/bin/ripplestream, and a .venv/bin/python that imports ripplestream.
 setup: .venv/ready
@@ -42,20 +38,26 @@ setup: .venv/ready
 ## Leaves a wheel in target/wheels. The flags and the interpreter are those of `setup`, so it reuses that build.
 wheel: .venv/ready
 	rm -rf $(WHEELS)
-	maturin build $(BUILD_FLAGS) --manifest-path python/Cargo.toml --interpreter $(VIRTUAL_ENV)/bin/python --out $(WHEELS)
+	maturin build $(BUILD_FLAGS) --manifest-path python/Cargo.toml --interpreter $(VIRTUAL_ENV)/bin/python --out $(WHEELS)/unbundled
+	scripts/bundle-wheel.py $(WHEELS)/unbundled/*.whl $(WHEELS) --ffmpeg $(FFMPEG)
 
-## Runs every Rust and Python test, and tries the wheel in a clean environment.
-test: setup wheel servers runner
+## Builds the manual as a site with search, in target/manual.
+manual: setup
+	mkdocs build --strict --quiet --site-dir $(TARGET)/manual
+
+## Runs every Rust and Python test and the demo, and tries the wheel in a clean environment.
+test: setup wheel manual servers runner
 	cargo nextest run $(RUST_ONLY)
 	cargo test $(RUST_ONLY) --doc
 	cd python && pytest $(PARALLEL)
-	scripts/test-install $(WHEELS)/*.whl
+	scripts/test-install wheel $(WHEELS)/*.whl
+	cd $(TARGET) && $(CURDIR)/scripts/demo release >/dev/null
 
 ## Builds as CI does but incrementally, and runs the Rust tests that take no real data and little time.
 quick: export CARGO_INCREMENTAL = 1
 quick: servers runner
 	cargo fmt --all --check
-	cargo nextest run --profile quick --target-dir target/quick --config .ci/cargo.toml $(RUST_ONLY)
+	cargo nextest run --profile quick $(QUICK_FLAGS) $(RUST_ONLY)
 
 lint: lint-rust lint-python
 

@@ -1,4 +1,4 @@
-//! The subjects and messages of version 1 of the protocol, which `docs/cluster-protocol.md` specifies.
+//! The subjects and messages of version 1 of the protocol, which `docs/formats/cluster.md` specifies.
 //!
 //! Subjects hold only identities and numbers that we made. Users' names and attributes are in the bodies.
 

@@ -1,6 +1,6 @@
 //! A server of SQL over a store or a replica, which speaks PostgreSQL's wire protocol and only reads.
 //!
-//! `docs/serve.md` says what clients get, and what they cannot do.
+//! `docs/sql.md` says what clients get, and what they cannot do.
 
 mod access;
 mod catalog;

@@ -2,7 +2,7 @@
 
 A `Task` is a function from bytes to bytes. Each device runs a `Worker` with the tasks that are installed on
 it, and a `Pipeline` hands them items through a NATS server. Only names and bytes travel, never code.
-`docs/cluster-tasks.md` has examples.
+`docs/cluster.md` has examples.
 """
 
 from __future__ import annotations

@@ -216,7 +216,7 @@ def test_frames_are_offloaded_to_the_command(url, spawn, store):
 
 
 def test_the_manuals_example(url, join):
-    worker, initiator = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cluster-tasks.md").read_text(), re.S)
+    worker, initiator = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.S)
     names = {}
     exec(worker.rsplit("\n", 2)[0], names)
     join("pi", names["squeeze"])

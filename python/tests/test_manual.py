@@ -1,9 +1,13 @@
 """The examples in the manual run."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
+import tutorials
+from conftest import need
 from two_edges import day
 
 
@@ -24,11 +28,17 @@ def test_python(tmp_path, monkeypatch):
     assert len(names["morning"]) == 360
 
 
-def test_plugins(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = run_examples("plugins.md")
-    assert len((tmp_path / "bus-7.jsonl").read_text().splitlines()) == 1000
-    assert 5 <= names["tuning"].recommended.settings["tolerance"] <= 10
+def outline(text):
+    """Without sizes and errors, which differ a little with the libraries and with the moments of commits."""
+    return re.sub(r"(under )?-?(\d[\d.]* [kM]?B|[\d.]+%|\d+\.\d+)", "N", text).split()
+
+
+@pytest.mark.parametrize("page", tutorials.PAGES, ids=lambda page: page.stem)
+def test_a_tutorial_prints_what_it_shows(page, tmp_path):
+    need(page.stem != "gateway" or shutil.which("mosquitto_pub"), "this needs Mosquitto and its clients")
+    for printed, shown in zip(tutorials.run(page, tmp_path), tutorials.shown(page), strict=True):
+        assert shown is None or outline(printed) == outline(shown)
+    assert all(source.exists() for _, source in tutorials.pictures(page, tmp_path))
 
 
 def test_dask(tmp_path, monkeypatch):

@@ -28,4 +28,4 @@ def test_a_notebook_runs(name, has_data, tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("is not here" in output.get("text", "") for output in outputs) is not has_data
     assert any("Recommended" in output.get("data", {}).get("text/html", "") for output in outputs)
-    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 4

@@ -394,7 +394,7 @@ def test_the_command_prints_and_writes(store, tmp_path):
 def test_whole_numbers_never_wrap(tmp_path, query):
     with rs.Store(tmp_path / "store") as store:
         store.write_series("large", {"n": 2**62 + np.arange(5000)})
-        with pytest.raises(rs.DataError, match="too large.*DECIMAL"):
+        with pytest.raises(rs.DataError, match=r"too large.*DECIMAL"):
             store.sql(query)
 
 

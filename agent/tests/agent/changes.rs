@@ -1,13 +1,14 @@
 //! A configuration or a name that changes while messages wait, and messages that could hold up the rest.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use ripplestream_brokers::Outgoing;
 use ripplestream_testing::program;
-use ripplestream_testing::servers::Server;
+use ripplestream_testing::servers::{Server, free_port};
 use serde_json::json;
 
-use crate::support::{Desk, Hub, readings, take, until};
+use crate::support::{Desk, Hub, metric, readings, scrape, take, until};
 
 const EMBEDDED: &str = "[[source]]\nembedded = true";
 
@@ -154,15 +155,45 @@ fn the_relay_names_a_message_that_the_broker_refuses_and_passes_it_only_if_told_
     assert_eq!(payloads.take(3).find(|payload| payload != b"1").unwrap(), b"3");
 }
 
-/// The log of an agent that was killed, as an earlier release wrote it. Never change it.
-#[test]
-fn a_log_of_format_1_is_committed() {
+fn frozen_log(format: u8) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/frozen/format-{format}/agent"))
+}
+
+/// Runs an agent on the log of one that was killed, as a release wrote it. Never change such a log.
+fn commit_frozen_log(format: u8) -> Desk {
     let desk = Desk::new();
-    let frozen = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/format-1/agent");
     fs::create_dir(desk.path("edge")).unwrap();
-    assert!(desk.command("cp", "-r").arg(frozen).arg("edge/.agent").status().unwrap().success());
+    assert!(desk.command("cp", "-r").arg(frozen_log(format)).arg("edge/.agent").status().unwrap().success());
     desk.configure(EMBEDDED);
     desk.embed().stop().unwrap();
+    desk
+}
+
+#[test]
+#[ignore = "it adds to the repository"]
+fn freeze_a_log() {
+    let (desk, target) = (Desk::new(), frozen_log(ripplestream_store::FORMAT_VERSION));
+    assert!(!target.exists(), "a format is frozen only once");
+    let (hub, port) = (Hub::mqtt(&desk).unwrap(), free_port());
+    desk.configure(&format!("interval = \"1d\"\nmetrics = {port}\n{}", hub.source()));
+    let agent = desk.agent(1);
+    hub.publish("a", readings(0..3));
+    hub.publish("b", ["boiler,site=north level=7i 1767225600000000000"]);
+    until("all were in the log", || metric(&scrape(port), "messages_total") == 4.0);
+    drop(agent);
+    assert!(desk.command("cp", "-r edge/.agent").arg(target).status().unwrap().success());
+}
+
+#[test]
+fn a_log_of_format_2_is_committed() {
+    let desk = commit_frozen_log(2);
+    desk.assert_readings("sensors/a", 3);
+    assert_eq!(desk.column("core", "sensors/b", "level"), [7]);
+}
+
+#[test]
+fn a_log_of_format_1_is_committed() {
+    let desk = commit_frozen_log(1);
     assert_eq!(desk.column("core", "sensors/a", "value"), [21.5, 22.5]);
     assert_eq!(
         desk.column("core", "sensors/a", "time"),

@@ -1,4 +1,4 @@
-//! The bytes of a video stream's records, which `docs/video-format.md` specifies.
+//! The bytes of a video stream's records, which `docs/formats/video.md` specifies.
 //!
 //! Each record is one zstd frame of a table and then a payload. Postcard encodes the tables, so the order and
 //! types of their fields are the format.

@@ -1,6 +1,6 @@
 """What Arrow's types do not say, as JSON in the metadata of a schema and its fields.
 
-Notes are stored, so `docs/series-format.md` lists them.
+Notes are stored, so `docs/formats/series.md` lists them.
 """
 
 import json

@@ -1,4 +1,4 @@
-//! Measures the replication agent against real brokers on loopback. `docs/agent-benchmarks.md` has the results.
+//! Measures the replication agent against real brokers on loopback. `docs/benchmarks/agent.md` has the results.
 
 mod line;
 mod live;

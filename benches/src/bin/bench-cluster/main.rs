@@ -1,4 +1,4 @@
-//! Measures offloading. `docs/cluster-benchmarks.md` has the method and the figures.
+//! Measures offloading. `docs/benchmarks/cluster.md` has the method and the figures.
 
 mod churn;
 mod load;

@@ -1,4 +1,4 @@
-//! Measures the planner and the simulator. `docs/placement-benchmarks.md` has the results.
+//! Measures the planner and the simulator. `docs/benchmarks/placement.md` has the results.
 
 mod paper;
 mod speed;

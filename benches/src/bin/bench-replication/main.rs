@@ -1,5 +1,4 @@
-//! Replication beside a broker, rsync and restic. `docs/replication-benchmarks.md` and `docs/paper.md` have
-//! the method and the figures.
+//! Replication beside a broker, rsync and restic. `docs/benchmarks` has the method and the figures.
 
 mod hotspots;
 mod peers;

@@ -1,4 +1,4 @@
-//! Series beside their peers. `docs/series-benchmarks.md` and `docs/paper.md` have the method and the figures.
+//! Series beside their peers. `docs/benchmarks` has the method and the figures.
 
 mod anomalies;
 mod arrays;

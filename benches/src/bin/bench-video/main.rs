@@ -1,4 +1,4 @@
-//! Video beside its peers. `docs/video-benchmarks.md` and `docs/paper.md` have the method and the figures.
+//! Video beside its peers. `docs/benchmarks` has the method and the figures.
 
 mod bytes;
 mod copies;

@@ -1,0 +1,24 @@
+"""A hook of MkDocs, which fills the references from the help of the command and from the docstrings."""
+
+import re
+import subprocess
+
+MODULES = ["", ".datasets", ".placement", ".cluster", ".dask", ".spark"]
+
+
+def help_of(*command: str) -> str:
+    return subprocess.check_output(["ripplestream", *command, "--help"], text=True)
+
+
+def command_reference() -> str:
+    listing = help_of().split("Commands:")[1].split("Options:")[0]
+    commands = [name for name in re.findall(r"^  (\S+)", listing, re.MULTILINE) if name != "help"]
+    return "\n".join(f"## {name}\n\n```text\n{help_of(name)}```\n" for name in commands)
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    if "<!-- the command's help -->" in markdown:
+        return markdown + command_reference()
+    if "<!-- the package's docstrings -->" in markdown:
+        return markdown + "".join(f"\n::: ripplestream{module}\n" for module in MODULES)
+    return markdown
