@@ -148,6 +148,9 @@ class Fleet:
     def lazy(self) -> pl.LazyFrame:
         """It as a LazyFrame of Polars, whose queries decode only the columns that they use."""
         polars = require("polars", "polars")
+        # Older releases can drop a query's filter on such a source, in silence.
+        if tuple(map(int, polars.__version__.split(".")[:2])) < (1, 22):
+            raise UsageError(f"lazy() needs Polars 1.22 or later, and this is {polars.__version__}")
 
         def frames(
             columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None

@@ -147,7 +147,7 @@ def test_polars(store):
             "day": [dt.date(2024, 1, 1), None],
             "clock": [dt.time(7, 5), None],
             "took": [dt.timedelta(seconds=90), None],
-            "price": [Decimal("1.10"), None],
+            "price": pl.Series([Decimal("1.10"), None], dtype=pl.Decimal(38, 2)),
         }
     )
     store.write_series("s", frame.lazy(), summary="1d")

@@ -351,6 +351,12 @@ def test_other_engines_query_a_fleet(fleet):
     assert rooms.schema.field("co2").metadata[b"ripplestream.bound"] == b"3"
 
 
+def test_a_polars_that_would_drop_filters_is_refused(fleet, monkeypatch):
+    monkeypatch.setattr(pl, "__version__", "1.20.0")
+    with pytest.raises(rs.UsageError, match=r"Polars 1\.22"):
+        fleet[0].scan("rooms/*").lazy()
+
+
 def command(*arguments, text=None):
     arguments = [sys.executable, "-m", "ripplestream", *map(str, arguments)]
     return subprocess.run(arguments, input=text, capture_output=True, text=True, check=True).stdout

@@ -156,6 +156,9 @@ def _to_pandas(array: pa.ChunkedArray, note: Note) -> "pd.Series[Any]":
         is_whole and array.null_count
     ):
         values = array.to_pandas(types_mapper=masked_dtype)
+    elif types.is_timestamp(array.type) and (array.type.tz or "").startswith(("+", "-")):
+        # Older releases of pyarrow give such a zone as pytz's, and pandas as the standard library's.
+        values = array.to_pandas().dt.tz_convert(array.type.tz)
     else:
         values = array.to_pandas()
     if dtype == "category":
