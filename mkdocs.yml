@@ -1,18 +1,17 @@
 site_name: RippleStream
-# The pages then open from a folder too, with no server.
-use_directory_urls: false
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
-extra_css: [reference/wrap.css]
+  name: readthedocs
+  # Pygments colours the code, so the pages load nothing from elsewhere.
+  highlightjs: false
+extra_css: [manual.css]
 hooks: [scripts/fill-references.py]
 validation:
   anchors: warn
   omitted_files: warn
   unrecognized_links: warn
 markdown_extensions:
-  - pymdownx.highlight: { pygments_lang_class: true }
+  - pycon
+  - pymdownx.highlight: { noclasses: true, pygments_lang_class: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 plugins:
