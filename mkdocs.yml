@@ -10,7 +10,6 @@ validation:
   omitted_files: warn
   unrecognized_links: warn
 markdown_extensions:
-  - pycon
   - pymdownx.highlight: { noclasses: true, pygments_lang_class: true }
   - pymdownx.superfences
   - toc: { permalink: true }
@@ -22,6 +21,7 @@ plugins:
           paths: [python]
           options:
             docstring_options: { warnings: false }
+            extensions: [scripts/fill-references.py]
             inherited_members: true
             members_order: source
             show_bases: false

@@ -3,7 +3,17 @@
 import re
 import subprocess
 
+import griffe
+
 MODULES = ["", ".datasets", ".placement", ".cluster", ".dask", ".spark"]
+
+
+class FenceExamples(griffe.Extension):
+    """Markdown would take a docstring's `>>>` for a quotation."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if docstring := obj.docstring:
+            docstring.value = re.sub(r"(?m)^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", docstring.value)
 
 
 def help_of(*command: str) -> str:
