@@ -120,6 +120,13 @@ pub fn unless_folded<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// As [`unless_folded`], for a caller that loops. After a few `looks` in vain the error stands, since the data is
+/// then missing for good.
+pub fn unless_folded_again<T>(result: Result<T>, looks: u32) -> Result<Option<T>> {
+    const MOST_LOOKS: u32 = 16;
+    if looks < MOST_LOOKS { unless_folded(result) } else { result.map(Some) }
+}
+
 /// Gives `None` where stored data is damaged or not here, for a caller that can do without it.
 pub fn unless_lost<T>(result: std::result::Result<T, impl Into<Error>>) -> Result<Option<T>> {
     use StoreError::{Damaged, NoExact, PrunedCommit};

@@ -8,7 +8,7 @@ mod secrets;
 mod spelling;
 mod store;
 
-pub use error::{At, Error, Result, unless_folded, unless_lost};
+pub use error::{At, Error, Result, unless_folded, unless_folded_again, unless_lost};
 pub use kind::ErrorKind;
 pub use secrets::without_secrets;
 pub use spelling::Spelling;

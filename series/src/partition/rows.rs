@@ -8,7 +8,7 @@ use arrow_array::builder::{Int64Builder, StringBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema};
 use arrow_select::concat::concat_batches;
-use ripplestream_errors::{Error, Result, unless_folded};
+use ripplestream_errors::{Error, Result, unless_folded_again};
 use ripplestream_store::{Segment, Stream, StreamId};
 use ripplestream_streams::exact::Layered;
 use ripplestream_timeseries::block::Decoder;
@@ -115,6 +115,7 @@ impl PartitionRows {
     }
 
     fn decode(&mut self) -> Result<Option<Piece>> {
+        let mut looks = 0;
         while let Some((id, mut layered)) = self.next_segment()? {
             let view = &mut layered.view;
             if let Some(repeated) = self.repeated.get_mut(&id) {
@@ -123,7 +124,9 @@ impl PartitionRows {
             }
             let rows = view.items;
             let is_wanted = rows > 0 && self.partition.scan.wants(&self.members[&id], view.seconds);
-            let Some(piece) = unless_folded(is_wanted.then(|| self.read(id, &layered)).transpose())? else {
+            let piece = is_wanted.then(|| self.read(id, &layered)).transpose();
+            let Some(piece) = unless_folded_again(piece, looks)? else {
+                looks += 1;
                 (self.next_commit, self.repeated) = (self.listed_from, self.passed.clone());
                 self.segments.clear();
                 continue;

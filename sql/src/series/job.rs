@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use datafusion::arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::concat_batches;
 use datafusion::scalar::ScalarValue;
-use ripplestream_errors::{Result, unless_folded};
+use ripplestream_errors::{Result, unless_folded_again};
 use ripplestream_series::pieces::{Piece, Reader};
 
 use super::cells::{aspect, labels, widen};
@@ -44,9 +44,11 @@ impl Job {
         let mut reader = Reader::new(names.map(String::from).collect(), self.scan.is_exact);
 
         let mut batches = Vec::new();
-        let mut folded = self.read(&self.pieces, &mut reader, &mut batches)?;
+        let mut looks = 0;
+        let mut folded = self.read(&self.pieces, looks, &mut reader, &mut batches)?;
         while !folded.is_empty() {
-            folded = self.read(&Piece::find_again(&folded)?, &mut reader, &mut batches)?;
+            looks += 1;
+            folded = self.read(&Piece::find_again(&folded)?, looks, &mut reader, &mut batches)?;
         }
         let are_small = |a: &RecordBatch, b: &RecordBatch| a.num_rows().max(b.num_rows()) < SMALL_BATCH;
         let gathered = |run: &[RecordBatch]| match run {
@@ -60,6 +62,7 @@ impl Job {
     fn read(
         &self,
         pieces: &[Piece],
+        looks: u32,
         reader: &mut Reader,
         batches: &mut Vec<RecordBatch>,
     ) -> Result<Vec<Piece>> {
@@ -71,7 +74,7 @@ impl Job {
             }
             let mut coded = Vec::new();
             for piece in block {
-                match unless_folded(self.judge(piece, reader))? {
+                match unless_folded_again(self.judge(piece, reader), looks)? {
                     None => folded.push(piece.clone()),
                     Some(Verdict::RuledOut) => {}
                     Some(Verdict::Row(row)) => batches.push(row),
@@ -83,7 +86,7 @@ impl Job {
             }
             let shape = |piece: &Piece| fleet.members[piece.stream()].shape;
             for run in coded.chunk_by(|a, b| a.joins(b) && shape(a) == shape(b) && !self.scan.is_exact) {
-                match unless_folded(self.decode(run, reader))? {
+                match unless_folded_again(self.decode(run, reader), looks)? {
                     None => folded.extend_from_slice(run),
                     Some(rows) => batches.extend(rows),
                 }

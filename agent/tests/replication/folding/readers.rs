@@ -113,3 +113,38 @@ fn a_query_that_is_answering_goes_on_through_a_compaction() {
     let numbers = |rows: RecordBatch| rows["number"].as_primitive::<Int64Type>().values().to_vec();
     assert!(first.into_iter().chain(answer).flat_map(|rows| numbers(rows.unwrap())).eq(0..130 * ROWS));
 }
+
+#[test]
+fn a_file_that_is_missing_for_good_ends_a_read_with_an_error() {
+    let desk = Desk::new();
+    commit_minutes(&mut desk.edge(), 0..20);
+    desk.run("delete edge --stream a --to 1970-01-01T00:05:00");
+    commit_minutes(&mut desk.edge(), 20..70);
+    desk.run("compact edge");
+    let scanned = |streams: &[ripplestream::Stream]| -> ripplestream::Result<usize> {
+        let mut rows = 0;
+        for partition in Scan::default().partitions(streams, 1..=u64::MAX, &())? {
+            for batch in partition.read(streams)? {
+                rows += batch?.num_rows();
+            }
+        }
+        Ok(rows)
+    };
+    let queried = |catalog: &Catalog| -> ripplestream::Result<usize> {
+        let answer = Query::new("SELECT level FROM series('*')")?.run(catalog, &Options::default(), &())?;
+        answer.map(|batch| Ok(batch?.num_rows())).sum()
+    };
+
+    let mut failures = 0;
+    for file in desk.files("edge").into_keys().map(|file| desk.path("edge").join(file)) {
+        let store = desk.open("edge");
+        let (streams, catalog) = (Vec::from_iter(store.streams()), Catalog::of(&store));
+        std::fs::rename(&file, desk.path("aside")).unwrap();
+        for rows in [scanned(&streams), queried(&catalog)] {
+            failures += usize::from(rows.is_err());
+            assert!(rows.is_err() || rows.is_ok_and(|rows| rows == 3 * 70 - 5), "{}", file.display());
+        }
+        std::fs::rename(desk.path("aside"), &file).unwrap();
+    }
+    assert!(failures > 0);
+}
