@@ -9,6 +9,7 @@ use similarity_core::Id;
 
 use super::cache::Cache;
 use super::key::Lender;
+use super::pictures::unplayable;
 use super::records::{Digest, Place, ReelLabel, reels_of};
 use super::run::Run;
 
@@ -156,7 +157,7 @@ fn frames_of<'a>(
     let mut player = Player::new(pictures);
     let frames = (0..label.frames.len()).map_while(move |number| match player.picture(number, |_, _| ()) {
         Ok(picture) => analyser.recall(picture, objects.next().flatten()).map(Ok),
-        Err(error) => Some(Err(Error::from(chain.undecodable(reel, error)))),
+        Err(error) => Some(Err(unplayable(chain, reel, error))),
     });
     Ok((label, frames))
 }

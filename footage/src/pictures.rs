@@ -3,8 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use ripplestream_errors::Result;
-use ripplestream_store::{RecordId, Stream};
+use ripplestream_errors::{Error, Result};
+use ripplestream_store::{Chain, RecordId, Stream};
 use ripplestream_video::{Picture, Player, Shape};
 
 use super::records::{Place, ReelLabel};
@@ -60,7 +60,7 @@ impl Pictures {
         let Some(shape) = shape else { return Ok(shown) };
         let fitted = shown.picture.in_shape(shape);
         Ok(Shown {
-            picture: fitted.map_err(|error| self.stream.chain().undecodable(place.reel, error))?,
+            picture: fitted.map_err(|error| unplayable(self.stream.chain(), place.reel, error))?,
             ..shown
         })
     }
@@ -78,7 +78,7 @@ impl Pictures {
                 hold(&mut self.held, place, Shown { picture, label: label.clone() });
             }
         });
-        let picture = decoded.map_err(|error| chain.undecodable(reel, error))?;
+        let picture = decoded.map_err(|error| unplayable(chain, reel, error))?;
         self.open.truncate(OPEN_REELS - 1);
         self.open.push_front((reel, label.clone(), player));
         Ok(Shown { picture, label })
@@ -92,7 +92,7 @@ impl Pictures {
         let mut player = earlier.last().and_then(|last| self.take_open(*last)).map(|(_, player)| player);
         let chain = self.stream.chain();
         let play = |before: Option<Player>, record, pictures| match before {
-            Some(before) => before.into_sequel(pictures).map_err(|error| chain.undecodable(record, error)),
+            Some(before) => before.into_sequel(pictures).map_err(|error| unplayable(chain, record, error)),
             None => Ok(Player::new(pictures)),
         };
         if player.is_none() {
@@ -114,5 +114,13 @@ fn hold(held: &mut HashMap<Place, Shown>, place: Place, shown: Shown) {
         <= HELD_PIXELS
     {
         held.insert(place, shown);
+    }
+}
+
+/// Why a reel gave no picture. The store is to blame, unless there is no FFmpeg to decode it with.
+pub(super) fn unplayable(chain: &Chain, reel: RecordId, error: ripplestream_video::Error) -> Error {
+    match error {
+        ripplestream_video::Error::Library(_) => error.into(),
+        _ => chain.undecodable(reel, error).into(),
     }
 }

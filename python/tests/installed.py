@@ -60,12 +60,17 @@ def video_is_stored(codec):
 def video_says_that_it_needs_ffmpeg():
     Path("yard.mp4").write_bytes(bytes(1000))
     with rs.Store("store") as store:
-        for write in (lambda: write_street(store), lambda: store.ingest("yard.mp4")):
+        for attempt in (
+            lambda: write_street(store),
+            lambda: store.ingest("yard.mp4"),
+            lambda: list(rs.Store("frozen").read_frames("coded")),
+        ):
             try:
-                message = str(write())
+                message = str(attempt())
             except rs.Error as error:
                 message = str(error)
             assert "video needs FFmpeg" in message, message
+            assert "repair" not in message, message
         assert store.streams() == ["pump"]
 
 
