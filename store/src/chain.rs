@@ -104,14 +104,7 @@ impl Chain {
 
     /// How many items each stream had had once a commit was made, unless pruning has made that unknown.
     pub fn items_at(&self, commit: u64) -> Result<Option<BTreeMap<StreamId, u64>>> {
-        let count = |index: &Index| {
-            index
-                .streams
-                .iter()
-                .enumerate()
-                .map(|(id, stream)| (StreamId(id), stream.track(0).items))
-                .collect()
-        };
+        let count = |index: &Index| index.streams().map(|(id, stream)| (id, stream.track(0).items)).collect();
         match commit == self.commits() {
             true => Ok(Some(count(&self.index))),
             false => Ok(state_at(&self.shelf, commit)?.as_ref().map(count)),
@@ -249,6 +242,11 @@ impl Chain {
         let is_known = self.problem.is_none() && self.commits() > 0;
         let loaded = is_known.then(|| reload(&self.shelf, &self.index)).transpose()?.flatten();
         let Some(Loaded { index, runs, problem }) = loaded else { return Ok(None) };
+        let older =
+            |runs: &Runs| Vec::from_iter(runs.parts(1..=index.horizon()).filter(|run| !run.is_empty()));
+        if older(&runs) != older(&self.runs) {
+            return Ok(None);
+        }
         let mut chain = Self { index, runs, problem, ..self.clone() };
         chain.archived = chain.find_archived()?;
         Ok(Some(chain))

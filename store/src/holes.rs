@@ -3,7 +3,7 @@
 //! A segment that cannot be read for either reason is left out, as if it had been pruned. One whose own record is
 //! sound, and which needs one that is lost, is a *remnant*: a reader that can do without the lost parts may ask for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::error::if_readable;
@@ -41,7 +41,7 @@ impl Chain {
         let has_lost_items = |stream| !self.index.is_live(stream) || self.is_corrected_since(stream, id);
         if id.is_folded() {
             return Ok(true);
-        } else if !(0..self.index.streams.len()).map(StreamId).any(has_lost_items) {
+        } else if !(0..self.index.added_streams()).map(StreamId).any(has_lost_items) {
             return Ok(false);
         } else if !self.shows_original(id.commit()) {
             return Ok(true);
@@ -52,7 +52,7 @@ impl Chain {
 
     /// Whether a stream has a correction that is late enough to concern a record.
     pub(crate) fn is_corrected_since(&self, stream: StreamId, id: RecordId) -> bool {
-        let commits = self.index.streams.get(stream.0).and_then(|state| state.track(CORRECTIONS).commits);
+        let commits = self.index.stream(stream).track(CORRECTIONS).commits;
         commits.is_some_and(|(_, last)| last >= id.commit())
     }
 
@@ -60,6 +60,13 @@ impl Chain {
     pub(crate) fn keeps(&self, stream: StreamId) -> bool {
         let is_unwanted = || self.shelf.listing().hidden.contains(&format!("{REMOVED}{}", stream.0));
         self.index.exists(stream) && !(self.index.is_retired(stream) && is_unwanted())
+    }
+
+    /// The streams that it does not keep, in order.
+    pub(crate) fn unkept(&self) -> BTreeSet<StreamId> {
+        let listing = self.shelf.listing();
+        let given_up = listing.hidden.iter().filter_map(|file| file.strip_prefix(REMOVED)?.parse().ok());
+        given_up.map(StreamId).filter(|id| self.index.is_retired(*id)).chain(self.index.removed()).collect()
     }
 
     /// Has this copy give a stream up, as soon as that is retired.
@@ -76,7 +83,7 @@ impl Chain {
             if !self.keeps(stream) || if_readable(self.has_received(stream))? == Some(false) {
                 continue;
             }
-            let mut name = self.index.streams[stream.0].name.clone();
+            let mut name = self.index.stream(stream).name.clone();
             while self.index.names.contains_key(&name) || archived.ids.contains_key(&name) {
                 name = format!("{name}~{}", stream.0);
             }
@@ -89,7 +96,7 @@ impl Chain {
     /// Whether any of a retired stream came here before it was purged, and has not been pruned. Its first segment
     /// tells, unless that has been lost, so a few later ones are tried too.
     fn has_received(&self, stream: StreamId) -> Result<bool> {
-        let (first, last) = self.index.streams[stream.0].track(0).commits.unwrap_or((1, 0));
+        let (first, last) = self.index.stream(stream).track(0).commits.unwrap_or((1, 0));
         if last < self.runs.floor() {
             return Ok(false);
         }

@@ -41,6 +41,7 @@ mod load;
 mod model;
 mod observer;
 mod outbox;
+mod recall;
 mod repair;
 mod replica;
 mod shelf;

@@ -7,6 +7,7 @@ use crate::files::index::Index;
 use crate::files::{Mark, Name, PackId};
 use crate::folds::Spans;
 use crate::listing::{Listing, Runs};
+use crate::recall::recall;
 use crate::shelf::Shelf;
 use crate::{Commit, Error, Layer, Problem, Result};
 
@@ -75,7 +76,7 @@ fn state_from(shelf: &Shelf, commits: u64, is_wanted: impl Fn(&Index) -> bool) -
     let mut index = earlier.unwrap_or_else(Index::empty);
     match replay_until(shelf, &mut index, commits) {
         Err(Error::Damaged(_) | Error::PrunedCommit { .. }) => Ok(None),
-        replayed => replayed.map(|()| Some(index)),
+        replayed => replayed.and_then(|()| recall(shelf, &mut index)).map(|()| Some(index)),
     }
 }
 
@@ -135,7 +136,7 @@ fn load_listed(shelf: &Shelf, listing: &Listing) -> Result<Loaded> {
 fn load_from(shelf: &Shelf, listing: &Listing, is_wanted: impl Fn(&Index) -> bool) -> Result<Loaded> {
     let (runs, mut fallback, mut damage) = (listing.runs(), None, None);
     for commits in listing.indexes().rev().filter(|commits| *commits <= runs.top()) {
-        let index = match catch(shelf.index(commits))? {
+        let mut index = match catch(shelf.index(commits))? {
             Ok(index) if is_wanted(&index) && is_of_this_copy(shelf, listing, &index)? => index,
             Ok(_) => continue,
             Err(problem) => {
@@ -143,6 +144,7 @@ fn load_from(shelf: &Shelf, listing: &Listing, is_wanted: impl Fn(&Index) -> boo
                 continue;
             }
         };
+        recall(shelf, &mut index)?;
         // The later commits come first, since they may drop packs that the index counts on.
         let loaded = replay(shelf, &index, &runs, listing.last_commit())?;
         match listing.first_lacking(&loaded.index, &runs).filter(|lacking| *lacking <= commits) {

@@ -320,7 +320,7 @@ impl Stream {
 
     fn indexed_before(&self, commit: u64) -> Result<Option<u64>> {
         let state = crate::load::state_at(&self.chain.shelf, commit - 1)?;
-        Ok(state.map(|state| state.streams.get(self.id.0).map_or(0, |stream| stream.track(0).items)))
+        Ok(state.map(|state| state.stream(self.id).track(0).items))
     }
 
     fn items_in(&self, span: &Span) -> Result<u64> {
@@ -388,7 +388,7 @@ impl Stream {
     }
 
     fn state(&self) -> &StreamState {
-        &self.chain.index.streams[self.id.0]
+        self.chain.index.stream(self.id)
     }
 }
 

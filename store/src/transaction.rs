@@ -83,7 +83,7 @@ impl<'a> Transaction<'a> {
 
     /// A stream as it was before this transaction, unless it is new. Holding it costs a change nothing.
     pub fn stream_before(&self, stream: StreamId) -> Option<Stream> {
-        (stream.0 < self.committed.index.streams.len()).then(|| Stream::new(self.committed, stream))
+        (stream.0 < self.committed.index.added_streams()).then(|| Stream::new(self.committed, stream))
     }
 
     /// All of the writer's streams, with the changes so far.
@@ -373,18 +373,18 @@ impl<'a> Transaction<'a> {
 /// A recap with no spares yet. Of a commit that has been pruned it has only the pins, which the index tells.
 fn changes_of_last_commit(chain: &Chain) -> Recap {
     let number = chain.commits();
-    let streams = &chain.index.streams;
+    let streams = chain.index.added_streams();
     if !chain.runs.shows(number) {
         let mut pins = Vec::new();
-        for (stream, state) in streams.iter().enumerate() {
+        for (stream, state) in chain.index.streams() {
             let pinned = state.tracks.iter().filter_map(|track| Some((track.number, track.pinned?)));
-            pins.extend(pinned.filter(|(_, id)| id.commit() == number).map(|pin| (StreamId(stream), pin)));
+            pins.extend(pinned.filter(|(_, id)| id.commit() == number).map(|pin| (stream, pin)));
         }
-        return Recap { streams_before: streams.len(), pins, ..Recap::default() };
+        return Recap { streams_before: streams, pins, ..Recap::default() };
     }
     let Ok(last) = chain.commit(number) else { return Recap::default() };
     Recap {
-        streams_before: streams.len().saturating_sub(last.streams.len()),
+        streams_before: streams.saturating_sub(last.streams.len()),
         streams: last.streams.clone(),
         pins: last.pins.clone(),
         removed_streams: last.removed_streams.clone(),

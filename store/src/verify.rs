@@ -359,7 +359,7 @@ impl Check<'_> {
                     let using: BTreeSet<_> =
                         fault.records.iter().filter_map(|id| users.get(id)).flatten().collect();
                     let pins = |id: &crate::StreamId| {
-                        whole.index.streams[id.0].tracks.iter().filter_map(|it| it.pinned).any(is_hit)
+                        whole.index.stream(*id).tracks.iter().filter_map(|it| it.pinned).any(is_hit)
                     };
                     whole
                         .index

@@ -56,9 +56,8 @@ pub(super) fn compact(shared: &Shared, store: &mut Store, period: u64) -> Result
     shared.config.engine.compact_but_for(period / 4, store, &Until(&shared.stop)).map(drop)
 }
 
-/// Keeps the index from growing with each file, and topics that are gone from using up the room for new ones.
-fn forget(store: &mut Store) -> Result<()> {
-    store.forget_inputs(KEPT_INPUTS, |stream| Series.holds(stream) && stream.seconds(0).is_some())?;
+/// Keeps topics that are gone from using up the room for new ones.
+fn end_emptied_streams(store: &mut Store) -> Result<()> {
     match store.end_emptied_streams(MAX_STREAMS * 4 / 5)? {
         0 => {}
         streams => info!(streams, "ended streams whose rows have all been pruned; the core keeps its own"),
@@ -119,6 +118,7 @@ impl Upkeep {
             }
             self.is_held_back = !held_back.is_empty();
         }
+        end_emptied_streams(store)?;
         let commits = commits(store, &shared.config.writer);
         let period = compaction_period(store, &shared.config.writer);
         // The core's folder may be slow, and commits must not wait for it.
@@ -126,7 +126,7 @@ impl Upkeep {
             && let Ok(_turn) = shared.compacting.try_lock()
         {
             compact(shared, store, period)?;
-            forget(store)?;
+            store.forget_inputs(KEPT_INPUTS, |stream| Series.holds(stream) && stream.seconds(0).is_some())?;
             self.compacted = Some(commits);
         }
         Ok(())

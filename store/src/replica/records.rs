@@ -111,8 +111,7 @@ impl Copy<'_> {
         let mut needs = Needs::default();
         // The commit that ended a stream may be lost.
         let known = &self.local.index;
-        let streams = (0..known.streams.len()).map(StreamId);
-        let mut removed: HashSet<StreamId> = streams.filter(|stream| !known.exists(*stream)).collect();
+        let mut removed: HashSet<StreamId> = known.removed().collect();
         let mut retired: HashSet<StreamId> = known.retired().collect();
         let later = runs.parts(commits.first().copied().unwrap_or(u64::MAX)..=u64::MAX);
         for span in later.flat_map(|run| Spans::new(self.source, run)).rev() {

@@ -81,9 +81,8 @@ impl FoldDraft {
         observer: &dyn Observer,
     ) -> Result<()> {
         let (expected, before) = (items_by_track(&segments), self.segments.len());
-        let kind_of = |stream: &StreamId| {
-            chain.has_stream(*stream).then(|| chain.index.streams[stream.0].kind.as_str())
-        };
+        let kind_of =
+            |stream: &StreamId| chain.has_stream(*stream).then(|| chain.index.stream(*stream).kind.as_str());
         for kind in BTreeSet::from_iter(expected.keys().map(|(stream, _)| kind_of(stream))) {
             let own = Vec::from_iter(segments.extract_if(.., |(stream, _)| kind_of(stream) == kind));
             segments.shrink_to_fit();

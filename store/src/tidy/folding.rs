@@ -121,7 +121,7 @@ impl Load {
         }
         let commit = chain.without_holes(chain.commit_over(span)?)?;
         let kinds = commit.segments.iter().filter(|(stream, _)| chain.has_stream(*stream));
-        let kinds = BTreeSet::from_iter(kinds.map(|(stream, _)| chain.index.streams[stream.0].kind.as_str()));
+        let kinds = BTreeSet::from_iter(kinds.map(|(stream, _)| chain.index.stream(*stream).kind.as_str()));
         if commit.has_holes || !kinds.into_iter().all(|kind| recoder.recodes(kind)) {
             return Ok(None);
         }

@@ -81,9 +81,9 @@ fn anchor(chain: &Chain, last: u64) -> Result<()> {
     crate::load::state_at(&chain.shelf, last)?.map_or(Ok(()), |index| chain.shelf.put_index(&index))
 }
 
-/// Whether an index was counted without a commit that the chain counts.
+/// Whether an index was counted without a commit that the chain counts, or has forgotten streams that it has.
 fn is_outdone(chain: &Chain, index: &Index) -> bool {
-    index.is_guessed() && !chain.index.is_guessed()
+    (index.is_guessed() && !chain.index.is_guessed()) || index.horizon() > chain.index.horizon()
 }
 
 impl Shelf {

@@ -318,8 +318,10 @@ impl Store {
             chain.directory.sync()?;
             self.reload(&cut.writer)?;
         }
+        self.chains[&cut.writer].require_whole()?;
+        // A full disk may have no room for this until the next time.
+        let _ = self.forget_pruned_streams(&cut.writer);
         let chain = &self.chains[&cut.writer];
-        chain.require_whole()?;
         sweep(chain, Scope::Pruned)?;
         // A full disk may have no room for these.
         let _ = chain.renew_head();
@@ -377,7 +379,7 @@ fn limit(chain: &Chain, options: &PruneOptions) -> Result<(u64, Option<String>)>
     for held in held.iter().filter(is_awaited) {
         if let Holder::Follower(stream) = held.holder
             && chain.index.is_retired(stream)
-            && held.bookmark.position >= chain.index.streams[stream.0].track(0).items
+            && held.bookmark.position >= chain.index.stream(stream).track(0).items
         {
             continue;
         }

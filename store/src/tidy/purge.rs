@@ -14,7 +14,7 @@ use crate::files::{FoldName, Mark, Name};
 use crate::holes::Remnants;
 use crate::outbox::Outbox;
 use crate::shelf::Shelf;
-use crate::{CORRECTIONS, Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
+use crate::{Chain, Commit, Observer, RecordId, Result, Segment, Store, StreamId};
 
 /// Starts the name of an empty file that says how many streams and corrections this copy has been purged of.
 const DONE: &str = ".purged~";
@@ -72,15 +72,9 @@ pub(crate) fn forget_purges(shelf: &Shelf) -> Result<()> {
     Ok(())
 }
 
-/// The numbers of the streams that this copy does not keep.
-fn gone(chain: &Chain) -> Vec<usize> {
-    (0..chain.index.streams.len()).filter(|number| !chain.keeps(StreamId(*number))).collect()
-}
-
-/// The number of those, and of all corrections. It only grows.
+/// The number of streams that this copy does not keep, and of all corrections.
 fn causes(chain: &Chain) -> u64 {
-    let corrections = chain.index.streams.iter().map(|stream| stream.track(CORRECTIONS).items);
-    gone(chain).len() as u64 + corrections.sum::<u64>()
+    chain.index.corrections().saturating_add(chain.unkept().len() as u64)
 }
 
 /// A writer of format 1 would go on building on what is purged.
@@ -100,7 +94,7 @@ fn purge(chain: &Chain, redactor: &dyn Redactor, observer: &dyn Observer) -> Res
     let old_files = chain.shelf.listing();
     let mut purge = Purge {
         chain,
-        gone: gone(chain),
+        gone: chain.unkept().into_iter().map(|stream| stream.0).collect(),
         outbox: Outbox::repacking(&chain.shelf),
         saved: BTreeSet::new(),
         folded: BTreeMap::new(),
@@ -173,14 +167,14 @@ impl Survey {
     fn of(chain: &Chain, observer: &dyn Observer) -> Result<Self> {
         let mut survey = Self::default();
         survey.needed.extend(chain.index.pins().filter(|(stream, _)| chain.keeps(*stream)).map(|(_, id)| id));
-        let is_kept: Vec<bool> = (0..chain.index.streams.len()).map(|id| chain.keeps(StreamId(id))).collect();
+        let unkept = chain.unkept();
         for commit in chain.stored_after(0) {
             observer.step(0)?;
             let commit = commit?;
             // Of a stream that the writer has removed, this copy needs only what it has.
             let mut used = Commit::clone(&commit);
             used.segments.retain(|(stream, _)| chain.index.is_live(*stream));
-            for stream in chain.index.retired().filter(|stream| is_kept[stream.0]) {
+            for stream in chain.index.retired().filter(|stream| !unkept.contains(stream)) {
                 let segments: Vec<Segment> = commit.segments_of(stream).collect();
                 let shown = segments
                     .iter()
@@ -201,13 +195,13 @@ impl Survey {
                     .remains(chain, *stream, segment.record)
                     .add(segment.offset..segment.offset + segment.items);
             }
-            let gone = commit.segments.iter().filter(|(stream, _)| !is_kept[stream.0]);
+            let gone = commit.segments.iter().filter(|(stream, _)| unkept.contains(stream));
             for id in gone.map(|(_, segment)| segment.record) {
                 let needs = if_readable(chain.record(id))?.map(|record| record.needs.clone());
                 survey.of_gone.extend(needs.into_iter().flatten().chain([id]));
                 survey.of_gone_segments.insert(id);
             }
-            let gone_pins = commit.pins.iter().filter(|(stream, _)| !is_kept[stream.0]);
+            let gone_pins = commit.pins.iter().filter(|(stream, _)| unkept.contains(stream));
             survey.of_gone.extend(gone_pins.map(|(_, (_, id))| *id));
             survey.of_gone.extend(commit.spares().iter().map(|(_, spare)| *spare));
         }
@@ -218,7 +212,7 @@ impl Survey {
     }
 
     fn remains(&mut self, chain: &Chain, stream: StreamId, id: RecordId) -> &mut Remains {
-        let kind = &chain.index.streams[stream.0].kind;
+        let kind = &chain.index.stream(stream).kind;
         if !self.kinds.contains_key(kind) {
             self.kinds.insert(kind.clone(), BTreeMap::new());
         }

@@ -13,7 +13,7 @@ use crate::files::Name;
 use crate::files::record::RecordFile;
 use crate::files::seal::Sealed;
 use crate::shelf::Shelf;
-use crate::{Chain, RecordId, Result, StreamId};
+use crate::{Chain, RecordId, Result};
 
 const FILE: &str = ".spare-records";
 
@@ -68,7 +68,7 @@ pub(super) fn keep_spares(chain: &Chain, needs: impl Fn(RecordId) -> bool) -> Re
 }
 
 fn pins_of_tracks_with_items(chain: &Chain) -> BTreeSet<RecordId> {
-    let kept = chain.index.streams.iter().enumerate().filter(|(id, _)| chain.keeps(StreamId(*id)));
+    let kept = chain.index.streams().filter(|(id, _)| chain.keeps(*id));
     let tracks = kept.flat_map(|(_, stream)| &stream.tracks);
     tracks.filter(|track| track.commits.is_some()).filter_map(|track| track.pinned).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::catch;
+use crate::files::index::Index;
 use crate::files::seal::Sealed;
 use crate::files::{Cargo, Mark, Name};
 use crate::outbox::Outbox;
@@ -90,7 +91,9 @@ impl<'a> Sweep<'a> {
     fn indexed(&self) -> Result<u64> {
         let newest = self.chain.shelf.listing().indexes().rfind(|index| *index <= self.chain.commits());
         let index = newest.map(|newest| catch(self.chain.shelf.index(newest))).transpose()?;
-        Ok(index.and_then(std::result::Result::ok).map_or(0, |index| index.commits))
+        // One that has forgotten more than this copy has needs the older ones.
+        let stands_alone = |index: &Index| index.horizon() <= self.chain.index.horizon();
+        Ok(index.and_then(std::result::Result::ok).filter(stands_alone).map_or(0, |index| index.commits))
     }
 
     /// Deletes the files in which nothing is live. Those in which something is, it may `rewrite`.
@@ -122,8 +125,10 @@ impl<'a> Sweep<'a> {
         let files: Vec<Name> =
             chain.shelf.listing().names.iter().copied().filter(|file| self.may_hold_dead(file)).collect();
         for file in files {
-            if rewrite || !chain.shelf.members(file)?.iter().any(is_live) {
+            if rewrite {
                 chain.shelf.retain(file, is_live)?;
+            } else if !chain.shelf.members(file)?.iter().any(is_live) {
+                chain.shelf.delete(file)?;
             }
         }
         chain.shelf.folder.sync()

@@ -6,6 +6,7 @@ mod crashes;
 mod damage;
 mod disk;
 mod following;
+mod forgetting;
 mod gaps;
 mod head;
 mod log;

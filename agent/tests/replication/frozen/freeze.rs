@@ -72,6 +72,7 @@ fn freeze() {
     desk.run("remove store --stream removed");
 
     add_what_format_2_has(&desk);
+    add_forgotten_streams(&desk);
 
     for stream in OF_FORMAT_2 {
         fs::write(target.join(format!("{stream}.csv")), desk.csv("store", &format!("--stream {stream}")))
@@ -141,4 +142,20 @@ fn add_what_format_2_has(desk: &Desk) {
     });
     desk.run("ingest other wide --writer gate");
     assert!(desk.command("cp", "-r other/gate store").status().unwrap().success());
+}
+
+/// A chain whose index has forgotten the streams on either side of one that goes on.
+fn add_forgotten_streams(desk: &Desk) {
+    let ingest = |rows, stream: &str| desk.ingest("third", rows, &format!("--writer yard --stream {stream}"));
+    let prune = || desk.run("prune third --older-than 0s --discard unreplicated");
+    for stream in ["earlier", "stayed", "later"] {
+        ingest(0..5, stream);
+    }
+    prune();
+    ingest(5..10, "stayed");
+    Store::open_as(desk.path("third"), "yard").unwrap().end_emptied_streams(0).unwrap();
+    prune();
+    ingest(10..15, "stayed");
+    ingest(15..20, "newcomer");
+    assert!(desk.command("cp", "-r third/yard store").status().unwrap().success());
 }

@@ -20,7 +20,7 @@ const EXPORTS: [(&str, &str); 5] = [
 ];
 
 /// The series that only format 2 can hold. The export of each is kept under its name.
-const OF_FORMAT_2: [&str; 5] = ["corrected", "folded", "long", "new-name", "wide-7"];
+const OF_FORMAT_2: [&str; 7] = ["corrected", "folded", "long", "new-name", "newcomer", "stayed", "wide-7"];
 
 fn frozen(format: u8) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/frozen/format-{format}"))

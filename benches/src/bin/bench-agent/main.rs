@@ -1,5 +1,6 @@
 //! Measures the replication agent against real brokers on loopback. `docs/benchmarks/agent.md` has the results.
 
+mod churn;
 mod line;
 mod live;
 mod memory;
@@ -22,6 +23,8 @@ enum Part {
     Sensors,
     /// Peak memory with 450 to 50,000 streams
     Memory,
+    /// A million topics that come and go: the edge's size, and the cost of a commit
+    Churn,
     /// 10,000 messages a second from each kind of broker
     Throughput,
     /// Steering toward a budget
@@ -67,6 +70,9 @@ fn main() -> Result<ExitCode> {
     }
     if wants(Part::Memory) {
         bench.report("Memory", memory::run()?);
+    }
+    if wants(Part::Churn) {
+        bench.report("Topics that come and go", churn::run()?);
     }
     if wants(Part::Throughput) {
         bench.report("10,000 messages a second", live::throughput()?);

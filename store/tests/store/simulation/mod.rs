@@ -11,7 +11,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use self::world::World;
+use self::world::{FIRST_THAT_FORGETS, World};
 
 const STEPS: usize = 40;
 
@@ -21,7 +21,9 @@ const RARE: [u64; 18] = [
 ];
 
 fn seeds() -> Vec<u64> {
-    let Ok(range) = std::env::var("RIPPLESTREAM_HISTORIES") else { return (0..150).chain(RARE).collect() };
+    let Ok(range) = std::env::var("RIPPLESTREAM_HISTORIES") else {
+        return (0..120).chain(FIRST_THAT_FORGETS..FIRST_THAT_FORGETS + 60).chain(RARE).collect();
+    };
     let (first, end) = range.split_once("..").expect("a range such as 0..10000");
     (first.parse().unwrap()..end.parse().unwrap()).collect()
 }

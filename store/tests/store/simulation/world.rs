@@ -15,6 +15,8 @@ use crate::log::{pruning, pulling, pushing};
 pub const EDGE: usize = 0;
 pub const CORE: usize = 1;
 pub const ROOTS: [&str; 2] = ["/var/store", "/var/replica"];
+/// In the histories from this seed on, the edge ends the streams that it has pruned empty, and later forgets them.
+pub const FIRST_THAT_FORGETS: u64 = 10_000;
 /// The consumer follows the first, which is never removed.
 const STREAMS: [&str; 3] = ["a", "b", "c"];
 
@@ -25,6 +27,7 @@ pub struct World {
     pub model: Model,
     /// How often each side has been harmed.
     pub mishaps: [usize; 2],
+    forgets: bool,
     consumer: Option<Follower>,
     consumed: BTreeSet<Item>,
     pub counts: BTreeMap<&'static str, usize>,
@@ -43,7 +46,7 @@ const ACTIONS: [(&str, u32, Action); 15] = [
     ("check", 2, |world| world.replica(CORE).check(&world.open(EDGE)?, &()).map(drop)),
     ("pull", 3, |world| world.pull(CORE)),
     ("pull back", 2, |world| world.pull(EDGE)),
-    ("prune", 12, World::prune_edge),
+    ("prune", 12, |world| world.prune_edge().and_then(|()| world.end_emptied_streams())),
     ("prune the core", 2, World::prune_core),
     ("compact", 4, |world| world.compact(EDGE)),
     ("compact the core", 3, |world| world.compact(CORE)),
@@ -60,6 +63,7 @@ impl World {
             backup: None,
             model: Model::default(),
             mishaps: [0, 0],
+            forgets: seed >= FIRST_THAT_FORGETS,
             consumer: None,
             consumed: BTreeSet::new(),
             counts: BTreeMap::new(),
@@ -185,6 +189,10 @@ impl World {
                 parts.push((name, Vec::from_iter((0..count).map(|_| self.luck.random::<Item>()))));
             }
         }
+        self.write_parts(parts)
+    }
+
+    fn write_parts(&mut self, parts: Vec<(&'static str, Vec<Item>)>) -> Result<()> {
         let (mut store, keeps_exact) = (self.writer()?, self.luck.random_ratio(1, 4));
         let mut transaction = store.begin()?;
         let firsts =
@@ -221,6 +229,16 @@ impl World {
         options.only_exact = self.luck.random_ratio(1, 8);
         let pruned = store.prune(&options, &())?;
         self.count("commits pruned at the edge", pruned.commits as usize);
+        Ok(())
+    }
+
+    fn end_emptied_streams(&mut self) -> Result<()> {
+        if self.forgets {
+            let item = self.luck.random();
+            self.write_parts(vec![(STREAMS[0], vec![item])])?;
+            let ended = self.writer()?.end_emptied_streams(0)?;
+            self.count("streams ended", ended);
+        }
         Ok(())
     }
 

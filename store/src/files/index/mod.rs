@@ -1,11 +1,15 @@
 //! Indexes: what a chain's commits add up to, so that opening it does not replay them all.
 
+mod forgotten;
+mod timeline;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use self::forgotten::Forgotten;
+use self::timeline::{Timeline, span};
 use super::PackId;
 use super::pack::LARGE;
 use super::seal::{Digest, Sealed};
@@ -28,8 +32,8 @@ pub(crate) fn fingerprint(digest: Digest) -> Fingerprint {
     std::array::from_fn(|i| digest[i])
 }
 
-/// It depends on the commits alone, so it is the same in every copy of the chain. Its size hardly depends
-/// on their number.
+/// It is the same in every copy of the chain, but for the streams that a pruned copy has [forgotten](Self::forget).
+/// Its size hardly depends on the number of commits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Index {
     pub identity: Digest,
@@ -38,7 +42,8 @@ pub(crate) struct Index {
     pub commits: u64,
     /// The fingerprints of the last commits, by which a copy that ends at one of them is known once it is pruned.
     pub recent: VecDeque<Fingerprint>,
-    pub streams: Vec<Arc<StreamState>>,
+    /// In order, without those that are forgotten.
+    streams: Vec<Arc<StreamState>>,
     pub memos: BTreeMap<String, Vec<u8>>,
     /// From each of these commits until the next, the numbers of large and of small packs that a commit has
     /// in the view. With them a listing tells whether a copy is whole.
@@ -63,6 +68,7 @@ pub(crate) struct Additions {
     is_guessed: bool,
     /// The streams that have forgotten some of their inputs.
     forgetful: BTreeSet<usize>,
+    forgotten: Option<Arc<Forgotten>>,
 }
 
 impl Sealed for Index {
@@ -93,43 +99,14 @@ pub(crate) struct Track {
     pub pinned: Option<RecordId>,
 }
 
-/// From each of these commits until the next, the least and greatest second of any segment.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Timeline(Vec<(u64, (i64, i64))>);
-
-fn span(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
-    (a.0.min(b.0), a.1.max(b.1))
-}
-
-impl Timeline {
-    /// A new stretch has 16 commits. Neighbours merge as they age, until each has about a 512th of all commits.
-    fn add(&mut self, commit: u64, seconds: (i64, i64)) {
-        const FINEST: u64 = 16;
-        let is_new = self.0.last().is_none_or(|(first, _)| first / FINEST != commit / FINEST);
-        match self.0.last_mut().filter(|_| !is_new) {
-            Some((_, last)) => *last = span(*last, seconds),
-            None => {
-                self.0.push((commit, seconds));
-                self.0.dedup_by(|later, earlier| {
-                    let stride = ((commit - later.0) / 8).min(commit / 512).next_power_of_two().max(FINEST);
-                    let is_merged = later.0 / stride == earlier.0 / stride;
-                    earlier.1 = if is_merged { span(earlier.1, later.1) } else { earlier.1 };
-                    is_merged
-                });
-            }
-        }
-    }
-
-    pub fn may_overlap(&self, commits: RangeInclusive<u64>, (from, to): (i64, i64)) -> bool {
-        let before = |commit: &u64| self.0.partition_point(|(first, _)| first <= commit);
-        let own = &self.0[before(commits.start()).saturating_sub(1)..before(commits.end())];
-        own.iter().any(|(_, (least, greatest))| *least <= to && from <= *greatest)
-    }
-}
-
 impl StreamState {
     pub fn track(&self, number: u8) -> Track {
         self.tracks.iter().find(|track| track.number == number).copied().unwrap_or_default()
+    }
+
+    /// The last commit that appended to any of its tracks.
+    pub fn last_commit(&self) -> Option<u64> {
+        self.tracks.iter().filter_map(|track| Some(track.commits?.1)).max()
     }
 }
 
@@ -142,9 +119,31 @@ impl Index {
 
     /// Fills in what is not stored.
     pub fn with_names(mut self) -> Self {
-        let streams = self.streams.iter().enumerate().filter(|(id, _)| self.is_live(StreamId(*id)));
-        self.names = Arc::new(streams.map(|(id, stream)| (stream.name.clone(), StreamId(id))).collect());
+        let streams = self.streams().filter(|(id, _)| self.is_live(*id));
+        self.names = Arc::new(streams.map(|(id, stream)| (stream.name.clone(), id)).collect());
         self
+    }
+
+    /// It is blank for a stream that is forgotten, or that no commit has added yet.
+    pub fn stream(&self, id: StreamId) -> &StreamState {
+        static BLANK: StreamState = StreamState {
+            name: String::new(),
+            kind: String::new(),
+            is_removed: false,
+            tracks: Vec::new(),
+            inputs: Vec::new(),
+        };
+        self.place_of(id).map_or(&BLANK, |place| &self.streams[place])
+    }
+
+    /// All that are not forgotten.
+    pub fn streams(&self) -> impl Iterator<Item = (StreamId, &StreamState)> {
+        self.streams.iter().enumerate().map(|(place, stream)| (self.id_at(place), &**stream))
+    }
+
+    /// How many streams have ever been added.
+    pub fn added_streams(&self) -> usize {
+        self.id_at(self.streams.len()).0
     }
 
     pub fn fingerprint_of(&self, commit: u64) -> Option<Fingerprint> {
@@ -159,13 +158,20 @@ impl Index {
 
     /// Whether any copy may have a stream.
     pub fn exists(&self, stream: StreamId) -> bool {
-        self.streams.get(stream.0).is_some_and(|stream| !stream.is_removed)
+        stream.0 < self.added_streams() && !self.stream(stream).is_removed
     }
 
     pub fn is_retired(&self, stream: StreamId) -> bool {
-        self.additions.as_ref().is_some_and(|additions| additions.retired.contains(&stream.0))
+        self.has_forgotten(stream)
+            || self.additions.as_ref().is_some_and(|additions| additions.retired.contains(&stream.0))
     }
 
+    /// The streams that are removed from every copy.
+    pub fn removed(&self) -> impl Iterator<Item = StreamId> {
+        self.streams().filter(|(_, stream)| stream.is_removed).map(|(id, _)| id)
+    }
+
+    /// The retired streams that are not forgotten.
     pub fn retired(&self) -> impl Iterator<Item = StreamId> {
         self.additions.iter().flat_map(|additions| &additions.retired).copied().map(StreamId)
     }
@@ -180,13 +186,12 @@ impl Index {
 
     /// The records that outlive any pruning, each with its stream.
     pub fn pins(&self) -> impl Iterator<Item = (StreamId, RecordId)> {
-        self.streams.iter().enumerate().flat_map(|(id, stream)| {
-            stream.tracks.iter().filter_map(move |track| Some((StreamId(id), track.pinned?)))
-        })
+        self.streams()
+            .flat_map(|(id, stream)| stream.tracks.iter().filter_map(move |track| Some((id, track.pinned?))))
     }
 
     pub fn add_stream(&mut self, name: &str, kind: &str) -> StreamId {
-        let id = StreamId(self.streams.len());
+        let id = StreamId(self.added_streams());
         self.streams.push(Arc::new(StreamState {
             name: name.into(),
             kind: kind.into(),
@@ -209,8 +214,8 @@ impl Index {
         track.items = items.ok_or(Error::Invalid("a segment has too many items"))?;
         track.commits = Some((track.commits.map_or(commit, |(first, _)| first), last));
         track.seconds = track.seconds.into_iter().chain(segment.seconds).reduce(span);
-        if let Some(seconds) = segment.seconds {
-            let kind = &self.streams[stream.0].kind;
+        if let Some((seconds, place)) = segment.seconds.zip(self.place_of(stream)) {
+            let kind = &self.streams[place].kind;
             match self.times.get_mut(kind) {
                 Some(times) => times.add(commit, seconds),
                 None => self.times.entry(kind.clone()).or_default().add(commit, seconds),
@@ -244,6 +249,7 @@ impl Index {
     }
 
     pub fn remove_stream(&mut self, id: StreamId) -> Result<()> {
+        self.remember(id);
         let removed = StreamState { is_removed: true, ..Default::default() };
         let name = std::mem::replace(self.stream_mut(id)?, removed).name;
         self.free_name(&name, id);
@@ -297,12 +303,12 @@ impl Index {
 
     /// Keeps later streams at their numbers where a lost commit created some that nothing names.
     fn add_unknown_streams(&mut self, total: usize) -> Result<()> {
-        if total > self.streams.len() + MAX_UNKNOWN_STREAMS {
+        if total > self.added_streams() + MAX_UNKNOWN_STREAMS {
             return Err(Error::Invalid("the stream is not in this chain"));
         }
         // A chain's streams are mostly of one kind, and a reader of another refuses their records.
         let kind = self.streams.iter().rfind(|stream| !stream.is_removed).map(|stream| stream.kind.clone());
-        for number in self.streams.len()..total {
+        for number in self.added_streams()..total {
             self.add_stream(&format!("unknown~{number}"), kind.as_deref().unwrap_or("unknown"));
         }
         Ok(())
@@ -363,7 +369,8 @@ impl Index {
     }
 
     fn stream_mut(&mut self, id: StreamId) -> Result<&mut StreamState> {
-        let stream = self.streams.get_mut(id.0).filter(|stream| !stream.is_removed);
+        let stream =
+            self.place_of(id).map(|place| &mut self.streams[place]).filter(|stream| !stream.is_removed);
         stream.map(Arc::make_mut).ok_or(Error::Invalid("the stream is not in this chain"))
     }
 
