@@ -120,6 +120,8 @@ impl Replica {
         let (target, listed_at) = self.listed.remove(chain.writer())?;
         let is_plain = options.exact == Exact::Nothing && !options.verify && sent.commit < chain.commits();
         let is_current = listed_at.elapsed() < LISTING_HOLDS && target.listing().runs().top() == sent.commit;
+        // If the push has to list it again, that need not name all that has been sent since.
+        target.note(|listing| listing.unlisted = sent.commit);
         (is_plain && is_current).then_some((target, listed_at))
     }
 
