@@ -25,7 +25,8 @@ pub struct Options {
     /// them, or `append` the row too. Without it, such a row is refused.
     #[option(value = "CHOICE")]
     pub on_conflict: Option<OnConflict>,
-    /// Store rows and values for times that were deleted, or that an agent has pruned and forgotten.
+    /// Store rows and values for times that were deleted, or that an agent has pruned and forgotten. Otherwise
+    /// the first are skipped, and the second are refused.
     pub refill: bool,
     /// The unit of a column. The stream keeps it.
     #[option(key = "unit", value = "COLUMN=UNIT", set = add_units, many)]

@@ -122,6 +122,27 @@ fn small_commits_become_about_as_small_as_one_and_nothing_is_sent_again() {
 }
 
 #[test]
+fn commits_too_wide_to_hold_at_once_are_folded_some_streams_at_a_time() {
+    let desk = Desk::new();
+    // Sixteen commits of so many streams have more than 2^17 segments.
+    let keys = 0..8_300;
+    for minute in 0..17 {
+        let row = |key: u64| format!("{key},2026-01-01T00:{minute:02}:00Z,{}\n", key + minute * minute);
+        desk.save("fleet.csv", format!("key,time,level\n{}", keys.clone().map(row).collect::<String>()));
+        desk.run("ingest edge fleet.csv --key key");
+    }
+    desk.run("compact edge");
+    assert_eq!(desk.folds("edge").len(), 1);
+    let edge = desk.open("edge");
+    for key in keys.step_by(193).chain([8_191, 8_192, 8_299]) {
+        let rows = read(&edge, &format!("fleet/{key}"));
+        let levels = rows["level"].as_primitive::<Int64Type>().values().iter().map(|level| *level as u64);
+        assert!(levels.eq((0..17).map(|minute| key + minute * minute)), "{key}");
+    }
+    assert_eq!(edge.verify(&()).unwrap().problems, []);
+}
+
+#[test]
 fn values_under_a_bound_stay_as_they_were_read_and_keep_their_figures() {
     for bound in ["level=0.5", "level=2%"] {
         let desk = Desk::new();
