@@ -3,6 +3,7 @@
 //! A damaged pack stays, for its sound pages. A commit that cannot be read becomes a gap.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::Repair;
 use crate::error::{catch, if_readable};
@@ -18,7 +19,12 @@ impl Repair<'_> {
         let replicas = chain.replicas()?;
         let pushed = replicas.iter().filter(|held| self.asked.contains(&held.name));
         let end = pushed.map(|held| held.bookmark.commit).fold(listing.last_commit().max(self.had), u64::max);
-        let all = runs.parts(1..=u64::MAX).chain(std::iter::once(runs.top() + 1..end + 1));
+        // A commit that goes missing just before a lost one only widens that gap, and no index may reach across it yet.
+        let is_widened = |gap: &Range<u64>| {
+            gap.contains(&(chain.commits() + 1)) && listing.is_marked(Mark::Lost, gap.end - 1)
+        };
+        let all = runs.parts(1..=u64::MAX).chain(runs.gaps().filter(is_widened));
+        let all = all.chain(std::iter::once(runs.top() + 1..end + 1));
         for span in all.flat_map(|run| Spans::new(&**shelf, run)) {
             let is_readable = match span.fold {
                 Some(fold) => if_readable(shelf.fold(fold))?.is_some(),

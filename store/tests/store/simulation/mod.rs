@@ -16,8 +16,9 @@ use self::world::{FIRST_THAT_FORGETS, World};
 const STEPS: usize = 40;
 
 /// Histories in which several faults meet in a rare way.
-const RARE: [u64; 18] = [
-    809, 2052, 4137, 4453, 4464, 4493, 4829, 5096, 5340, 5589, 5696, 5733, 5878, 6266, 6400, 6771, 8192, 8472,
+const RARE: [u64; 19] = [
+    809, 2052, 4137, 4453, 4464, 4493, 4829, 5096, 5340, 5589, 5696, 5733, 5878, 6266, 6400, 6771, 8192,
+    8472, 10_247,
 ];
 
 fn seeds() -> Vec<u64> {
