@@ -90,7 +90,7 @@ pub use self::export::ExportOptions;
 pub use self::follow::{Revision, revisions, runs};
 pub use self::kind::Series;
 pub use self::merge::OnConflict;
-pub use self::message::{measurements, stream_for};
+pub use self::message::{forget_births, measurements, stream_for};
 pub use self::options::{BoundChooser, Options};
 pub use self::partition::{Partition, PartitionRows, Scan};
 pub use self::reader::{Rows, Selection, read, read_stream, read_summary, summary_of};

@@ -99,9 +99,14 @@ impl Watch {
 
     /// Claims the streams of the files that have been stored, in case that was before claims were kept.
     pub fn claim_stored(&self, names: &mut Names) {
-        for key in self.done.keys().filter(|_| self.stream.is_none()) {
-            names.claim(&self.folder, &plain_name(Path::new(key)));
+        for plain in self.stored_names() {
+            names.claim(&self.folder, &plain);
         }
+    }
+
+    /// What the streams of the stored files that are still there would be called, if this were the only folder.
+    pub fn stored_names(&self) -> impl Iterator<Item = String> {
+        self.done.keys().filter(|_| self.stream.is_none()).map(|key| plain_name(Path::new(key)))
     }
 
     /// Gives a file the stream that it had under another name, or one that no other folder has, unless the user has

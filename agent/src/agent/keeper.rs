@@ -14,6 +14,7 @@ use tracing::{error, info, warn};
 
 use super::commit::{self, Progress};
 use super::config::{Inlet, Origin};
+use super::ending::end_emptied_streams;
 use super::folder::{Find, Reader, Told, Watch};
 use super::gaps::{self, Found};
 use super::log::{self, Batch, Sealed};
@@ -98,6 +99,7 @@ impl Keeper {
                 self.store_recordings(is_last),
                 self.store_files(),
                 self.tidy(),
+                end_emptied_streams(&mut self.store, &mut self.names, self.watches.values()),
                 repaired,
             ];
             self.note_room(&outcomes[0]);

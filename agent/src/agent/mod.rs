@@ -9,6 +9,7 @@
 mod camera;
 mod commit;
 mod config;
+mod ending;
 mod folder;
 mod frames;
 mod gaps;

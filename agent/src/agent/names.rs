@@ -60,6 +60,17 @@ impl Names {
         name.clone()
     }
 
+    /// Keeps only the claims that `is_kept` holds for, given the stream and its plain name.
+    pub fn retain(&mut self, is_kept: impl Fn(&str, &str) -> bool) -> Result<()> {
+        let before = self.claims.len();
+        self.claims.retain(|stream, claim| is_kept(stream, &claim.plain));
+        if self.claims.len() < before {
+            frames::replace(&self.path, &Vec::from_iter(&self.claims))?;
+            self.unsaved.clear();
+        }
+        Ok(())
+    }
+
     pub fn save(&mut self) -> Result<()> {
         if !self.unsaved.is_empty() {
             FrameFile::open(&self.path)?.append(&frames::frame(&self.unsaved))?;

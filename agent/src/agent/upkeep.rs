@@ -12,7 +12,6 @@ use ripplestream_streams::Kind;
 use tracing::{error, info, warn};
 
 use super::Shared;
-use super::commit::MAX_STREAMS;
 use super::shared::Until;
 
 /// How many commits may pile up as files of their own, and about how many rows those may have.
@@ -54,15 +53,6 @@ pub(super) fn compaction_period(store: &Store, writer: &str) -> u64 {
 /// The last quarter of the `period` is not coded again, since a consumer or a core may be about to read it.
 pub(super) fn compact(shared: &Shared, store: &mut Store, period: u64) -> Result<()> {
     shared.config.engine.compact_but_for(period / 4, store, &Until(&shared.stop)).map(drop)
-}
-
-/// Keeps topics that are gone from using up the room for new ones.
-fn end_emptied_streams(store: &mut Store) -> Result<()> {
-    match store.end_emptied_streams(MAX_STREAMS * 4 / 5)? {
-        0 => {}
-        streams => info!(streams, "ended streams whose rows have all been pruned; the core keeps its own"),
-    }
-    Ok(())
 }
 
 fn prune_options(shared: &Shared) -> PruneOptions {
@@ -118,7 +108,6 @@ impl Upkeep {
             }
             self.is_held_back = !held_back.is_empty();
         }
-        end_emptied_streams(store)?;
         let commits = commits(store, &shared.config.writer);
         let period = compaction_period(store, &shared.config.writer);
         // The core's folder may be slow, and commits must not wait for it.

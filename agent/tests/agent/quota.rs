@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use ripplestream::Store;
 use ripplestream::agent::Agent;
 use ripplestream_testing::program;
 use ripplestream_testing::servers::free_port;
@@ -163,4 +164,32 @@ fn a_disk_that_fills_before_the_quota_is_pruned_too() {
     }
     desk.assert_readings("sensors/a", 12_000);
     assert!(desk.log().contains("the disk is full before the quota"));
+}
+
+#[test]
+fn past_forty_thousand_streams_the_emptied_ones_are_ended_and_nothing_of_them_stays_at_the_edge() {
+    const BIRTH: [u8; 11] = [0x12, 9, 0x0A, 1, b't', 0x10, 1, 0x20, 3, 0x50, 5];
+    let desk = Desk::new();
+    fs::create_dir(desk.path("in")).unwrap();
+    fs::write(desk.path("in/deleted.csv"), "value\n1\n").unwrap();
+    fs::write(desk.path("in/present.csv"), "value\n2\n").unwrap();
+    desk.configure("keep = \"1s\"\n[[source]]\nembedded = true\n[[source]]\nfolder = \"in\"");
+    let agent = desk.embed();
+    agent.submit([("spBv1.0/plant/NBIRTH/press", BIRTH)]).unwrap();
+    ["deleted", "present", "spBv1.0/plant/press"].iter().for_each(|stream| desk.until_at_core(stream, 1));
+    fs::remove_file(desk.path("in/deleted.csv")).unwrap();
+    let edge = || Store::open(desk.path("edge")).unwrap();
+    let has_birth = || edge().chains().any(|chain| chain.memos().contains_key("spBv1.0/plant/press"));
+    until("the edge was pruned", || edge().chains().all(|chain| chain.first_commit() > chain.commits()));
+    assert!(has_birth());
+
+    agent.submit((0..40_000).map(|serial| (format!("parcels/{serial}"), "1"))).unwrap();
+    agent.commit().unwrap();
+    agent.stop().unwrap();
+    assert!(["deleted", "present", "spBv1.0/plant/press"].iter().all(|name| edge().stream(name).is_err()));
+    assert!(!has_birth());
+    let claims =
+        String::from_utf8_lossy(&fs::read(desk.path("edge/.agent/gate/streams")).unwrap()).into_owned();
+    assert!(claims.contains("present") && !claims.contains("deleted"));
+    assert_eq!(Store::open(desk.path("core")).unwrap().streams().count(), 40_003);
 }

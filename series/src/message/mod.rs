@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::intake::append_messages;
 pub(crate) use self::payload::{Parts, restore};
 pub use self::rows::measurements;
-pub use self::sparkplug::stream_for;
+pub use self::sparkplug::{forget_births, stream_for};
 use self::time::Spelling;
 
 /// The schema's metadata has the form of the stream's first message under this key.

@@ -1,53 +1,54 @@
 //! Topics that each send one message and are never heard of again, as those with a serial number do.
+//!
+//! The agent reads them from Mosquitto, commits each second, pushes to SeaweedFS, and keeps only a second's data.
 
-use std::time::{Duration, Instant};
-use std::{fs, thread};
-
-use anyhow::{Context, Result, ensure};
-use ripplestream::Store;
-use ripplestream_benches::number_after;
+use anyhow::{Result, ensure};
+use ripplestream::{Replica, Store};
+use ripplestream_brokers::Protocol;
+use ripplestream_testing::replicas::{Daemon, s3_settings};
 use serde_json::{Value, json};
 
-use crate::site::Site;
+use crate::rig::{Rig, Sensors, until};
 
-const NEW_TOPICS: usize = 1_000;
-/// The commits of one line of the table. They bring twice as many topics as a store may have.
-const ROUND: usize = 100;
-const ROUNDS: usize = 10;
-/// Data is kept by the clock, so the commits must not come faster than it is pruned.
-const PACE: Duration = Duration::from_millis(150);
+const CORE: &str = "s3://core/churn";
+const TOPICS_A_SECOND: u64 = 2_500;
+/// A round is one line of the table. It brings twice as many topics as a store may have.
+const ROUND_SECONDS: u64 = 40;
+const ROUNDS: u64 = 10;
 
 pub fn run() -> Result<Vec<Value>> {
-    let site = Site::new(0, "push = \"core\"\nkeep = \"1s\"\ncompact_core = false", "")?;
-    let (mut rows, mut topics) = (Vec::new(), 0);
-    for _ in 0..ROUNDS {
-        let (mut busy, mut most_bytes, mut most_streams) = (Duration::ZERO, 0, 0);
-        for commit in 0..ROUND {
-            let start = Instant::now();
-            site.agent
-                .submit((topics..topics + NEW_TOPICS).map(|serial| (format!("parcels/{serial}"), "1")))?;
-            site.agent.commit()?;
-            topics += NEW_TOPICS;
-            busy += start.elapsed();
-            thread::sleep(PACE.saturating_sub(start.elapsed()));
-            if commit % 3 == 0 {
-                let edge = Store::open(site.path("edge"))?;
-                most_bytes = edge.bytes()?.max(most_bytes);
-                most_streams = edge.streams().count().max(most_streams);
-            }
-        }
-        let peak = number_after("VmHWM:", &fs::read("/proc/self/status")?).context("no such figure")?;
-        rows.push(json!({
-            "topics so far": topics,
-            "most streams at the edge": most_streams,
-            "its most bytes": most_bytes,
-            "a commit, ms": 1e3 * busy.as_secs_f64() / ROUND as f64,
-            "peak MB, with a reader of the edge": peak as f64 * 1024.0 / 1e6,
-        }));
-    }
-    let folder = site.stop()?;
-    let core = Store::open(folder.path().join("core"))?;
-    let arrived = core.streams().filter(|it| it.name().starts_with("parcels/") && it.items() == 1).count();
-    ensure!(arrived == topics, "the core has {arrived} of {topics} topics");
+    let folder = tempfile::tempdir()?;
+    let server = Daemon::s3(folder.path(), &[])?;
+    let settings = s3_settings(server.port, "admin");
+    let top = format!("push = {CORE:?}\nkeep = \"1s\"");
+    let mut rig = Rig::pushing_to(&top, settings.clone().into(), Protocol::Mqtt, 1, "")?;
+    let topics = ROUNDS * ROUND_SECONDS * TOPICS_A_SECOND;
+    let mut sensors = Sensors::new(Protocol::Mqtt, topics as usize);
+    let rows = (0..ROUNDS).map(|_| round(&rig, &mut sensors)).collect::<Result<_>>()?;
+
+    until(|| rig.metric("messages_total").is_ok_and(|count| count >= topics as f64))?;
+    rig.stop()?;
+    let streams = Replica::open_with(CORE, settings)?.streams(None, &())?;
+    let arrived = streams.iter().filter(|it| it.name().starts_with("sensors/") && it.items() == 1).count();
+    ensure!(arrived as u64 == topics, "the core has {arrived} of {topics} topics");
     Ok(rows)
+}
+
+fn round(rig: &Rig, sensors: &mut Sensors) -> Result<Value> {
+    let (busy_before, _) = rig.usage()?;
+    let (mut most_bytes, mut most_streams) = (0, 0);
+    for _ in 0..ROUND_SECONDS {
+        sensors.publish(&rig.broker, TOPICS_A_SECOND, 1, |_| {})?;
+        let edge = Store::open(rig.path("edge"))?;
+        most_bytes = edge.bytes()?.max(most_bytes);
+        most_streams = edge.streams().count().max(most_streams);
+    }
+    let (busy, peak) = rig.usage()?;
+    Ok(json!({
+        "topics so far": sensors.sent,
+        "most streams at the edge": most_streams,
+        "its most bytes": most_bytes,
+        "processor seconds": busy - busy_before,
+        "peak MB": peak,
+    }))
 }

@@ -25,9 +25,9 @@ pub fn run() -> Result<Vec<Value>> {
 
 fn measure(server: &Daemon, count: usize, bound: &str) -> Result<Value> {
     let line = Proxy::to(server.port)?;
-    let core = format!("s3://core/{count}-{bound}");
+    let top = format!("push = \"s3://core/{count}-{bound}\"");
     let rig = Rig::pushing_to(
-        &core,
+        &top,
         s3_settings(line.port, "admin").into(),
         Protocol::Mqtt,
         1,

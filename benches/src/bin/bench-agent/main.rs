@@ -23,7 +23,7 @@ enum Part {
     Sensors,
     /// Peak memory with 450 to 50,000 streams
     Memory,
-    /// A million topics that come and go: the edge's size, and the cost of a commit
+    /// A million topics that come and go: the edge's size, and the agent's processor and memory
     Churn,
     /// 10,000 messages a second from each kind of broker
     Throughput,

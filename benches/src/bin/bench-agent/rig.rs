@@ -34,12 +34,12 @@ pub struct Rig {
 impl Rig {
     /// Starts a broker, and an agent that reads all its sensors. `settings` end the agent's `[[source]]`.
     pub fn new(protocol: Protocol, interval: u64, settings: &str) -> Result<Self> {
-        Self::pushing_to("core", Vec::new(), protocol, interval, settings)
+        Self::pushing_to("push = \"core\"", Vec::new(), protocol, interval, settings)
     }
 
-    /// The same for another core, which the agent reaches with these `variables`.
+    /// The same for the core that the keys in `top` name, which the agent reaches with these `variables`.
     pub fn pushing_to(
-        core: &str,
+        top: &str,
         variables: Vec<(String, String)>,
         protocol: Protocol,
         interval: u64,
@@ -63,9 +63,7 @@ impl Rig {
                 (format!("kafka://{}", cluster.bootstrap_servers()), "sensors.*", Box::new(cluster))
             }
         };
-        let top = format!(
-            "store = \"edge\"\npush = {core:?}\ninterval = \"{interval}s\"\nmetrics = {metrics_port}"
-        );
+        let top = format!("store = \"edge\"\n{top}\ninterval = \"{interval}s\"\nmetrics = {metrics_port}");
         fs::write(
             folder.path().join("agent.toml"),
             format!("{top}\n[[source]]\nurl = {url:?}\ntopic = {filter:?}\n{settings}"),

@@ -51,6 +51,15 @@ pub fn stream_for<'a>(topic: &'a str, payload: &[u8]) -> Cow<'a, str> {
     address.map_or(topic.into(), |address| address.stream().into())
 }
 
+/// Drops what is remembered of the births of Sparkplug B's nodes and devices that have no stream any more.
+pub fn forget_births(transaction: &mut Transaction) {
+    let is_birth = |key: &str| key.split_once('/').is_some_and(|(namespace, _)| namespace == NAMESPACE);
+    let keys = transaction.chain().memos().keys();
+    let spent =
+        Vec::from_iter(keys.filter(|key| is_birth(key) && transaction.stream(key).is_none()).cloned());
+    spent.iter().for_each(|key| transaction.set_memo(key, &[]));
+}
+
 /// What a command sets is no reading, so commands have streams of their own.
 fn is_command(message_type: &str) -> bool {
     message_type.ends_with("CMD")
