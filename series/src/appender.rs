@@ -74,7 +74,7 @@ impl<'t, 'a> Appender<'t, 'a> {
         rows: impl Iterator<Item = Result<RecordBatch>>,
         bytes: u64,
     ) -> Refusable<()> {
-        if let Err(reason) = self.schema(name)? {
+        if let Err(reason) = check_topic(self.writer.transaction, name, KIND) {
             return Ok(Err(reason));
         }
         if self.open_streams == OPEN_STREAMS {

@@ -173,7 +173,7 @@ pub(super) fn remaining_part(
     for &need in &chain.record(segment.record)?.needs {
         if chain.is_lost(need)? {
             lost.push(need.0);
-        } else if chain.record(need)?.role == BLOCK {
+        } else {
             sound.push(need);
         }
     }
@@ -183,7 +183,8 @@ pub(super) fn remaining_part(
     // A decoder of its own holds all of them at once.
     let mut own = Decoder::default();
     for block in sound.into_iter().chain([segment.record]) {
-        if unless_lost(add_kept(chain, block, &mut own, |_| true))?.is_none() {
+        let is_block = block == segment.record || chain.record(block)?.role == BLOCK;
+        if is_block && unless_lost(add_kept(chain, block, &mut own, |_| true))?.is_none() {
             lost.push(block.0);
         }
     }

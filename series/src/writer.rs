@@ -368,7 +368,7 @@ impl<'t, 'a> Writer<'t, 'a> {
             summary: None,
             sentinels,
             balances,
-            old_columns: stored.map_or(0, |(_, layout)| layout.schema().fields().len()),
+            old_columns: stored_schema.map_or(0, |stored| stored.fields().len()),
             written: Vec::with_capacity(1),
             replaced: None,
         });

@@ -31,6 +31,8 @@ pub(crate) struct History {
     commits: Mutex<(LruCache<u64, Arc<Commit>>, usize)>,
     /// The squeezed pack that was read last, as it was before.
     expanded: Mutex<Option<(Name, Arc<Vec<u8>>)>>,
+    /// The page that a small record was last read from, after its pack and its position. The next is often there too.
+    page: Mutex<Option<(Name, u64, Arc<Vec<u8>>)>>,
     /// Whether each record that was in doubt can be read.
     tried: Mutex<HashMap<RecordId, bool>>,
     /// The commits that were found damaged. Where no single bit is to blame, the hash of their bytes.
@@ -40,7 +42,8 @@ pub(crate) struct History {
 impl Default for History {
     fn default() -> Self {
         let commits = Mutex::new((LruCache::unbounded(), 0));
-        Self { commits, expanded: Mutex::default(), tried: Mutex::default(), flawed: Mutex::default() }
+        let (expanded, page, tried, flawed) = Default::default();
+        Self { commits, expanded, page, tried, flawed }
     }
 }
 
@@ -63,7 +66,13 @@ impl History {
 
     pub fn forget_losses(&self) {
         locked(&self.tried).clear();
+        self.forget_packs();
+    }
+
+    /// Has the next read of a pack look at the disk.
+    pub fn forget_packs(&self) {
         *locked(&self.expanded) = None;
+        *locked(&self.page) = None;
     }
 }
 
@@ -290,9 +299,25 @@ impl Shelf {
             return bytes.ok_or_else(|| Error::damaged(self.path(name), "is not valid"));
         }
         let pages = described.pages_around(position, record.length);
+        if pages.end - pages.start <= pack::PAGE {
+            let place = (position - pages.start) as usize..(position - pages.start + record.length) as usize;
+            let bytes = self.page(name, described, pages)?.get(place).map(Vec::from);
+            return bytes.ok_or_else(|| Error::damaged(self.path(name), "is not valid"));
+        }
         let mut bytes = self.read_pages(name, described, pages.clone())?;
         bytes.drain(..(position - pages.start) as usize);
         bytes.truncate(record.length as usize);
+        Ok(bytes)
+    }
+
+    fn page(&self, name: Name, pack: &Pack, page: Range<u64>) -> Result<Arc<Vec<u8>>> {
+        if let Some((own, start, bytes)) = &*locked(&self.history.page)
+            && (*own, *start..*start + bytes.len() as u64) == (name, page.clone())
+        {
+            return Ok(bytes.clone());
+        }
+        let bytes = Arc::new(self.read_pages(name, pack, page.clone())?);
+        *locked(&self.history.page) = Some((name, page.start, bytes.clone()));
         Ok(bytes)
     }
 

@@ -48,6 +48,8 @@ pub struct Committed {
 
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(committed: &'a mut Arc<Chain>) -> Self {
+        // A writer must notice damage to what it is about to build on.
+        committed.shelf.history.forget_packs();
         let number = committed.commits() + 1;
         let commit = Arc::new(Commit { number, parent: committed.head(), ..Commit::default() });
         let (draft, runs) =

@@ -13,7 +13,7 @@ pub(crate) const HEADER: [u8; 5] = *b"RPLP\x01";
 const SQUEEZED_HEADER: [u8; 5] = *b"RPLP\x02";
 /// The most bytes that such a pack stands for.
 pub(crate) const MOST_SQUEEZED: u64 = 512 << 10;
-const PAGE: u64 = 64 << 10;
+pub(crate) const PAGE: u64 = 64 << 10;
 /// A pack of this many bytes is never put in a bundle.
 pub(crate) const LARGE: u64 = 1 << 20;
 /// More bad pages than this are not the work of flipped bits, and each takes up to a second to try.

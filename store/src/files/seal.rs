@@ -1,5 +1,6 @@
 //! The envelope of every file but a pack: its kind, the format, a compressed body and a checksum.
 
+use std::cell::RefCell;
 use std::io;
 use std::path::Path;
 
@@ -12,6 +13,11 @@ use crate::{Error, FORMAT_VERSION, MAX_RECORD_BYTES, Result};
 
 /// Room for the largest record and what is said about it.
 const MAX_BODY_BYTES: usize = MAX_RECORD_BYTES + (1 << 20);
+
+thread_local! {
+    /// Making one asks the processor for its features, which in a virtual machine takes longer than a small file does.
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 /// The checksum that ends a file. The next commit names a commit by it.
 pub(crate) type Digest = [u8; 16];
@@ -60,7 +66,7 @@ pub(crate) trait Sealed: Serialize + DeserializeOwned {
             let frame = content.get(Self::MAGIC.len() + 1..)?;
             let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
             let size = usize::try_from(size).ok().filter(|size| *size <= MAX_BODY_BYTES)?;
-            let mut body = zstd::bulk::decompress(frame, size).ok()?;
+            let mut body = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame, size)).ok()?;
             // An optional last field that is not there at all reads as absent.
             body.push(0);
             postcard::from_bytes(&body).ok()
