@@ -242,9 +242,11 @@ impl Chain {
         let is_known = self.problem.is_none() && self.commits() > 0;
         let loaded = is_known.then(|| reload(&self.shelf, &self.index)).transpose()?.flatten();
         let Some(Loaded { index, runs, problem }) = loaded else { return Ok(None) };
+        // Only the indexes on disk tell which streams a prune has forgotten, and which of those later came back.
+        let may_have_forgotten = runs.floor() > self.runs.floor() && index.retired().next().is_some();
         let older =
             |runs: &Runs| Vec::from_iter(runs.parts(1..=index.horizon()).filter(|run| !run.is_empty()));
-        if older(&runs) != older(&self.runs) {
+        if may_have_forgotten || older(&runs) != older(&self.runs) {
             return Ok(None);
         }
         let mut chain = Self { index, runs, problem, ..self.clone() };

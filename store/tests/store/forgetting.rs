@@ -3,7 +3,7 @@
 use std::fs;
 use std::ops::Range;
 
-use ripplestream_store::{Exact, Segment, Store, Unreplicated};
+use ripplestream_store::{Chain, Exact, Segment, Store, Unreplicated};
 
 use crate::log::{Site, copy, files, grow, items, prune_to, pruning, pull, push, sound};
 
@@ -78,6 +78,27 @@ fn an_edge_takes_no_more_room_after_many_streams_have_come_and_gone() {
         ["visitor/7", "visitor/7~8"].map(|name| core.stream(name).unwrap().is_archived()),
         [false, true]
     );
+}
+
+#[test]
+fn a_reader_that_stays_open_forgets_them_too() {
+    let site = Site::new();
+    let mut edge = site.edge(1);
+    let mut reader = Store::open(edge.path()).unwrap();
+    // The reader's last commit is never pruned, so it can always go on from there.
+    let mut go_on = |edge: &mut Store| {
+        grow(edge, 1);
+        reader.refresh().unwrap();
+        prune_to(edge, edge.chains().map(Chain::commits).sum::<u64>() - 1).unwrap();
+        reader.refresh().unwrap();
+        reader.chains().map(|it| it.items_at(it.commits()).unwrap().unwrap().len()).sum::<usize>()
+    };
+    for round in 0..3 {
+        visit(&mut edge, 100 * round..100 * (round + 1));
+        assert_eq!(go_on(&mut edge), 101);
+        assert_eq!(edge.end_emptied_streams(0).unwrap(), 100);
+        assert_eq!(go_on(&mut edge), 1);
+    }
 }
 
 #[test]
