@@ -31,12 +31,20 @@ pub(crate) struct History {
     commits: Mutex<(LruCache<u64, Arc<Commit>>, usize)>,
     /// The squeezed pack that was read last, as it was before.
     expanded: Mutex<Option<(Name, Arc<Vec<u8>>)>>,
-    /// The page that a small record was last read from, after its pack and its position. The next is often there too.
-    page: Mutex<Option<(Name, u64, Arc<Vec<u8>>)>>,
+    /// The page that a small record was last read from. The next is often there too.
+    page: Mutex<Option<Arc<Page>>>,
     /// Whether each record that was in doubt can be read.
     tried: Mutex<HashMap<RecordId, bool>>,
     /// The commits that were found damaged. Where no single bit is to blame, the hash of their bytes.
     flawed: Mutex<HashMap<u64, Option<blake3::Hash>>>,
+}
+
+/// One page of a pack, which has been checked.
+#[derive(Debug)]
+struct Page {
+    pack: Name,
+    place: Range<u64>,
+    bytes: Vec<u8>,
 }
 
 impl Default for History {
@@ -301,7 +309,7 @@ impl Shelf {
         let pages = described.pages_around(position, record.length);
         if pages.end - pages.start <= pack::PAGE {
             let place = (position - pages.start) as usize..(position - pages.start + record.length) as usize;
-            let bytes = self.page(name, described, pages)?.get(place).map(Vec::from);
+            let bytes = self.page(name, described, pages)?.bytes.get(place).map(Vec::from);
             return bytes.ok_or_else(|| Error::damaged(self.path(name), "is not valid"));
         }
         let mut bytes = self.read_pages(name, described, pages.clone())?;
@@ -310,15 +318,14 @@ impl Shelf {
         Ok(bytes)
     }
 
-    fn page(&self, name: Name, pack: &Pack, page: Range<u64>) -> Result<Arc<Vec<u8>>> {
-        if let Some((own, start, bytes)) = &*locked(&self.history.page)
-            && (*own, *start..*start + bytes.len() as u64) == (name, page.clone())
-        {
-            return Ok(bytes.clone());
+    fn page(&self, name: Name, pack: &Pack, place: Range<u64>) -> Result<Arc<Page>> {
+        let last = locked(&self.history.page).clone();
+        if let Some(page) = last.filter(|page| page.pack == name && page.place == place) {
+            return Ok(page);
         }
-        let bytes = Arc::new(self.read_pages(name, pack, page.clone())?);
-        *locked(&self.history.page) = Some((name, page.start, bytes.clone()));
-        Ok(bytes)
+        let page = Arc::new(Page { pack: name, bytes: self.read_pages(name, pack, place.clone())?, place });
+        *locked(&self.history.page) = Some(page.clone());
+        Ok(page)
     }
 
     fn expanded(&self, commit: &Commit, place: usize) -> Result<Arc<Vec<u8>>> {
