@@ -43,7 +43,7 @@ nav:
   - Gateways: [agent.md, messages.md, replication.md, core.md]
   - Upkeep: [retention.md, damage.md, backups.md]
   - Going further: [plugins.md, cluster.md, placement.md, datasets.md]
-  - Reference: [glossary.md, reference/command.md, reference/python.md]
+  - Reference: [glossary.md, reference/command.md, reference/python.md, reference/files.md]
   - Formats: [formats/store.md, formats/series.md, formats/video.md, formats/cluster.md]
   - Benchmarks:
       - benchmarks/series.md

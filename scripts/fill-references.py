@@ -1,7 +1,8 @@
-"""A hook of MkDocs, which fills the references from the help of the command and from the docstrings."""
+"""A hook of MkDocs, which fills the references from the command's help, docstrings and sample files."""
 
 import re
 import subprocess
+from pathlib import Path
 
 import griffe
 
@@ -26,7 +27,15 @@ def command_reference() -> str:
     return "\n".join(f"## {name}\n\n```text\n{help_of(name)}```\n" for name in commands)
 
 
+def files_reference(markdown: str) -> str:
+    root = Path(__file__).parents[1]
+    files = re.findall(r"`(\S+\.toml)`", markdown)
+    return "".join(f"\n## {file}\n\n```toml\n{(root / file).read_text()}```\n" for file in files)
+
+
 def on_page_markdown(markdown: str, **_: object) -> str:
+    if "<!-- the files -->" in markdown:
+        return markdown + files_reference(markdown)
     if "<!-- the command's help -->" in markdown:
         return markdown + command_reference()
     if "<!-- the package's docstrings -->" in markdown:

@@ -5,7 +5,8 @@
 //! - [`download`] fetches a set that has a public address.
 //! - [`series`] and [`footage`] generate what the demo runs on.
 //!
-//! `docs/datasets.md` has the layouts.
+//! A set's files may lie up to five folders down, under their publishers' names. A download unpacks only plain files,
+//! at most a million of them, and starts again from its beginning if it is cut off. `docs/datasets.md` has the credits.
 
 mod archive;
 mod download;

@@ -1,4 +1,8 @@
 //! Improving the solver's plan with the simulator, which sees the queues that the objective leaves out.
+//!
+//! Candidates are sifted in short runs and compared in full ones. With the same events and seed, the result is never
+//! slower than a feasible naive placement. Under `wan` and `energy` it chooses only among plans that meet the
+//! objective equally well.
 
 use std::collections::{HashMap, HashSet};
 

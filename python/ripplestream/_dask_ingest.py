@@ -53,8 +53,9 @@ def ingest(
     >>> [(stream.writer, stream.name) for stream in stats.streams]
     [('lab.dask-0', 'north'), ('lab.dask-1', 'south')]
 
-    It makes many commits. If some fail the others stay, and a second run adds only what is missing: a stream
-    keeps its writer, however the archive or the cluster has changed.
+    Each writer commits about 256 MB of input at a time. If some commits fail the others stay, and a second
+    run adds only what is missing: a stream keeps its writer, however the archive or the cluster has changed.
+    If a worker dies, no row is stored twice, and the figures leave out what that worker had committed.
 
     Args:
         store: A folder that every worker can write to. It is created if it is absent.

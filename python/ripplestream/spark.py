@@ -1,7 +1,6 @@
 """A PySpark data source for the series of a store or a replica, in batch and as a stream.
 
-Every executor needs this package, and must reach the folder or the bucket. For the options, see
-`docs/spark-dask.md`.
+Every executor needs this package, and must reach the folder or the bucket. `register` lists the options.
 """
 
 from __future__ import annotations
@@ -57,7 +56,23 @@ def register(spark: SparkSession) -> None:
     [('pump-1', 9), ('pump-2', 7)]
 
     Each row has its `writer`, its `stream` and its `offset`, and then the columns of all the chosen streams.
-    With `summary=True` a row is a period's exact summary. `spark.readStream` gives commits as they arrive.
+    A time without a zone is a `timestamp_ntz`, unsigned integers widen, and a time of day is text.
+
+    `load` takes these options:
+
+    - `stream`: Names or globs, set apart by commas. The default is every series.
+    - `columns`: Only these, set apart by commas.
+    - `start`, `stop`: Only the rows at or after `start`, and before `stop`.
+    - `summary`: A row for each period's exact summary, in place of the values.
+    - `exact`: The values as they were written, from the exact layer.
+    - `partitionRows`: The size of a partition, by default 500,000.
+    - `nanoseconds`: For times that are finer than Spark's: "fail", the default, "truncate", or "long".
+    - `pushFilters`: Filters leave out streams and blocks. It is safe only for a frame that is queried once.
+    - `failOnDataLoss`: Unless this is false, a streaming query stops at commits that were pruned or lost.
+
+    `spark.readStream` gives commits as they arrive, so its first batch has the whole history. With `summary`,
+    a period whose rows came in several batches has a partial row in each. The rows of a stream that is
+    removed before the query has read them are passed over.
     """
     spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
     spark.dataSource.register(_Source)

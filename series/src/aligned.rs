@@ -1,7 +1,11 @@
 //! A series as a folder in which each block of a column's values is a file.
 //!
 //! Equal blocks are then equal files, which any deduplicating store keeps once. In a table it finds none,
-//! because the times differ. `docs/backups.md` specifies the layout.
+//! because the times differ. `docs/backups.md` shows how to read them.
+//!
+//! `2-pressure/000000.npy` is a block of the second column, and `2-pressure/000000.missing.npy` says which of its values
+//! are missing, if any are. `others.parquet` has the other columns. `manifest.json` has `rows`, `block` and `others`, and
+//! under `columns` the files of each column in order.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

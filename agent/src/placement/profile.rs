@@ -1,4 +1,7 @@
 //! Measuring our own stages on a recording, and writing a model of them.
+//!
+//! It reads the recording twice. `look-up` passes on the share of frames that a real ingest kept, and `encode` is
+//! timed on up to 240 of those. `push` is timed to a folder, so without TLS.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -104,3 +104,23 @@ fn a_second_agent_on_a_store_is_refused() {
     desk.configure(SOURCE);
     desk.refuses("agent agent.toml", 1, &["already open for writing"]);
 }
+
+#[test]
+fn the_file_with_every_key_is_sound_and_knows_the_keys_that_it_has_commented_out() {
+    let sample = include_str!("../../../packaging/agent.toml");
+    let desk = Desk::new();
+    fs::create_dir(desk.path("incoming")).unwrap();
+    let load = |text: &str| {
+        fs::write(desk.path("agent.toml"), text).unwrap();
+        ripplestream::agent::Config::load(desk.path("agent.toml")).map_err(|error| error.to_string())
+    };
+    assert_eq!(load(sample).unwrap().sources.len(), 3);
+    let misspelt = load(&sample.replace("# keep =", "kep =")).unwrap_err();
+    assert!(misspelt.contains("no such key"), "{misspelt}");
+
+    let is_key = |line: &&str| line.split(' ').nth(2) == Some("=") && !line.contains("embedded");
+    for line in sample.lines().filter(|line| line.starts_with("# ")).filter(is_key) {
+        let fault = load(&sample.replace(line, &line[2..])).err().unwrap_or_default();
+        assert!(!fault.contains("no such key"), "{fault}");
+    }
+}

@@ -1,4 +1,4 @@
-//! The hosts, the links and the graph of tasks, as `docs/placement.md` describes them.
+//! The hosts, the links and the graph of tasks, whose keys `model.toml` explains.
 //!
 //! Quantities are in seconds, bytes, cycles and watts.
 

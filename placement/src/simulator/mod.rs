@@ -1,4 +1,11 @@
 //! The discrete-event simulation.
+//!
+//! A task hands its events to its device's cores in turn, and each core and each link serves one FIFO queue.
+//! Selectivity is exact, so at 0.25 every fourth event passes. An event's size changes only its time on links.
+//! Sources start at random phases, so the seed matters for uniform ones too.
+//!
+//! The naive placements put every operator in one tier, unless its own constraints keep it out, and use further
+//! devices only where one will not do.
 
 mod histogram;
 mod network;

@@ -1,4 +1,8 @@
 //! How long a run is.
+//!
+//! It has the events that are asked for, or more to cover whole bimodal periods, and to bring 100 to the sinks and 2
+//! to each copy of the busiest. Queues start empty, and fill during a warm-up that is not measured. That may add ten
+//! times the events, and a notice says so if a large, busy fleet needs more.
 
 use std::collections::BTreeMap;
 

@@ -77,6 +77,12 @@ fn the_manuals_model_has_a_plan() {
 }
 
 #[test]
+fn the_model_with_every_key_has_a_plan() {
+    let plan = solve(include_str!("../../model.toml"), Objective::Latency).unwrap();
+    assert_eq!(plan.placement.tasks.len(), 3);
+}
+
+#[test]
 fn what_is_missing_is_named() {
     for (old, new, words) in [
         (r#"rate = "500/s""#, "", "line 37: `rate`: it is missing"),

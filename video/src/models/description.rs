@@ -1,4 +1,4 @@
-//! What a user tells of an ONNX model: how it takes a picture, and what it gives. `docs/models.md` has the keys.
+//! What a user tells of an ONNX model: how it takes a picture, and what it gives. `model.toml` explains the keys.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -140,4 +140,17 @@ impl Description {
 pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path)
         .map_err(|error| Error::Model(format!("the model {} cannot be read: {error}", path.display())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_description_with_every_key_is_sound() {
+        let (model, description) =
+            Description::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("model.toml")).unwrap();
+        assert!(model.ends_with("video/best.onnx") && description.is_yolo());
+        assert_eq!(description.classes, ["fox", "hen"]);
+    }
 }

@@ -1,4 +1,4 @@
-//! The agent's configuration, which `docs/agent.md` describes.
+//! The agent's configuration, whose keys `packaging/agent.toml` explains.
 
 mod file;
 mod setup;

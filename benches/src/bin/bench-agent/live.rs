@@ -1,4 +1,8 @@
 //! The agent under a steady load, in real time.
+//!
+//! A delay runs from just before a message is published until its commit can be read at the core. A backlog is
+//! 100,000 messages, timed from starting the agent until all are there. Each budget gets 45 seconds to settle, and
+//! the next 15 are measured.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;

@@ -1,4 +1,7 @@
 //! A month of one-minute commits once it has been compacted, beside the same rows in one commit.
+//!
+//! The "same rows" are what the store reads as, ingested without loss. The "originals" are what the sensors sent,
+//! ingested within the bound.
 
 use std::fmt::Write;
 use std::fs;

@@ -1,4 +1,8 @@
 //! Response time, throughput and speed-up, by the number of workers.
+//!
+//! A response runs from before a frame is resized until its reply has been checked and read, with one frame out for
+//! each worker. Processing is the worker's time, and the rest is overhead. Throughput is measured through the whole
+//! deduplication, in a run of its own, whose links are checked against a local run's.
 
 use std::time::{Duration, Instant};
 

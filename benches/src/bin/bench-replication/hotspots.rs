@@ -1,5 +1,10 @@
 //! The RippleStream paper's experiment: an edge replicates moving averages of traffic, and a Spark job at the
 //! core finds the five busiest sensors of each period.
+//!
+//! A sample is the mean of the last 12 vehicle counts, to two decimals. Each period of 180 samples is one commit and
+//! one push to a directory. Spark ranks the sensors by their sums, with ties going by name, and its answer without a
+//! bound is checked against one worked out from the samples. The batches are each period's JSON messages, by sensor,
+//! at zstd's level 9. No protocol is counted on any side.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

@@ -1,4 +1,12 @@
 //! The paper's Figure 2: the bytes that it takes to get the same messages to the core, in each way.
+//!
+//! Consumers each subscribe to nats-server over a line of their own, and send no acknowledgements. `rsync -az` and
+//! snapshots copy that server's JetStream directory at each interval. Batches are each interval's messages at zstd's
+//! level 19, or 12 past 10 MiB, in arrival order or by sensor, whichever is smaller. Ours is `ingest --key`, pushed
+//! over a connection that is kept. Nothing uses TLS.
+//!
+//! The replay lasts 2 minutes at an interval of a second, 10 at a minute, and an hour at an hour. It does not wait
+//! between commits, so pushes list the bucket less often than they would in real time.
 
 use std::fs;
 

@@ -1,4 +1,8 @@
 //! What rewriting does to the anomalies that Numenta labelled in NAB.
+//!
+//! A window's peak is its value that is furthest from the series' median. The detector raises an alarm at a value
+//! more than four standard deviations from the mean of the 288 before it, and flags a window that has an alarm.
+//! Bounds and moves are shares of each series' range.
 
 use std::collections::HashMap;
 use std::fs;

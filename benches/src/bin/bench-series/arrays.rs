@@ -1,4 +1,11 @@
 //! One array at one bound: our bytes, totals and speed beside those of the peers.
+//!
+//! Our bytes are all that the store's folder has, but for the writer's second copy of its last commit, which is about
+//! 150 bytes and is not replicated. SZ3 has an absolute bound. For pcodec and `xz -6`, the values are first rounded
+//! to steps of twice the bound, plus 1 for whole numbers, as 32- and 16-bit integers.
+//!
+//! Our time runs from opening a new store to closing it, with its syncs, and the peers work in memory. Each side
+//! takes its fastest of five tries.
 
 use std::fs;
 use std::time::Instant;

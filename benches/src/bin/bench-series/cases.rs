@@ -1,4 +1,7 @@
 //! The arrays that are measured.
+//!
+//! Each is one array of `f64`, with the files joined in name order. The traffic cases take every eighth file, and the
+//! moving average is of 12 counts. The other sensors were all looked at while the coder's constants were chosen.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,8 @@
 //! What a table saves by having its columns together, where they can be coded from each other.
+//!
+//! Streams are not coded from each other, nor by the time of day. On the traffic set a neighbouring sensor would take
+//! about a tenth off the entropy of `_id` and 6% off that of `vehicleCount`, which is too little for tying one
+//! stream's reading to another's.
 
 use anyhow::Result;
 use ripplestream::series::arrow_array::RecordBatch;

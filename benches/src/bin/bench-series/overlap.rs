@@ -1,4 +1,7 @@
 //! What it costs to find the rows that a stream holds already.
+//!
+//! A file of five days goes into a stream that holds four of them. Each time is of a whole process, as the best of
+//! three, and is set against that of the same file into a new store.
 
 use std::collections::BTreeMap;
 use std::fs;

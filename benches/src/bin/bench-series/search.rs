@@ -1,4 +1,8 @@
 //! Searching series from Python, beside STUMPY in the same process.
+//!
+//! The pattern is a stretch of one sensor with noise added. `unusual` gets as many guesses of 64 rows in each of
+//! NAB's series as Numenta labelled windows there, and a guess finds those that it overlaps. STUMPY's guesses are the
+//! discords of its matrix profile.
 
 use anyhow::Result;
 use ripplestream_benches::Bench;

@@ -1,4 +1,8 @@
 //! Table 1 of the RippleStream paper: what its rule links and at what error, and what a checked bound saves.
+//!
+//! We take the paper's saving to be the share of streamlets linked. They have 32 values, the wavelet is Haar's, and
+//! each measured column is one series, with the sensors joined in name order. "At our bounds" is the least threshold
+//! that admits every pair of streamlets within them. The second threshold is searched for, to match the paper.
 
 use anyhow::{Result, ensure};
 use ripplestream::series::arrow_array::RecordBatch;

@@ -1,4 +1,7 @@
 //! Finding planted copies, beside a perceptual hash.
+//!
+//! It takes 80 photographs of the two routes and of KITTI, and plants eight copies of every other one. The rest are
+//! decoys from a few steps further on. The peer is `imagehash`'s pHash, at a distance of 10.
 
 use std::time::Instant;
 

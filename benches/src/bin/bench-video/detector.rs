@@ -1,4 +1,7 @@
 //! Whether a detector that is not ours finds the same things in a copy as in its source.
+//!
+//! It asks `facebook/detr-resnet-50` about the 16 busiest frames of each clip, and needs the Python packages `torch`,
+//! `torchvision`, `timm` and `transformers`.
 
 use std::fs;
 

@@ -1,4 +1,9 @@
 //! `guarded` beside plain encoders, at the same quality on what moves.
+//!
+//! Each clip also has a copy with noise of about 5 levels. A pixel moves if its brightness is more than 25 levels
+//! from the clip's median picture. All of our store counts, but only the packets of a peer. Each peer climbs a ladder
+//! of CRFs, and its bytes are interpolated at our PSNR on moving pixels. x265 and SVT-AV1 have the settings that
+//! `--codec` gives them.
 
 use anyhow::{Result, ensure};
 use ripplestream::video::{Effort, Options, Standard};

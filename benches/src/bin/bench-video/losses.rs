@@ -1,4 +1,8 @@
 //! What replacing frames loses, by the labels of the data sets' publishers.
+//!
+//! Each frame's labels are compared with those of the frame that stands in for it. The peers keep as near to our
+//! number of frames as they can: every nth frame, and a 256-bit DCT hash that may link to any kept frame. One of
+//! CDnet's frames shows a vehicle if 200 of its pixels are labelled as moving.
 
 use std::fs;
 

@@ -1,4 +1,7 @@
 //! Links from a second trip to the first, which another process stored in another stream.
+//!
+//! The corridor's own ground truth says which places are the same. At Gardens Point they are those within 3 frames.
+//! An uneven trip changes its speed every few frames, to between 0.4 and 2.2 times, by dropping and repeating them.
 
 use std::fs;
 use std::time::Instant;

@@ -1,4 +1,7 @@
 //! Table 2 of the RippleStream paper: the frames and bytes saved on recordings from cars, beside gzip.
+//!
+//! Bytes saved compares the store with the image files, and gzip is of a `tar` file of them. Video compares two H.264
+//! files of every frame at CRF 23, before and after replacement, which is how we read the paper's last column.
 
 use std::path::PathBuf;
 

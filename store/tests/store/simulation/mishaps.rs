@@ -1,4 +1,7 @@
 //! What befalls the stores. Each mishap excuses only the items that it leaves without a good copy.
+//!
+//! A hidden file is harmed only by a crash, and the second copy of a last commit is taken to be on the disk by the
+//! time that commit is damaged.
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
