@@ -79,6 +79,7 @@ impl Shelf {
 
     pub fn delete(&self, name: Name) -> Result<()> {
         self.folder.remove(&name.to_string())?;
+        self.history.forget_packs();
         self.note(|listing| _ = listing.names.remove(&name));
         Ok(())
     }
