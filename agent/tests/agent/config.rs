@@ -120,7 +120,9 @@ fn the_file_with_every_key_is_sound_and_knows_the_keys_that_it_has_commented_out
 
     let is_key = |line: &&str| line.split(' ').nth(2) == Some("=") && !line.contains("embedded");
     for line in sample.lines().filter(|line| line.starts_with("# ")).filter(is_key) {
-        let fault = load(&sample.replace(line, &line[2..])).err().unwrap_or_default();
+        let protocol = if line.contains("sasl") { "kafka://127" } else { "mqtt://127" };
+        let fault =
+            load(&sample.replace("mqtt://127", protocol).replace(line, &line[2..])).err().unwrap_or_default();
         assert!(!fault.contains("no such key"), "{fault}");
     }
 }
